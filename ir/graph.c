@@ -1,0 +1,55 @@
+#include "ir/graph.h"
+
+#include "support/map.h"
+
+bool lks_block_within(const lks_block *inner, const lks_block *outer) {
+    while (inner && inner != outer) inner = inner->parent;
+    return inner != NULL;
+}
+
+typedef struct {
+    const lks_block *scope;
+    lks_map seen;
+    lks_values found;
+} capture_search;
+
+static void note_uses(capture_search *search, lks_value *const *values, int count) {
+    for (int i = 0; i < count; i++) {
+        lks_value *value = values[i];
+        if (lks_block_within(value->block, search->scope) || lks_map_get(&search->seen, &value->id, sizeof value->id))
+            continue;
+        lks_map_put(&search->seen, &value->id, sizeof value->id, value);
+        LKS_PUSH(search->seen.arena, search->found, value);
+    }
+}
+
+static void find_captures(capture_search *search, const lks_block *block) {
+    for (int i = 0; i < block->nodes.count; i++) {
+        const lks_node *node = block->nodes.items[i];
+        note_uses(search, node->operands, node->operand_count);
+        for (int k = 0; k < node->block_count; k++) find_captures(search, node->blocks[k]);
+    }
+    note_uses(search, block->yields.items, block->yields.count);
+}
+
+lks_values lks_node_inputs(lks_arena *arena, const lks_node *node) {
+    capture_search search = {.seen.arena = arena};
+    for (int i = 0; i < node->operand_count; i++) LKS_PUSH(arena, search.found, node->operands[i]);
+    for (int k = 0; k < node->block_count; k++) {
+        search.scope = node->blocks[k];
+        find_captures(&search, node->blocks[k]);
+    }
+    return search.found;
+}
+
+bool lks_is_splat(const lks_value *value, const void **element) {
+    while (lks_made_by(value, LKS_OP_BROADCAST) || lks_made_by(value, LKS_OP_RESHAPE)) value = value->node->operands[0];
+    if (!lks_made_by(value, LKS_OP_CONSTANT) || lks_element_count(&value->type, NULL) != 1) return false;
+    *element = value->node->attrs.data;
+    return true;
+}
+
+bool lks_is_splat_of(const lks_value *value, double number) {
+    const void *element = NULL;
+    return lks_is_splat(value, &element) && lks_get_float(value->type.dtype, element, 0) == number;
+}

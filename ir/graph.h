@@ -1,0 +1,139 @@
+/* Graphs in SSA form, and the module that holds a program's variables and steps. A pass does not edit a graph: it
+ * builds a new one (see rewrite.h), so there are no use lists to keep fresh. */
+#ifndef LKS_IR_GRAPH_H
+#define LKS_IR_GRAPH_H
+
+#include "ir/op.h"
+#include "support/location.h"
+
+typedef struct lks_node lks_node;
+typedef struct lks_block lks_block;
+
+/* Before replication, a sharded value is one with a batch axis. After it, batch axes belong to mirrored values, a
+ * sharded value is one with a local_batch axis, and per-replica covers the partial sums too. */
+typedef enum lks_placement { LKS_MIRRORED, LKS_SHARDED, LKS_PER_REPLICA } lks_placement;
+
+typedef struct lks_value {
+    int id; /* below the graph's value_count, for a pass's scratch arrays */
+    lks_type type;
+    lks_placement placement; /* as of the last lks_infer_placements */
+    lks_node *node;          /* NULL for a block's parameter */
+    lks_block *block;        /* where it is defined */
+    int position;            /* among the node's results or the block's parameters */
+    const char *name;        /* a hint for printing, or NULL */
+} lks_value;
+
+typedef LKS_LIST(lks_value *) lks_values;
+
+struct lks_node {
+    int id; /* below the graph's node_count */
+    lks_op op;
+    lks_attrs attrs;
+    lks_value **operands, **results;
+    int operand_count, result_count, block_count;
+    lks_block *blocks[2];
+    const lks_location *where; /* may be NULL */
+};
+
+struct lks_block {
+    lks_values params, yields;
+    LKS_LIST(lks_node *) nodes;
+    lks_block *parent; /* NULL for the outermost */
+    lks_node *owner;   /* NULL for the outermost, and while the block is being built */
+};
+
+typedef struct lks_module lks_module;
+
+typedef struct lks_graph {
+    lks_module *module;
+    lks_block *body;
+    int value_count, node_count;
+} lks_graph;
+
+typedef struct lks_variable {
+    const char *name;
+    lks_type type; /* fixed */
+    bool trained;
+    lks_graph *initializer; /* takes nothing, yields the value, and loads only variables before this one */
+    const lks_location *where;
+} lks_variable;
+
+typedef enum lks_layout { LKS_DENSE, LKS_RAGGED, LKS_SPARSE } lks_layout;
+
+/* An input as the step declares it. */
+typedef struct lks_input {
+    const char *name;
+    lks_layout layout;
+    bool is_text; /* its elements are strings; type.dtype is then LKS_I32 */
+    lks_type type;
+    const char *dim_names[LKS_MAX_RANK]; /* the named dimension that each axis binds, or NULL */
+    const void *default_data;            /* `type`'s elements, or NULL */
+} lks_input;
+
+typedef enum lks_feed_kind {
+    LKS_FEED_VALUES,  /* the elements: zero-padded if ragged, one for each entry if sparse */
+    LKS_FEED_LENGTHS, /* i32[batch] of a ragged input */
+    LKS_FEED_SPANS,   /* i64[batch, 2] of a sparse input */
+    LKS_FEED_COLUMNS, /* i32[entries] of a sparse input */
+    LKS_FEED_HASHES,  /* hash_bucket(input, buckets); padding gives 0 */
+    LKS_FEED_WORDS    /* lookup(input, vocabulary); padding gives 0 */
+} lks_feed_kind;
+
+/* A plain tensor that the host derives from an input. The graph has one parameter for each. */
+typedef struct lks_feed {
+    int input;
+    lks_feed_kind kind;
+    int64_t buckets;
+    const char *vocabulary; /* a path that opens from the working directory */
+} lks_feed;
+
+/* How far down the pipeline a step has come. */
+typedef enum lks_stage {
+    LKS_STAGE_SOURCE,     /* as elaborated */
+    LKS_STAGE_IR,         /* pure and differentiated, for one device */
+    LKS_STAGE_REPLICATED, /* one replica's program: batch inputs bring local_batch rows, and every output is mirrored */
+    LKS_STAGE_FUSED       /* only fusions, collectives, variables and control flow */
+} lks_stage;
+
+typedef struct lks_step {
+    const char *name;
+    lks_stage stage;
+    LKS_LIST(lks_input) inputs;
+    LKS_LIST(lks_feed) feeds;
+    LKS_LIST(const char *) outputs; /* a name for each value that the graph yields */
+    lks_graph *graph;
+    const lks_location *where;
+} lks_step;
+
+struct lks_module {
+    lks_arena *arena; /* owns the module and all that it points to */
+    int replicas;
+    LKS_LIST(lks_variable) variables;
+    LKS_LIST(lks_step *) steps;
+};
+
+/* A loop's operands before its carried ones, and its block's yields before the carried ones. */
+static inline int lks_loop_operands(const lks_node *loop) {
+    return loop->op == LKS_OP_FOR ? 2 : 1;
+}
+static inline int lks_loop_yields(const lks_node *loop) {
+    return loop->op == LKS_OP_FOR ? 0 : 1;
+}
+static inline bool lks_is_loop(const lks_node *node) {
+    return node->op == LKS_OP_FOR || node->op == LKS_OP_WHILE;
+}
+static inline bool lks_made_by(const lks_value *value, lks_op op) {
+    return value->node && value->node->op == op;
+}
+
+/* Whether `inner` is `outer` or lies within it. */
+bool lks_block_within(const lks_block *inner, const lks_block *outer);
+
+/* Its operands, then each outer value that its blocks use at any depth, once, in order of first use. */
+lks_values lks_node_inputs(lks_arena *arena, const lks_node *node);
+
+/* If every element of `value` is one constant, points `element` at it. */
+bool lks_is_splat(const lks_value *value, const void **element);
+bool lks_is_splat_of(const lks_value *value, double number);
+
+#endif

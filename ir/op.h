@@ -1,0 +1,115 @@
+/* What the op table, ops.def, says of each op, and the attributes that an op can carry. */
+#ifndef LKS_IR_OP_H
+#define LKS_IR_OP_H
+
+#include "ir/type.h"
+
+typedef enum lks_op {
+#define LKS_OP(id, ...) LKS_OP_##id,
+#include "ir/ops.def"
+#undef LKS_OP
+    LKS_OP_COUNT
+} lks_op;
+
+typedef enum lks_op_class {
+    LKS_CLASS_SOURCE,
+    LKS_CLASS_VARIABLE,
+    LKS_CLASS_DERIVATIVE,
+    LKS_CLASS_ELEMENTWISE,
+    LKS_CLASS_VIEW,
+    LKS_CLASS_SCATTER,
+    LKS_CLASS_REDUCTION,
+    LKS_CLASS_SEQUENCE,
+    LKS_CLASS_CONTRACTION,
+    LKS_CLASS_SPARSE,
+    LKS_CLASS_NORM,
+    LKS_CLASS_COLLECTIVE,
+    LKS_CLASS_PLACEMENT,
+    LKS_CLASS_CONTROL
+} lks_op_class;
+
+/* The element types that an op's first operand may have. */
+typedef enum lks_accepts {
+    LKS_ACCEPTS_ANY,
+    LKS_ACCEPTS_NUMBER,
+    LKS_ACCEPTS_FLOAT,
+    LKS_ACCEPTS_INTEGER,
+    LKS_ACCEPTS_BOOLEAN
+} lks_accepts;
+
+typedef enum lks_check_kind {
+    LKS_CHECK_INDEX,   /* every element is in 0..size */
+    LKS_CHECK_DIVISOR, /* no element is 0 */
+    /* A loop's trip number is below `trips`. If not, the back end raises `trips` and runs the call again, which is
+     * safe because a call changes no variable until every check has passed. */
+    LKS_CHECK_TRIPS
+} lks_check_kind;
+
+typedef struct lks_axes {
+    int count;
+    int at[LKS_MAX_RANK];
+} lks_axes;
+
+/* Of a convolution; each pair is (height, width). */
+typedef struct lks_window {
+    int64_t stride[2], dilation[2], before[2], groups;
+} lks_window;
+
+/* LKS_ATTRIBUTE(id, field, C type, kind): printing, parsing and comparing attributes all go by this list. */
+#define LKS_ATTRIBUTES(LKS_ATTRIBUTE)                     \
+    LKS_ATTRIBUTE(TYPE, type, lks_type, TYPE)             \
+    LKS_ATTRIBUTE(DTYPE, dtype, lks_dtype, DTYPE)         \
+    LKS_ATTRIBUTE(INDEX, index, int, INT)                 \
+    LKS_ATTRIBUTE(AXIS, axis, int, INT)                   \
+    LKS_ATTRIBUTE(AXES, axes, lks_axes, AXES)             \
+    LKS_ATTRIBUTE(OTHER_AXES, other_axes, lks_axes, AXES) \
+    LKS_ATTRIBUTE(RANK, rank, int, INT)                   \
+    LKS_ATTRIBUTE(START, start, lks_dim, DIM)             \
+    LKS_ATTRIBUTE(SIZE, size, lks_dim, DIM)               \
+    LKS_ATTRIBUTE(STEP, step, int64_t, INT64)             \
+    LKS_ATTRIBUTE(DILATION, dilation, int64_t, INT64)     \
+    LKS_ATTRIBUTE(WINDOW, window, lks_window, WINDOW)     \
+    LKS_ATTRIBUTE(FLAG, flag, bool, BOOL)                 \
+    LKS_ATTRIBUTE(CHECK, check, lks_check_kind, CHECK)    \
+    LKS_ATTRIBUTE(REDUCTION, reduction, lks_op, OP)       \
+    LKS_ATTRIBUTE(DATA, data, const void *, DATA)
+
+typedef enum lks_attribute {
+#define LKS_ATTRIBUTE(id, ...) LKS_ATTRIBUTE_##id,
+    LKS_ATTRIBUTES(LKS_ATTRIBUTE)
+#undef LKS_ATTRIBUTE
+        LKS_ATTRIBUTE_COUNT
+} lks_attribute;
+
+/* `reduction` is LKS_OP_SUM, LKS_OP_MAX or LKS_OP_MIN. `data` holds `type`'s elements, and outlives the graph. */
+typedef struct lks_attrs {
+#define LKS_ATTRIBUTE(id, field, c_type, kind) c_type field;
+    LKS_ATTRIBUTES(LKS_ATTRIBUTE)
+#undef LKS_ATTRIBUTE
+} lks_attrs;
+
+typedef struct lks_op_info {
+    const char *text;
+    int operand_count;
+    lks_op_class op_class;
+    lks_accepts accepts;
+    unsigned attributes; /* a bit for each lks_attribute that it has */
+} lks_op_info;
+
+extern const lks_op_info lks_ops[LKS_OP_COUNT];
+
+static inline bool lks_op_has(lks_op op, lks_attribute attribute) {
+    return (lks_ops[op].attributes >> attribute) & 1U;
+}
+bool lks_op_accepts(lks_op op, lks_dtype dtype);
+/* Whether a derivative passes between the op's float results and its operand at `position`, if that is a float. */
+bool lks_op_differentiable(lks_op op, int position);
+
+/* first, first + 1, ..., end - 1. */
+lks_axes lks_axis_range(int first, int end);
+/* Where `axis` stands in `axes`, or -1. */
+int lks_axes_find(const lks_axes *axes, int axis);
+/* The axes below `rank` that are not in `axes`. */
+lks_axes lks_other_axes(const lks_axes *axes, int rank);
+
+#endif

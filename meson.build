@@ -1,0 +1,33 @@
+project('lockstep', 'c', version: '0.1.0', license: 'MIT', meson_version: '>=0.61',
+        default_options: ['c_std=c11', 'warning_level=2', 'buildtype=debugoptimized'])
+
+cc = meson.get_compiler('c')
+# Without contraction the interpreter gives the same bits with every C compiler.
+add_project_arguments('-D_GNU_SOURCE', '-ffp-contract=off', '-Wshadow', '-Wstrict-prototypes', '-Wmissing-prototypes',
+                      language: 'c')
+
+includes = include_directories('.', 'support/include', 'runtime/include')
+core_dependencies = [
+  cc.find_library('m'),
+  cc.find_library('dl', required: false),
+  dependency('threads'),
+  dependency('libxxhash'),
+  dependency('jansson'),
+  dependency('libzip'),
+  dependency('zlib'),
+]
+
+core_sources = []
+subdir('support')
+subdir('ir')
+subdir('frontend')
+subdir('passes')
+subdir('backends')
+subdir('runtime')
+
+core_library = static_library('lockstep-core', core_sources, include_directories: includes,
+                              dependencies: core_dependencies, gnu_symbol_visibility: 'hidden', pic: true)
+core = declare_dependency(link_with: core_library, include_directories: includes, dependencies: core_dependencies)
+
+subdir('tools')
+subdir('tests')

@@ -1,0 +1,41 @@
+/* The passes, and the pipeline that runs them. A pass gives a new graph and leaves its input as it was. */
+#ifndef LKS_PASSES_PASSES_H
+#define LKS_PASSES_PASSES_H
+
+#include "ir/graph.h"
+
+typedef struct lks_pass_options {
+    bool optimize;       /* false for the interpreter: only the passes that give the program its meaning run */
+    bool fuse;           /* false: one op a kernel */
+    lks_dtype precision; /* LKS_F32, or the half type of mixed precision */
+    int64_t capacity;    /* the batch size to tune for; the result is right for any */
+} lks_pass_options;
+
+typedef lks_graph *lks_pass_fn(const lks_graph *graph, const lks_pass_options *options);
+
+/* A copy of the step, taken on to `stage` and verified after every pass. Raises if the model is at fault. */
+lks_step *lks_run_passes(const lks_step *step, lks_stage stage, const lks_pass_options *options);
+
+/* Sets the placement of every value, by the rules of that stage. */
+void lks_infer_placements(const lks_graph *graph, lks_stage stage);
+
+/* To LKS_STAGE_IR. */
+lks_pass_fn lks_pass_check_placement; /* the drift and deadlock errors; changes nothing */
+lks_pass_fn lks_pass_variables;       /* loads first, stores last, and pure code between */
+lks_pass_fn lks_pass_precision;       /* mixed precision */
+lks_pass_fn lks_pass_vary;            /* makes every step from mirrored or sharded to per-replica explicit */
+lks_pass_fn lks_pass_differentiate;
+lks_pass_fn lks_pass_remove_dead;
+lks_pass_fn lks_pass_simplify; /* valid before and after replication; leaves no dead code */
+
+/* To LKS_STAGE_REPLICATED. */
+lks_pass_fn lks_pass_replicate;
+lks_pass_fn lks_pass_combine; /* merges independent collectives of one kind */
+
+/* To LKS_STAGE_FUSED. */
+lks_pass_fn lks_pass_expand;  /* batch norm, convolution and half arithmetic become plainer ops */
+lks_pass_fn lks_pass_gather;  /* in shared memory every collective is an all-gather */
+lks_pass_fn lks_pass_isolate; /* copies the values that can't share a buffer */
+lks_pass_fn lks_pass_fuse;
+
+#endif

@@ -1,0 +1,27 @@
+/* The threads of a model's CPU devices. The caller's thread is the first of them. */
+#ifndef LKS_RUNTIME_TEAM_H
+#define LKS_RUNTIME_TEAM_H
+
+#include "support/error.h"
+
+#include <stdbool.h>
+
+typedef struct lks_team lks_team;
+
+/* The cores that affinity and the cgroup quota allow. */
+int lks_usable_cores(void);
+
+/* `threads` is for each replica. */
+lks_status lks_team_open(int replicas, int threads, lks_team **out, lks_error *err);
+void lks_team_close(lks_team *team);
+
+/* Runs `work` once on every thread, with subnormals flushed, and waits for them all. Thread `thread` of replica
+ * `replica` is member `replica * threads + thread`. */
+void lks_team_run(lks_team *team, void (*work)(void *context, int member), void *context);
+
+/* Within a run: waits for the threads of one replica, or of all if `replica` is -1. Gives false once the run has been
+ * abandoned, which releases every thread that waits now or later. */
+bool lks_team_wait(lks_team *team, int replica);
+void lks_team_abandon(lks_team *team);
+
+#endif

@@ -1,0 +1,94 @@
+#include "support/arena.h"
+
+#include <assert.h>
+#include <limits.h>
+#include <setjmp.h>
+#include <stdalign.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* Under AddressSanitizer each allocation is a chunk of its own, so that overruns show. */
+#ifdef __SANITIZE_ADDRESS__
+enum { CHUNK_BYTES = 0 };
+#else
+enum { CHUNK_BYTES = 64 << 10 };
+#endif
+
+typedef struct lks_chunk {
+    struct lks_chunk *next;
+    size_t used, size;
+    alignas(max_align_t) unsigned char bytes[];
+} lks_chunk;
+
+typedef struct lks_trap {
+    jmp_buf jump;
+    lks_error *err;
+    volatile lks_status status;
+} lks_trap;
+
+lks_status lks_guard(lks_arena *arena, lks_error *err, void (*work)(void *context), void *context) {
+    lks_trap trap = {.err = err, .status = LKS_OK};
+    lks_trap *const outer = arena->trap;
+    arena->trap = &trap;
+    if (setjmp(trap.jump) == 0) work(context);
+    arena->trap = outer;
+    return trap.status;
+}
+
+void lks_raise(lks_arena *arena, lks_status status, const char *format, ...) {
+    lks_trap *trap = arena->trap;
+    assert(trap && "raised outside lks_guard");
+    if (trap->err) {
+        va_list args;
+        va_start(args, format);
+        vsnprintf(trap->err->message, sizeof trap->err->message, format, args);
+        va_end(args);
+        trap->err->status = status;
+    }
+    trap->status = status;
+    longjmp(trap->jump, 1);
+}
+
+void *lks_alloc(lks_arena *arena, size_t count, size_t size) {
+    size_t bytes = 0;
+    if (__builtin_mul_overflow(count, size, &bytes) || bytes > PTRDIFF_MAX / 2)
+        lks_raise(arena, LKS_NO_MEMORY, "out of memory: %zu items of %zu bytes are needed", count, size);
+    bytes = (bytes + alignof(max_align_t) - 1) & ~(alignof(max_align_t) - 1);
+    lks_chunk *chunk = arena->chunks;
+    if (!chunk || chunk->size - chunk->used < bytes) {
+        const bool alone = bytes > CHUNK_BYTES / 4;
+        const size_t room = alone ? bytes : CHUNK_BYTES;
+        chunk = calloc(1, sizeof *chunk + room);
+        if (!chunk) lks_raise(arena, LKS_NO_MEMORY, "out of memory: %zu more bytes are needed", bytes);
+        chunk->size = room;
+        lks_chunk **link = alone && arena->chunks ? &arena->chunks->next : &arena->chunks;
+        chunk->next = *link;
+        *link = chunk;
+    }
+    chunk->used += bytes;
+    return chunk->bytes + chunk->used - bytes;
+}
+
+void *lks_duplicate(lks_arena *arena, const void *data, size_t count, size_t size) {
+    void *copy = lks_alloc(arena, count, size);
+    if (count > 0) memcpy(copy, data, count * size);
+    return copy;
+}
+
+void *lks_grow(lks_arena *arena, const void *items, int *capacity, size_t size) {
+    if (*capacity > INT_MAX / 2) lks_raise(arena, LKS_NO_MEMORY, "out of memory: a list has grown too long");
+    const int grown = *capacity ? 2 * *capacity : 4;
+    void *moved = lks_alloc(arena, (size_t)grown, size);
+    if (items) memcpy(moved, items, (size_t)*capacity * size);
+    *capacity = grown;
+    return moved;
+}
+
+void lks_arena_release(lks_arena *arena) {
+    while (arena->chunks) {
+        lks_chunk *next = arena->chunks->next;
+        free(arena->chunks);
+        arena->chunks = next;
+    }
+}

@@ -1,0 +1,46 @@
+/* An arena owns everything that one compilation makes. Because it does, the compiler can leave a failure by one jump
+ * to the nearest lks_guard, leaking nothing, and no builder call needs its result checked. */
+#ifndef LKS_SUPPORT_ARENA_H
+#define LKS_SUPPORT_ARENA_H
+
+#include "support/error.h"
+
+#include <stdarg.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+/* Starts as {0}. One thread at a time. */
+typedef struct lks_arena {
+    struct lks_chunk *chunks;
+    struct lks_trap *trap;
+} lks_arena;
+
+/* Runs `work(context)` and turns a raise on `arena` into a status. Guards nest. */
+lks_status lks_guard(lks_arena *arena, lks_error *err, void (*work)(void *context), void *context);
+LKS_PRINTF(3) _Noreturn void lks_raise(lks_arena *arena, lks_status status, const char *format, ...);
+
+/* Zeroed memory. Raises LKS_NO_MEMORY, so it may only be called under a guard. */
+__attribute__((returns_nonnull)) void *lks_alloc(lks_arena *arena, size_t count, size_t size);
+__attribute__((returns_nonnull)) void *lks_duplicate(lks_arena *arena, const void *data, size_t count, size_t size);
+void lks_arena_release(lks_arena *arena);
+
+#define LKS_NEW(arena, type, count) ((type *)lks_alloc((arena), (size_t)(count), sizeof(type)))
+
+/* A growing array in an arena; starts as {0}. Pushing may move the items. */
+#define LKS_LIST(type)       \
+    struct {                 \
+        type *items;         \
+        int count, capacity; \
+    }
+#define LKS_PUSH(arena, list, ...)                                                                                   \
+    do {                                                                                                             \
+        const __typeof__(*(list).items) pushed_ = (__VA_ARGS__);                                                     \
+        if ((list).count == (list).capacity)                                                                         \
+            (list).items = (__typeof__((list).items))lks_grow((arena), (const void *)(list).items, &(list).capacity, \
+                                                              sizeof(__typeof__(pushed_)));                          \
+        (list).items[(list).count++] = pushed_;                                                                      \
+    } while (0)
+__attribute__((returns_nonnull)) void *lks_grow(lks_arena *arena, const void *items, int *capacity, size_t size);
+
+#endif

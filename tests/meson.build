@@ -1,0 +1,17 @@
+check = dependency('check')
+
+# Each suite is tests/NAME.c, which defines test_suite().
+suites = [
+  'support',
+]
+
+test_helpers = static_library('test-helpers', files(
+  'helpers/main.c',
+), dependencies: [core, check])
+
+foreach name : suites
+  program = executable('test-' + name.replace('/', '-'), name + '.c', link_with: test_helpers, dependencies: [core, check])
+  test(name, program, workdir: meson.project_source_root(), timeout: 600,
+       env: {'LOCKSTEP_BUILD': meson.project_build_root(), 'LOCKSTEP_CACHE': meson.project_build_root() / 'test-cache',
+             'CK_DEFAULT_TIMEOUT': '120'})
+endforeach
