@@ -1,0 +1,56 @@
+/* Arrays on the host, as files hold them and steps take them. */
+#ifndef LKS_RUNTIME_DATA_ARRAY_H
+#define LKS_RUNTIME_DATA_ARRAY_H
+
+#include "ir/graph.h"
+
+/* A view: it owns nothing, and may be filled in by hand over any memory.
+ *
+ *   layout   shape                          values
+ *   dense    any                            row-major
+ *   ragged   [rows, longest row, item...]   the rows' items, end to end
+ *   sparse   [rows, width]                  one for each entry, as in CSR */
+typedef struct lks_array {
+    const char *name;
+    lks_layout layout;
+    bool is_text; /* each element is a `const char *` to NUL-terminated UTF-8, and `dtype` means nothing */
+    lks_dtype dtype;
+    int rank;
+    int64_t shape[LKS_MAX_RANK];
+    const void *values;
+    const int64_t *offsets; /* unless dense: row r has the items or entries from offsets[r] up to offsets[r + 1] */
+    const int32_t *columns; /* if sparse: one for each entry, below the width; a repeated one adds up */
+} lks_array;
+
+size_t lks_array_element_bytes(const lks_array *array);
+/* Elements in one row if dense, one item if ragged, or one entry if sparse. */
+int64_t lks_array_unit(const lks_array *array);
+/* Elements at `values`. */
+int64_t lks_array_count(const lks_array *array);
+
+/* Such as "ragged f32[3, 64]". A size below 0 is shown as "?". */
+typedef struct lks_array_label {
+    char text[256];
+} lks_array_label;
+lks_array_label lks_array_describe(const lks_array *array);
+
+/* Fails, naming the first row and value at fault, unless every value survives conversion to `dtype`. A float type
+ * may round but not overflow; the others need whole numbers within their range. */
+lks_status lks_array_check_values(const lks_array *array, lks_dtype dtype, lks_error *err);
+/* Converts as the `cast` op does. */
+void lks_convert(lks_dtype to, void *out, lks_dtype from, const void *in, size_t count);
+
+/* Room for some rows of an array, which is kept from one batch to the next. Starts as {0}. */
+typedef struct lks_batch {
+    lks_array array; /* valid until the next gather; may point into the source, and its strings always do */
+    void *room[3];
+    size_t room_bytes[3];
+} lks_batch;
+
+/* Takes `count` rows of `source`, whose rank is at least 1, and converts numbers to `dtype`. The rows are
+ * `order[first]` onward, or `first` onward if `order` is NULL. The batch's offsets start at 0. */
+lks_status lks_batch_gather(lks_batch *batch, const lks_array *source, lks_dtype dtype, const int64_t *order,
+                            int64_t first, int64_t count, lks_error *err);
+void lks_batch_release(lks_batch *batch);
+
+#endif

@@ -1,0 +1,66 @@
+/* Sets of named arrays, and the files that they are read from and written to. docs/data.md describes the formats. */
+#ifndef LKS_RUNTIME_DATA_DATASET_H
+#define LKS_RUNTIME_DATA_DATASET_H
+
+#include "runtime/data/array.h"
+
+/* Starts as {0}. Owns the memory and the mapped files behind its arrays. */
+typedef struct lks_dataset {
+    LKS_LIST(lks_array) arrays; /* in the order read; no two have the same name */
+    lks_arena arena;
+    struct lks_holding *holdings;
+} lks_dataset;
+
+/* NULL if absent. The pointer lasts until the next read; a copy of the array lasts until the release. */
+const lks_array *lks_dataset_find(const lks_dataset *set, const char *name);
+void lks_dataset_release(lks_dataset *set);
+
+typedef enum lks_split { LKS_SPLIT_WORDS, LKS_SPLIT_CHARACTERS } lks_split;
+
+/* An input that a step wants. */
+typedef struct lks_want {
+    /* Its name, layout, element type and shape, without data. A size of -1 takes any size: the batch, or a named
+     * dimension that is not bound yet. The second size of a ragged input is its capacity. */
+    lks_array form;
+    bool has_rows;      /* its first axis is the batch; tables feed only these */
+    bool optional;      /* it has a default, so a table need not have it */
+    const char *column; /* NULL, or its columns in a table: header names or numbers from 1, joined by commas */
+    lks_split split;    /* of a string that feeds a ragged text input */
+} lks_want;
+
+/* What `input` declares, with -1 for the batch and for every named dimension. */
+lks_want lks_want_input(const lks_input *input);
+
+typedef enum lks_header { LKS_HEADER_DETECT, LKS_HEADER_PRESENT, LKS_HEADER_ABSENT } lks_header;
+
+/* {0} reads the formats that describe themselves. Errors name the command's flags for these options: --column,
+ * --split NAME=words|characters, --header, --no-header, --zero-based, --window-stride, --format and --dim. */
+typedef struct lks_read_options {
+    const lks_want *wants; /* text formats read those of them that the set still lacks */
+    int want_count;
+    const char *only;      /* as in NAME=FILE: take just one array, and give it this name */
+    const char *format;    /* NULL to detect it, or "tsv", "lines", "jsonl", "libsvm" or "bytes" */
+    lks_header header;     /* of a table */
+    bool zero_based;       /* LIBSVM's indices start at 0 */
+    int64_t window_stride; /* bytes from one window of a text to the next; 0 for the window's length */
+} lks_read_options;
+
+/* Adds the arrays of a file, or none on failure. `options` may be NULL. An array that its file gives no name (.npy,
+ * IDX, SciPy) is named by `only`, else for the one want that it can be meant for, else it is an error. */
+lks_status lks_dataset_read(lks_dataset *set, const char *path, const lks_read_options *options, lks_error *err);
+
+/* Checks that `array` can feed `want`, and gives it the wanted layout and shape, in memory of `set` if it needs any.
+ * Its element type stays, since lks_batch_gather converts a batch at a time, but every value is checked to fit. */
+lks_status lks_dataset_fit(lks_dataset *set, const lks_want *want, lks_array *array, lks_error *err);
+/* Checks the values of `array` and converts them all, in memory of `set` if the type differs. */
+lks_status lks_dataset_convert(lks_dataset *set, lks_dtype dtype, lks_array *array, lks_error *err);
+
+/* Writes dense numeric arrays, all or nothing, in the format that the extension names: .safetensors or .npz, or for
+ * one array .npy or .csv. */
+lks_status lks_write_arrays(const char *path, const lks_array *arrays, int count, lks_error *err);
+/* Fails as lks_write_arrays would for this path and count, and changes nothing. For use before long work. */
+lks_status lks_check_write_arrays(const char *path, int count, lks_error *err);
+/* Whatever the extension. */
+lks_status lks_write_safetensors(const char *path, const lks_array *arrays, int count, lks_error *err);
+
+#endif

@@ -1,0 +1,30 @@
+/* The word lists of `lookup`: text files of one entry a line. */
+#ifndef LKS_RUNTIME_DATA_VOCABULARY_H
+#define LKS_RUNTIME_DATA_VOCABULARY_H
+
+#include "runtime/data/array.h"
+
+typedef struct lks_vocabulary lks_vocabulary;
+
+lks_status lks_vocabulary_open(const char *path, lks_vocabulary **out, lks_error *err);
+void lks_vocabulary_close(lks_vocabulary *vocabulary);
+
+int32_t lks_vocabulary_size(const lks_vocabulary *vocabulary);
+/* The word's line, from 0, or the size if it is unknown. */
+int32_t lks_vocabulary_find(const lks_vocabulary *vocabulary, const char *word, size_t length);
+/* NULL if there is no such line. */
+const char *lks_vocabulary_word(const lks_vocabulary *vocabulary, int64_t line);
+
+typedef struct lks_vocabulary_options {
+    const char *const *reserved; /* the first lines, such as "<pad>" */
+    int reserved_count;
+    int64_t max_size;  /* lines, with the reserved ones; 0 for no limit */
+    int64_t min_count; /* rarer words are left out */
+} lks_vocabulary_options;
+
+/* Writes the strings of some text arrays, the most frequent first and ties in byte order. `size` gets the number of
+ * lines. To count a column's words, read it as a ragged text input of shape [-1, -1]. */
+lks_status lks_vocabulary_write(const char *path, const lks_array *texts, int count,
+                                const lks_vocabulary_options *options, int64_t *size, lks_error *err);
+
+#endif
