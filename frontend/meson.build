@@ -1,2 +1,4 @@
 core_sources += files(
+  'lexer.c',
+  'source.c',
 )
