@@ -1,0 +1,141 @@
+/* Mixed precision. Products run in the half type, and so does safe arithmetic on the way from one product to the next.
+ * Every such result is also cast back, and all other ops take that f32 form; the casts that nothing uses are dead. */
+#include "ir/rewrite.h"
+#include "passes/passes.h"
+
+#include <math.h>
+
+typedef enum {
+    WIDE,    /* needs the range or the digits of f32 */
+    PRODUCT, /* always runs in the half type */
+    EXACT,   /* loses nothing in the half type, so it follows its operand */
+    SAFE     /* may run in the half type */
+} op_kind;
+
+enum { FEEDS_PRODUCT = 1, FEEDS_STORE = 2, DIFFERENTIATED = 4 };
+
+typedef struct {
+    lks_dtype dtype;
+    /* By the old value's id. */
+    uint8_t *uses;
+    bool *adapts; /* a weight or a constant, which takes the type of what it meets */
+    lks_value **half;
+} lowering;
+
+static op_kind kind_of(lks_op op) {
+    if (lks_ops[op].op_class == LKS_CLASS_CONTRACTION) return PRODUCT;
+    switch (op) {
+    case LKS_OP_BROADCAST:
+    case LKS_OP_RESHAPE:
+    case LKS_OP_TRANSPOSE:
+    case LKS_OP_SLICE:
+    case LKS_OP_DYNAMIC_SLICE:
+    case LKS_OP_UNFOLD:
+    case LKS_OP_STOP_GRADIENT:
+    case LKS_OP_NEG:
+    case LKS_OP_ABS:
+    case LKS_OP_RELU: return EXACT;
+    case LKS_OP_PAD:
+    case LKS_OP_CONCAT:
+    case LKS_OP_WHERE:
+    case LKS_OP_ADD:
+    case LKS_OP_SUB:
+    case LKS_OP_MUL:
+    case LKS_OP_MAXIMUM:
+    case LKS_OP_MINIMUM:
+    case LKS_OP_TANH:
+    case LKS_OP_SIGMOID: return SAFE;
+    default: return WIDE;
+    }
+}
+
+/* What a node's operands inherit from it. */
+static unsigned passed_uses(const lowering *low, const lks_node *node) {
+    if (node->op == LKS_OP_STORE) return FEEDS_STORE;
+    const op_kind kind = kind_of(node->op);
+    if (kind == PRODUCT) return FEEDS_PRODUCT;
+    return kind == WIDE ? 0 : low->uses[node->results[0]->id] & (FEEDS_PRODUCT | FEEDS_STORE);
+}
+
+static void find_uses(lowering *low, const lks_block *block) {
+    /* What a loop or a branch yields may be a variable's next value. */
+    for (int i = 0; block->parent && i < block->yields.count; i++) low->uses[block->yields.items[i]->id] |= FEEDS_STORE;
+    for (int i = block->nodes.count; i-- > 0;) {
+        const lks_node *node = block->nodes.items[i];
+        for (int k = 0; k < node->block_count; k++) find_uses(low, node->blocks[k]);
+        const bool derivative = lks_ops[node->op].op_class == LKS_CLASS_DERIVATIVE;
+        const unsigned uses = derivative ? DIFFERENTIATED : passed_uses(low, node);
+        for (int k = 0; k < node->operand_count; k++) low->uses[node->operands[k]->id] |= uses;
+    }
+}
+
+/* Whether no element overflows or turns subnormal, as an epsilon or a large mask would in f16. */
+static bool constant_fits(const lks_node *constant, lks_dtype dtype) {
+    const int64_t count = lks_element_count(&constant->attrs.type, NULL);
+    for (int64_t i = 0; dtype == LKS_F16 && i < count; i++) {
+        const double size = fabs(lks_get_float(LKS_F32, constant->attrs.data, (size_t)i));
+        if (isfinite(size) && size != 0 && (size < 0x1p-14 || size > 65504)) return false;
+    }
+    return true;
+}
+
+static bool adapts(const lowering *low, const lks_module *module, const lks_node *node) {
+    switch (node->op) {
+    case LKS_OP_CONSTANT: return constant_fits(node, low->dtype);
+    case LKS_OP_LOAD: return module->variables.items[node->attrs.index].trained;
+    case LKS_OP_READ: return low->adapts[node->operands[1]->id];
+    default: return kind_of(node->op) == EXACT && low->adapts[node->operands[0]->id];
+    }
+}
+
+static bool runs_in_half(const lowering *low, const lks_node *node) {
+    const op_kind kind = kind_of(node->op);
+    if (kind == PRODUCT || kind == WIDE) return kind == PRODUCT;
+    if (kind == SAFE && passed_uses(low, node) != FEEDS_PRODUCT) return false;
+    bool follows = false;
+    for (int i = 0; i < node->operand_count; i++) {
+        const lks_value *operand = node->operands[i];
+        if (low->half[operand->id])
+            follows = true;
+        else if (operand->type.dtype == LKS_F32 && !low->adapts[operand->id])
+            return false;
+    }
+    return follows;
+}
+
+/* Each use has a cast of its own, so that the gradients of a value's uses add up in f32. */
+static lks_value *emit_in_half(lks_rewriter *r, const lks_node *node) {
+    const lowering *low = r->context;
+    lks_value **operands = lks_mapped_operands(r, node);
+    for (int i = 0; i < node->operand_count; i++) {
+        lks_value *half = low->half[node->operands[i]->id];
+        if (operands[i]->type.dtype == LKS_F32) operands[i] = half ? half : lks_cast(&r->b, operands[i], low->dtype);
+    }
+    lks_attrs attrs = node->attrs;
+    if (lks_op_has(node->op, LKS_ATTRIBUTE_TYPE)) attrs.type.dtype = low->dtype;
+    return lks_emit_node(&r->b, node->op, operands, node->operand_count, &attrs)->results[0];
+}
+
+static bool visit(lks_rewriter *r, const lks_node *node) {
+    const lowering *low = r->context;
+    if (node->result_count != 1 || node->results[0]->type.dtype != LKS_F32) return false;
+    const lks_value *result = node->results[0];
+    low->adapts[result->id] = adapts(low, r->b.graph->module, node);
+    if (!runs_in_half(low, node)) return false;
+    lks_value *half = emit_in_half(r, node);
+    lks_bind(r, result, lks_cast(&r->b, half, LKS_F32));
+    /* A derivative by this value must see all its uses, so none may bypass the f32 form. */
+    if (!(low->uses[result->id] & DIFFERENTIATED)) low->half[result->id] = half;
+    return true;
+}
+
+lks_graph *lks_pass_precision(const lks_graph *graph, const lks_pass_options *options) {
+    if (!lks_is_half(options->precision)) return (lks_graph *)graph;
+    lks_arena *arena = graph->module->arena;
+    lowering low = {.dtype = options->precision,
+                    .uses = LKS_NEW(arena, uint8_t, graph->value_count),
+                    .adapts = LKS_NEW(arena, bool, graph->value_count),
+                    .half = LKS_NEW(arena, lks_value *, graph->value_count)};
+    find_uses(&low, graph->body);
+    return lks_rewrite(graph, visit, &low);
+}
