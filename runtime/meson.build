@@ -1,2 +1,4 @@
+subdir('data')
+
 core_sources += files(
 )

@@ -1,8 +1,11 @@
-/* The word lists of `lookup`: text files of one entry a line. */
+/* From words to ids: `hash_bucket`, and the word lists of `lookup`, which are text files of one entry a line. */
 #ifndef LKS_RUNTIME_DATA_VOCABULARY_H
 #define LKS_RUNTIME_DATA_VOCABULARY_H
 
 #include "runtime/data/array.h"
+
+/* XXH3-64 of the bytes, modulo `buckets`, which is from 1 to 2^31. */
+int32_t lks_hash_bucket(const char *word, size_t length, int64_t buckets);
 
 typedef struct lks_vocabulary lks_vocabulary;
 

@@ -1,0 +1,103 @@
+#include "runtime/data/array.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { VALUES, OFFSETS, COLUMNS, ALIGNMENT = 64 };
+
+/* Forgets what the room held. It grows by more than is asked, since ragged batches vary in size. */
+static lks_status reserve(lks_batch *batch, int which, int64_t count, size_t size, lks_error *err) {
+    size_t bytes = 0;
+    if (__builtin_mul_overflow(count, size, &bytes) || bytes > PTRDIFF_MAX / 2)
+        return lks_fail(err, LKS_NO_MEMORY, "out of memory: a batch is too large; take fewer rows at a time");
+    if (batch->room[which] && bytes <= batch->room_bytes[which]) return LKS_OK;
+    bytes = ((bytes + bytes / 8) / ALIGNMENT + 1) * ALIGNMENT;
+    free(batch->room[which]);
+    batch->room[which] = aligned_alloc(ALIGNMENT, bytes);
+    batch->room_bytes[which] = bytes;
+    if (batch->room[which]) return LKS_OK;
+    return lks_fail(err, LKS_NO_MEMORY, "out of memory: a batch needs %zu bytes; take fewer rows at a time", bytes);
+}
+
+static int64_t chosen_row(const int64_t *order, int64_t at) {
+    return order ? order[at] : at;
+}
+
+/* A dense row counts as one item. */
+static int64_t first_item(const lks_array *array, int64_t row) {
+    return array->layout == LKS_DENSE ? row : array->offsets[row];
+}
+
+static lks_status check_rows(const lks_array *source, const int64_t *order, int64_t first, int64_t count,
+                             lks_error *err) {
+    for (int64_t i = 0; i < count; i++) {
+        const int64_t row = chosen_row(order, first + i);
+        if (row < 0 || row >= source->shape[0])
+            return lks_fail(err, LKS_INVALID, "there is no row %" PRId64 " in %s", row,
+                            lks_array_describe(source).text);
+    }
+    return LKS_OK;
+}
+
+static lks_status gather_offsets(lks_batch *batch, const lks_array *source, const int64_t *order, int64_t first,
+                                 lks_error *err) {
+    const int64_t count = batch->array.shape[0];
+    LKS_TRY(reserve(batch, OFFSETS, count + 1, sizeof(int64_t), err));
+    int64_t *offsets = batch->room[OFFSETS];
+    offsets[0] = 0;
+    for (int64_t i = 0; i < count; i++) {
+        const int64_t row = chosen_row(order, first + i);
+        offsets[i + 1] = offsets[i] + source->offsets[row + 1] - source->offsets[row];
+    }
+    batch->array.offsets = offsets;
+    return LKS_OK;
+}
+
+static void copy_rows(lks_batch *batch, const lks_array *source, const int64_t *order, int64_t first) {
+    const lks_array *rows = &batch->array;
+    const size_t unit = (size_t)lks_array_unit(source);
+    const size_t in_bytes = unit * lks_array_element_bytes(source), out_bytes = unit * lks_array_element_bytes(rows);
+    for (int64_t i = 0; i < rows->shape[0]; i++) {
+        const size_t from = (size_t)first_item(source, chosen_row(order, first + i)), to = (size_t)first_item(rows, i);
+        const size_t items = (size_t)first_item(rows, i + 1) - to;
+        if (items * unit == 0) continue;
+        const char *in = (const char *)source->values + from * in_bytes;
+        char *out = (char *)batch->room[VALUES] + to * out_bytes;
+        if (rows->dtype == source->dtype)
+            memcpy(out, in, items * in_bytes);
+        else
+            lks_convert(rows->dtype, out, source->dtype, in, items * unit);
+        if (source->layout == LKS_SPARSE)
+            memcpy((int32_t *)batch->room[COLUMNS] + to, source->columns + from, items * sizeof(int32_t));
+    }
+}
+
+lks_status lks_batch_gather(lks_batch *batch, const lks_array *source, lks_dtype dtype, const int64_t *order,
+                            int64_t first, int64_t count, lks_error *err) {
+    LKS_TRY(check_rows(source, order, first, count, err));
+    lks_array *rows = &batch->array;
+    *rows = *source;
+    rows->shape[0] = count;
+    if (!source->is_text) rows->dtype = dtype;
+    if (source->layout != LKS_DENSE) LKS_TRY(gather_offsets(batch, source, order, first, err));
+    const int64_t elements = lks_array_count(rows);
+    if (!order && rows->dtype == source->dtype && elements > 0) {
+        const int64_t item = first_item(source, first);
+        rows->values =
+            (const char *)source->values + (size_t)(item * lks_array_unit(source)) * lks_array_element_bytes(source);
+        if (source->layout == LKS_SPARSE) rows->columns += item;
+        return LKS_OK;
+    }
+    LKS_TRY(reserve(batch, VALUES, elements, lks_array_element_bytes(rows), err));
+    if (source->layout == LKS_SPARSE) LKS_TRY(reserve(batch, COLUMNS, elements, sizeof(int32_t), err));
+    rows->values = batch->room[VALUES];
+    rows->columns = batch->room[COLUMNS];
+    copy_rows(batch, source, order, first);
+    return LKS_OK;
+}
+
+void lks_batch_release(lks_batch *batch) {
+    for (int i = 0; i < LKS_COUNT(batch->room); i++) free(batch->room[i]);
+    *batch = (lks_batch){0};
+}

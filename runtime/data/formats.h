@@ -1,0 +1,44 @@
+/* One entry for each file format. */
+#ifndef LKS_RUNTIME_DATA_FORMATS_H
+#define LKS_RUNTIME_DATA_FORMATS_H
+
+#include "runtime/data/reader.h"
+
+#include <stdio.h>
+
+/* These tell a format by its first bytes. */
+bool lks_is_gzip(lks_span file);
+bool lks_is_safetensors(lks_span file);
+bool lks_is_npy(lks_span file);
+bool lks_is_npz(lks_span file);
+bool lks_is_idx(lks_span file);
+
+lks_buffer lks_gunzip(lks_reader *reader, lks_span file);
+
+/* Readers add to the reader's `found`. The arrays of these three may point into `file`. */
+void lks_read_safetensors(lks_reader *reader, lks_span file);
+void lks_read_npy(lks_reader *reader, lks_span file);
+void lks_read_idx(lks_reader *reader, lks_span file);
+void lks_read_npz(lks_reader *reader, lks_span file);
+
+/* If the arrays found are the parts of a SciPy sparse matrix, puts the matrix in their place. */
+void lks_join_scipy(lks_reader *reader);
+
+/* These take decoded text. The readers need the reader to have a want. */
+bool lks_is_jsonl(lks_span text);
+bool lks_is_libsvm(lks_span text);
+void lks_read_jsonl(lks_reader *reader, lks_span text);
+void lks_read_libsvm(lks_reader *reader, lks_span text);
+void lks_read_tsv(lks_reader *reader, lks_span text);
+void lks_read_lines(lks_reader *reader, lks_span text);
+void lks_read_windows(lks_reader *reader, lks_span text);
+/* The one input that windows of bytes could feed, or NULL. */
+const lks_want *lks_window_want(const lks_reader *reader);
+
+/* Writers take dense numeric arrays with distinct names, and leave errors of the stream in the stream. */
+lks_status lks_put_safetensors(FILE *stream, const lks_array *arrays, int count, lks_error *err);
+lks_status lks_put_npz(FILE *stream, const lks_array *arrays, int count, lks_error *err);
+void lks_put_npy(FILE *stream, const lks_array *array);
+void lks_put_csv(FILE *stream, const lks_array *array);
+
+#endif

@@ -1,0 +1,32 @@
+/* What a data set owns outside its arena. Because the set knows of it, a reader may raise at any point. */
+#ifndef LKS_RUNTIME_DATA_HOLDING_H
+#define LKS_RUNTIME_DATA_HOLDING_H
+
+#include "runtime/data/dataset.h"
+
+typedef struct lks_holding {
+    struct lks_holding *next;
+    void (*release)(void *resource);
+    void *resource; /* NULL while it is empty */
+} lks_holding;
+
+/* An empty holding. Make it first and fill it after, so that no raise can come between. */
+lks_holding *lks_hold(lks_dataset *set, void (*release)(void *resource));
+/* Releases the resource now. Takes NULL. */
+void lks_drop(lks_holding *holding);
+/* Releases what the set came to hold since its first holding was `mark`. */
+void lks_drop_since(lks_dataset *set, const lks_holding *mark);
+
+/* Bytes that grow on the heap. Starts as {.set = ...}. */
+typedef struct lks_buffer {
+    lks_dataset *set;
+    lks_holding *holding;
+    char *bytes;
+    size_t size, capacity;
+} lks_buffer;
+
+/* Makes room for `more` bytes after `size`, which stays, and gives their start. May move the bytes. */
+__attribute__((returns_nonnull)) char *lks_buffer_reserve(lks_buffer *buffer, size_t more);
+void lks_buffer_append(lks_buffer *buffer, const void *bytes, size_t size);
+
+#endif

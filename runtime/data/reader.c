@@ -1,0 +1,81 @@
+#include "runtime/data/reader.h"
+
+#include "support/text.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+
+enum { STRING_ROOM = 1 << 16 };
+
+void lks_refuse(const lks_reader *reader, const char *format, ...) {
+    char message[2048];
+    va_list args;
+    va_start(args, format);
+    vsnprintf(message, sizeof message, format, args);
+    va_end(args);
+    lks_arena *arena = reader->arena;
+    const char *place = "";
+    if (reader->line) place = lks_format(arena, ", line %" PRId64, reader->line);
+    if (reader->member) place = lks_format(arena, ", array %s", lks_span_quote(arena, lks_span_of(reader->member)));
+    lks_raise(arena, LKS_INVALID, "%s%s: %s", reader->path, place, message);
+}
+
+const char *lks_keep_string(lks_reader *reader, lks_span text) {
+    if (text.size >= STRING_ROOM / 16) return lks_span_copy(reader->arena, text);
+    if (text.size >= reader->string_room_size) {
+        reader->string_room = LKS_NEW(reader->arena, char, STRING_ROOM);
+        reader->string_room_size = STRING_ROOM;
+    }
+    const char *kept = memcpy(reader->string_room, text.bytes, text.size);
+    reader->string_room += text.size + 1;
+    reader->string_room_size -= text.size + 1;
+    return kept;
+}
+
+void lks_add_axis(const lks_reader *reader, lks_array *array, int64_t size) {
+    if (array->rank == LKS_MAX_RANK) lks_refuse(reader, "it has more than %d axes, which is the limit", LKS_MAX_RANK);
+    int64_t room = LKS_MAX_ELEMENTS;
+    for (int axis = 0; axis < array->rank; axis++)
+        if (array->shape[axis] > 0) room /= array->shape[axis];
+    if (size < 0 || size > room)
+        lks_refuse(reader, "its shape is damaged: axis %d can't have the size %" PRId64, array->rank, size);
+    array->shape[array->rank++] = size;
+}
+
+static bool match_axes(const int64_t *given, int given_rank, int64_t *wanted, int wanted_rank, bool skip_ones) {
+    for (int i = 0, j = 0;; i++, j++) {
+        while (skip_ones && i < given_rank && given[i] == 1) i++;
+        while (skip_ones && j < wanted_rank && wanted[j] == 1) j++;
+        if (i == given_rank || j == wanted_rank) return i == given_rank && j == wanted_rank;
+        if (wanted[j] >= 0 && wanted[j] != given[i]) return false;
+        wanted[j] = given[i];
+    }
+}
+
+static bool match_count(const int64_t *given, int given_rank, int64_t *wanted, int wanted_rank) {
+    int64_t count = 1, fixed = 1, *unbound = NULL;
+    for (int i = 0; i < given_rank; i++) count *= given[i];
+    for (int j = 0; j < wanted_rank; j++) {
+        if (wanted[j] < 0 && (unbound || given_rank > 1)) return false;
+        if (wanted[j] < 0)
+            unbound = &wanted[j];
+        else if (__builtin_mul_overflow(fixed, wanted[j], &fixed))
+            return false;
+    }
+    if (!unbound || fixed == 0) return !unbound && count == fixed;
+    *unbound = count / fixed;
+    return count % fixed == 0;
+}
+
+bool lks_match_shape(const int64_t *given, int given_rank, int64_t *wanted, int wanted_rank) {
+    int64_t bound[LKS_MAX_RANK];
+    const size_t bytes = (size_t)wanted_rank * sizeof *wanted;
+    memcpy(bound, wanted, bytes);
+    if (!match_axes(given, given_rank, bound, wanted_rank, given_rank != wanted_rank)) {
+        memcpy(bound, wanted, bytes);
+        if ((given_rank > 1 && wanted_rank > 1) || !match_count(given, given_rank, bound, wanted_rank)) return false;
+    }
+    memcpy(wanted, bound, bytes);
+    return true;
+}

@@ -1,0 +1,34 @@
+/* The reading of one file. Everything here runs under a guard on the set's arena, and raises. */
+#ifndef LKS_RUNTIME_DATA_READER_H
+#define LKS_RUNTIME_DATA_READER_H
+
+#include "runtime/data/holding.h"
+#include "runtime/data/span.h"
+
+typedef struct lks_reader {
+    lks_dataset *set;
+    lks_arena *arena;
+    const char *path;
+    const lks_read_options *options;
+    LKS_LIST(const lks_want *) wants; /* those with rows that this file may supply */
+    LKS_LIST(lks_array) found;        /* the name is NULL if the format has none */
+    const char *member;               /* for errors: the array being read, or NULL */
+    int64_t line;                     /* for errors: the line being read, from 1, or 0 */
+    char *string_room;                /* small strings are packed here, since the arena would pad each */
+    size_t string_room_size;
+} lks_reader;
+
+/* Raises LKS_INVALID, with the path and the member or line before the message. */
+LKS_PRINTF(2) _Noreturn void lks_refuse(const lks_reader *reader, const char *format, ...);
+
+/* A NUL-terminated copy that lasts as long as the set. */
+const char *lks_keep_string(lks_reader *reader, lks_span text);
+
+/* Adds an axis, unless that makes the array too large to count safely. */
+void lks_add_axis(const lks_reader *reader, lks_array *array, int64_t size);
+
+/* Whether the values of shape `given` can fill the shape `wanted`, whose sizes of -1 are then bound. The shapes may
+ * differ in rank if they differ only in axes of size 1, or if one of them is flat. */
+bool lks_match_shape(const int64_t *given, int given_rank, int64_t *wanted, int wanted_rank);
+
+#endif

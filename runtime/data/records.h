@@ -1,0 +1,25 @@
+/* The rows of a table as lists of cells, with a spreadsheet's quoting undone. */
+#ifndef LKS_RUNTIME_DATA_RECORDS_H
+#define LKS_RUNTIME_DATA_RECORDS_H
+
+#include "runtime/data/reader.h"
+
+typedef LKS_LIST(lks_span) lks_cells;
+
+/* Starts as {.reader, .rest, .separator}. A copy of it returns to the same place. */
+typedef struct lks_records {
+    lks_reader *reader;
+    lks_span rest;
+    char separator; /* '\0' for plain lines, in which quotes are text like any other */
+    int width;      /* the cells that a row should have, or 0 while that is unknown */
+    int64_t lines_read;
+} lks_records;
+
+/* Takes the next row that is not blank, and sets the reader's line to its first; false at the end. Cells come
+ * trimmed, and last as long as the text. */
+bool lks_take_record(lks_records *records, lks_cells *cells);
+
+/* The count without the empty cells at the end. */
+int lks_filled_width(const lks_cells *cells);
+
+#endif

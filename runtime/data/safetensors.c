@@ -1,0 +1,173 @@
+/* The size of a header in 8 bytes, the header in JSON, and then the tensors, which leave no gap and never overlap. */
+#include "runtime/data/elements.h"
+#include "runtime/data/formats.h"
+#include "runtime/data/json.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { SIZE_BYTES = 8, WIDEST_ELEMENT = 8 };
+
+static const char metadata_key[] = "__metadata__";
+
+static const struct {
+    const char *name;
+    lks_stored_kind kind;
+    size_t size;
+} types[] = {
+    {"BOOL", LKS_STORED_BOOL, 1},        {"U8", LKS_STORED_UNSIGNED, 1},  {"U16", LKS_STORED_UNSIGNED, 2},
+    {"U32", LKS_STORED_UNSIGNED, 4},     {"U64", LKS_STORED_UNSIGNED, 8}, {"I8", LKS_STORED_SIGNED, 1},
+    {"I16", LKS_STORED_SIGNED, 2},       {"I32", LKS_STORED_SIGNED, 4},   {"I64", LKS_STORED_SIGNED, 8},
+    {"F16", LKS_STORED_FLOAT, 2},        {"F32", LKS_STORED_FLOAT, 4},    {"F64", LKS_STORED_FLOAT, 8},
+    {"BF16", LKS_STORED_BRAIN_FLOAT, 2},
+};
+
+typedef struct {
+    lks_array array;
+    lks_stored stored;
+    json_int_t begin, end;
+    size_t position;
+} entry;
+
+bool lks_is_safetensors(lks_span file) {
+    return file.size > SIZE_BYTES && file.bytes[SIZE_BYTES] == '{' &&
+           lks_load_unsigned(file.bytes, SIZE_BYTES, false) <= UINT32_MAX;
+}
+
+static lks_stored stored_type(lks_reader *reader, const char *name) {
+    for (int i = 0; i < LKS_COUNT(types); i++)
+        if (strcmp(types[i].name, name) == 0) return (lks_stored){.kind = types[i].kind, .size = types[i].size};
+    lks_refuse(reader, "the type %s can't be read; save it as float32",
+               lks_span_quote(reader->arena, lks_span_of(name)));
+}
+
+static entry read_entry(lks_reader *reader, const char *name, json_t *fields, size_t data_size) {
+    entry tensor = {.array.name = reader->member = lks_keep_string(reader, lks_span_of(name))};
+    const char *dtype = NULL;
+    json_t *shape = NULL;
+    if (json_unpack(fields, "{s:s, s:o, s:[II!]}", "dtype", &dtype, "shape", &shape, "data_offsets", &tensor.begin,
+                    &tensor.end) != 0 ||
+        !json_is_array(shape))
+        lks_refuse(reader, "the header is damaged: a tensor needs a dtype, a shape and two data_offsets");
+    tensor.stored = stored_type(reader, dtype);
+    for (size_t axis = 0; axis < json_array_size(shape); axis++) {
+        const json_t *size = json_array_get(shape, axis);
+        lks_add_axis(reader, &tensor.array, json_is_integer(size) ? json_integer_value(size) : -1);
+    }
+    if (tensor.begin < 0 || tensor.end < tensor.begin || (uint64_t)tensor.end > data_size)
+        lks_refuse(reader,
+                   "the file is cut short or damaged: it has %zu bytes of data, and the tensor is said to lie from "
+                   "%lld to %lld",
+                   data_size, tensor.begin, tensor.end);
+    return tensor;
+}
+
+static int by_offset(const void *left, const void *right) {
+    const entry *a = left, *b = right;
+    if (a->begin != b->begin) return a->begin < b->begin ? -1 : 1;
+    if (a->end != b->end) return a->end < b->end ? -1 : 1;
+    return (a->position > b->position) - (a->position < b->position);
+}
+
+static void check_tiling(lks_reader *reader, const entry *tensors, size_t count, size_t data_size) {
+    entry *sorted = lks_duplicate(reader->arena, tensors, count, sizeof *tensors);
+    qsort(sorted, count, sizeof *sorted, by_offset);
+    json_int_t end = 0;
+    for (size_t i = 0; i < count; i++) {
+        reader->member = sorted[i].array.name;
+        if (sorted[i].begin != end)
+            lks_refuse(reader, "the file is damaged: the tensor %s",
+                       sorted[i].begin < end ? "overlaps another" : "follows a gap");
+        end = sorted[i].end;
+    }
+    reader->member = NULL;
+    if ((size_t)end != data_size)
+        lks_refuse(reader, "the file is damaged: %zu bytes follow its last tensor", data_size - (size_t)end);
+}
+
+void lks_read_safetensors(lks_reader *reader, lks_span file) {
+    const uint64_t header_size = lks_load_unsigned(file.bytes, SIZE_BYTES, false);
+    const lks_span rest = lks_span_after(file, SIZE_BYTES);
+    if (header_size > rest.size)
+        lks_refuse(reader, "the file is cut short or damaged: its header needs %" PRIu64 " bytes, and %zu are there",
+                   header_size, rest.size);
+    const lks_span data = lks_span_after(rest, header_size);
+    lks_holding *holding = lks_hold(reader->set, lks_release_json);
+    json_t *header =
+        lks_parse_object(reader, holding, (lks_span){rest.bytes, header_size}, "the file is damaged: its header");
+    json_object_del(header, metadata_key);
+
+    entry *tensors = LKS_NEW(reader->arena, entry, json_object_size(header));
+    size_t count = 0;
+    for (void *at = json_object_iter(header); at; at = json_object_iter_next(header, at), count++) {
+        tensors[count] = read_entry(reader, json_object_iter_key(at), json_object_iter_value(at), data.size);
+        tensors[count].position = count;
+    }
+    lks_drop(holding);
+    check_tiling(reader, tensors, count, data.size);
+    for (entry *tensor = tensors; tensor < tensors + count; tensor++) {
+        reader->member = tensor->array.name;
+        const lks_span bytes = {data.bytes + tensor->begin, (size_t)(tensor->end - tensor->begin)};
+        lks_load_elements(reader, &tensor->array, tensor->stored, bytes);
+        LKS_PUSH(reader->arena, reader->found, tensor->array);
+    }
+}
+
+static const char *type_name(lks_dtype dtype) {
+    const lks_stored stored = lks_stored_as(dtype);
+    int i = 0;
+    while (i + 1 < LKS_COUNT(types) && (types[i].kind != stored.kind || types[i].size != stored.size)) i++;
+    return types[i].name;
+}
+
+static size_t byte_count(const lks_array *array) {
+    return (size_t)lks_array_count(array) * lks_dtype_bytes(array->dtype);
+}
+
+static json_t *describe(const lks_array *array, size_t begin) {
+    json_t *shape = json_array();
+    for (int axis = 0; axis < array->rank; axis++) json_array_append_new(shape, json_integer(array->shape[axis]));
+    const bool whole = json_array_size(shape) == (size_t)array->rank;
+    json_t *fields =
+        whole ? json_pack("{s:s, s:O, s:[II]}", "dtype", type_name(array->dtype), "shape", shape, "data_offsets",
+                          (json_int_t)begin, (json_int_t)begin + (json_int_t)byte_count(array))
+              : NULL;
+    json_decref(shape);
+    return fields;
+}
+
+/* The widest elements go first, so that every tensor is aligned and can be mapped. */
+static char *make_header(const lks_array *arrays, int count) {
+    size_t begin[WIDEST_ELEMENT + 1] = {0};
+    for (int i = 0; i < count; i++)
+        for (size_t narrower = 1; narrower < lks_dtype_bytes(arrays[i].dtype); narrower++)
+            begin[narrower] += byte_count(&arrays[i]);
+    json_t *header = json_object();
+    for (int i = 0; i < count; i++) {
+        size_t *next = &begin[lks_dtype_bytes(arrays[i].dtype)];
+        json_object_set_new(header, arrays[i].name, describe(&arrays[i], *next));
+        *next += byte_count(&arrays[i]);
+    }
+    char *text = json_object_size(header) == (size_t)count ? json_dumps(header, JSON_COMPACT) : NULL;
+    json_decref(header);
+    return text;
+}
+
+lks_status lks_put_safetensors(FILE *stream, const lks_array *arrays, int count, lks_error *err) {
+    for (int i = 0; i < count; i++)
+        if (strcmp(arrays[i].name, metadata_key) == 0)
+            return lks_fail(err, LKS_INVALID, "safetensors reserves the name '%s'; rename that array", metadata_key);
+    char *header = make_header(arrays, count);
+    if (!header) return lks_fail(err, LKS_INVALID, "a name is not UTF-8, or memory ran out");
+    const int padding = (int)(-strlen(header) % WIDEST_ELEMENT);
+    const uint64_t header_size = strlen(header) + (size_t)padding;
+    fwrite(&header_size, SIZE_BYTES, 1, stream);
+    fprintf(stream, "%s%*s", header, padding, "");
+    free(header);
+    for (size_t width = WIDEST_ELEMENT; width > 0; width /= 2)
+        for (const lks_array *array = arrays; array < arrays + count; array++)
+            if (lks_dtype_bytes(array->dtype) == width && byte_count(array) > 0)
+                fwrite(array->values, 1, byte_count(array), stream);
+    return LKS_OK;
+}

@@ -1,0 +1,19 @@
+/* Which columns of a table feed which inputs. */
+#ifndef LKS_RUNTIME_DATA_TABLE_H
+#define LKS_RUNTIME_DATA_TABLE_H
+
+#include "runtime/data/records.h"
+
+typedef LKS_LIST(int) lks_positions;
+
+typedef struct lks_table_plan {
+    int width;
+    lks_positions *sources; /* for each of the reader's wants; empty if the table lacks it */
+} lks_table_plan;
+
+/* Whether a cell of `row` names an input, or a column that was chosen for one. */
+bool lks_names_a_column(const lks_reader *reader, const lks_cells *row);
+/* `first` is the header or the first row of data. */
+lks_table_plan lks_plan_table(lks_reader *reader, const lks_cells *first, bool is_header);
+
+#endif
