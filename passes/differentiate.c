@@ -1,6 +1,7 @@
 /* Expands `grad` and `jvp` in program order. Each is taken in the new graph, where the earlier ones are plain ops
  * already, so they nest in any order. The rules are in passes/derivative/. */
 #include "passes/derivative/derivative.h"
+#include "passes/derivative/flow.h"
 #include "passes/passes.h"
 
 typedef struct {
@@ -23,16 +24,30 @@ static bool holds_derivative(const lks_block *block) {
     return false;
 }
 
-/* Takes a cast or a plain view of an outer value out of the loops around it. Its gradient then adds up over the trips
- * and passes through the op once. */
+static bool is_conversion(lks_op op) {
+    return op == LKS_OP_CAST || op == LKS_OP_RESHAPE || op == LKS_OP_TRANSPOSE || op == LKS_OP_SLICE ||
+           op == LKS_OP_VARY;
+}
+
+static bool has_operand_from(const lks_rewriter *r, const lks_node *node, const lks_block *block) {
+    for (int i = 0; i < node->operand_count; i++)
+        if (lks_mapped(r, node->operands[i])->block == block) return true;
+    return false;
+}
+
+/* Takes a conversion or a product of outer values out of the loops around it. Its gradient then adds up over the trips
+ * and passes through the op once. A product stays in a loop that may not run, as a zero gradient could turn NaN. */
 static bool hoist(lks_rewriter *r, const lks_node *node) {
-    const lks_op op = node->op;
-    if (op != LKS_OP_CAST && op != LKS_OP_RESHAPE && op != LKS_OP_TRANSPOSE && op != LKS_OP_SLICE && op != LKS_OP_VARY)
-        return false;
-    lks_value *x = lks_mapped(r, node->operands[0]);
-    lks_builder outer = r->b;
-    while (outer.block != x->block && outer.block->params.count > 0) outer.block = outer.block->parent;
-    lks_bind(r, node->results[0], lks_emit(&outer, op, x, NULL, NULL, &node->attrs));
+    const bool product = lks_ops[node->op].op_class == LKS_CLASS_CONTRACTION;
+    if (!product && !is_conversion(node->op)) return false;
+    lks_block *const home = r->b.block;
+    for (const lks_block *old = node->results[0]->block; old->owner && lks_is_loop(old->owner); old = old->parent) {
+        if (!r->b.block->parent || has_operand_from(r, node, r->b.block)) break;
+        if (product && lks_constant_trips(old->owner) <= 0) break;
+        r->b.block = r->b.block->parent;
+    }
+    lks_copy_node(r, node);
+    r->b.block = home;
     return true;
 }
 

@@ -8,6 +8,13 @@ lks_carried lks_carried_at(const lks_node *loop, int position) {
                          .last = loop->results[position]};
 }
 
+int64_t lks_constant_trips(const lks_node *node) {
+    const void *begin = NULL, *end = NULL;
+    if (node->op != LKS_OP_FOR || !lks_is_splat(node->operands[0], &begin) || !lks_is_splat(node->operands[1], &end))
+        return 0;
+    return lks_get_integer(LKS_I32, end, 0) - lks_get_integer(LKS_I32, begin, 0);
+}
+
 /* Gives whether the mark is new. */
 static bool mark(bool *marks, const lks_value *value, lks_flow flow) {
     if (marks[value->id] || (flow == LKS_FLOW_DERIVATIVES && !lks_is_float(value->type.dtype))) return false;

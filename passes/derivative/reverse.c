@@ -39,12 +39,8 @@ static void pull_back_branch(lks_frame *frame, const lks_node *node, lks_value *
 }
 
 static lks_dim tape_room(const lks_node *loop) {
-    const void *begin = NULL, *end = NULL;
-    if (loop->op == LKS_OP_FOR && lks_is_splat(loop->operands[0], &begin) && lks_is_splat(loop->operands[1], &end)) {
-        const int64_t count = lks_get_integer(LKS_I32, end, 0) - lks_get_integer(LKS_I32, begin, 0);
-        if (count > 0) return lks_fixed(count);
-    }
-    return lks_symbolic(LKS_TRIPS);
+    const int64_t count = lks_constant_trips(loop);
+    return count > 0 ? lks_fixed(count) : lks_symbolic(LKS_TRIPS);
 }
 
 /* The backward loop counts over the same range as the forward one. */
@@ -70,7 +66,6 @@ static void count_down(lks_frame *body, lks_value *begin, lks_value *end) {
 /* Its parameters are the counter, the cotangents of the carried values, and the sums of the captured ones. */
 static void pull_back_body(lks_frame *body, const lks_carried_list *carried) {
     lks_builder *b = &body->b;
-    lks_find_invariants(body);
     for (int i = 0; i < carried->count; i++) lks_param(b, carried->items[i].param->type);
     for (int i = 0; i < carried->count; i++)
         lks_add_cotangent(body, carried->items[i].next, b->block->params.items[1 + i]);
@@ -101,6 +96,7 @@ static void pull_back_loop(lks_frame *frame, lks_node *loop, lks_value *const *c
     if (carried.count == 0) return;
     lks_trips trips = {.loop = lks_recompute(frame, loop), .room = tape_room(loop)};
     lks_frame body = open_frame(frame, loop->blocks[0], &trips);
+    lks_find_invariants(&body);
     lks_values operands = loop_bounds(frame, trips.loop);
     count_down(&body, operands.items[0], operands.items[1]);
     pull_back_body(&body, &carried);

@@ -55,6 +55,7 @@ lks_value *lks_cotangent(lks_frame *frame, lks_value *value);
 lks_value *lks_recall(lks_frame *frame, lks_value *value);
 lks_node *lks_recompute(lks_frame *frame, lks_node *node);
 void lks_find_invariants(lks_frame *frame);
+bool lks_is_invariant(const lks_frame *frame, const lks_value *value);
 double lks_typical_bytes(const lks_frame *frame, const lks_value *value);
 /* The tape of a value in the frame's loop. */
 lks_value *lks_tape(lks_frame *frame, lks_value *value);

@@ -81,7 +81,7 @@ lks_value *lks_tape(lks_frame *frame, lks_value *value) {
     return tape;
 }
 
-static bool is_invariant(const lks_frame *frame, const lks_value *value) {
+bool lks_is_invariant(const lks_frame *frame, const lks_value *value) {
     return value->block != frame->forward || frame->pass->invariant[value->id];
 }
 
@@ -90,7 +90,7 @@ void lks_find_invariants(lks_frame *frame) {
         const lks_node *node = frame->forward->nodes.items[i];
         const lks_values inputs = lks_node_inputs(frame->b.arena, node);
         bool invariant = true;
-        for (int k = 0; k < inputs.count; k++) invariant &= is_invariant(frame, inputs.items[k]);
+        for (int k = 0; k < inputs.count; k++) invariant &= lks_is_invariant(frame, inputs.items[k]);
         for (int k = 0; k < node->result_count; k++) frame->pass->invariant[node->results[k]->id] = invariant;
     }
 }
@@ -128,7 +128,7 @@ static double cost_to_recompute(const lks_frame *frame, const lks_node *node, in
     double cost = 0;
     for (int i = 0; i < node->operand_count; i++) {
         lks_value *operand = node->operands[i];
-        if (is_invariant(frame, operand) || frame->pass->recalled[operand->id] || existing_tape(frame, operand) ||
+        if (lks_is_invariant(frame, operand) || frame->pass->recalled[operand->id] || existing_tape(frame, operand) ||
             (i > 0 && operand == node->operands[i - 1]))
             continue;
         const int reach = node->operand_count > 3 ? (depth - 1) / 2 : depth - 1; /* bounds the search at a wide join */
@@ -138,7 +138,7 @@ static double cost_to_recompute(const lks_frame *frame, const lks_node *node, in
 }
 
 static bool reads_tape(const lks_frame *frame, lks_value *value) {
-    if (!frame->trips || is_invariant(frame, value)) return false;
+    if (!frame->trips || lks_is_invariant(frame, value)) return false;
     const lks_node *node = value->node;
     if (!node || existing_tape(frame, value)) return true;
     const double bytes = lks_typical_bytes(frame, value);
