@@ -1,9 +1,12 @@
 core_sources += files(
   'builder.c',
+  'dot.c',
   'graph.c',
   'infer.c',
   'op.c',
+  'print.c',
   'rewrite.c',
+  'spelling.c',
   'type.c',
   'verify.c',
 )

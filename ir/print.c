@@ -1,0 +1,246 @@
+#include "ir/print.h"
+
+#include "ir/spelling.h"
+#include "support/map.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+enum { ELEMENTS_A_LINE = 8 };
+
+typedef struct {
+    lks_text *text;
+    const lks_module *module;
+    const char **names; /* by value id */
+    lks_map taken;      /* from each name in use to the last number that was tried after it */
+    int unnamed, depth;
+} printer;
+
+static printer new_printer(lks_text *text, const lks_graph *graph) {
+    return (printer){.text = text,
+                     .module = graph->module,
+                     .names = LKS_NEW(text->arena, const char *, graph->value_count),
+                     .taken.arena = text->arena,
+                     .depth = 1};
+}
+
+static bool fits_a_name(char c, bool first) {
+    return c == '_' || ((c | 0x20) >= 'a' && (c | 0x20) <= 'z') || (!first && c >= '0' && c <= '9');
+}
+
+/* A name as it is if it is a plain word, and else as a string. */
+static void print_label(lks_text *text, const char *name) {
+    size_t plain = 0;
+    while (fits_a_name(name[plain], plain == 0)) plain++;
+    if (plain > 0 && !name[plain])
+        lks_append(text, "%s", name);
+    else
+        lks_print_string(text, name);
+}
+
+/* A plain word that is still free stays as it is, which is why a stage that was read back prints unchanged. */
+static const char *fresh_name(printer *p, const char *hint) {
+    lks_arena *arena = p->text->arena;
+    char *stem = hint && *hint ? lks_format(arena, "%s", hint) : lks_format(arena, "v%d", p->unnamed++);
+    for (char *at = stem; *at; at++)
+        if (!fits_a_name(*at, at == stem)) *at = '_';
+    const char *name = stem;
+    int *suffix = lks_map_get(&p->taken, stem, strlen(stem));
+    while (suffix && lks_map_get(&p->taken, name, strlen(name))) name = lks_format(arena, "%s_%d", stem, ++*suffix);
+    lks_map_put(&p->taken, name, strlen(name), LKS_NEW(arena, int, 1));
+    return name;
+}
+
+static void indent(const printer *p) {
+    lks_append(p->text, "%*s", 2 * p->depth, "");
+}
+
+static void define(printer *p, const lks_value *value, const char *hint) {
+    p->names[value->id] = fresh_name(p, value->name ? value->name : hint);
+    lks_append(p->text, "%s: %s %s", p->names[value->id], lks_type_text(p->text->arena, &value->type),
+               lks_placement_words[value->placement]);
+}
+
+static void define_all(printer *p, lks_value *const *values, int count, const char *hint) {
+    for (int i = 0; i < count; i++) {
+        if (i > 0) lks_append(p->text, ", ");
+        define(p, values[i], hint);
+    }
+}
+
+static void print_uses(const printer *p, lks_value *const *values, int count) {
+    for (int i = 0; i < count; i++) lks_append(p->text, "%s%s", i ? ", " : "", p->names[values[i]->id]);
+}
+
+/* A scalar alone; any other tensor as one flat list. */
+static void print_elements(lks_text *text, const lks_type *type, const void *data, int depth) {
+    const size_t count = (size_t)lks_element_count(type, NULL);
+    if (type->rank > 0) lks_append(text, "[");
+    for (size_t i = 0; i < count; i++) {
+        if (i > 0) lks_append(text, ",");
+        if (count > ELEMENTS_A_LINE && i % ELEMENTS_A_LINE == 0)
+            lks_append(text, "\n%*s", 2 * depth + 4, "");
+        else if (i > 0)
+            lks_append(text, " ");
+        lks_print_element(text, type->dtype, data, i);
+    }
+    if (type->rank > 0) lks_append(text, "]");
+}
+
+static void print_axes(lks_text *text, const lks_axes *axes) {
+    lks_append(text, "[");
+    for (int i = 0; i < axes->count; i++) lks_append(text, "%s%d", i ? ", " : "", axes->at[i]);
+    lks_append(text, "]");
+}
+
+static void print_window(lks_text *text, const lks_window *window) {
+    const char *const words[] = {"(stride", "dilation", "before"};
+    const int64_t *const pairs[] = {window->stride, window->dilation, window->before};
+    for (int i = 0; i < LKS_COUNT(pairs); i++)
+        lks_append(text, "%s=[%" PRId64 ", %" PRId64 "], ", words[i], pairs[i][0], pairs[i][1]);
+    lks_append(text, "groups=%" PRId64 ")", window->groups);
+}
+
+#define PRINT_TYPE(value) lks_append(text, "%s", lks_type_text(text->arena, &(value)))
+#define PRINT_DTYPE(value) lks_append(text, "%s", lks_dtype_text(value))
+#define PRINT_INT(value) lks_append(text, "%d", value)
+#define PRINT_INT64(value) lks_append(text, "%" PRId64, value)
+#define PRINT_AXES(value) print_axes(text, &(value))
+#define PRINT_DIM(value) lks_append(text, "%s", lks_dim_text(text->arena, value))
+#define PRINT_WINDOW(value) print_window(text, &(value))
+#define PRINT_BOOL(value) lks_append(text, "%s", (value) ? "true" : "false")
+#define PRINT_CHECK(value) lks_append(text, "%s", lks_check_words[value])
+#define PRINT_OP(value) lks_append(text, "%s", lks_ops[value].text)
+#define PRINT_DATA(value) print_elements(text, &attrs->type, value, p->depth)
+#define PRINT_ATTRIBUTE(id, field, c_type, kind) \
+    case LKS_ATTRIBUTE_##id: PRINT_##kind(attrs->field); break;
+
+static void print_attribute(const printer *p, const lks_attrs *attrs, lks_attribute attribute) {
+    lks_text *text = p->text;
+    if (attribute == LKS_ATTRIBUTE_INDEX) {
+        lks_print_string(text, p->module->variables.items[attrs->index].name);
+        return;
+    }
+    lks_append(text, "%s=", lks_attribute_words[attribute]);
+    switch (attribute) {
+        LKS_ATTRIBUTES(PRINT_ATTRIBUTE)
+    default: break;
+    }
+}
+
+/* The type of the first result already says these. */
+static bool is_implied(const lks_node *node, lks_attribute attribute) {
+    if (attribute == LKS_ATTRIBUTE_TYPE) return lks_same_type(&node->attrs.type, &node->results[0]->type);
+    return attribute == LKS_ATTRIBUTE_DTYPE && node->attrs.dtype == node->results[0]->type.dtype;
+}
+
+static void print_nodes(printer *p, const lks_block *block);
+
+static void print_block(printer *p, const lks_block *block) {
+    if (block->params.count > 0) {
+        lks_append(p->text, " with ");
+        define_all(p, block->params.items, block->params.count, NULL);
+    }
+    lks_append(p->text, " {\n");
+    p->depth++;
+    print_nodes(p, block);
+    if (block->yields.count > 0) {
+        indent(p);
+        lks_append(p->text, "yield ");
+        print_uses(p, block->yields.items, block->yields.count);
+        lks_append(p->text, "\n");
+    }
+    p->depth--;
+    indent(p);
+    lks_append(p->text, "}");
+}
+
+static void print_node(printer *p, const lks_node *node) {
+    const bool loads = lks_op_has(node->op, LKS_ATTRIBUTE_INDEX);
+    indent(p);
+    define_all(p, node->results, node->result_count, loads ? p->module->variables.items[node->attrs.index].name : NULL);
+    lks_append(p->text, "%s%s(", node->result_count > 0 ? " = " : "", lks_ops[node->op].text);
+    print_uses(p, node->operands, node->operand_count);
+    int arguments = node->operand_count;
+    for (lks_attribute attribute = 0; attribute < LKS_ATTRIBUTE_COUNT; attribute++) {
+        if (!lks_op_has(node->op, attribute) || is_implied(node, attribute)) continue;
+        if (arguments++ > 0) lks_append(p->text, ", ");
+        print_attribute(p, &node->attrs, attribute);
+    }
+    lks_append(p->text, ")");
+    for (int k = 0; k < node->block_count; k++) {
+        if (k > 0) lks_append(p->text, " else");
+        print_block(p, node->blocks[k]);
+    }
+    lks_append(p->text, "\n");
+}
+
+static void print_nodes(printer *p, const lks_block *block) {
+    for (int i = 0; i < block->nodes.count; i++) print_node(p, block->nodes.items[i]);
+}
+
+static void print_variable(lks_text *text, const lks_variable *variable) {
+    lks_append(text, "\n%s ", variable->trained ? "param" : "state");
+    lks_print_string(text, variable->name);
+    lks_append(text, ": %s", lks_type_text(text->arena, &variable->type));
+    if (variable->initializer) {
+        printer p = new_printer(text, variable->initializer);
+        p.depth = 0;
+        print_block(&p, variable->initializer->body);
+    }
+    lks_append(text, "\n");
+}
+
+static void print_input(lks_text *text, const lks_input *input) {
+    static const char *const layouts[] = {[LKS_DENSE] = "", [LKS_RAGGED] = "ragged ", [LKS_SPARSE] = "sparse "};
+    const char *type = lks_type_text(text->arena, &input->type);
+    print_label(text, input->name);
+    lks_append(text, ": %s%s%s", layouts[input->layout], input->is_text ? "str" : "",
+               input->is_text ? type + strcspn(type, "[") : type);
+    if (!input->default_data) return;
+    lks_append(text, " = ");
+    print_elements(text, &input->type, input->default_data, 0);
+}
+
+static void print_feed(printer *p, const lks_step *step, int position) {
+    const lks_feed *feed = &step->feeds.items[position];
+    const char *input = step->inputs.items[feed->input].name;
+    indent(p);
+    define(p, step->graph->body->params.items[position], input);
+    lks_append(p->text, " = feed %s(", lks_feed_words[feed->kind]);
+    print_label(p->text, input);
+    if (feed->kind == LKS_FEED_HASHES) lks_append(p->text, ", %" PRId64, feed->buckets);
+    if (feed->kind == LKS_FEED_WORDS) {
+        lks_append(p->text, ", ");
+        lks_print_string(p->text, feed->vocabulary);
+    }
+    lks_append(p->text, ")\n");
+}
+
+static void print_step(lks_text *text, const lks_step *step) {
+    const lks_block *body = step->graph->body;
+    printer p = new_printer(text, step->graph);
+    lks_append(text, "\nstep ");
+    print_label(text, step->name);
+    lks_append(text, "(");
+    for (int i = 0; i < step->inputs.count; i++) {
+        if (i > 0) lks_append(text, ", ");
+        print_input(text, &step->inputs.items[i]);
+    }
+    lks_append(text, ") {\n");
+    for (int i = 0; i < step->feeds.count; i++) print_feed(&p, step, i);
+    print_nodes(&p, body);
+    for (int i = 0; i < step->outputs.count; i++) {
+        lks_append(text, "%s", i ? ", " : "  return ");
+        print_label(text, step->outputs.items[i]);
+        lks_append(text, " = %s", p.names[body->yields.items[i]->id]);
+    }
+    lks_append(text, "%s}\n", step->outputs.count > 0 ? "\n" : "");
+}
+
+void lks_print_stage(lks_text *text, const lks_module *module, lks_step *const *steps, int count) {
+    const lks_stage stage = count > 0 ? steps[0]->stage : LKS_STAGE_IR;
+    lks_append(text, "mir 1\nstage %s, replicas %d\n", lks_stage_words[stage], module->replicas);
+    for (int i = 0; i < module->variables.count; i++) print_variable(text, &module->variables.items[i]);
+    for (int i = 0; i < count; i++) print_step(text, steps[i]);
+}
