@@ -6,7 +6,11 @@ suites = [
 ]
 
 test_helpers = static_library('test-helpers', files(
+  'helpers/compiled.c',
+  'helpers/feeds.c',
   'helpers/main.c',
+  'helpers/run.c',
+  'helpers/tensor.c',
 ), dependencies: [core, check])
 
 foreach name : suites

@@ -1,0 +1,15 @@
+/* The CPU back end as a way to run a step: (test_way){.engine = &test_compiled, ...}. */
+#ifndef TESTS_HELPERS_COMPILED_H
+#define TESTS_HELPERS_COMPILED_H
+
+#include "runtime/executor.h"
+#include "tests/helpers/run.h"
+
+extern const test_engine test_compiled;
+
+/* The instruction sets that this machine can run, the best first; NULL past the last. */
+const char *test_cpu(int position);
+
+lks_executable_info test_describe(const test_run *run);
+
+#endif
