@@ -23,6 +23,7 @@ typedef struct lks_frontend_options {
     int import_path_count;
     const lks_dim_binding *dims;
     int dim_count;
+    bool signatures_only; /* only the steps' names and inputs are needed, so their bodies are not elaborated */
 } lks_frontend_options;
 
 /* Parses and elaborates every step, or reads a printed stage, whose steps then start from that stage. `bytes` are the
