@@ -6,7 +6,10 @@ cc = meson.get_compiler('c')
 add_project_arguments('-D_GNU_SOURCE', '-ffp-contract=off', '-Wshadow', '-Wstrict-prototypes', '-Wmissing-prototypes',
                       language: 'c')
 
-includes = include_directories('.', 'support/include', 'runtime/include')
+add_project_arguments('-DLKS_VERSION="@0@"'.format(meson.project_version()), language: 'c')
+
+public_includes = include_directories('support/include', 'runtime/include')
+includes = [include_directories('.'), public_includes]
 core_dependencies = [
   cc.find_library('m'),
   cc.find_library('dl', required: false),

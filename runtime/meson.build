@@ -1,4 +1,5 @@
 subdir('data')
+subdir('model')
 
 core_sources += files(
 )

@@ -1,0 +1,136 @@
+/* The machine and a model, as JSON. A builder here gives NULL when memory runs out, and jansson passes that on. */
+#include "runtime/model/inputs.h"
+
+#include <jansson.h>
+#include <stdlib.h>
+#include <string.h>
+
+static json_t *append(json_t *list, json_t *item) {
+    if (json_array_append_new(list, item) == 0) return list;
+    json_decref(list);
+    return NULL;
+}
+
+static json_t *set(json_t *object, const char *key, json_t *value) {
+    if (json_object_set_new(object, key, value) == 0) return object;
+    json_decref(object);
+    return NULL;
+}
+
+/* A path need not be UTF-8, but JSON must be. */
+static json_t *any_text(const char *text) {
+    json_t *string = json_string(text);
+    char *plain = string ? NULL : strdup(text);
+    if (!plain) return string;
+    for (char *at = plain; *at; at++)
+        if ((unsigned char)*at > 127) *at = '?';
+    string = json_string(plain);
+    free(plain);
+    return string;
+}
+
+/* Into memory of our own, since the host may have given jansson another allocator. */
+static lks_status dump(json_t *document, char **json, lks_error *err) {
+    const size_t flags = JSON_INDENT(2), size = document ? json_dumpb(document, NULL, 0, flags) : 0;
+    *json = size ? calloc(1, size + 1) : NULL;
+    const bool whole = *json && json_dumpb(document, *json, size, flags) == size;
+    json_decref(document);
+    if (whole) return LKS_OK;
+    free(*json);
+    *json = NULL;
+    return lks_no_memory(err);
+}
+
+static json_t *describe_back_end(const char *name, bool available, const char *detail) {
+    return json_pack("{ss sb so}", "name", name, "available", available, "detail", any_text(detail));
+}
+
+lks_status lks_describe_machine(char **json, lks_error *err) {
+    LKS_REQUIRE(json, err);
+    const int cores = lks_usable_cores();
+    json_t *devices = json_array();
+    for (int core = 0; core < cores; core++) devices = append(devices, json_sprintf("cpu:%d", core));
+    char generator[256];
+    lks_error missing;
+    const bool compiles = lks_describe_generator(generator, sizeof generator, &missing) == LKS_OK;
+    return dump(json_pack("{ss si so s[ooo]}", "version", lks_version(), "cores", cores, "devices", devices,
+                          "back_ends", describe_back_end("llvm", compiles, compiles ? generator : missing.message),
+                          describe_back_end("interpreter", true, "the reference, op by op"),
+                          describe_back_end("cuda", false, LKS_NO_CUDA)),
+                json, err);
+}
+
+/* A size that follows the batch is null. */
+static json_t *describe_shape(const lks_type *type) {
+    json_t *shape = json_array();
+    for (int axis = 0; axis < type->rank; axis++)
+        shape =
+            append(shape, type->dims[axis].symbol == LKS_FIXED ? json_integer(type->dims[axis].offset) : json_null());
+    return shape;
+}
+
+static json_t *describe_variable(const lks_variable *variable) {
+    const lks_type *type = &variable->type;
+    return json_pack("{so ss so sb sI sI}", "name", any_text(variable->name), "dtype", lks_dtype_text(type->dtype),
+                     "shape", describe_shape(type), "trained", variable->trained, "elements",
+                     (json_int_t)lks_element_count(type, NULL), "bytes", (json_int_t)lks_byte_count(type, NULL));
+}
+
+static json_t *describe_input(const lks_input *input) {
+    return json_pack("{ss ss ss so sb}", "name", input->name, "type", lks_describe_input(input).text, "dtype",
+                     input->is_text ? "str" : lks_dtype_text(input->type.dtype), "shape", describe_shape(&input->type),
+                     "optional", input->default_data != NULL);
+}
+
+static json_t *describe_kernel(const lks_executable *executable, int kernel) {
+    const lks_kernel_profile profile = lks_executable_profile(executable, kernel);
+    const lks_location *where = lks_user_location(profile.where);
+    return json_pack("{ss so so sI sf sf sf}", "ops", profile.ops, "file",
+                     where ? any_text(where->source->path) : json_null(), "line",
+                     where ? json_integer(where->line) : json_null(), "launches", (json_int_t)profile.launches,
+                     "seconds", profile.seconds, "flops", profile.flops, "bytes", profile.bytes);
+}
+
+static json_t *add_code(json_t *step, const lks_executable *executable, bool profiled) {
+    const lks_executable_info info = lks_executable_describe(executable);
+    step = set(step, "kernels", json_integer(info.kernels));
+    step = set(step, "collectives", json_integer(info.collectives));
+    step = set(step, "arena_bytes", json_integer(info.arena_bytes));
+    step = set(step, "from_cache", json_boolean(info.from_cache));
+    if (!profiled) return step;
+    json_t *profile = json_array();
+    for (int kernel = 0; kernel < info.kernels; kernel++)
+        profile = append(profile, describe_kernel(executable, kernel));
+    return set(step, "profile", profile);
+}
+
+static json_t *describe_step(const lks_model *model, const lks_program *program) {
+    const lks_step *source = program->source;
+    json_t *inputs = json_array(), *outputs = json_array();
+    for (int i = 0; i < source->inputs.count; i++) inputs = append(inputs, describe_input(&source->inputs.items[i]));
+    for (int i = 0; i < source->outputs.count; i++) outputs = append(outputs, json_string(source->outputs.items[i]));
+    json_t *step = json_pack("{ss so so sI}", "name", source->name, "inputs", inputs, "outputs", outputs, "calls",
+                             (json_int_t)program->entry->calls);
+    if (!program->lowered) return step;
+    step = set(step, "capacity", lks_takes_rows(program->entry) ? json_integer(program->capacity) : json_null());
+    step = set(step, "flops", json_real(program->flops));
+    return program->executable ? add_code(step, program->executable, model->settings.profile) : step;
+}
+
+lks_status lks_model_describe(lks_model *model, const char *const *options, char **json, lks_error *err) {
+    LKS_REQUIRE(json, err);
+    *json = NULL;
+    LKS_REQUIRE(model, err);
+    LKS_TRY(lks_parse_options(options, NULL, 0, err));
+    if (!model->current) LKS_TRY(lks_elaborate(model, NULL, NULL, err));
+    const lks_elaboration *current = model->current;
+    json_t *dims = json_object(), *variables = json_array(), *steps = json_array();
+    for (int i = 0; i < model->dims.count; i++)
+        dims = set(dims, current->dims[i].name, json_integer(current->dims[i].size));
+    for (int i = 0; i < current->module->variables.count; i++)
+        variables = append(variables, describe_variable(&current->module->variables.items[i]));
+    for (int i = 0; i < model->entries.count; i++) steps = append(steps, describe_step(model, &current->programs[i]));
+    return dump(json_pack("{si si so so so}", "replicas", current->module->replicas, "threads", model->settings.threads,
+                          "dims", dims, "variables", variables, "steps", steps),
+                json, err);
+}

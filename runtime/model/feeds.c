@@ -1,0 +1,166 @@
+#include "runtime/model/feeds.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <xxhash.h>
+
+struct lks_lexicon {
+    lks_vocabulary *vocabulary;
+    lks_lexicon *next;
+    char path[];
+};
+
+typedef struct lks_feed_state {
+    lks_room room;
+    const lks_vocabulary *vocabulary;
+} lks_feed_state;
+
+lks_status lks_lexicon_find(lks_lexicon **list, const char *path, const lks_vocabulary **vocabulary, lks_error *err) {
+    while (*list && strcmp((*list)->path, path) != 0) list = &(*list)->next;
+    if (!*list) {
+        const size_t size = strlen(path) + 1;
+        lks_lexicon *lexicon = calloc(1, sizeof *lexicon + size);
+        if (!lexicon) return lks_no_memory(err);
+        const lks_status status = lks_vocabulary_open(path, &lexicon->vocabulary, err);
+        if (status != LKS_OK) {
+            free(lexicon);
+            lks_add_context(err, "`lookup` needs a vocabulary, which `lockstep vocabulary` can build");
+            return status;
+        }
+        memcpy(lexicon->path, path, size);
+        *list = lexicon;
+    }
+    *vocabulary = (*list)->vocabulary;
+    return LKS_OK;
+}
+
+void lks_lexicons_close(lks_lexicon *list) {
+    while (list) {
+        lks_lexicon *next = list->next;
+        lks_vocabulary_close(list->vocabulary);
+        free(list);
+        list = next;
+    }
+}
+
+lks_status lks_feeder_open(lks_feeder *feeder, const lks_step *step, lks_lexicon **lexicons, lks_error *err) {
+    lks_feeder_release(feeder);
+    feeder->feeds = (const void **)calloc((size_t)step->feeds.count + 1, sizeof *feeder->feeds);
+    feeder->states = calloc((size_t)step->feeds.count + 1, sizeof *feeder->states);
+    feeder->batches = calloc((size_t)step->inputs.count + 1, sizeof *feeder->batches);
+    if (!feeder->feeds || !feeder->states || !feeder->batches) return lks_no_memory(err);
+    for (int f = 0; f < step->feeds.count; f++)
+        if (step->feeds.items[f].kind == LKS_FEED_WORDS)
+            LKS_TRY(lks_lexicon_find(lexicons, step->feeds.items[f].vocabulary, &feeder->states[f].vocabulary, err));
+    feeder->step = step;
+    return LKS_OK;
+}
+
+void lks_feeder_release(lks_feeder *feeder) {
+    if (feeder->step) {
+        for (int f = 0; f < feeder->step->feeds.count; f++) lks_room_release(&feeder->states[f].room);
+        for (int i = 0; i < feeder->step->inputs.count; i++) lks_batch_release(&feeder->batches[i]);
+    }
+    free((void *)feeder->feeds);
+    free(feeder->states);
+    free(feeder->batches);
+    *feeder = (lks_feeder){0};
+}
+
+/* Writes `count` elements of the feed from those of `array` that start at `first`. */
+static void derive(const lks_feed *feed, const lks_feed_state *state, const lks_input *input, const lks_array *array,
+                   int64_t first, int64_t count, void *out) {
+    if (feed->kind == LKS_FEED_VALUES) {
+        const char *values = (const char *)array->values + (size_t)first * lks_dtype_bytes(array->dtype);
+        if (count > 0) lks_convert(input->type.dtype, out, array->dtype, values, (size_t)count);
+        return;
+    }
+    int32_t *ids = out;
+    for (int64_t i = 0; i < count; i++) {
+        const char *word = ((const char *const *)array->values)[first + i];
+        const size_t length = strlen(word);
+        ids[i] = feed->kind == LKS_FEED_WORDS ? lks_vocabulary_find(state->vocabulary, word, length)
+                                              : (int32_t)(XXH3_64bits(word, length) % (uint64_t)feed->buckets);
+    }
+}
+
+static lks_status fill_padded(const lks_feed *feed, lks_feed_state *state, const lks_input *input,
+                              const lks_array *array, lks_error *err) {
+    const int64_t rows = array->shape[0], unit = lks_array_unit(array);
+    const size_t element = lks_dtype_bytes(input->type.dtype);
+    const size_t row_bytes = (size_t)(input->type.dims[1].offset * unit) * element;
+    LKS_TRY(lks_room_reserve(&state->room, rows, row_bytes, err));
+    for (int64_t row = 0; row < rows; row++) {
+        char *out = (char *)state->room.bytes + (size_t)row * row_bytes;
+        const int64_t count = (array->offsets[row + 1] - array->offsets[row]) * unit;
+        derive(feed, state, input, array, array->offsets[row] * unit, count, out);
+        memset(out + (size_t)count * element, 0, row_bytes - (size_t)count * element);
+    }
+    return LKS_OK;
+}
+
+static lks_status fill_lengths(lks_room *room, const lks_array *array, lks_error *err) {
+    LKS_TRY(lks_room_reserve(room, array->shape[0], sizeof(int32_t), err));
+    int32_t *lengths = room->bytes;
+    for (int64_t row = 0; row < array->shape[0]; row++)
+        lengths[row] = (int32_t)(array->offsets[row + 1] - array->offsets[row]);
+    return LKS_OK;
+}
+
+static lks_status fill_spans(lks_room *room, const lks_array *array, lks_error *err) {
+    LKS_TRY(lks_room_reserve(room, array->shape[0], 2 * sizeof(int64_t), err));
+    int64_t *spans = room->bytes;
+    for (int64_t row = 0; row < array->shape[0]; row++)
+        memcpy(&spans[2 * row], &array->offsets[row], 2 * sizeof *spans);
+    return LKS_OK;
+}
+
+static lks_status fill_room(const lks_feed *feed, lks_feed_state *state, const lks_input *input, const lks_array *array,
+                            lks_error *err) {
+    if (feed->kind == LKS_FEED_LENGTHS) return fill_lengths(&state->room, array, err);
+    if (feed->kind == LKS_FEED_SPANS) return fill_spans(&state->room, array, err);
+    if (input->layout == LKS_RAGGED) return fill_padded(feed, state, input, array, err);
+    const int64_t count = lks_array_count(array);
+    LKS_TRY(lks_room_reserve(&state->room, count, lks_dtype_bytes(input->type.dtype), err));
+    derive(feed, state, input, array, 0, count, state->room.bytes);
+    return LKS_OK;
+}
+
+static bool usable_in_place(const lks_feed *feed, const lks_input *input, const lks_array *array,
+                            const lks_data *outputs) {
+    return feed->kind == LKS_FEED_VALUES && input->layout != LKS_RAGGED && array->dtype == input->type.dtype &&
+           !lks_data_overlaps(outputs, array->values, (size_t)lks_array_count(array) * lks_dtype_bytes(array->dtype));
+}
+
+static bool needs_gathering(const lks_input *input, const lks_item *item, lks_rows rows) {
+    return item && lks_has_rows(input) && (rows.order || rows.count != item->array.shape[0]);
+}
+
+lks_status lks_feeder_fill(lks_feeder *feeder, const lks_item *const *items, lks_rows rows, const lks_data *outputs,
+                           lks_error *err) {
+    const lks_step *step = feeder->step;
+    for (int i = 0; i < step->inputs.count; i++)
+        if (needs_gathering(&step->inputs.items[i], items[i], rows))
+            LKS_TRY(lks_batch_gather(&feeder->batches[i], &items[i]->array, step->inputs.items[i].type.dtype,
+                                     rows.order, rows.first, rows.count, err));
+    for (int f = 0; f < step->feeds.count; f++) {
+        const lks_feed *feed = &step->feeds.items[f];
+        const lks_input *input = &step->inputs.items[feed->input];
+        const lks_item *item = items[feed->input];
+        if (!item) {
+            feeder->feeds[f] = input->default_data;
+            continue;
+        }
+        const lks_array *array =
+            needs_gathering(input, item, rows) ? &feeder->batches[feed->input].array : &item->array;
+        if (feed->kind == LKS_FEED_COLUMNS) {
+            feeder->feeds[f] = array->columns;
+        } else if (usable_in_place(feed, input, array, outputs)) {
+            feeder->feeds[f] = array->values;
+        } else {
+            LKS_TRY(fill_room(feed, &feeder->states[f], input, array, err));
+            feeder->feeds[f] = feeder->states[f].room.bytes;
+        }
+    }
+    return LKS_OK;
+}

@@ -1,0 +1,236 @@
+/* Tensors to and from files. */
+#include "runtime/model/inputs.h"
+
+#include "support/file.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+static const char *const splits[] = {[LKS_SPLIT_WORDS] = "words", [LKS_SPLIT_CHARACTERS] = "characters", NULL};
+static const char *const formats[] = {"auto", "tsv", "lines", "jsonl", "libsvm", "bytes", NULL};
+static const char *const headers[] = {
+    [LKS_HEADER_DETECT] = "auto", [LKS_HEADER_PRESENT] = "true", [LKS_HEADER_ABSENT] = "false", NULL};
+
+static lks_status parse_split(const char *value, lks_split *split, lks_error *err) {
+    int choice = 0;
+    LKS_TRY(lks_parse_option(&(lks_option){"split", .choice = &choice, .choices = splits}, value, err));
+    *split = (lks_split)choice;
+    return LKS_OK;
+}
+
+/* Options of the form NAME=VALUE must name an input of some step. */
+static lks_status check_named_options(const lks_model *model, const lks_entry *entry, const char *const *options,
+                                      const char *option, bool needs_name, lks_error *err) {
+    const char *value = NULL;
+    for (int at = 0; (value = lks_next_option(options, option, &at));) {
+        const char *equals = strchr(value, '=');
+        if (!equals && needs_name)
+            return lks_fail(err, LKS_MISUSE, "%s takes an input's name and a value, such as x=%s, not '%s'", option,
+                            value, value);
+        if (!equals) continue;
+        char name[256];
+        snprintf(name, sizeof name, "%.*s", (int)(equals - value), value);
+        LKS_TRY(lks_check_known(model, entry, name, err));
+    }
+    return LKS_OK;
+}
+
+static lks_status make_want(const lks_model *model, const lks_port *port, const char *const *options, lks_want *want,
+                            lks_error *err) {
+    *want = port->want;
+    for (int axis = 0; axis < want->form.rank; axis++)
+        if (port->dims[axis] != LKS_UNBOUND) want->form.shape[axis] = model->dims.items[port->dims[axis]].given;
+    const char *value = NULL;
+    for (int at = 0; (value = lks_next_option(options, "column", &at));)
+        if (lks_value_for(value, want->form.name)) want->column = lks_value_for(value, want->form.name);
+    for (int at = 0; (value = lks_next_option(options, "split", &at));) {
+        const char *way = strchr(value, '=') ? lks_value_for(value, want->form.name) : value;
+        if (way) LKS_TRY(parse_split(way, &want->split, err));
+    }
+    return LKS_OK;
+}
+
+typedef struct reading {
+    lks_data *data;
+    const lks_model *model;
+    lks_entry *entry; /* NULL without a model */
+    const char *const *options;
+    lks_read_options how;
+    lks_want *wants;
+} reading;
+
+static lks_status list_wants(reading *r, lks_error *err) {
+    LKS_TRY(check_named_options(r->model, r->entry, r->options, "column", true, err));
+    LKS_TRY(check_named_options(r->model, r->entry, r->options, "split", false, err));
+    if (r->how.only) LKS_TRY(lks_check_known(r->model, r->entry, r->how.only, err));
+    r->how.wants = r->wants = calloc((size_t)r->entry->port_count + 1, sizeof *r->wants);
+    if (!r->wants) return lks_no_memory(err);
+    for (int i = 0; i < r->entry->port_count; i++) {
+        const lks_port *port = &r->entry->ports[i];
+        const lks_item *held = lks_data_item(r->data, port->want.form.name);
+        if (!held || (r->how.only && strcmp(r->how.only, held->name) == 0))
+            LKS_TRY(make_want(r->model, port, r->options, &r->wants[r->how.want_count++], err));
+    }
+    return LKS_OK;
+}
+
+static lks_status fit_array(const reading *r, lks_backing *backing, lks_array *array, lks_error *err) {
+    const lks_item *held = lks_data_item(r->data, array->name);
+    if (held)
+        return lks_fail(err, LKS_INVALID, "'%s' is given twice%s%s", array->name, held->file ? ", here and in " : "",
+                        held->file ? held->file : "");
+    const lks_port *port = r->entry ? lks_find_port(r->entry, array->name) : NULL;
+    if (!port) return LKS_OK;
+    /* An option gives a named dimension its size only where the array can't. */
+    lks_want want = port->want;
+    LKS_TRY(make_want(r->model, port, r->options, &want, err));
+    if (want.form.layout == LKS_DENSE) want.form = port->want.form;
+    return lks_dataset_fit(&backing->set, &want, array, err);
+}
+
+static lks_status read_arrays(reading *r, const char *path, lks_error *err) {
+    lks_backing *backing = NULL;
+    if (r->entry) LKS_TRY(list_wants(r, err));
+    LKS_TRY(lks_data_add_backing(r->data, path, &backing, err));
+    lks_dataset *set = &backing->set;
+    lks_status status = lks_dataset_read(set, path, &r->how, err);
+    for (int i = 0; status == LKS_OK && i < set->arrays.count; i++) {
+        status = fit_array(r, backing, &set->arrays.items[i], err);
+        if (status != LKS_OK) lks_add_context(err, "%s", path);
+    }
+    if (status != LKS_OK) {
+        lks_dataset_release(set);
+        return status;
+    }
+    for (int i = 0; i < set->arrays.count; i++)
+        LKS_TRY(lks_data_show(r->data, &set->arrays.items[i], backing->path, err));
+    return LKS_OK;
+}
+
+lks_status lks_data_read(lks_data *data, const char *path, const lks_model *model, const char *step,
+                         const char *const *options, lks_error *err) {
+    LKS_REQUIRE(data, err);
+    LKS_REQUIRE(path, err);
+    reading r = {.data = data, .model = model, .options = options};
+    int format = 0, header = LKS_HEADER_DETECT;
+    const lks_option known[] = {
+        {"name", .text = &r.how.only},
+        {"format", .choice = &format, .choices = formats},
+        {"header", .choice = &header, .choices = headers},
+        {.name = "column"},
+        {.name = "split"},
+        {"zero-based", .flag = &r.how.zero_based},
+        {"window-stride", .count = &r.how.window_stride, .least = 1},
+    };
+    LKS_TRY(lks_parse_options(options, known, LKS_COUNT(known), err));
+    r.how.format = format ? formats[format] : NULL;
+    r.how.header = (lks_header)header;
+    if (model) LKS_TRY(lks_find_entry(model, step, &r.entry, err));
+    const lks_status status = read_arrays(&r, path, err);
+    free(r.wants);
+    return status;
+}
+
+lks_status lks_data_write_with(const lks_data *data, const char *path,
+                               lks_status (*write)(const char *, const lks_array *, int, lks_error *), lks_error *err) {
+    lks_array *arrays = calloc((size_t)data->count + 1, sizeof *arrays);
+    if (!arrays) return lks_no_memory(err);
+    for (int i = 0; i < data->count; i++) arrays[i] = data->items[i]->array;
+    const lks_status status = write(path, arrays, data->count, err);
+    free(arrays);
+    return status;
+}
+
+lks_status lks_data_write(const lks_data *data, const char *path, const char *const *options, lks_error *err) {
+    LKS_REQUIRE(data, err);
+    LKS_REQUIRE(path, err);
+    LKS_TRY(lks_parse_options(options, NULL, 0, err));
+    return lks_data_write_with(data, path, lks_write_arrays, err);
+}
+
+lks_status lks_check_output(const char *path, int tensors, lks_error *err) {
+    LKS_REQUIRE(path, err);
+    return tensors < 0 ? lks_check_writable(path, err) : lks_check_write_arrays(path, tensors, err);
+}
+
+/* ---- Vocabularies ---- */
+
+typedef struct counting {
+    lks_read_options how;
+    lks_want want;
+    lks_vocabulary_options vocabulary;
+    lks_dataset *sets; /* one for each column of each source */
+    lks_array *texts;
+    int count;
+} counting;
+
+static int count_options(const char *const *options, const char *name) {
+    int count = 0;
+    for (int at = 0; lks_next_option(options, name, &at);) count++;
+    return count;
+}
+
+static lks_status read_texts(counting *c, const char *source, const char *const *options, lks_error *err) {
+    int at = 0;
+    c->want.column = lks_next_option(options, "column", &at);
+    do {
+        lks_dataset *set = &c->sets[c->count];
+        LKS_TRY(lks_dataset_read(set, source, &c->how, err));
+        c->texts[c->count] = set->arrays.items[0];
+        const lks_status status = lks_dataset_fit(set, &c->want, &c->texts[c->count++], err);
+        if (status != LKS_OK) lks_add_context(err, "%s", source);
+        LKS_TRY(status);
+    } while ((c->want.column = lks_next_option(options, "column", &at)));
+    return LKS_OK;
+}
+
+static lks_status count_and_write(counting *c, const char *path, const char *const *sources, const char *const *options,
+                                  int64_t *lines, lks_error *err) {
+    size_t texts = 0;
+    while (sources[texts]) texts++;
+    if (texts == 0) return lks_fail(err, LKS_MISUSE, "a vocabulary needs at least one file of text");
+    texts *= (size_t)count_options(options, "column") + 1;
+    const char **reserved = (const char **)calloc((size_t)count_options(options, "reserve") + 1, sizeof *reserved);
+    c->sets = calloc(texts, sizeof *c->sets);
+    c->texts = calloc(texts, sizeof *c->texts);
+    lks_status status = reserved && c->sets && c->texts ? lks_check_writable(path, err) : lks_no_memory(err);
+    for (int at = 0;
+         status == LKS_OK && (reserved[c->vocabulary.reserved_count] = lks_next_option(options, "reserve", &at));)
+        c->vocabulary.reserved_count++;
+    c->vocabulary.reserved = reserved;
+    for (; status == LKS_OK && *sources; sources++) status = read_texts(c, *sources, options, err);
+    if (status == LKS_OK) status = lks_vocabulary_write(path, c->texts, c->count, &c->vocabulary, lines, err);
+    for (size_t i = 0; c->sets && i < texts; i++) lks_dataset_release(&c->sets[i]);
+    free(c->sets);
+    free(c->texts);
+    free((void *)reserved);
+    return status;
+}
+
+lks_status lks_write_vocabulary(const char *path, const char *const *sources, const char *const *options,
+                                int64_t *lines, lks_error *err) {
+    LKS_REQUIRE(path, err);
+    LKS_REQUIRE(sources, err);
+    counting c = {
+        .want = {.form = {.name = "text", .layout = LKS_RAGGED, .is_text = true, .rank = 2, .shape = {-1, -1}},
+                 .has_rows = true}};
+    int format = 0, header = LKS_HEADER_DETECT, split = LKS_SPLIT_WORDS;
+    const lks_option known[] = {
+        {"format", .choice = &format, .choices = formats},
+        {"header", .choice = &header, .choices = headers},
+        {.name = "column"},
+        {"split", .choice = &split, .choices = splits},
+        {.name = "reserve"},
+        {"max-size", .count = &c.vocabulary.max_size, .least = 1},
+        {"min-count", .count = &c.vocabulary.min_count, .least = 1},
+    };
+    LKS_TRY(lks_parse_options(options, known, LKS_COUNT(known), err));
+    c.want.split = (lks_split)split;
+    c.how = (lks_read_options){.wants = &c.want,
+                               .want_count = 1,
+                               .only = c.want.form.name,
+                               .format = format ? formats[format] : NULL,
+                               .header = (lks_header)header};
+    int64_t written = 0;
+    return count_and_write(&c, path, sources, options, lines ? lines : &written, err);
+}

@@ -1,0 +1,10 @@
+#ifndef LKS_RUNTIME_MODEL_FLOPS_H
+#define LKS_RUNTIME_MODEL_FLOPS_H
+
+#include "ir/graph.h"
+
+/* The float operations of one call, a multiply-add counting two. It takes the dearer side of a branch, one trip of a
+ * loop whose bounds are not constants, and one non-zero in each sparse row. */
+double lks_count_flops(const lks_graph *graph, const lks_sizes *sizes);
+
+#endif

@@ -1,0 +1,37 @@
+/* A step's scalar outputs, added up over an epoch. */
+#ifndef LKS_RUNTIME_MODEL_METRICS_H
+#define LKS_RUNTIME_MODEL_METRICS_H
+
+#include "runtime/model/tensors.h"
+
+typedef struct lks_metric {
+    char *name;         /* with its prefix */
+    int output, weight; /* positions among the step's outputs; `weight` is -1 to weigh by rows */
+    bool totalled;
+    double sum, weights;
+    double value;    /* over the epoch so far */
+    double *history; /* a value for each finished epoch */
+} lks_metric;
+
+/* Starts as {0}. */
+typedef struct lks_metrics {
+    const lks_step *step;
+    lks_metric *items;
+    int count;
+    int64_t epochs;
+} lks_metrics;
+
+/* `step` has been replicated, so its outputs have their final types. */
+lks_status lks_metrics_open(lks_metrics *metrics, const lks_step *step, const char *prefix, lks_error *err);
+void lks_metrics_release(lks_metrics *metrics);
+
+void lks_metrics_start_epoch(lks_metrics *metrics);
+void lks_metrics_add(lks_metrics *metrics, void *const *outputs, int64_t rows);
+lks_status lks_metrics_end_epoch(lks_metrics *metrics, lks_error *err);
+
+/* Makes `data` show the values as they change. */
+lks_status lks_metrics_show(const lks_metrics *metrics, lks_data *data, lks_error *err);
+/* Copies the histories into `data`, or with `last_only` the values. */
+lks_status lks_metrics_copy(const lks_metrics *metrics, bool last_only, lks_data *data, lks_error *err);
+
+#endif

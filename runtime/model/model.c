@@ -1,0 +1,127 @@
+/* Opening and closing a model. */
+#include "runtime/model/model.h"
+
+#include "support/file.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+const char *lks_version(void) {
+    return LKS_VERSION;
+}
+
+void lks_free(char *text) {
+    free(text);
+}
+
+/* Until this has run, the path and the text are the caller's. */
+static void keep_source(void *context) {
+    lks_model *model = context;
+    char *text = LKS_NEW(&model->arena, char, model->length + 1);
+    memcpy(text, model->text, model->length);
+    model->text = text;
+    model->path = lks_format(&model->arena, "%s", model->path);
+}
+
+static lks_status set_up(lks_model *model, const char *const *options, lks_error *err) {
+    LKS_TRY(lks_read_settings(&model->arena, options, &model->settings, err));
+    lks_file file = {0};
+    if (!model->text) {
+        LKS_TRY(lks_file_read(model->path, &file, err));
+        model->text = file.bytes;
+        model->length = file.size;
+    }
+    const lks_status kept = lks_guard(&model->arena, err, keep_source, model);
+    lks_file_close(&file);
+    LKS_TRY(kept);
+    LKS_TRY(lks_read_outline(model, err));
+    return model->dims.count == 0 ? lks_elaborate(model, NULL, NULL, err) : LKS_OK;
+}
+
+static lks_status open_model(const char *text, const char *path, const char *const *options, lks_model **out,
+                             lks_error *err) {
+    lks_model *model = calloc(1, sizeof *model);
+    if (!model) return lks_no_memory(err);
+    model->path = path;
+    model->text = text;
+    model->length = text ? strlen(text) : 0;
+    const lks_status status = set_up(model, options, err);
+    if (status == LKS_OK)
+        *out = model;
+    else
+        lks_model_close(model);
+    return status;
+}
+
+lks_status lks_model_open(const char *path, const char *const *options, lks_model **model, lks_error *err) {
+    LKS_REQUIRE(model, err);
+    *model = NULL;
+    LKS_REQUIRE(path, err);
+    return open_model(NULL, path, options, model, err);
+}
+
+lks_status lks_model_open_text(const char *text, const char *path, const char *const *options, lks_model **model,
+                               lks_error *err) {
+    LKS_REQUIRE(model, err);
+    *model = NULL;
+    LKS_REQUIRE(text, err);
+    return open_model(text, path ? path : "model.mir", options, model, err);
+}
+
+void lks_model_close(lks_model *model) {
+    if (!model) return;
+    if (model->team) lks_team_close(model->team);
+    while (model->elaborations) {
+        lks_elaboration *next = model->elaborations->next;
+        lks_elaboration_close(model->elaborations);
+        model->elaborations = next;
+    }
+    lks_lexicons_close(model->lexicons);
+    lks_store_release(&model->store);
+    lks_data_release(&model->variables);
+    lks_data_release(&model->unwanted_outputs);
+    lks_arena_release(&model->arena);
+    free(model);
+}
+
+lks_status lks_find_entry(const lks_model *model, const char *step, lks_entry **entry, lks_error *err) {
+    const char *name = step ? step : "train";
+    for (int i = 0; i < model->entries.count; i++) {
+        *entry = &model->entries.items[i];
+        if (strcmp((*entry)->name, name) == 0 || (!step && model->entries.count == 1)) return LKS_OK;
+    }
+    lks_names names = {0};
+    for (int i = 0; i < model->entries.count; i++) lks_names_add(&names, model->entries.items[i].name);
+    if (model->entries.count == 0)
+        return lks_fail(err, LKS_INVALID, "%s has no step: declare one, as in `step %s(x: f32[batch]) { ... }`",
+                        model->path, name);
+    return lks_fail(err, LKS_INVALID, "%s has no step '%s'; %s: %s", model->path, name,
+                    step ? "its steps are" : "choose one with --step", names.text);
+}
+
+lks_status lks_model_check(lks_model *model, lks_error *err) {
+    LKS_REQUIRE(model, err);
+    LKS_TRY(lks_elaborate(model, NULL, NULL, err));
+    for (int i = 0; i < model->entries.count; i++) {
+        lks_step *lowered = NULL;
+        LKS_TRY(lks_lower(model, model->current->programs[i].source, LKS_STAGE_REPLICATED, LKS_DEFAULT_BATCH, &lowered,
+                          err));
+    }
+    return LKS_OK;
+}
+
+void lks_model_observe(lks_model *model, lks_observer *observer, void *context) {
+    if (!model) return;
+    model->observer = observer;
+    model->observer_context = context;
+}
+
+void lks_note(const lks_model *model, const char *format, ...) {
+    if (!model->observer) return;
+    char note[sizeof(lks_error)];
+    va_list args;
+    va_start(args, format);
+    vsnprintf(note, sizeof note, format, args);
+    va_end(args);
+    model->observer(model->observer_context, &(lks_event){.kind = LKS_EVENT_NOTE, .note = note});
+}

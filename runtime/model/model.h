@@ -1,0 +1,107 @@
+/* Inside an lks_model. The source is elaborated once for each binding of its named dimensions, and each step of an
+ * elaboration becomes a program. They all share the variables, the call counts and the threads. */
+#ifndef LKS_RUNTIME_MODEL_MODEL_H
+#define LKS_RUNTIME_MODEL_MODEL_H
+
+#include "passes/passes.h"
+#include "runtime/executor.h"
+#include "runtime/model/feeds.h"
+#include "runtime/model/options.h"
+#include "runtime/model/settings.h"
+#include "runtime/model/store.h"
+
+enum { LKS_DEFAULT_BATCH = 32, LKS_UNBOUND = -1 };
+
+/* An input of a step, as far as it is known before named dimensions are bound. */
+typedef struct lks_port {
+    lks_want want;          /* a size that follows the batch or a named dimension is LKS_UNBOUND */
+    int dims[LKS_MAX_RANK]; /* the named dimension that each axis binds, or LKS_UNBOUND */
+} lks_port;
+
+/* A step by its name, whatever the binding. */
+typedef struct lks_entry {
+    const char *name;
+    int position; /* among the steps of every elaboration */
+    lks_port *ports;
+    int port_count;
+    uint64_t calls;
+    const lks_item **given; /* scratch: what one call has for each port */
+} lks_entry;
+
+typedef struct lks_program {
+    lks_entry *entry;
+    struct lks_elaboration *elaboration;
+    const lks_step *source;
+    const lks_step *lowered;    /* NULL until it is prepared */
+    lks_executable *executable; /* NULL when interpreting */
+    int64_t capacity;
+    double flops; /* of a call at the capacity */
+    lks_feeder feeder;
+    void **variables, **outputs;
+    bool has_variables; /* `variables` has been filled */
+} lks_program;
+
+typedef struct lks_elaboration {
+    lks_arena arena;
+    lks_module *module;
+    lks_dim_binding *dims; /* one for each of the model's */
+    lks_program *programs; /* one for each step */
+    struct lks_elaboration *next;
+} lks_elaboration;
+
+typedef struct lks_named_dim {
+    const char *name;
+    int64_t given; /* by an option, or LKS_UNBOUND */
+    bool noted;    /* the user has heard that it takes the default */
+} lks_named_dim;
+
+struct lks_model {
+    lks_arena arena;
+    lks_settings settings;
+    const char *path, *text;
+    size_t length;
+    LKS_LIST(lks_entry) entries;
+    LKS_LIST(lks_named_dim) dims;
+    int64_t *sizes; /* scratch: what one call's inputs bind each dimension to */
+    lks_elaboration *elaborations, *current;
+    lks_store store;
+    lks_lexicon *lexicons;
+    lks_team *team; /* NULL until the first compiled call */
+    lks_data variables, unwanted_outputs;
+    lks_observer *observer;
+    void *observer_context;
+};
+
+/* model.c */
+lks_status lks_find_entry(const lks_model *model, const char *step, lks_entry **entry, lks_error *err);
+LKS_PRINTF(2) void lks_note(const lks_model *model, const char *format, ...);
+
+/* outline.c: fills the entries and the named dimensions from the steps' signatures alone, since a body may be valid
+ * only for the sizes that inputs will bind. */
+lks_status lks_read_outline(lks_model *model, lks_error *err);
+
+/* elaboration.c: makes `model->current` agree with `sizes`. A dimension that is LKS_UNBOUND there, as all are if
+ * `sizes` is NULL, keeps its last size, else takes the options', else the default, with a note if `entry` has it or is
+ * NULL. */
+lks_status lks_elaborate(lks_model *model, const lks_entry *entry, const int64_t *sizes, lks_error *err);
+void lks_elaboration_close(lks_elaboration *elaboration);
+
+/* program.c */
+lks_status lks_lower(const lks_model *model, const lks_step *step, lks_stage stage, int64_t capacity,
+                     lks_step **lowered, lks_error *err);
+lks_compile_options lks_compile_options_for(const lks_model *model, int64_t capacity);
+/* Compiles the program, unless it has the capacity already. */
+lks_status lks_program_prepare(lks_model *model, lks_program *program, int64_t batch, lks_error *err);
+/* Calls it on some rows of `items`, which have passed lks_check_inputs. */
+lks_status lks_program_run(lks_model *model, lks_program *program, const lks_item *const *items, lks_rows rows,
+                           lks_data *outputs, lks_error *err);
+void lks_program_release(lks_program *program);
+
+static inline lks_option lks_batch_option(int64_t *batch) {
+    return (lks_option){"batch", .count = batch, .least = 1, .most = INT32_MAX};
+}
+static inline lks_sizes lks_batch_sizes(int64_t batch) {
+    return (lks_sizes){.of = {[LKS_BATCH] = batch, [LKS_LOCAL_BATCH] = batch}};
+}
+
+#endif

@@ -1,0 +1,123 @@
+/* One step for one binding: lowering it, compiling it and calling it. */
+#include "runtime/model/model.h"
+
+#include "backends/interpreter/interpreter.h"
+#include "runtime/model/flops.h"
+
+#include <stdlib.h>
+
+typedef struct lowering {
+    const lks_step *step;
+    lks_stage stage;
+    lks_pass_options options;
+    lks_step *lowered;
+} lowering;
+
+static void run_passes(void *context) {
+    lowering *job = context;
+    job->lowered = lks_run_passes(job->step, job->stage, &job->options);
+}
+
+lks_status lks_lower(const lks_model *model, const lks_step *step, lks_stage stage, int64_t capacity,
+                     lks_step **lowered, lks_error *err) {
+    const lks_settings *settings = &model->settings;
+    lowering job = {.step = step,
+                    .stage = stage,
+                    .options = {.optimize = settings->mode != LKS_MODE_INTERPRETED || stage == LKS_STAGE_FUSED,
+                                .fuse = settings->mode != LKS_MODE_UNFUSED,
+                                .precision = settings->precision,
+                                .capacity = capacity}};
+    LKS_TRY(lks_guard(step->graph->module->arena, err, run_passes, &job));
+    *lowered = job.lowered;
+    return LKS_OK;
+}
+
+lks_compile_options lks_compile_options_for(const lks_model *model, int64_t capacity) {
+    const lks_settings *settings = &model->settings;
+    return (lks_compile_options){.capacity = capacity,
+                                 .threads = settings->threads,
+                                 .profile = settings->profile,
+                                 .cpu = settings->cpu,
+                                 .cache = settings->cache};
+}
+
+static void make_tables(void *context) {
+    lks_program *program = context;
+    lks_arena *arena = &program->elaboration->arena;
+    program->variables = LKS_NEW(arena, void *, program->elaboration->module->variables.count);
+    program->outputs = LKS_NEW(arena, void *, program->source->outputs.count);
+}
+
+static lks_status compile(const lks_model *model, lks_program *program, int64_t capacity, lks_error *err) {
+    const bool interpreted = model->settings.mode == LKS_MODE_INTERPRETED;
+    lks_step *whole = NULL, *lowered = NULL;
+    lks_executable *executable = NULL;
+    LKS_TRY(lks_lower(model, program->source, LKS_STAGE_IR, capacity, &whole, err));
+    LKS_TRY(lks_lower(model, whole, interpreted ? LKS_STAGE_REPLICATED : LKS_STAGE_FUSED, capacity, &lowered, err));
+    const lks_compile_options options = lks_compile_options_for(model, capacity);
+    if (!interpreted) LKS_TRY(lks_executable_open(lowered, &options, &executable, err));
+    if (program->executable) lks_executable_close(program->executable);
+    const lks_sizes sizes = lks_batch_sizes(capacity);
+    program->executable = executable;
+    program->lowered = lowered;
+    program->capacity = capacity;
+    program->flops = lks_count_flops(whole->graph, &sizes);
+    program->has_variables = false;
+    return LKS_OK;
+}
+
+lks_status lks_program_prepare(lks_model *model, lks_program *program, int64_t batch, lks_error *err) {
+    if (batch <= program->capacity) return LKS_OK;
+    if (!program->outputs) LKS_TRY(lks_guard(&program->elaboration->arena, err, make_tables, program));
+    if (!program->feeder.step) LKS_TRY(lks_feeder_open(&program->feeder, program->source, &model->lexicons, err));
+    /* Batches that creep upward would otherwise compile at every call. */
+    const int64_t ahead = program->capacity + program->capacity / 2;
+    return compile(model, program, batch > ahead ? batch : ahead, err);
+}
+
+static lks_status find_variables(lks_model *model, lks_program *program, lks_error *err) {
+    LKS_TRY(lks_store_initialize(&model->store, program->elaboration->module, model->settings.seed, err));
+    LKS_TRY(lks_store_lend(&model->store, program->lowered->graph, program->variables, err));
+    program->has_variables = true;
+    return LKS_OK;
+}
+
+static lks_status reserve_outputs(lks_program *program, int64_t batch, lks_data *outputs, lks_error *err) {
+    const lks_step *step = program->lowered;
+    const lks_sizes sizes = lks_batch_sizes(batch);
+    for (int i = 0; i < step->outputs.count; i++) {
+        const lks_array form =
+            lks_array_of_type(step->outputs.items[i], &step->graph->body->yields.items[i]->type, &sizes);
+        LKS_TRY(lks_data_reserve(outputs, &form, &program->outputs[i], err));
+    }
+    return LKS_OK;
+}
+
+static lks_status launch(lks_model *model, const lks_program *program, const lks_call *call, lks_error *err) {
+    if (!program->executable) return lks_interpret(program->lowered->graph, call, err);
+    if (!model->team)
+        LKS_TRY(lks_team_open(model->settings.frontend.replicas, model->settings.threads, &model->team, err));
+    return lks_executable_call(program->executable, model->team, call, err);
+}
+
+lks_status lks_program_run(lks_model *model, lks_program *program, const lks_item *const *items, lks_rows rows,
+                           lks_data *outputs, lks_error *err) {
+    LKS_TRY(lks_program_prepare(model, program, rows.count, err));
+    if (!program->has_variables) LKS_TRY(find_variables(model, program, err));
+    LKS_TRY(lks_feeder_fill(&program->feeder, items, rows, outputs, err));
+    LKS_TRY(reserve_outputs(program, rows.count, outputs, err));
+    const lks_call call = {.batch = rows.count,
+                           .seed = model->settings.seed,
+                           .call_count = program->entry->calls,
+                           .feeds = program->feeder.feeds,
+                           .variables = program->variables,
+                           .outputs = program->outputs};
+    LKS_TRY(launch(model, program, &call, err));
+    program->entry->calls++;
+    return LKS_OK;
+}
+
+void lks_program_release(lks_program *program) {
+    if (program->executable) lks_executable_close(program->executable);
+    lks_feeder_release(&program->feeder);
+}

@@ -1,0 +1,109 @@
+#include "runtime/model/settings.h"
+
+#include "runtime/model/options.h"
+#include "runtime/team.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+typedef struct copying {
+    lks_arena *arena;
+    const char *const *options;
+    lks_settings *settings;
+} copying;
+
+static lks_define split_pair(lks_arena *arena, const char *option, const char *text, const char *example) {
+    const char *equals = strchr(text, '=');
+    if (!equals || equals == text)
+        lks_raise(arena, LKS_MISUSE, "%s takes a name and a value, such as %s, not '%s'", option, example, text);
+    return (lks_define){lks_format(arena, "%.*s", (int)(equals - text), text), lks_format(arena, "%s", equals + 1)};
+}
+
+static lks_dim_binding read_dim(lks_arena *arena, const char *text) {
+    const lks_define pair = split_pair(arena, "dim", text, "T=16");
+    lks_dim_binding dim = {.name = pair.name};
+    const lks_option size = {pair.name, .count = &dim.size, .least = 1, .most = INT32_MAX};
+    lks_error err;
+    if (lks_parse_option(&size, pair.value, &err) != LKS_OK) lks_raise(arena, err.status, "dim %s", err.message);
+    return dim;
+}
+
+static const char *environment(const char *name) {
+    const char *value = getenv(name);
+    return value && *value ? value : NULL;
+}
+
+static const char *choose_cache(lks_arena *arena, const char *given) {
+    if (given) return *given ? lks_format(arena, "%s", given) : NULL;
+    const char *own = environment("LOCKSTEP_CACHE"), *shared = environment("XDG_CACHE_HOME");
+    const char *home = environment("HOME");
+    if (own) return lks_format(arena, "%s", own);
+    if (shared) return lks_format(arena, "%s/lockstep", shared);
+    return home ? lks_format(arena, "%s/.cache/lockstep", home) : NULL;
+}
+
+static void copy_texts(void *context) {
+    const copying *job = context;
+    lks_arena *arena = job->arena;
+    lks_settings *settings = job->settings;
+    LKS_LIST(lks_define) defines = {0};
+    LKS_LIST(const char *) paths = {0};
+    LKS_LIST(lks_dim_binding) dims = {0};
+    const char *value = NULL;
+    for (int at = 0; (value = lks_next_option(job->options, "define", &at));)
+        LKS_PUSH(arena, defines, split_pair(arena, "define", value, "WIDTH=512"));
+    for (int at = 0; (value = lks_next_option(job->options, "import-path", &at));)
+        LKS_PUSH(arena, paths, lks_format(arena, "%s", value));
+    for (int at = 0; (value = lks_next_option(job->options, "dim", &at));)
+        LKS_PUSH(arena, dims, read_dim(arena, value));
+    settings->frontend.defines = defines.items;
+    settings->frontend.define_count = defines.count;
+    settings->frontend.import_paths = paths.items;
+    settings->frontend.import_path_count = paths.count;
+    settings->frontend.dims = dims.items;
+    settings->frontend.dim_count = dims.count;
+    if (settings->cpu) settings->cpu = lks_format(arena, "%s", settings->cpu);
+    settings->cache = choose_cache(arena, settings->cache);
+}
+
+static lks_status choose_replicas(const char *devices, int64_t asked, int *replicas, lks_error *err) {
+    *replicas = asked ? (int)asked : 1;
+    if (!devices) return LKS_OK;
+    LKS_TRY(lks_count_devices(devices, replicas, err));
+    if (asked && asked != *replicas)
+        return lks_fail(err, LKS_MISUSE, "replicas is %" PRId64 ", but devices names %d: give just one of the two",
+                        asked, *replicas);
+    return LKS_OK;
+}
+
+lks_status lks_read_settings(lks_arena *arena, const char *const *options, lks_settings *settings, lks_error *err) {
+    static const char *const modes[] = {"fused", "unfused", "interpreted", NULL};
+    static const char *const precisions[] = {"f32", "mixed_bf16", "mixed_f16", NULL};
+    static const lks_dtype precision_types[] = {LKS_F32, LKS_BF16, LKS_F16};
+    const char *devices = NULL;
+    int64_t replicas = 0, threads = 0;
+    int mode = LKS_MODE_FUSED, precision = 0;
+    *settings = (lks_settings){0};
+    const lks_option known[] = {
+        {"devices", .text = &devices},
+        {"replicas", .count = &replicas, .least = 1, .most = LKS_MOST_THREADS},
+        {"threads", .count = &threads, .least = 1, .most = LKS_MOST_THREADS},
+        {"mode", .choice = &mode, .choices = modes},
+        {"precision", .choice = &precision, .choices = precisions},
+        {"seed", .bits = &settings->seed},
+        {.name = "define"},
+        {.name = "import-path"},
+        {.name = "dim"},
+        {"profile", .flag = &settings->profile},
+        {"cpu", .text = &settings->cpu},
+        {"cache", .text = &settings->cache},
+    };
+    LKS_TRY(lks_parse_options(options, known, LKS_COUNT(known), err));
+    LKS_TRY(choose_replicas(devices, replicas, &settings->frontend.replicas, err));
+    const int each = (threads ? (int)threads : lks_usable_cores()) / settings->frontend.replicas;
+    settings->threads = each > 1 ? each : 1;
+    settings->mode = (lks_mode)mode;
+    settings->precision = precision_types[precision];
+    return lks_guard(arena, err, copy_texts, &(copying){arena, options, settings});
+}

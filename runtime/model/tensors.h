@@ -1,0 +1,63 @@
+/* Inside an lks_data. */
+#ifndef LKS_RUNTIME_MODEL_TENSORS_H
+#define LKS_RUNTIME_MODEL_TENSORS_H
+
+#include "lockstep.h"
+#include "runtime/data/dataset.h"
+
+#define lks_no_memory(err) lks_fail((err), LKS_NO_MEMORY, "out of memory")
+
+/* Heap memory aligned to 64 bytes, kept for the next use. Starts as {0}. */
+typedef struct lks_room {
+    void *bytes;
+    size_t size;
+} lks_room;
+
+/* Growing loses the contents. */
+lks_status lks_room_reserve(lks_room *room, int64_t count, size_t size, lks_error *err);
+void lks_room_release(lks_room *room);
+
+typedef struct lks_item {
+    lks_array array;
+    lks_tensor tensor; /* the same, as the public API shows it */
+    const char *file;  /* that it was read from, or NULL */
+    bool lent;         /* the elements are the caller's */
+    lks_room room;
+    char name[];
+} lks_item;
+
+/* Memory behind the items that were read from one file, or made up together. */
+typedef struct lks_backing {
+    lks_dataset set;
+    struct lks_backing *next;
+    char path[];
+} lks_backing;
+
+struct lks_data {
+    lks_item **items;
+    int count, capacity;
+    lks_backing *backings;
+};
+
+/* Empties a set that lives within something else and started as {0}. */
+void lks_data_release(lks_data *data);
+/* NULL if absent, or if `data` is NULL. */
+lks_item *lks_data_item(const lks_data *data, const char *name);
+/* Shows `array` under its name, without copying the elements. `file` must outlive the set, and may be NULL. */
+lks_status lks_data_show(lks_data *data, const lks_array *array, const char *file, lks_error *err);
+/* Gives the memory for a dense result of that form: the caller's if lent, else the item's own. */
+lks_status lks_data_reserve(lks_data *data, const lks_array *form, void **values, lks_error *err);
+/* Whether any item's elements overlap these bytes. */
+bool lks_data_overlaps(const lks_data *data, const void *bytes, size_t size);
+/* `*backing` is empty, and lasts as long as the set. */
+lks_status lks_data_add_backing(lks_data *data, const char *path, lks_backing **backing, lks_error *err);
+/* Hands the arrays to `write` as one list. */
+lks_status lks_data_write_with(const lks_data *data, const char *path,
+                               lks_status (*write)(const char *, const lks_array *, int, lks_error *), lks_error *err);
+
+/* A dense array without elements. `sizes` may be NULL for a fixed type. */
+lks_array lks_array_of_type(const char *name, const lks_type *type, const lks_sizes *sizes);
+/* Whether both are dense numbers of one shape. */
+bool lks_arrays_alike(const lks_array *a, const lks_array *b);
+
+#endif

@@ -1,0 +1,89 @@
+/* Reading, writing, loading and saving variables. */
+#include "runtime/model/model.h"
+
+#include "support/file.h"
+
+lks_status lks_model_get(lks_model *model, const lks_data **variables, lks_error *err) {
+    LKS_REQUIRE(model, err);
+    LKS_REQUIRE(variables, err);
+    if (!model->current) LKS_TRY(lks_elaborate(model, NULL, NULL, err));
+    LKS_TRY(lks_store_initialize(&model->store, model->current->module, model->settings.seed, err));
+    for (int i = 0; i < model->store.slots.count; i++) {
+        const lks_slot *slot = model->store.slots.items[i];
+        if (!slot->has_value) continue;
+        lks_array array = lks_array_of_type(slot->declared->name, &slot->declared->type, NULL);
+        array.values = slot->room.bytes;
+        LKS_TRY(lks_data_show(&model->variables, &array, NULL, err));
+    }
+    *variables = &model->variables;
+    return LKS_OK;
+}
+
+/* Fails unless the model has a variable of this name and shape. */
+static lks_status find_slot(const lks_model *model, const lks_array *array, lks_slot **slot, lks_error *err) {
+    *slot = lks_store_find(&model->store, array->name);
+    if (!*slot) return lks_fail(err, LKS_INVALID, "the model has no variable '%s'", array->name);
+    const lks_array form = lks_array_of_type(array->name, &(*slot)->declared->type, NULL);
+    if (lks_arrays_alike(array, &form)) return LKS_OK;
+    return lks_fail(err, LKS_INVALID, "'%s' is %s, but the model's variable is %s", array->name,
+                    lks_array_describe(array).text, lks_array_describe(&form).text);
+}
+
+static lks_status check_one(const lks_model *model, const lks_array *array, bool partial, lks_error *err) {
+    lks_slot *slot = NULL;
+    lks_error mismatch;
+    if (find_slot(model, array, &slot, &mismatch) == LKS_OK) {
+        LKS_TRY(lks_array_check_values(array, slot->declared->type.dtype, err));
+        return lks_slot_reserve(slot, err);
+    }
+    if (partial) {
+        lks_note(model, "skipped a weight: %s", mismatch.message);
+        return LKS_OK;
+    }
+    return lks_fail(err, LKS_INVALID,
+                    "%s; `lockstep summary` lists the variables, and --weights-partial skips what does not fit",
+                    mismatch.message);
+}
+
+static void copy_one(const lks_model *model, const lks_array *array) {
+    lks_slot *slot = NULL;
+    if (find_slot(model, array, &slot, NULL) != LKS_OK) return;
+    if (array->values != slot->room.bytes)
+        lks_convert(slot->declared->type.dtype, slot->room.bytes, array->dtype, array->values,
+                    (size_t)lks_array_count(array));
+    slot->has_value = slot->settled = true;
+}
+
+lks_status lks_model_set(lks_model *model, const lks_data *variables, const char *const *options, lks_error *err) {
+    LKS_REQUIRE(model, err);
+    LKS_REQUIRE(variables, err);
+    bool partial = false;
+    LKS_TRY(lks_parse_options(options, &(lks_option){"partial", .flag = &partial}, 1, err));
+    if (!model->current) LKS_TRY(lks_elaborate(model, NULL, NULL, err));
+    LKS_TRY(lks_store_declare(&model->store, model->current->module, err));
+    for (int i = 0; i < variables->count; i++) {
+        const lks_item *item = variables->items[i];
+        const lks_status status = check_one(model, &item->array, partial, err);
+        if (status != LKS_OK && item->file) lks_add_context(err, "%s", item->file);
+        LKS_TRY(status);
+    }
+    for (int i = 0; i < variables->count; i++) copy_one(model, &variables->items[i]->array);
+    return LKS_OK;
+}
+
+lks_status lks_model_load(lks_model *model, const char *path, const char *const *options, lks_error *err) {
+    lks_data variables = {0};
+    lks_status status = lks_data_read(&variables, path, NULL, NULL, NULL, err);
+    if (status == LKS_OK) status = lks_model_set(model, &variables, options, err);
+    lks_data_release(&variables);
+    return status;
+}
+
+lks_status lks_model_save(lks_model *model, const char *path, const char *const *options, lks_error *err) {
+    LKS_REQUIRE(path, err);
+    LKS_TRY(lks_parse_options(options, NULL, 0, err));
+    const lks_data *variables = NULL;
+    LKS_TRY(lks_model_get(model, &variables, err));
+    return lks_data_write_with(variables, path,
+                               lks_has_extension(path, ".npz") ? lks_write_arrays : lks_write_safetensors, err);
+}

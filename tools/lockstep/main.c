@@ -1,0 +1,113 @@
+/* The `lockstep` command. It knows the library only through lockstep.h. */
+#include "session.h"
+
+#include <errno.h>
+#include <limits.h>
+#include <signal.h>
+#include <stdio.h>
+#include <string.h>
+
+enum { EXIT_DONE = 0, EXIT_FAULT = 1, EXIT_USAGE = 2 };
+
+typedef struct command {
+    const char *name;
+    command_bit bit;
+    lks_status (*run)(session *s);
+    int most_words; /* it needs at least one, unless this is 0 */
+    const char *usage, *purpose;
+} command;
+
+static const command commands[] = {
+    {"train", TRAIN, command_train, 1, "MODEL --data FILE", "Train on a data set, epoch by epoch"},
+    {"evaluate", EVALUATE, command_evaluate, 1, "MODEL --data FILE", "Average a step's metrics over a data set"},
+    {"run", RUN, command_run, 1, "MODEL", "Call a step and print its outputs"},
+    {"bench", BENCH, command_bench, 1, "MODEL", "Time a step, fused and unfused"},
+    {"check", CHECK, command_check, 1, "MODEL", "Parse, type and place every step"},
+    {"summary", SUMMARY, command_summary, 1, "MODEL", "List the variables, and each step's FLOPs and memory"},
+    {"compile", COMPILE, command_compile, 1, "MODEL --emit STAGE", "Print a step at some stage of compilation"},
+    {"vocabulary", VOCABULARY, command_vocabulary, INT_MAX, "TEXT... -o FILE", "Build a word list for `lookup`"},
+    {"devices", DEVICES, command_devices, 0, "", "Show this machine's devices and back ends"},
+};
+
+static void print_overview(FILE *stream) {
+    fprintf(stream, "Lockstep compiles a .mir model and trains it on replicated devices.\n\n"
+                    "usage: lockstep COMMAND [FLAG]...\n\n");
+    for (const command *c = commands; c < commands + COUNT(commands); c++)
+        fprintf(stream, "  %-10s %-18s  %s\n", c->name, c->usage, c->purpose);
+    fprintf(stream,
+            "\n`lockstep COMMAND --help` lists a command's flags, and `lockstep --version` gives the version.\n");
+}
+
+static void print_help(const command *c) {
+    printf("%s.\n\nusage: lockstep %s %s%s[FLAG]...\n\n", c->purpose, c->name, c->usage, *c->usage ? " " : "");
+    print_flags(c->bit);
+}
+
+static lks_status find_command(const char *name, const command **found, lks_error *err) {
+    const char *near = NULL;
+    for (const command *c = commands; c < commands + COUNT(commands); c++) {
+        if (strcmp(c->name, name) == 0) {
+            *found = c;
+            return LKS_OK;
+        }
+        if (!near && resembles(name, c->name)) near = c->name;
+    }
+    if (near) return fail(err, LKS_MISUSE, "there is no command '%s'; did you mean '%s'?", name, near);
+    return fail(err, LKS_MISUSE, "there is no command '%s'", name);
+}
+
+static lks_status run_command(session *s, const command *c, int argc, char **argv) {
+    TRY(parse_arguments(&s->args, c->bit, argc, argv, s->err));
+    if (flag_value(&s->args, "--help")) {
+        print_help(c);
+        return LKS_OK;
+    }
+    if (s->args.word_count == 0 && c->most_words > 0)
+        return fail(s->err, LKS_MISUSE, "a file is missing: lockstep %s %s", c->name, c->usage);
+    if (s->args.word_count > c->most_words)
+        return fail(s->err, LKS_MISUSE, "'%s' is one word too many: each value needs its flag before it",
+                    s->args.words[c->most_words]);
+    TRY(start_session(s));
+    return c->run(s);
+}
+
+static lks_status dispatch(session *s, const command **c, int argc, char **argv) {
+    const bool help = strcmp(argv[0], "help") == 0 || strcmp(argv[0], "--help") == 0 || strcmp(argv[0], "-h") == 0;
+    if (strcmp(argv[0], "--version") == 0) {
+        printf("lockstep %s\n", lks_version());
+    } else if (help && argc == 1) {
+        print_overview(stdout);
+    } else {
+        TRY(find_command(argv[help], c, s->err));
+        if (!help) return run_command(s, *c, argc - 1, argv + 1);
+        print_help(*c);
+    }
+    return LKS_OK;
+}
+
+static void report(const lks_error *err, const command *c) {
+    const char *mark = strstr(err->message, ": error: ");
+    const bool located = mark && (size_t)(mark - err->message) < strcspn(err->message, "\n");
+    fprintf(stderr, "%s%s\n", located ? "" : "lockstep: error: ", err->message);
+    if (err->status == LKS_MISUSE) fprintf(stderr, "See `lockstep %s%s--help`.\n", c ? c->name : "", c ? " " : "");
+}
+
+int main(int argc, char **argv) {
+    if (argc < 2) {
+        print_overview(stderr);
+        return EXIT_USAGE;
+    }
+    signal(SIGXFSZ, SIG_IGN); /* so that a file size limit fails a write, which is then cleaned up */
+    lks_error err = {0};
+    session s = {.err = &err};
+    const command *c = NULL;
+    lks_status status = dispatch(&s, &c, argc - 1, argv + 1);
+    if (status == LKS_OK && (fflush(stdout) != 0 || ferror(stdout)))
+        status = fail(&err, LKS_IO, "can't write to standard output: %s", strerror(errno));
+    if (status != LKS_OK) {
+        blame_flag(&s.args, &err);
+        report(&err, c);
+    }
+    end_session(&s);
+    return status == LKS_OK ? EXIT_DONE : status == LKS_MISUSE ? EXIT_USAGE : EXIT_FAULT;
+}

@@ -1,0 +1,133 @@
+#include "print.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <stdbool.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+enum { MOST_SHOWN = 200, EDGE = 3 };
+
+typedef enum style { WHOLE, ABRIDGED, AS_JSON } style;
+
+/* With the fewest digits that read back as the same value. */
+static void print_real(double value, bool single) {
+    char text[40];
+    for (int digits = single ? 6 : 15; digits <= 17; digits++) {
+        snprintf(text, sizeof text, "%.*g", digits, value);
+        if (single ? strtof(text, NULL) == (float)value : strtod(text, NULL) == value) break;
+    }
+    fputs(text, stdout);
+}
+
+static void print_element(const lks_tensor *tensor, int64_t at, style how) {
+    const double value = lks_tensor_number(tensor, at);
+    if (tensor->dtype == LKS_BOOL)
+        fputs(value != 0 ? "true" : "false", stdout);
+    else if (tensor->dtype == LKS_I64)
+        printf("%" PRId64, ((const int64_t *)tensor->values)[at]);
+    else if (tensor->dtype == LKS_I32 || tensor->dtype == LKS_U8)
+        printf("%.0f", value);
+    else if (isnan(value))
+        fputs(how == AS_JSON ? "null" : "nan", stdout);
+    else if (isinf(value)) /* JSON has no infinity, but a number too large reads back as one */
+        printf("%s%s", value < 0 ? "-" : "", how == AS_JSON ? "1e999" : "inf");
+    else
+        print_real(value, tensor->dtype != LKS_F64);
+}
+
+static void print_axis(const lks_tensor *tensor, int axis, int64_t position, style how) {
+    if (axis == tensor->rank) {
+        print_element(tensor, position, how);
+        return;
+    }
+    const int64_t size = tensor->shape[axis];
+    putchar('[');
+    for (int64_t i = 0; i < size; i++) {
+        if (i > 0 && how != AS_JSON && axis + 1 < tensor->rank)
+            printf(",\n%*s", axis + 3, "");
+        else if (i > 0)
+            fputs(", ", stdout);
+        if (how == ABRIDGED && i == EDGE && size > 2 * EDGE + 1) {
+            fputs("...", stdout);
+            i = size - EDGE - 1;
+        } else {
+            print_axis(tensor, axis + 1, position * size + i, how);
+        }
+    }
+    putchar(']');
+}
+
+static void print_tensor(const lks_tensor *tensor) {
+    static const char *const dtypes[] = {"bool", "u8", "i32", "i64", "f16", "bf16", "f32", "f64"};
+    int64_t count = 1;
+    fputs(tensor->name, stdout);
+    if (tensor->rank > 0) printf(": %s", dtypes[tensor->dtype]);
+    for (int axis = 0; axis < tensor->rank; axis++) {
+        printf("%s%" PRId64 "%s", axis ? ", " : "[", tensor->shape[axis], axis + 1 == tensor->rank ? "]" : "");
+        count *= tensor->shape[axis] ? tensor->shape[axis] : 1;
+    }
+    fputs(tensor->rank > 1 ? " =\n  " : " = ", stdout);
+    print_axis(tensor, 0, 0, count > MOST_SHOWN ? ABRIDGED : WHOLE);
+    putchar('\n');
+}
+
+void print_tensors(const lks_data *data) {
+    for (int i = 0; lks_data_at(data, i); i++) print_tensor(lks_data_at(data, i));
+}
+
+static void print_key(const char *name) {
+    putchar('"');
+    for (const unsigned char *at = (const unsigned char *)name; *at; at++)
+        printf(*at < ' ' || *at == '"' || *at == '\\' ? "\\u%04x" : "%c", *at);
+    fputs("\": ", stdout);
+}
+
+void print_tensors_json(const lks_data *data) {
+    putchar('{');
+    for (int i = 0; lks_data_at(data, i); i++) {
+        if (i > 0) fputs(", ", stdout);
+        print_key(lks_data_at(data, i)->name);
+        print_axis(lks_data_at(data, i), 0, 0, AS_JSON);
+    }
+    putchar('}');
+}
+
+void print_json(const json_t *document) {
+    json_dumpf(document, stdout, JSON_INDENT(2) | JSON_REAL_PRECISION(15));
+    putchar('\n');
+}
+
+label with_commas(int64_t count) {
+    label result;
+    if (count < 1000)
+        snprintf(result.text, sizeof result.text, "%" PRId64, count);
+    else
+        snprintf(result.text, sizeof result.text, "%.24s,%03d", with_commas(count / 1000).text, (int)(count % 1000));
+    return result;
+}
+
+static label scaled(double count, double base, const char *const prefixes[5], const char *unit) {
+    int power = 0;
+    for (; count >= 999.5 && power < 4; power++) count /= base;
+    label result;
+    snprintf(result.text, sizeof result.text, "%.3g %s%s", count, prefixes[power], unit);
+    return result;
+}
+
+label in_bytes(double bytes) {
+    return scaled(bytes, 1024, (const char *[]){"", "Ki", "Mi", "Gi", "Ti"}, "B");
+}
+
+label in_units(double count, const char *unit) {
+    return scaled(count, 1000, (const char *[]){"", "k", "M", "G", "T"}, unit);
+}
+
+double number_at(const json_t *object, const char *key) {
+    return json_number_value(json_object_get(object, key));
+}
+
+const char *text_at(const json_t *object, const char *key) {
+    const char *text = json_string_value(json_object_get(object, key));
+    return text ? text : "";
+}

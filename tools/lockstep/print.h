@@ -1,0 +1,27 @@
+/* Results, for people and as JSON. */
+#ifndef LOCKSTEP_PRINT_H
+#define LOCKSTEP_PRINT_H
+
+#include <lockstep.h>
+
+#include <jansson.h>
+
+/* A line or a block for each tensor, with the middle of a large one left out. */
+void print_tensors(const lks_data *data);
+/* {"NAME": number or nested list}, without a line end. */
+void print_tensors_json(const lks_data *data);
+void print_json(const json_t *document);
+
+typedef struct label {
+    char text[32];
+} label;
+
+label with_commas(int64_t count);               /* 1,234,567 */
+label in_bytes(double bytes);                   /* 1.18 MiB */
+label in_units(double count, const char *unit); /* 1.23 MFLOP */
+
+/* A member of an object; 0 or "" if it is absent. */
+double number_at(const json_t *object, const char *key);
+const char *text_at(const json_t *object, const char *key);
+
+#endif

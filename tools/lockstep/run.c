@@ -1,0 +1,56 @@
+/* lockstep run. */
+#include "print.h"
+#include "session.h"
+
+#include <stdio.h>
+#include <string.h>
+
+static void note_unused_batch(const session *s) {
+    if (flag_value(&s->args, "--batch"))
+        note("--batch is not used: it sizes made-up inputs, and a call takes all the rows that it is given");
+}
+
+lks_status prepare_call(session *s, bool make_up) {
+    TRY(read_inputs(s));
+    if (make_up)
+        TRY(lks_model_make_inputs(s->model, s->step, s->inputs, s->args.options[TO_SIZE], s->err));
+    else
+        note_unused_batch(s);
+    return load_weights(s);
+}
+
+static int count_tensors(const lks_data *data) {
+    int count = 0;
+    while (lks_data_at(data, count)) count++;
+    return count;
+}
+
+static lks_status first_call(session *s) {
+    const lks_status status = lks_model_call(s->model, s->step, s->inputs, s->results, s->err);
+    const size_t used = status == LKS_INVALID ? strlen(s->err->message) : 0;
+    if (used && strstr(s->err->message, "is missing, and has no default"))
+        snprintf(s->err->message + used, sizeof s->err->message - used,
+                 "; give it with --input, or use --random-inputs");
+    return status;
+}
+
+lks_status command_run(session *s) {
+    const char *output = flag_value(&s->args, "--output");
+    int64_t repeat = 1;
+    TRY(flag_count(&s->args, "--repeat", &repeat, s->err));
+    TRY(check_destinations(s));
+    TRY(open_model(s, NULL));
+    TRY(prepare_call(s, flag_value(&s->args, "--random-inputs") != NULL));
+    TRY(first_call(s));
+    if (output) TRY(lks_check_output(output, count_tensors(s->results), s->err));
+    for (int64_t call = 1; call < repeat; call++) TRY(lks_model_call(s->model, s->step, s->inputs, s->results, s->err));
+    if (output) TRY(lks_data_write(s->results, output, NULL, s->err));
+    TRY(save_weights(s));
+    if (s->json) {
+        print_tensors_json(s->results);
+        putchar('\n');
+    } else {
+        print_tensors(s->results);
+    }
+    return LKS_OK;
+}

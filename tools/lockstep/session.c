@@ -1,0 +1,180 @@
+#include "session.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <time.h>
+#include <unistd.h>
+
+enum { LONGEST_NAME = 255 };
+
+/* "NAME=VALUE", or a path alone. */
+typedef struct assignment {
+    char name[LONGEST_NAME + 1]; /* "" for a path alone */
+    const char *value;
+} assignment;
+
+static assignment split_assignment(const char *text) {
+    assignment split = {.value = text};
+    const size_t length = strcspn(text, "=/.");
+    if (text[length] != '=' || length == 0 || length > LONGEST_NAME || access(text, F_OK) == 0) return split;
+    memcpy(split.name, text, length);
+    split.value = text + length + 1;
+    return split;
+}
+
+void note(const char *format, ...) {
+    va_list args;
+    va_start(args, format);
+    fputs("lockstep: note: ", stderr);
+    vfprintf(stderr, format, args);
+    fputc('\n', stderr);
+    va_end(args);
+}
+
+int show_notes(void *context, const lks_event *event) {
+    (void)context;
+    if (event->kind == LKS_EVENT_NOTE) note("%s", event->note);
+    return 0;
+}
+
+double now_seconds(void) {
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
+}
+
+lks_status start_session(session *s) {
+    s->step = flag_value(&s->args, "--step");
+    s->json = flag_value(&s->args, "--json") != NULL;
+    if (flag_value(&s->args, "--no-fuse") && flag_value(&s->args, "--interpret"))
+        return fail(s->err, LKS_MISUSE, "give either --no-fuse or --interpret, not both");
+    if (flag_value(&s->args, "--weights-partial") && !flag_value(&s->args, "--weights"))
+        return fail(s->err, LKS_MISUSE, "--weights-partial needs --weights FILE");
+    TRY(lks_data_new(&s->inputs, s->err));
+    TRY(lks_data_new(&s->validation, s->err));
+    return lks_data_new(&s->results, s->err);
+}
+
+void end_session(session *s) {
+    json_decref(s->description);
+    lks_model_close(s->model);
+    lks_data_free(s->inputs);
+    lks_data_free(s->validation);
+    lks_data_free(s->results);
+    free_literals(s->literals);
+    release_arguments(&s->args);
+}
+
+/* Both lists as one, which the caller frees, or NULL if memory runs out. */
+static const char **join_options(const char *const *first, const char *const *second) {
+    size_t count = 0, more = 0;
+    while (first[count]) count++;
+    while (second && second[more]) more++;
+    const char **joined = (const char **)calloc(count + more + 1, sizeof *joined);
+    for (size_t i = 0; joined && i < count + more; i++) joined[i] = i < count ? first[i] : second[i - count];
+    return joined;
+}
+
+lks_status open_model(session *s, const char *const *extra) {
+    const char **options = join_options(s->args.options[TO_OPEN], extra);
+    if (!options) return no_memory(s->err);
+    const bool first = !s->model;
+    lks_model_close(s->model);
+    const lks_status status = lks_model_open(s->args.words[0], options, &s->model, s->err);
+    free((void *)options);
+    if (first) lks_model_observe(s->model, show_notes, NULL); /* a second opening would only repeat them */
+    return status;
+}
+
+static lks_status read_file(session *s, const assignment *given, const char *step, lks_data *into) {
+    char name[sizeof "name=" + LONGEST_NAME];
+    snprintf(name, sizeof name, "name=%s", given->name);
+    const char **options = join_options(s->args.options[TO_READ], (const char *[]){*given->name ? name : NULL, NULL});
+    if (!options) return no_memory(s->err);
+    const lks_status status = lks_data_read(into, given->value, s->model, step, options, s->err);
+    free((void *)options);
+    return status;
+}
+
+lks_status read_files(session *s, const char *flag, const char *step, lks_data *into) {
+    /* Files for one input go first, so that a table need not have that input. Literals go last, to override. */
+    enum { NAMED_FILES, OTHER_FILES, LITERALS };
+    for (int round = NAMED_FILES; round <= LITERALS; round++) {
+        const char *text = NULL;
+        for (int at = 0; (text = next_value(&s->args, flag, &at));) {
+            const assignment given = split_assignment(text);
+            if (!*given.value) return fail(s->err, LKS_MISUSE, "%s %s needs a file or a value after the =", flag, text);
+            if (round != (!*given.name ? OTHER_FILES : is_literal(given.value) ? LITERALS : NAMED_FILES)) continue;
+            TRY(round == LITERALS ? put_literal(&s->literals, given.name, given.value, into, s->err)
+                                  : read_file(s, &given, step, into));
+        }
+    }
+    return LKS_OK;
+}
+
+lks_status read_inputs(session *s) {
+    TRY(read_files(s, "--data", s->step, s->inputs));
+    TRY(read_files(s, "--input", s->step, s->inputs));
+    if (!lks_data_at(s->inputs, 0)) return LKS_OK;
+    return lks_model_prepare(s->model, s->step, s->inputs, (const char *[]){"compile=false", NULL}, s->err);
+}
+
+lks_status load_weights(session *s) {
+    const char *path = NULL;
+    for (int at = 0; (path = next_value(&s->args, "--weights", &at));)
+        TRY(lks_model_load(s->model, path, s->args.options[TO_LOAD], s->err));
+    return LKS_OK;
+}
+
+static bool is_same_file(const char *a, const char *b) {
+    struct stat first, second;
+    if (stat(a, &first) != 0) return strcmp(a, b) == 0;
+    return S_ISREG(first.st_mode) && stat(b, &second) == 0 && first.st_dev == second.st_dev &&
+           first.st_ino == second.st_ino;
+}
+
+static lks_status check_destination(const session *s, const char *flag, const char *const *others) {
+    const char *path = flag_value(&s->args, flag), *text = NULL;
+    if (!path) return LKS_OK;
+    for (const char **word = s->args.words; *word; word++)
+        if (is_same_file(path, *word))
+            return fail(s->err, LKS_MISUSE, "%s would overwrite %s, which this command reads", flag, *word);
+    for (; *others; others++)
+        for (int at = 0; (text = next_value(&s->args, *others, &at));)
+            if (is_same_file(path, split_assignment(text).value))
+                return fail(s->err, LKS_MISUSE, "%s would overwrite %s, which is also given to %s", flag, path,
+                            *others);
+    return lks_check_output(path, -1, s->err);
+}
+
+lks_status check_destinations(session *s) {
+    TRY(check_destination(s, "--output", (const char *[]){"--input", "--weights", "--save", NULL}));
+    return check_destination(s, "--save", (const char *[]){"--input", "--data", "--validation-data", NULL});
+}
+
+lks_status save_weights(session *s) {
+    const char *path = flag_value(&s->args, "--save");
+    return path ? lks_model_save(s->model, path, NULL, s->err) : LKS_OK;
+}
+
+static lks_status keep_description(session *s, char *json) {
+    json_decref(s->description);
+    s->description = json_loads(json, 0, NULL);
+    lks_free(json);
+    return s->description ? LKS_OK : no_memory(s->err);
+}
+
+lks_status describe_model(session *s) {
+    char *json = NULL;
+    TRY(lks_model_describe(s->model, NULL, &json, s->err));
+    return keep_description(s, json);
+}
+
+lks_status describe_machine(session *s) {
+    char *json = NULL;
+    TRY(lks_describe_machine(&json, s->err));
+    return keep_description(s, json);
+}

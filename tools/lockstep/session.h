@@ -1,0 +1,59 @@
+/* What one run of the command holds, and the steps that its subcommands share. */
+#ifndef LOCKSTEP_SESSION_H
+#define LOCKSTEP_SESSION_H
+
+#include "arguments.h"
+#include "literal.h"
+
+#include <jansson.h>
+
+/* Starts as {0}. */
+typedef struct session {
+    arguments args;
+    lks_error *err;
+    const char *step; /* NULL for the default */
+    bool json;
+    lks_model *model;
+    lks_data *inputs, *validation, *results;
+    literal *literals;
+    json_t *description; /* the last that was asked for */
+} session;
+
+lks_status start_session(session *s);
+void end_session(session *s);
+
+/* Opens the model by the flags and then `extra`, which may be NULL, in place of any that is open. */
+lks_status open_model(session *s, const char *const *extra);
+/* Reads the files of a flag such as --data for `step`. */
+lks_status read_files(session *s, const char *flag, const char *step, lks_data *into);
+/* Reads --data and --input, and binds the named dimensions by them. */
+lks_status read_inputs(session *s);
+lks_status load_weights(session *s);
+/* Fails if --output or --save can't be written, or would overwrite the other or something that the command reads. */
+lks_status check_destinations(session *s);
+lks_status save_weights(session *s);
+
+/* These set `description`. */
+lks_status describe_model(session *s);
+lks_status describe_machine(session *s);
+
+/* An lks_observer that shows notes alone. */
+int show_notes(void *context, const lks_event *event);
+PRINTF(1) void note(const char *format, ...);
+double now_seconds(void);
+
+/* The subcommands. */
+lks_status command_check(session *s);
+lks_status command_compile(session *s);
+lks_status command_summary(session *s);
+lks_status command_devices(session *s);
+lks_status command_run(session *s);
+lks_status command_bench(session *s);
+lks_status command_train(session *s);
+lks_status command_evaluate(session *s);
+lks_status command_vocabulary(session *s);
+
+/* run.c: the inputs of one call, those that no flag gives being made up if `make_up`, and then the weights. */
+lks_status prepare_call(session *s, bool make_up);
+
+#endif

@@ -1,0 +1,136 @@
+/* lockstep train and lockstep evaluate. */
+#include "print.h"
+#include "session.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#define CLEAR_LINE "\r\033[K"
+
+typedef struct progress {
+    int columns; /* of the terminal that standard error is, or 0 */
+    double epoch_start, last_shown;
+    bool line_open, warned;
+} progress;
+
+typedef struct line {
+    char text[1024];
+} line;
+
+static int terminal_columns(void) {
+    const char *terminal = getenv("TERM");
+    struct winsize size = {0};
+    if (!isatty(STDERR_FILENO) || (terminal && strcmp(terminal, "dumb") == 0)) return 0;
+    return ioctl(STDERR_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col > 0 ? size.ws_col : 80;
+}
+
+static line list_metrics(const lks_data *metrics) {
+    line list = {""};
+    for (int i = 0; lks_data_at(metrics, i); i++) {
+        const lks_tensor *metric = lks_data_at(metrics, i);
+        const size_t used = strlen(list.text);
+        snprintf(list.text + used, sizeof list.text - used, "  %s %.4g", metric->name, lks_tensor_number(metric, 0));
+    }
+    return list;
+}
+
+static void close_line(progress *p) {
+    if (p->line_open) fputs(CLEAR_LINE, stderr);
+    p->line_open = false;
+}
+
+/* A terminal gets one line that changes; a log gets a line now and then. */
+static void show_step(progress *p, const lks_event *event) {
+    const double now = now_seconds();
+    if (now - p->last_shown < (p->columns ? 0.1 : 30)) return;
+    p->last_shown = now;
+    const double left = (now - p->epoch_start) * (double)(event->steps - event->step) / (double)event->step;
+    char text[sizeof(line) + 128];
+    snprintf(text, sizeof text, "epoch %" PRId64 "/%" PRId64 "  step %" PRId64 "/%" PRId64 "  %.0f s left%s",
+             event->epoch, event->epochs, event->step, event->steps, left, list_metrics(event->metrics).text);
+    p->line_open = p->columns > 0;
+    if (p->line_open)
+        fprintf(stderr, CLEAR_LINE "%.*s", p->columns - 1, text);
+    else
+        fprintf(stderr, "%s\n", text);
+}
+
+static void show_epoch(progress *p, const lks_event *event) {
+    const double now = now_seconds();
+    fprintf(stderr, "epoch %" PRId64 "/%" PRId64 "  %.2f s%s\n", event->epoch, event->epochs, now - p->epoch_start,
+            list_metrics(event->metrics).text);
+    p->epoch_start = p->last_shown = now;
+    const lks_tensor *loss = lks_data_find(event->metrics, "loss");
+    if (p->warned || !loss || isfinite(lks_tensor_number(loss, 0))) return;
+    p->warned = true;
+    note("the loss is not finite: look for NaN in the data, or lower the learning rate");
+}
+
+static int show_progress(void *context, const lks_event *event) {
+    progress *p = context;
+    if (event->kind == LKS_EVENT_STEP) {
+        show_step(p, event);
+        return 0;
+    }
+    close_line(p);
+    if (event->kind == LKS_EVENT_EPOCH) show_epoch(p, event);
+    return show_notes(NULL, event);
+}
+
+static lks_status prepare_loop(session *s) {
+    if (!flag_value(&s->args, "--data")) return fail(s->err, LKS_MISUSE, "the rows are missing: give --data FILE");
+    TRY(check_destinations(s));
+    TRY(open_model(s, NULL));
+    TRY(read_inputs(s));
+    return load_weights(s);
+}
+
+static void print_last_epoch(const lks_data *history) {
+    for (int i = 0; lks_data_at(history, i); i++) {
+        const lks_tensor *metric = lks_data_at(history, i);
+        if (metric->shape[0] > 0) printf("%s = %.6g\n", metric->name, lks_tensor_number(metric, metric->shape[0] - 1));
+    }
+}
+
+lks_status command_train(session *s) {
+    TRY(prepare_loop(s));
+    TRY(read_files(s, "--validation-data", "evaluate", s->validation));
+    const lks_data *validation = flag_value(&s->args, "--validation-data") ? s->validation : NULL;
+    progress p = {.columns = terminal_columns(), .epoch_start = now_seconds(), .last_shown = now_seconds()};
+    lks_model_observe(s->model, show_progress, &p);
+    const lks_status status =
+        lks_model_train(s->model, s->inputs, validation, s->args.options[TO_LOOP], s->results, s->err);
+    lks_model_observe(s->model, show_notes, NULL);
+    close_line(&p);
+    TRY(status);
+    TRY(save_weights(s));
+    if (s->json) {
+        fputs("{\"history\": ", stdout);
+        print_tensors_json(s->results);
+        puts("}");
+    } else {
+        print_last_epoch(s->results);
+    }
+    return LKS_OK;
+}
+
+lks_status command_evaluate(session *s) {
+    if (!s->step) s->step = "evaluate";
+    TRY(prepare_loop(s));
+    TRY(lks_model_evaluate(s->model, s->inputs, s->args.options[TO_LOOP], s->results, s->err));
+    if (!flag_value(&s->args, "--weights")) note("no --weights were given, so the variables had their initial values");
+    TRY(save_weights(s));
+    if (s->json) {
+        print_tensors_json(s->results);
+        putchar('\n');
+        return LKS_OK;
+    }
+    for (int i = 0; lks_data_at(s->results, i); i++)
+        printf("%s = %.6g\n", lks_data_at(s->results, i)->name, lks_tensor_number(lks_data_at(s->results, i), 0));
+    return LKS_OK;
+}
