@@ -2,4 +2,6 @@ subdir('data')
 subdir('model')
 
 core_sources += files(
+  'executor.c',
+  'team.c',
 )

@@ -1,0 +1,260 @@
+#include "runtime/team.h"
+
+#include <limits.h>
+#include <linux/futex.h>
+#include <pthread.h>
+#include <sched.h>
+#include <signal.h>
+#include <stdatomic.h>
+#include <stdint.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+enum {
+    LINE = 128,    /* two cache lines, as they are fetched in pairs */
+    SPINS = 1000,  /* some tens of microseconds */
+    YIELDS = 2000, /* about a millisecond; a sleeper takes tens of microseconds to wake */
+    CROWDED_YIELDS = 8,
+    ABANDONED = 1, /* the low bit of a barrier's signal */
+    TICK = 2
+};
+
+/* A word that threads wait on, until it changes. */
+typedef struct {
+    _Alignas(LINE) atomic_uint word;
+    atomic_int sleepers;
+} beacon;
+
+typedef struct {
+    beacon passed;
+    _Alignas(LINE) atomic_int arrived;
+} barrier;
+
+typedef struct {
+    lks_team *team;
+    pthread_t thread;
+    int member, core; /* the core is -1 if it is not pinned */
+} worker;
+
+struct lks_team {
+    beacon started;
+    void (*work)(void *context, int member); /* NULL tells the workers to end */
+    void *context;
+    barrier finished;
+    int replicas, threads, running;
+    bool crowded;      /* more threads than cores */
+    barrier *barriers; /* the whole team's, then each replica's */
+    worker *workers;
+};
+
+#if defined(__x86_64__)
+#include <xmmintrin.h>
+enum { FLUSH_SUBNORMALS = 0x9FC0 }; /* also masks every exception, and rounds to nearest */
+static void relax(void) {
+    _mm_pause();
+}
+static uint64_t swap_float_mode(uint64_t mode) {
+    const uint64_t before = _mm_getcsr();
+    _mm_setcsr((unsigned)mode);
+    return before;
+}
+#elif defined(__aarch64__)
+enum { FLUSH_SUBNORMALS = 1 << 24 };
+static void relax(void) {
+    __asm__ volatile("isb");
+}
+static uint64_t swap_float_mode(uint64_t mode) {
+    uint64_t before = 0;
+    __asm__ volatile("mrs %0, fpcr\n\tmsr fpcr, %1" : "=&r"(before) : "r"(mode));
+    return before;
+}
+#else
+#error "Lockstep runs on x86-64 and AArch64"
+#endif
+
+static void wake(beacon *b) {
+    if (atomic_load(&b->sleepers) > 0) syscall(SYS_futex, &b->word, FUTEX_WAKE_PRIVATE, INT_MAX, NULL, NULL, 0);
+}
+
+static void advance(beacon *b) {
+    atomic_fetch_add(&b->word, TICK);
+    wake(b);
+}
+
+static unsigned await_change(const lks_team *team, beacon *b, unsigned seen) {
+    const int spins = team->crowded ? 0 : SPINS, tries = spins + (team->crowded ? CROWDED_YIELDS : YIELDS);
+    for (int tried = 0;; tried += tried < tries) {
+        const unsigned now = atomic_load_explicit(&b->word, memory_order_acquire);
+        if (now != seen) return now;
+        if (tried < spins) {
+            relax();
+        } else if (tried < tries) {
+            sched_yield();
+        } else {
+            atomic_fetch_add(&b->sleepers, 1);
+            syscall(SYS_futex, &b->word, FUTEX_WAIT_PRIVATE, seen, NULL, NULL, 0);
+            atomic_fetch_sub(&b->sleepers, 1);
+        }
+    }
+}
+
+/* Gives true to the last of `count` threads, which has let the others pass. */
+static bool arrive(barrier *b, int count) {
+    if (atomic_fetch_add(&b->arrived, 1) != count - 1) return false;
+    atomic_store_explicit(&b->arrived, 0, memory_order_relaxed);
+    advance(&b->passed);
+    return true;
+}
+
+bool lks_team_wait(lks_team *team, int replica) {
+    barrier *b = &team->barriers[replica + 1];
+    const unsigned seen = atomic_load(&b->passed.word);
+    if (seen & ABANDONED) return false;
+    if (arrive(b, replica < 0 ? team->replicas * team->threads : team->threads)) return true;
+    return (await_change(team, &b->passed, seen) & ~(unsigned)ABANDONED) != seen;
+}
+
+void lks_team_abandon(lks_team *team) {
+    for (int i = 0; i <= team->replicas; i++) {
+        atomic_fetch_or(&team->barriers[i].passed.word, ABANDONED);
+        wake(&team->barriers[i].passed);
+    }
+}
+
+static void *serve(void *argument) {
+    const worker *self = argument;
+    lks_team *team = self->team;
+    if (self->core >= 0) {
+        cpu_set_t cores;
+        CPU_ZERO(&cores);
+        CPU_SET(self->core, &cores);
+        sched_setaffinity(0, sizeof cores, &cores); /* it runs unpinned if this is refused */
+    }
+    swap_float_mode(FLUSH_SUBNORMALS);
+    for (unsigned seen = 0;;) {
+        seen = await_change(team, &team->started, seen);
+        if (!team->work) return NULL;
+        team->work(team->context, self->member);
+        arrive(&team->finished, team->running + 1);
+    }
+}
+
+void lks_team_run(lks_team *team, void (*work)(void *context, int member), void *context) {
+    const unsigned seen = atomic_load(&team->finished.passed.word);
+    team->work = work;
+    team->context = context;
+    advance(&team->started);
+    const uint64_t mode = swap_float_mode(FLUSH_SUBNORMALS);
+    work(context, 0);
+    swap_float_mode(mode);
+    if (!arrive(&team->finished, team->running + 1)) await_change(team, &team->finished.passed, seen);
+    if (!(atomic_load(&team->barriers[0].passed.word) & ABANDONED)) return;
+    for (int i = 0; i <= team->replicas; i++) {
+        atomic_store(&team->barriers[i].arrived, 0);
+        atomic_store(&team->barriers[i].passed.word, 0);
+    }
+}
+
+/* Reads up to two numbers from a control file; "max" reads as none. */
+static int read_numbers(const char *path, double *numbers) {
+    char line[64] = "";
+    FILE *file = fopen(path, "re");
+    if (!file) return 0;
+    char *at = fgets(line, sizeof line, file);
+    (void)fclose(file);
+    int count = 0;
+    for (char *end = NULL; at && count < 2; at = end) {
+        numbers[count] = strtod(at, &end);
+        if (end == at) break;
+        count++;
+    }
+    return count;
+}
+
+/* In cores, or 0 without a limit. */
+static double cgroup_quota(void) {
+    double limit[3] = {0};
+    const bool found = read_numbers("/sys/fs/cgroup/cpu.max", limit) == 2 ||
+                       (read_numbers("/sys/fs/cgroup/cpu/cpu.cfs_quota_us", limit) == 1 &&
+                        read_numbers("/sys/fs/cgroup/cpu/cpu.cfs_period_us", limit + 1) == 1);
+    return found && limit[0] > 0 && limit[1] > 0 ? limit[0] / limit[1] : 0;
+}
+
+int lks_usable_cores(void) {
+    cpu_set_t allowed;
+    int cores =
+        sched_getaffinity(0, sizeof allowed, &allowed) == 0 ? CPU_COUNT(&allowed) : (int)sysconf(_SC_NPROCESSORS_ONLN);
+    const double quota = cgroup_quota();
+    if (quota > 0 && quota < cores) cores = (int)quota;
+    return cores > 0 ? cores : 1;
+}
+
+/* The workers take the cores after the caller's. The caller's own thread is not ours to pin. */
+static void choose_cores(lks_team *team, int members) {
+    cpu_set_t allowed;
+    int core = sched_getcpu();
+    const bool pin = !team->crowded && core >= 0 && sched_getaffinity(0, sizeof allowed, &allowed) == 0;
+    for (int member = 1; member < members; member++) {
+        while (pin && !CPU_ISSET(core = (core + 1) % CPU_SETSIZE, &allowed)) {
+        }
+        team->workers[member - 1] = (worker){.team = team, .member = member, .core = pin ? core : -1};
+    }
+}
+
+static void *allocate_lines(size_t bytes) {
+    void *memory = aligned_alloc(LINE, bytes);
+    return memory ? memset(memory, 0, bytes) : NULL;
+}
+
+/* The workers block every signal, so that a host's handlers run on its own threads. */
+static int start_workers(lks_team *team, int members) {
+    sigset_t all, before;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    int problem = 0;
+    while (problem == 0 && team->running < members - 1) {
+        worker *next = &team->workers[team->running];
+        problem = pthread_create(&next->thread, NULL, serve, next);
+        team->running += problem == 0;
+    }
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    return problem;
+}
+
+lks_status lks_team_open(int replicas, int threads, lks_team **out, lks_error *err) {
+    const int members = replicas * threads;
+    lks_team *team = allocate_lines(sizeof *team);
+    if (team) {
+        team->barriers = allocate_lines(((size_t)replicas + 1) * sizeof(barrier));
+        team->workers = calloc((size_t)members, sizeof(worker));
+    }
+    if (!team || !team->barriers || !team->workers) {
+        lks_team_close(team);
+        return lks_fail(err, LKS_NO_MEMORY, "out of memory for %d threads", members);
+    }
+    team->replicas = replicas;
+    team->threads = threads;
+    team->crowded = members > lks_usable_cores();
+    choose_cores(team, members);
+    const int problem = start_workers(team, members);
+    if (problem != 0) {
+        lks_team_close(team);
+        return lks_fail(err, LKS_UNAVAILABLE, "can't start %d threads: %s; ask for fewer replicas or threads", members,
+                        strerror(problem));
+    }
+    *out = team;
+    return LKS_OK;
+}
+
+void lks_team_close(lks_team *team) {
+    if (!team) return;
+    team->work = NULL;
+    advance(&team->started);
+    for (int i = 0; i < team->running; i++) pthread_join(team->workers[i].thread, NULL);
+    free(team->workers);
+    free(team->barriers);
+    free(team);
+}
