@@ -2,12 +2,16 @@ check = dependency('check')
 
 # Each suite is tests/NAME.c, which defines test_suite().
 suites = [
+  'data',
+  'data_binary',
+  'data_text',
   'support',
 ]
 
 test_helpers = static_library('test-helpers', files(
   'helpers/compiled.c',
   'helpers/feeds.c',
+  'helpers/datasets.c',
   'helpers/main.c',
   'helpers/run.c',
   'helpers/tensor.c',

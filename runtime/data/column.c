@@ -11,6 +11,7 @@ lks_column lks_column_start(lks_reader *reader, const lks_want *want) {
                          .values = empty,
                          .offsets = empty,
                          .columns = empty,
+                         .decimal_mark = '.',
                          .hint = ""};
     column.array.shape[0] = column.array.shape[1] = 0;
     lks_buffer_reserve(&column.values, 0);
@@ -30,7 +31,7 @@ void lks_column_add_number(lks_column *column, lks_number number) {
 
 static lks_number parse_number(const lks_column *column, lks_span text) {
     lks_number number;
-    if (lks_parse_number(text.bytes, text.size, &number)) return number;
+    if (lks_parse_decimal(text.bytes, text.size, column->decimal_mark, &number)) return number;
     if (lks_same_name(text, lks_span_of("true"))) return lks_integer_number(1);
     if (lks_same_name(text, lks_span_of("false"))) return lks_integer_number(0);
     if (text.size == 0)
@@ -38,6 +39,8 @@ static lks_number parse_number(const lks_column *column, lks_span text) {
                    column->array.name);
     const char *fix = "mend it or remove the row";
     if (lks_span_has(text, ',')) fix = "write numbers like 1234.5, and put spaces between them";
+    if (column->decimal_mark == ',' && lks_span_has(text, '.'))
+        fix = "this table has decimal commas, so write it like 1234,5";
     lks_refuse(column->reader, "'%s' needs a number, but has %s; %s%s", column->array.name,
                lks_span_quote(column->reader->arena, text), fix, column->hint);
 }
@@ -79,7 +82,7 @@ void lks_column_add_pair(lks_column *column, lks_span pair, int base) {
     lks_column_add_text(column, value);
 }
 
-static bool holds_one_value(const lks_array *form) {
+bool lks_holds_one_value(const lks_array *form) {
     for (int axis = 1; axis < form->rank; axis++)
         if (form->shape[axis] != 1) return false;
     return form->layout == LKS_DENSE;
@@ -96,7 +99,7 @@ static void add_tokens(lks_column *column, lks_span text, lks_split split) {
 
 void lks_column_add_cell(lks_column *column, lks_span cell) {
     const lks_array *form = &column->want.form;
-    if (form->layout == LKS_DENSE && (form->is_text || holds_one_value(form) || cell.size == 0)) {
+    if (form->layout == LKS_DENSE && (form->is_text || lks_holds_one_value(form) || cell.size == 0)) {
         lks_column_add_text(column, cell);
     } else if (!form->is_text && cell.size >= 2 && cell.bytes[0] == '[' && cell.bytes[cell.size - 1] == ']') {
         /* pandas writes a list so. Only within brackets is a comma surely no part of a number. */

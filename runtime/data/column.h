@@ -12,8 +12,12 @@ typedef struct lks_column {
     lks_buffer values, offsets, columns;
     size_t row_start; /* in `values` */
     int64_t items;
+    char decimal_mark;
     const char *hint; /* goes after the error for a value that is not a number */
 } lks_column;
+
+/* Whether a row of `form` is a single element. */
+bool lks_holds_one_value(const lks_array *form);
 
 lks_column lks_column_start(lks_reader *reader, const lks_want *want);
 

@@ -39,7 +39,7 @@ typedef struct lks_read_options {
     const lks_want *wants; /* text formats read those of them that the set still lacks */
     int want_count;
     const char *only;      /* as in NAME=FILE: take just one array, and give it this name */
-    const char *format;    /* NULL to detect it, or "tsv", "lines", "jsonl", "libsvm" or "bytes" */
+    const char *format;    /* NULL to detect it, or "tsv", "csv", "lines", "jsonl", "libsvm" or "bytes" */
     lks_header header;     /* of a table */
     bool zero_based;       /* LIBSVM's indices start at 0 */
     int64_t window_stride; /* bytes from one window of a text to the next; 0 for the window's length */

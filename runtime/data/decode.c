@@ -106,8 +106,12 @@ lks_buffer lks_decode_text(lks_reader *reader, lks_span file) {
         lks_buffer_append(&text, file.bytes, file.size);
     }
     mend_line_ends(&text);
-    if (memchr(text.bytes, '\0', text.size))
-        lks_refuse(reader, "this is neither text nor a .safetensors, .npy, .npz or IDX file, or it is damaged");
+    const char *nul = memchr(text.bytes, '\0', text.size);
+    if (nul) {
+        reader->line = line_at(text.bytes, (size_t)(nul - text.bytes));
+        lks_refuse(reader, "there is a NUL byte, so the file is damaged, or is neither text nor a .safetensors, .npy, "
+                           ".npz or IDX file");
+    }
     if (!whole) {
         reader->line = line_at(text.bytes, text.size);
         lks_refuse(reader, "the text is cut short here, or is neither UTF-8 nor %s; save it as UTF-8", encoding);

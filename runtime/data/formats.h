@@ -30,10 +30,12 @@ bool lks_is_libsvm(lks_span text);
 void lks_read_jsonl(lks_reader *reader, lks_span text);
 void lks_read_libsvm(lks_reader *reader, lks_span text);
 void lks_read_tsv(lks_reader *reader, lks_span text);
+void lks_read_csv(lks_reader *reader, lks_span text);
+void lks_read_any_table(lks_reader *reader, lks_span text);
 void lks_read_lines(lks_reader *reader, lks_span text);
 void lks_read_windows(lks_reader *reader, lks_span text);
-/* The one input that windows of bytes could feed, or NULL. */
-const lks_want *lks_window_want(const lks_reader *reader);
+/* Whether the inputs are such as windows of bytes feed, and no column of a table was chosen for one. */
+bool lks_wants_windows(const lks_reader *reader);
 
 /* Writers take dense numeric arrays with distinct names, and leave errors of the stream in the stream. */
 lks_status lks_put_safetensors(FILE *stream, const lks_array *arrays, int count, lks_error *err);

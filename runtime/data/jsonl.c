@@ -79,6 +79,15 @@ static void add_list(lks_column *column, const json_t *value) {
     lks_column_end_row(column, shape, rank);
 }
 
+static int64_t index_of(const lks_column *column, const json_t *value) {
+    lks_number number = {.real = json_number_value(value)};
+    const lks_span text = string_of(value);
+    const bool is_number =
+        json_is_string(value) ? lks_parse_number(text.bytes, text.size, &number) : json_is_number(value);
+    if (!is_number || !lks_number_fits(number, LKS_I64)) refuse_value(column, value, "whole numbers as indices");
+    return (int64_t)number.real;
+}
+
 static void add_sparse(lks_column *column, const json_t *value) {
     const json_t *indices = json_object_get(value, "indices"), *values = json_object_get(value, "values");
     if (!json_is_array(indices) ||
@@ -89,9 +98,7 @@ static void add_sparse(lks_column *column, const json_t *value) {
                    "each index",
                    column->array.name);
     for (size_t i = 0; i < json_array_size(indices); i++) {
-        const json_t *index = json_array_get(indices, i);
-        if (!json_is_integer(index)) refuse_value(column, index, "whole numbers as indices");
-        lks_column_add_index(column, json_integer_value(index), 0);
+        lks_column_add_index(column, index_of(column, json_array_get(indices, i)), 0);
         if (values)
             add_element(column, json_array_get(values, i));
         else
@@ -138,6 +145,9 @@ static void read_row(lks_reader *reader, json_t *row, lks_column *columns, bool 
 }
 
 void lks_read_jsonl(lks_reader *reader, lks_span text) {
+    if (lks_span_starts(lks_span_trim(text), "["))
+        lks_refuse(reader,
+                   "this is a JSON list, and JSON Lines has one object on each line; convert it with `jq -c '.[]'`");
     lks_column *columns = LKS_NEW(reader->arena, lks_column, reader->wants.count);
     for (int i = 0; i < reader->wants.count; i++) columns[i] = lks_column_start(reader, reader->wants.items[i]);
     lks_holding *row = lks_hold(reader->set, lks_release_json);

@@ -22,7 +22,7 @@ core_sources += files(
   'scipy.c',
   'span.c',
   'table.c',
-  'tsv.c',
+  'table_plan.c',
   'vocabulary.c',
   'windows.c',
   'write.c',

@@ -24,7 +24,8 @@ static void close_member(void *member) {
 
 static zip_t *open_archive(lks_reader *reader, lks_span file) {
     zip_source_t *source = zip_source_buffer_create(file.bytes, file.size, 0, NULL);
-    zip_t *archive = source ? zip_open_from_source(source, ZIP_RDONLY, NULL) : NULL;
+    /* No checksum covers a name, so only comparing its two copies shows damage there. */
+    zip_t *archive = source ? zip_open_from_source(source, ZIP_RDONLY | ZIP_CHECKCONS, NULL) : NULL;
     if (archive) return archive;
     zip_source_free(source);
     lks_refuse(reader, "the zip archive is cut short or damaged; fetch or copy it again");
@@ -65,7 +66,7 @@ void lks_read_npz(lks_reader *reader, lks_span file) {
     for (zip_int64_t index = 0; index < count; index++) read_member(reader, archive, (zip_uint64_t)index);
     reader->member = NULL;
     if (count > 0 && reader->found.count == 0)
-        lks_refuse(reader, "this zip archive holds no .npy arrays; save a workbook as tab-separated text, a PyTorch "
+        lks_refuse(reader, "this zip archive holds no .npy arrays; save a workbook as CSV, a PyTorch "
                            "or Keras file as .safetensors, or unpack the archive");
     lks_drop(holding);
     lks_join_scipy(reader);

@@ -64,12 +64,14 @@ static void leave_c_locale(locale_t before) {
     freelocale(uselocale(before));
 }
 
-bool lks_parse_number(const char *text, size_t length, lks_number *number) {
+bool lks_parse_decimal(const char *text, size_t length, char mark, lks_number *number) {
     char digits[400], *end = NULL;
     if (length == 0 || length >= sizeof digits) return false;
     memcpy(digits, text, length);
     digits[length] = '\0';
-    if (strspn(digits, "0123456789+-.eE") != length) return false;
+    if (strspn(digits, mark == ',' ? "0123456789+-,eE" : "0123456789+-.eE") != length) return false;
+    char *point = strchr(digits, mark);
+    if (point) *point = '.';
     errno = 0;
     *number = lks_integer_number(strtoll(digits, &end, 10));
     if (errno == 0 && !*end) return true;
@@ -77,6 +79,17 @@ bool lks_parse_number(const char *text, size_t length, lks_number *number) {
     *number = (lks_number){.real = strtod(digits, &end)};
     leave_c_locale(before);
     return !*end && isfinite(number->real);
+}
+
+bool lks_parse_number(const char *text, size_t length, lks_number *number) {
+    return lks_parse_decimal(text, length, '.', number);
+}
+
+bool lks_has_sure_decimal_comma(const char *text, size_t length) {
+    lks_number number;
+    const char *comma = memchr(text, ',', length);
+    if (!comma || !lks_parse_decimal(text, length, ',', &number)) return false;
+    return text + length - comma != 4 || fabs(number.real) < 1 || fabs(number.real) >= 1000;
 }
 
 lks_digits lks_format_number(lks_number number, lks_dtype dtype) {

@@ -26,6 +26,11 @@ const char *lks_dtype_limits(lks_dtype dtype);
 /* Takes finite decimal numbers, such as 12, +1, -.5 and 1E-3, with nothing around them. */
 bool lks_parse_number(const char *text, size_t length, lks_number *number);
 
+/* The same, with ',' or '.' as the decimal mark. */
+bool lks_parse_decimal(const char *text, size_t length, char mark, lks_number *number);
+/* True of 2,5 and 0,125, but not of 1,250, whose comma may part thousands. */
+bool lks_has_sure_decimal_comma(const char *text, size_t length);
+
 /* The fewest digits that read back as the same value of `dtype`. */
 typedef struct lks_digits {
     char text[40];

@@ -28,7 +28,8 @@ static const struct {
     const char *name, *extensions[4];
     read_function *read;
 } text_formats[] = {
-    {"tsv", {".tsv", ".tab", ".csv"}, lks_read_tsv},
+    {"tsv", {".tsv", ".tab"}, lks_read_tsv},
+    {"csv", {".csv"}, lks_read_csv},
     {"jsonl", {".jsonl", ".ndjson", ".json"}, lks_read_jsonl},
     {"libsvm", {".libsvm", ".svm", ".svmlight"}, lks_read_libsvm},
     {"lines", {NULL}, lks_read_lines},
@@ -60,7 +61,7 @@ static read_function *stated_text_format(const lks_reader *reader) {
         for (const char *const *extension = text_formats[i].extensions; !name && *extension; extension++)
             if (is_named(reader, *extension)) return text_formats[i].read;
     }
-    if (name) lks_refuse(reader, "there is no format '%s'; choose tsv, lines, jsonl, libsvm or bytes", name);
+    if (name) lks_refuse(reader, "there is no format '%s'; choose tsv, csv, lines, jsonl, libsvm or bytes", name);
     return NULL;
 }
 
@@ -82,12 +83,10 @@ static read_function *guess_text_format(lks_reader *reader, lks_span text) {
     for (int i = 0; i < reader->wants.count; i++) all_text &= reader->wants.items[i]->form.is_text;
     if (lks_is_jsonl(text)) return lks_read_jsonl;
     if (!all_text && lks_is_libsvm(text)) return lks_read_libsvm;
-    const lks_want *want = lks_window_want(reader);
-    if (!want || want->column) return lks_span_has(text, '\t') ? lks_read_tsv : lks_read_lines;
+    if (!lks_wants_windows(reader)) return lks_read_any_table;
     if (is_all_numbers(text))
-        lks_refuse(reader,
-                   "'%s' could take this file's numbers or its bytes; choose with --format tsv or --format bytes",
-                   want->form.name);
+        lks_refuse(reader, "the step could take this file's numbers or its bytes; choose with --format tsv, "
+                           "--format csv or --format bytes");
     return lks_read_windows;
 }
 

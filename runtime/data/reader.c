@@ -17,6 +17,7 @@ void lks_refuse(const lks_reader *reader, const char *format, ...) {
     lks_arena *arena = reader->arena;
     const char *place = "";
     if (reader->line) place = lks_format(arena, ", line %" PRId64, reader->line);
+    if (reader->column) place = lks_format(arena, "%s, column %d", place, reader->column);
     if (reader->member) place = lks_format(arena, ", array %s", lks_span_quote(arena, lks_span_of(reader->member)));
     lks_raise(arena, LKS_INVALID, "%s%s: %s", reader->path, place, message);
 }

@@ -14,6 +14,7 @@ typedef struct lks_reader {
     LKS_LIST(lks_array) found;        /* the name is NULL if the format has none */
     const char *member;               /* for errors: the array being read, or NULL */
     int64_t line;                     /* for errors: the line being read, from 1, or 0 */
+    int column;                       /* for errors: the cell being read, from 1, or 0 */
     char *string_room;                /* small strings are packed here, since the arena would pad each */
     size_t string_room_size;
 } lks_reader;

@@ -1,185 +1,154 @@
-#include "runtime/data/table.h"
+/* Text with tabs, semicolons or commas between its cells, and plain lines as the case of one column. */
+#include "runtime/data/column.h"
+#include "runtime/data/formats.h"
+#include "runtime/data/table_plan.h"
 
-#include "runtime/data/number.h"
-#include "support/text.h"
+enum { MOST_TITLE_ROWS = 10 };
 
-#include <inttypes.h>
-#include <string.h>
-
-typedef struct {
-    lks_reader *reader;
-    const lks_cells *first;
-    bool is_header;
-    bool *taken; /* for each column */
-    lks_table_plan plan;
-} planner;
-
-static lks_span choices_of(const lks_want *want) {
-    return lks_span_of(want->column ? want->column : want->form.name);
-}
-
-/* 0 unless the choice is a column's number. */
-static int64_t number_of(lks_span choice) {
-    lks_number number;
-    return lks_parse_number(choice.bytes, choice.size, &number) && number.is_integer && number.integer > 0
-               ? number.integer
-               : 0;
-}
-
-/* A header that NumPy writes starts with "# ". */
-static lks_span heading(const lks_cells *row, int at) {
-    const lks_span cell = row->items[at];
-    return at == 0 && lks_span_starts(cell, "#") ? lks_span_trim(lks_span_after(cell, 1)) : cell;
-}
-
-static bool is_chosen(const lks_want *want, lks_span name) {
-    for (lks_span rest = choices_of(want); rest.size > 0;) {
-        const lks_span choice = lks_span_trim(lks_take_until(&rest, ','));
-        if (!number_of(choice) && lks_same_name(choice, name)) return true;
+/* Takes a row that names a column, after any title rows of one cell above it. If there is none, takes nothing. */
+static bool take_named_header(lks_records *records, lks_cells *header) {
+    if (records->reader->options->header == LKS_HEADER_ABSENT) return false;
+    const lks_records start = *records;
+    for (int row = 0; row <= MOST_TITLE_ROWS && lks_take_record(records, header); row++) {
+        const bool is_wide = lks_filled_width(header) > 1;
+        if ((row == 0 || is_wide) && lks_names_a_column(records->reader, header)) return true;
+        if (is_wide) break;
     }
-    return want->column && !number_of(name) && lks_same_name(choices_of(want), name);
+    *records = start;
+    return false;
 }
 
-/* By any input, also one that another file feeds. */
-static bool is_claimed(const lks_reader *reader, lks_span name) {
-    for (int i = 0; i < reader->options->want_count; i++) {
-        const lks_want *want = &reader->options->wants[i];
-        if (want->has_rows && (is_chosen(want, name) || lks_same_name(lks_span_of(want->form.name), name))) return true;
+/* Without a header, `first` gets the first row, which is left to be read. */
+static bool take_header(lks_records *records, lks_cells *first) {
+    lks_reader *reader = records->reader;
+    if (take_named_header(records, first)) return true;
+    const lks_records start = *records;
+    if (!lks_take_record(records, first)) {
+        reader->line = 0;
+        lks_refuse(reader, "the file has no rows of data");
+    }
+    if (reader->options->header == LKS_HEADER_PRESENT) return true;
+    *records = start;
+    return false;
+}
+
+/* Files that were joined with `cat` repeat their header. */
+static bool repeats_header(const lks_cells *header, const lks_cells *cells) {
+    const int width = lks_filled_width(header);
+    if (width < 2 || width != lks_filled_width(cells)) return false;
+    for (int at = 0; at < width; at++)
+        if (!lks_same_name(header->items[at], cells->items[at])) return false;
+    return true;
+}
+
+static void check_width(const lks_records *records, const lks_cells *cells) {
+    const int width = cells->count < records->width ? cells->count : lks_filled_width(cells);
+    if (cells->count >= records->width && width <= records->width) return;
+    const char *fix = "give every row all its cells, even empty ones";
+    if (width > records->width)
+        fix = records->width == 1 ? "if each line is one text, add --format lines"
+                                  : "put a cell that holds the separator in quotes";
+    lks_refuse(records->reader, "the row that starts %s has %d cell%s, and the first has %d; %s",
+               lks_span_quote(records->reader->arena, cells->items[0]), width, width == 1 ? "" : "s", records->width,
+               fix);
+}
+
+static bool has_one_value_a_cell(const lks_want *want, const lks_positions *sources) {
+    return lks_holds_one_value(&want->form) || (sources->count > 1 && want->form.layout == LKS_DENSE);
+}
+
+/* The first number that leaves no doubt decides for the whole table. */
+static bool has_decimal_commas(lks_records records, const lks_table_plan *plan) {
+    const lks_reader *reader = records.reader;
+    if (!lks_span_has(records.rest, records.separator == ',' ? '"' : ',')) return false;
+    for (lks_cells cells = {0}; lks_take_record(&records, &cells) && cells.count >= plan->width;) {
+        for (int input = 0; input < reader->wants.count; input++) {
+            const lks_want *want = reader->wants.items[input];
+            const lks_positions *sources = &plan->sources[input];
+            if (want->form.is_text || !has_one_value_a_cell(want, sources)) continue;
+            for (int i = 0; i < sources->count; i++) {
+                const lks_span cell = cells.items[sources->items[i]];
+                if (lks_span_has(cell, '.')) return false;
+                if (lks_has_sure_decimal_comma(cell.bytes, cell.size)) return true;
+            }
+        }
     }
     return false;
 }
 
-bool lks_names_a_column(const lks_reader *reader, const lks_cells *row) {
-    for (int at = 0; at < row->count; at++)
-        if (is_claimed(reader, heading(row, at))) return true;
-    return false;
-}
-
-static _Noreturn void refuse_columns(const planner *table, const char *problem) {
-    lks_arena *arena = table->reader->arena;
-    lks_text cells = {.arena = arena};
-    for (int at = 0; at < table->plan.width; at++)
-        lks_append(&cells, "%s%s", at ? ", " : "", lks_span_quote(arena, table->first->items[at]));
-    const char *fix = table->is_header ? "choose with --column NAME=COLUMN, or add --no-header if this line is data"
-                                       : "add a header with the inputs' names, or choose with --column NAME=NUMBER";
-    if (table->plan.width == 1) fix = "put tabs between the columns, or choose with --column NAME=COLUMN";
-    lks_refuse(table->reader, "%s; %s. The line has %d column%s: %s", problem, fix, table->plan.width,
-               table->plan.width == 1 ? "" : "s", cells.chars);
-}
-
-/* -1 if there is none. An exact spelling wins over a loose one. */
-static int find_column(const planner *table, lks_span name) {
-    for (int loose = 0; table->is_header && loose <= 1; loose++) {
-        int found = -1;
-        for (int at = 0; at < table->plan.width; at++) {
-            const lks_span cell = heading(table->first, at);
-            if (!lks_same_name(cell, name) || (!loose && memcmp(cell.bytes, name.bytes, name.size) != 0)) continue;
-            if (found >= 0)
-                lks_refuse(table->reader,
-                           "columns %d and %d are both named %s; rename one, or choose with --column NAME=NUMBER",
-                           found + 1, at + 1, lks_span_quote(table->reader->arena, name));
-            found = at;
-        }
-        if (found >= 0) return found;
+static void add_row(lks_column *column, const lks_positions *sources, const lks_cells *cells) {
+    for (int i = 0; i < sources->count; i++) {
+        column->reader->column = sources->items[i] + 1;
+        if (has_one_value_a_cell(&column->want, sources))
+            lks_column_add_text(column, cells->items[sources->items[i]]);
+        else
+            lks_column_add_cell(column, cells->items[sources->items[i]]);
     }
-    return -1;
+    column->reader->column = 0;
+    lks_column_end_row(column, NULL, 0);
 }
 
-static void assign(planner *table, int input, int column) {
-    LKS_PUSH(table->reader->arena, table->plan.sources[input], column);
-    table->taken[column] = true;
-}
-
-static void assign_stated(planner *table, int input) {
-    lks_arena *arena = table->reader->arena;
-    const lks_want *want = table->reader->wants.items[input];
-    const int whole = find_column(table, choices_of(want));
-    if (whole >= 0) assign(table, input, whole);
-    for (lks_span rest = choices_of(want); whole < 0 && want->column && rest.size > 0;) {
-        const lks_span choice = lks_span_trim(lks_take_until(&rest, ','));
-        int64_t column = find_column(table, choice);
-        if (column < 0) column = number_of(choice) - 1;
-        if (column < 0 || column >= table->first->count)
-            refuse_columns(table, lks_format(arena, "there is no column %s for '%s' (numbers start at 1)",
-                                             lks_span_quote(arena, choice), want->form.name));
-        if (column >= table->plan.width) table->plan.width = (int)column + 1;
-        assign(table, input, (int)column);
+static void read_table(lks_records records) {
+    lks_reader *reader = records.reader;
+    lks_cells first = {0}, cells = {0};
+    const bool has_header = take_header(&records, &first);
+    const lks_table_plan plan = lks_plan_table(reader, &first, has_header);
+    records.width = plan.width;
+    lks_column *columns = LKS_NEW(reader->arena, lks_column, reader->wants.count);
+    const bool commas = has_decimal_commas(records, &plan);
+    for (int i = 0; i < reader->wants.count; i++) {
+        columns[i] = lks_column_start(reader, reader->wants.items[i]);
+        if (commas && has_one_value_a_cell(&columns[i].want, &plan.sources[i])) columns[i].decimal_mark = ',';
     }
-}
-
-static bool lacks_columns(const planner *table, int input) {
-    return table->plan.sources[input].count == 0 &&
-           (!table->reader->wants.items[input]->optional || table->reader->options->only);
-}
-
-/* The columns that an input fills with one value in each, or -1 if any number will do. */
-static int64_t natural_width(const lks_want *want) {
-    if (want->form.layout != LKS_DENSE) return 1;
-    for (int axis = 1; axis < want->form.rank; axis++)
-        if (want->form.shape[axis] < 0) return -1;
-    return lks_array_unit(&want->form);
-}
-
-typedef struct {
-    int inputs, elastic; /* those that lack columns, and those of them whose width is free */
-    int64_t columns;     /* that they need, with one for each elastic input */
-    const char *names;
-} shortfall;
-
-static shortfall find_shortfall(const planner *table) {
-    shortfall need = {.names = ""};
-    for (int input = 0; input < table->reader->wants.count; input++) {
-        if (!lacks_columns(table, input)) continue;
-        const lks_want *want = table->reader->wants.items[input];
-        need.names =
-            lks_format(table->reader->arena, "%s%s'%s'", need.names, need.inputs++ ? ", " : "", want->form.name);
-        need.elastic += natural_width(want) < 0;
-        need.columns += natural_width(want) < 0 ? 1 : natural_width(want);
-    }
-    return need;
-}
-
-static int count_left(const planner *table) {
-    int left = 0;
-    for (int at = 0; at < table->plan.width; at++) left += !table->taken[at];
-    return left;
-}
-
-/* Deals the columns that are left, in order, to the inputs that lack any: one for each value, or one for each input. */
-static void assign_rest(planner *table, shortfall need) {
-    /* A first row of data may end in empty cells that count. */
-    while (!table->is_header && table->plan.width < table->first->count && count_left(table) < need.columns)
-        table->plan.width++;
-    const int left = count_left(table);
-    if (left != need.inputs && left != need.columns && (need.elastic != 1 || left < need.columns))
-        refuse_columns(table,
-                       lks_format(table->reader->arena,
-                                  "no column is named %s, which would need %" PRId64 " of the others, and there are %d",
-                                  need.names, need.columns, left));
-    for (int input = 0, at = 0; input < table->reader->wants.count; input++) {
-        if (!lacks_columns(table, input)) continue;
-        int64_t count = left == need.inputs ? 1 : natural_width(table->reader->wants.items[input]);
-        if (count < 0) count = left - need.columns + 1;
-        for (; count > 0; at++) {
-            if (table->taken[at]) continue;
-            assign(table, input, at);
-            count--;
+    for (bool may_be_header = !has_header; lks_take_record(&records, &cells); may_be_header = false) {
+        if (has_header && repeats_header(&first, &cells)) continue;
+        check_width(&records, &cells);
+        for (int i = 0; i < reader->wants.count; i++) {
+            columns[i].hint = may_be_header ? ". If this line is a header, add --header or --column NAME=COLUMN" : "";
+            if (plan.sources[i].count > 0) add_row(&columns[i], &plan.sources[i], &cells);
         }
     }
+    for (int i = 0; i < reader->wants.count; i++)
+        if (plan.sources[i].count > 0) lks_column_finish(&columns[i]);
 }
 
-lks_table_plan lks_plan_table(lks_reader *reader, const lks_cells *first, bool is_header) {
-    planner table = {
-        .reader = reader, .first = first, .is_header = is_header, .taken = LKS_NEW(reader->arena, bool, first->count)};
-    table.plan = (lks_table_plan){lks_filled_width(first), LKS_NEW(reader->arena, lks_positions, reader->wants.count)};
-    for (int input = 0; input < reader->wants.count; input++) assign_stated(&table, input);
-    /* A column without a name is a row index, as pandas writes one. */
-    for (int at = 0; is_header && at < table.plan.width; at++)
-        table.taken[at] |= first->items[at].size == 0 || is_claimed(reader, heading(first, at));
-    const shortfall need = find_shortfall(&table);
-    /* Where a header has some of the names, its order says nothing about the rest. */
-    if (need.inputs > 1 && is_header && lks_names_a_column(reader, first))
-        refuse_columns(&table, lks_format(reader->arena, "no columns are named %s", need.names));
-    if (need.inputs > 0) assign_rest(&table, need);
-    return table.plan;
+void lks_read_lines(lks_reader *reader, lks_span text) {
+    read_table((lks_records){.reader = reader, .rest = text});
+}
+
+/* The one of `separators` that gives a header of several columns, or '\0'. */
+static char separator_of_header(lks_reader *reader, lks_span text, const char *separators) {
+    for (lks_cells cells = {0}; *separators; separators++) {
+        lks_records records = {.reader = reader, .rest = text, .separator = *separators};
+        if (take_named_header(&records, &cells) && cells.count > 1) return *separators;
+    }
+    return '\0';
+}
+
+void lks_read_csv(lks_reader *reader, lks_span text) {
+    /* A comma comes last, since it may be a decimal mark beside the others. */
+    static const char separators[] = "\t;,";
+    char separator = separator_of_header(reader, text, separators);
+    lks_cells first = {0};
+    for (const char *next = separators; !separator; next++) {
+        lks_records records = {.reader = reader, .rest = text, .separator = *next};
+        if (!next[1] || (lks_take_record(&records, &first) && first.count > 1)) separator = *next;
+    }
+    read_table((lks_records){.reader = reader, .rest = text, .separator = separator});
+}
+
+/* Prose has commas too, so here only a header can show that they part columns. */
+static void read_unless_header_differs(lks_reader *reader, lks_span text, char usual) {
+    lks_records records = {.reader = reader, .rest = text};
+    if (!lks_span_has(text, '\t')) records.separator = separator_of_header(reader, text, ";,");
+    if (!records.separator) records.separator = usual;
+    read_table(records);
+}
+
+void lks_read_tsv(lks_reader *reader, lks_span text) {
+    read_unless_header_differs(reader, text, '\t');
+}
+
+void lks_read_any_table(lks_reader *reader, lks_span text) {
+    read_unless_header_differs(reader, text, lks_span_has(text, '\t') ? '\t' : '\0');
 }

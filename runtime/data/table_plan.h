@@ -1,6 +1,6 @@
 /* Which columns of a table feed which inputs. */
-#ifndef LKS_RUNTIME_DATA_TABLE_H
-#define LKS_RUNTIME_DATA_TABLE_H
+#ifndef LKS_RUNTIME_DATA_TABLE_PLAN_H
+#define LKS_RUNTIME_DATA_TABLE_PLAN_H
 
 #include "runtime/data/records.h"
 
