@@ -1,4 +1,5 @@
-/* The passes, and the pipeline that runs them. A pass gives a new graph and leaves its input as it was. */
+/* The passes, and the pipeline that runs them. A pass leaves its input as it was, and gives a new graph, or that same
+ * one if it has nothing to do. */
 #ifndef LKS_PASSES_PASSES_H
 #define LKS_PASSES_PASSES_H
 
@@ -13,7 +14,8 @@ typedef struct lks_pass_options {
 
 typedef lks_graph *lks_pass_fn(const lks_graph *graph, const lks_pass_options *options);
 
-/* A copy of the step, taken on to `stage` and verified after every pass. Raises if the model is at fault. */
+/* A copy of the step, taken on to `stage` and verified after every pass, with its placements set. A step that is past
+ * `stage` stays where it is. Raises LKS_INVALID if the model is at fault, and LKS_INTERNAL if a pass is. */
 lks_step *lks_run_passes(const lks_step *step, lks_stage stage, const lks_pass_options *options);
 
 /* Sets the placement of every value, by the rules of that stage. */
@@ -26,16 +28,16 @@ lks_pass_fn lks_pass_precision;       /* mixed precision */
 lks_pass_fn lks_pass_vary;            /* makes every step from mirrored or sharded to per-replica explicit */
 lks_pass_fn lks_pass_differentiate;
 lks_pass_fn lks_pass_remove_dead;
-lks_pass_fn lks_pass_simplify; /* valid before and after replication; leaves no dead code */
+lks_pass_fn lks_pass_check_gradients; /* the deadlock errors again, for the collectives that gradients add */
+lks_pass_fn lks_pass_simplify;        /* valid before and after replication; leaves no dead code */
 
 /* To LKS_STAGE_REPLICATED. */
 lks_pass_fn lks_pass_replicate;
 lks_pass_fn lks_pass_combine; /* merges independent collectives of one kind */
 
 /* To LKS_STAGE_FUSED. */
-lks_pass_fn lks_pass_expand;  /* batch norm, convolution and half arithmetic become plainer ops */
-lks_pass_fn lks_pass_gather;  /* in shared memory every collective is an all-gather */
-lks_pass_fn lks_pass_isolate; /* copies the values that can't share a buffer */
+lks_pass_fn lks_pass_expand; /* batch norm, convolution and half arithmetic become plainer ops */
+lks_pass_fn lks_pass_gather; /* in shared memory every collective is an all-gather */
 lks_pass_fn lks_pass_fuse;
 
 #endif

@@ -1,0 +1,59 @@
+#include "ir/verify.h"
+#include "passes/passes.h"
+#include "passes/placement.h"
+
+typedef struct {
+    const char *name;
+    lks_pass_fn *run;
+    lks_stage goal;  /* it runs on the way to this stage */
+    lks_stage obeys; /* its result is verified by the rules of this one */
+    bool optimizes;  /* the program means the same without it */
+} pass;
+
+/* clang-format off */
+static const pass pipeline[] = {
+    {"check_placement", lks_pass_check_placement, LKS_STAGE_IR,         LKS_STAGE_SOURCE,     false},
+    {"variables",       lks_pass_variables,       LKS_STAGE_IR,         LKS_STAGE_SOURCE,     false},
+    {"precision",       lks_pass_precision,       LKS_STAGE_IR,         LKS_STAGE_SOURCE,     false},
+    {"vary",            lks_pass_vary,            LKS_STAGE_IR,         LKS_STAGE_SOURCE,     false},
+    {"differentiate",   lks_pass_differentiate,   LKS_STAGE_IR,         LKS_STAGE_IR,         false},
+    {"remove_dead",     lks_pass_remove_dead,     LKS_STAGE_IR,         LKS_STAGE_IR,         false},
+    {"check_gradients", lks_pass_check_gradients, LKS_STAGE_IR,         LKS_STAGE_IR,         false},
+    {"simplify",        lks_pass_simplify,        LKS_STAGE_IR,         LKS_STAGE_IR,         true},
+    {"replicate",       lks_pass_replicate,       LKS_STAGE_REPLICATED, LKS_STAGE_REPLICATED, false},
+    {"simplify",        lks_pass_simplify,        LKS_STAGE_REPLICATED, LKS_STAGE_REPLICATED, true},
+    {"combine",         lks_pass_combine,         LKS_STAGE_REPLICATED, LKS_STAGE_REPLICATED, true},
+};
+/* clang-format on */
+
+static void verify(void *context) {
+    const lks_step *step = context;
+    lks_verify_step(step);
+    if (step->stage >= LKS_STAGE_REPLICATED) lks_check_placements(step->graph, step->stage);
+}
+
+static void run_pass(const pass *p, lks_step *step, const lks_pass_options *options) {
+    lks_graph *result = p->run(step->graph, options);
+    if (result == step->graph && p->obeys == step->stage) return;
+    step->graph = result;
+    step->stage = p->obeys;
+    lks_arena *arena = result->module->arena;
+    lks_error err;
+    const lks_status status = lks_guard(arena, &err, verify, step);
+    if (status == LKS_NO_MEMORY) lks_raise(arena, status, "%s", err.message);
+    if (status != LKS_OK)
+        lks_raise(arena, LKS_INTERNAL, "a bug in Lockstep: the %s pass broke step %s:\n%s", p->name, step->name,
+                  err.message);
+}
+
+lks_step *lks_run_passes(const lks_step *step, lks_stage stage, const lks_pass_options *options) {
+    lks_step *result = lks_duplicate(step->graph->module->arena, step, 1, sizeof *step);
+    /* A printed stage may have been edited, and then it is at fault, not the first pass. */
+    lks_verify_step(step);
+    if (step->stage > LKS_STAGE_SOURCE) lks_check_placements(step->graph, step->stage);
+    for (const pass *p = pipeline; p < pipeline + LKS_COUNT(pipeline); p++)
+        if (p->goal > step->stage && p->goal <= stage && (options->optimize || !p->optimizes))
+            run_pass(p, result, options);
+    lks_infer_placements(result->graph, result->stage);
+    return result;
+}

@@ -1,0 +1,69 @@
+#include "passes/simplify/simplify.h"
+
+#include "passes/passes.h"
+
+enum { MAX_ROUNDS = 4 };
+
+/* Gives whether the block holds control flow. */
+static bool count_uses(int *uses, const lks_block *block) {
+    bool nests = false;
+    for (int i = 0; i < block->nodes.count; i++) {
+        const lks_node *node = block->nodes.items[i];
+        for (int k = 0; k < node->operand_count; k++) uses[node->operands[k]->id]++;
+        for (int k = 0; k < node->block_count; k++) count_uses(uses, node->blocks[k]);
+        nests |= node->block_count > 0;
+    }
+    for (int i = 0; i < block->yields.count; i++) uses[block->yields.items[i]->id]++;
+    return nests;
+}
+
+/* If the product had another use, it would be computed twice. */
+static bool transposes_a_product(const lks_simplifier *s, const lks_node *node) {
+    if (node->op != LKS_OP_TRANSPOSE) return false;
+    const lks_value *old = node->operands[0];
+    return lks_made_by(old, LKS_OP_DOT) && s->uses[old->id] == 1 && lks_made_by(lks_mapped(&s->r, old), LKS_OP_DOT);
+}
+
+static void simplify_op(lks_simplifier *s, const lks_node *node) {
+    lks_draft d = {.op = node->op,
+                   .attrs = node->attrs,
+                   .operands = lks_mapped_operands(&s->r, node),
+                   .operand_count = node->operand_count};
+    if (transposes_a_product(s, node)) {
+        lks_bind(&s->r, node->results[0], lks_reorder_product(s, d.operands[0]->node, d.attrs.axes));
+    } else if (node->result_count == 1) {
+        d.type = node->results[0]->type;
+        lks_bind(&s->r, node->results[0], lks_make_draft(s, &d));
+    } else {
+        const lks_node *made = lks_make_node(s, &d);
+        for (int i = 0; i < node->result_count; i++) lks_bind(&s->r, node->results[i], made->results[i]);
+    }
+}
+
+static bool visit(lks_rewriter *r, const lks_node *node) {
+    lks_simplifier *s = r->context;
+    if (node->op == LKS_OP_IF)
+        lks_simplify_branch(s, node);
+    else if (lks_is_loop(node))
+        lks_simplify_loop(s, node);
+    else
+        simplify_op(s, node);
+    return true;
+}
+
+/* The rules for control flow judge a block before they simplify it, so they may find more in another round. */
+lks_graph *lks_pass_simplify(const lks_graph *graph, const lks_pass_options *options) {
+    lks_arena *arena = graph->module->arena;
+    for (int round = 1;; round++) {
+        lks_simplifier s = {
+            .made.arena = arena, .ranges.arena = arena, .uses = LKS_NEW(arena, int, graph->value_count)};
+        const bool nests = count_uses(s.uses, graph->body);
+        s.r = lks_new_rewriter(graph, visit, &s);
+        lks_copy_params(&s.r, graph->body);
+        lks_rewrite_nodes(&s.r, graph->body);
+        lks_copy_yields(&s.r, graph->body);
+        lks_graph *simpler = lks_pass_remove_dead(s.r.b.graph, options);
+        if (!nests || simpler->value_count == graph->value_count || round == MAX_ROUNDS) return simpler;
+        graph = simpler;
+    }
+}
