@@ -1,4 +1,5 @@
 /* Batches, conversions, vocabularies and whole files. */
+#include "runtime/data/number.h"
 #include "runtime/data/vocabulary.h"
 #include "support/file.h"
 #include "tests/helpers/datasets.h"
@@ -7,6 +8,7 @@
 #include <glob.h>
 #include <math.h>
 #include <signal.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
@@ -92,6 +94,19 @@ START_TEST(a_value_must_survive_conversion) {
     ck_assert_int_eq(array.dtype, limits[_i].fits ? limits[_i].dtype : LKS_F64);
     ck_assert(isnan(limits[_i].value) || (float)lks_get_float(array.dtype, array.values, 0) == (float)limits[_i].value);
     lks_dataset_release(&set);
+}
+
+START_TEST(numbers_are_parsed_as_strtod_parses_them) {
+    lks_number number;
+    for (int i = 0; i < 100000; i++) {
+        char text[64];
+        const int length = snprintf(text, sizeof text, i % 7 ? "%.*f" : "%.*e", i % 19, sin(i) * pow(10, i % 13 - 3));
+        if (!lks_parse_number(text, (size_t)length, &number) || number.real != strtod(text, NULL))
+            ck_abort_msg("%s", text);
+    }
+    static const char *const wrong[] = {"", "-", ".", "-.", "1.2.3", "1-", "--1", "1e", "1e999", "0x10", " 1", "nan"};
+    for (int i = 0; i < LKS_COUNT(wrong); i++)
+        ck_assert_msg(!lks_parse_number(wrong[i], strlen(wrong[i]), &number), "took '%s'", wrong[i]);
 }
 
 START_TEST(hash_bucket_is_xxh3) {
@@ -188,6 +203,7 @@ Suite *test_suite(void) {
     tcase_add_loop_test(tests, a_batch_takes_the_chosen_rows, 0, LKS_COUNT(sources));
     tcase_add_loop_test(tests, every_conversion_keeps_small_whole_numbers, 0, LKS_DTYPE_COUNT * LKS_DTYPE_COUNT);
     tcase_add_loop_test(tests, a_value_must_survive_conversion, 0, LKS_COUNT(limits));
+    tcase_add_test(tests, numbers_are_parsed_as_strtod_parses_them);
     tcase_add_test(tests, hash_bucket_is_xxh3);
     tcase_add_test(tests, a_word_gets_its_line);
     tcase_add_test(tests, a_vocabulary_lists_frequent_words_first);

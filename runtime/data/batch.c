@@ -4,7 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { VALUES, OFFSETS, COLUMNS, ALIGNMENT = 64 };
+enum { VALUES, OFFSETS, COLUMNS };
+enum { ALIGNMENT = 64 };
 
 /* Forgets what the room held. It grows by more than is asked, since ragged batches vary in size. */
 static lks_status reserve(lks_batch *batch, int which, int64_t count, size_t size, lks_error *err) {

@@ -1,6 +1,7 @@
 #include "runtime/data/number.h"
 
 #include <errno.h>
+#include <float.h>
 #include <inttypes.h>
 #include <locale.h>
 #include <math.h>
@@ -64,9 +65,32 @@ static void leave_c_locale(locale_t before) {
     freelocale(uselocale(before));
 }
 
+/* Most numbers have no exponent and so few digits that both terms of a division are exact, and so it rounds as strtod
+ * does, in a fraction of the time. */
+static bool parse_short(const char *text, size_t length, char mark, lks_number *number) {
+    const size_t start = text[0] == '-';
+    int64_t digits = 0, scale = 0;
+    if (length == start || length - start > DBL_DIG || text[length - 1] == mark) return false;
+    for (size_t at = start; at < length; at++) {
+        if (text[at] == mark && scale == 0) {
+            scale = 1;
+            continue;
+        }
+        if (text[at] < '0' || text[at] > '9') return false;
+        digits = 10 * digits + (text[at] - '0');
+        scale *= 10;
+    }
+    if (scale == 0)
+        *number = lks_integer_number(start ? -digits : digits);
+    else
+        *number = (lks_number){.real = (start ? -(double)digits : (double)digits) / (double)scale};
+    return true;
+}
+
 bool lks_parse_decimal(const char *text, size_t length, char mark, lks_number *number) {
     char digits[400], *end = NULL;
     if (length == 0 || length >= sizeof digits) return false;
+    if (parse_short(text, length, mark, number)) return true;
     memcpy(digits, text, length);
     digits[length] = '\0';
     if (strspn(digits, mark == ',' ? "0123456789+-,eE" : "0123456789+-.eE") != length) return false;

@@ -182,15 +182,15 @@ static void join_lengths(lks_reader *reader, const lks_want *want) {
 }
 
 static void keep_only(lks_reader *reader, const char *name) {
-    const lks_array *array = reader->found.count == 1 ? reader->found.items : find_found(reader, name);
-    if (!array) {
+    const lks_array *array = find_found(reader, name);
+    if (!array && reader->found.count != 1) {
         lks_text names = {.arena = reader->arena};
         lks_append(&names, "%s", reader->found.count ? "" : "none");
         for (int i = 0; i < reader->found.count; i++)
             lks_append(&names, "%s%s", i ? ", " : "", reader->found.items[i].name);
         lks_refuse(reader, "it has no array '%s'; its arrays are: %s", name, names.chars);
     }
-    reader->found.items[0] = *array;
+    if (array) reader->found.items[0] = *array;
     reader->found.items[0].name = name;
     reader->found.count = 1;
 }

@@ -30,7 +30,8 @@ static size_t take_quoted(const lks_records *records, lks_span text, bool may_sp
     if (!records->separator || text.bytes[start - 1] != '"') return 0;
     for (size_t at = start; at < text.size; at++) {
         if (!may_span && ends_cell(records, text.bytes[at])) return 0;
-        if (text.bytes[at] != '"' || text.bytes[++at] == '"') continue;
+        if (text.bytes[at] != '"') continue;
+        if (text.bytes[++at] == '"') continue;
         const size_t end = skip_spaces(text.bytes, at);
         if (!ends_cell(records, text.bytes[end])) return 0;
         *cell = undouble_quotes(records->reader->arena, (lks_span){text.bytes + start, at - 1 - start});

@@ -16,7 +16,7 @@ static lks_arena strings;
 static char *folder, *first_folder;
 
 void test_data_begin(void) {
-    first_folder = getcwd(NULL, 0);
+    first_folder = realpath(".", NULL);
     folder = lks_format(&strings, "%s/lockstep-data-XXXXXX", getenv("TMPDIR") ? getenv("TMPDIR") : "/tmp");
     ck_assert(mkdtemp(folder) && chdir(folder) == 0);
 }
