@@ -18,6 +18,7 @@ core_sources += files(
   'pipeline.c',
   'placement.c',
   'vary.c',
+  'widen_sums.c',
   'replicate/alone.c',
   'replicate/linear.c',
   'replicate/plan.c',

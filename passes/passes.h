@@ -32,6 +32,7 @@ lks_pass_fn lks_pass_check_gradients; /* the deadlock errors again, for the coll
 lks_pass_fn lks_pass_simplify;        /* valid before and after replication; leaves no dead code */
 
 /* To LKS_STAGE_REPLICATED. */
+lks_pass_fn lks_pass_widen_sums; /* half types add up over the replicas in f32 */
 lks_pass_fn lks_pass_replicate;
 lks_pass_fn lks_pass_combine; /* merges independent collectives of one kind */
 

@@ -20,6 +20,7 @@ static const pass pipeline[] = {
     {"remove_dead",     lks_pass_remove_dead,     LKS_STAGE_IR,         LKS_STAGE_IR,         false},
     {"check_gradients", lks_pass_check_gradients, LKS_STAGE_IR,         LKS_STAGE_IR,         false},
     {"simplify",        lks_pass_simplify,        LKS_STAGE_IR,         LKS_STAGE_IR,         true},
+    {"widen_sums",      lks_pass_widen_sums,      LKS_STAGE_REPLICATED, LKS_STAGE_IR,         false},
     {"replicate",       lks_pass_replicate,       LKS_STAGE_REPLICATED, LKS_STAGE_REPLICATED, false},
     {"simplify",        lks_pass_simplify,        LKS_STAGE_REPLICATED, LKS_STAGE_REPLICATED, true},
     {"combine",         lks_pass_combine,         LKS_STAGE_REPLICATED, LKS_STAGE_REPLICATED, true},

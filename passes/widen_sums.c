@@ -1,0 +1,43 @@
+/* A half type adds up in f32 and rounds once. Replicas would each round their own part of a sum over the batch, so such
+ * a sum is made in f32, all-reduce included. Loops and mixed precision keep their half parts: there the parts are
+ * gradients, and rounding only the total would take an all-reduce in every trip. */
+#include "ir/rewrite.h"
+#include "passes/passes.h"
+
+static int batch_axes(const lks_type *type) {
+    int count = 0;
+    for (int i = 0; i < type->rank; i++) count += type->dims[i].symbol == LKS_BATCH;
+    return count;
+}
+
+static bool sums_rows(const lks_node *node) {
+    if (node->op != LKS_OP_SUM && node->op != LKS_OP_SCATTER_ADD && node->op != LKS_OP_SCATTER_ALONG &&
+        lks_ops[node->op].op_class != LKS_CLASS_CONTRACTION)
+        return false;
+    for (int i = 0; i < node->operand_count; i++)
+        if (batch_axes(&node->operands[i]->type) > batch_axes(&node->results[0]->type)) return true;
+    return false;
+}
+
+static bool in_a_loop(const lks_block *block) {
+    return block->owner && (lks_is_loop(block->owner) || in_a_loop(block->parent));
+}
+
+static bool visit(lks_rewriter *r, const lks_node *node) {
+    if (!sums_rows(node)) return false;
+    const lks_value *result = node->results[0];
+    if (!lks_is_half(result->type.dtype) || in_a_loop(result->block)) return false;
+    lks_value **operands = lks_mapped_operands(r, node);
+    for (int i = 0; i < node->operand_count; i++)
+        if (lks_is_half(operands[i]->type.dtype)) operands[i] = lks_cast(&r->b, operands[i], LKS_F32);
+    lks_attrs attrs = node->attrs;
+    if (lks_op_has(node->op, LKS_ATTRIBUTE_TYPE)) attrs.type.dtype = LKS_F32;
+    lks_value *total = lks_emit_node(&r->b, node->op, operands, node->operand_count, &attrs)->results[0];
+    lks_bind(r, result, lks_cast(&r->b, total, result->type.dtype));
+    return true;
+}
+
+lks_graph *lks_pass_widen_sums(const lks_graph *graph, const lks_pass_options *options) {
+    if (graph->module->replicas == 1 || lks_is_half(options->precision)) return (lks_graph *)graph;
+    return lks_rewrite(graph, visit, NULL);
+}
