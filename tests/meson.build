@@ -10,9 +10,12 @@ suites = [
 
 test_helpers = static_library('test-helpers', files(
   'helpers/compiled.c',
-  'helpers/feeds.c',
   'helpers/datasets.c',
+  'helpers/feeds.c',
   'helpers/main.c',
+  'helpers/op_case.c',
+  'helpers/op_known.c',
+  'helpers/op_tables.c',
   'helpers/run.c',
   'helpers/tensor.c',
 ), dependencies: [core, check])

@@ -137,7 +137,7 @@ static void assert_guards(const test_tensors *tensors) {
 }
 
 lks_status test_try_call(test_run *run) {
-    if (!run->step || (run->way.engine && !run->engine_state)) assert_no_error(run);
+    if (!run->step || (run->way.engine && !run->engine_state)) return run->err.status;
     /* So that an element that the step fails to write shows. */
     for (int i = 0; i < run->outputs.count; i++)
         memset(run->outputs.items[i].data, 0x7B, (size_t)lks_byte_count(&run->outputs.items[i].type, NULL));
