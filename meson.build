@@ -28,9 +28,17 @@ subdir('passes')
 subdir('backends')
 subdir('runtime')
 
-core_library = static_library('lockstep-core', core_sources, include_directories: includes,
+build_id = custom_target('build-id', input: [lowering_sources, generator_sources, generator_headers],
+                         output: 'build_id.h', capture: true,
+                         command: [find_program('tools/build-id.sh'), llvm_version, '@INPUT@'])
+
+core_library = static_library('lockstep-core', core_sources, build_id, include_directories: includes,
                               dependencies: core_dependencies, gnu_symbol_visibility: 'hidden', pic: true)
 core = declare_dependency(link_with: core_library, include_directories: includes, dependencies: core_dependencies)
+
+# Loaded on first use, from beside the program.
+generator = shared_module('lockstep-llvm', generator_sources, build_id, dependencies: [core, llvm],
+                          gnu_symbol_visibility: 'hidden', link_args: '-Wl,--exclude-libs,ALL')
 
 subdir('tools')
 subdir('tests')

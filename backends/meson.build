@@ -11,3 +11,27 @@ core_sources += files(
   'interpreter/strided.c',
   'interpreter/views.c',
 )
+
+lowering_sources = files(
+  'kernel/arithmetic.c',
+  'kernel/axes.c',
+  'kernel/element.c',
+  'kernel/expr.c',
+  'kernel/functions.c',
+  'kernel/index.c',
+  'kernel/kernel.c',
+  'kernel/lower.c',
+  'kernel/random.c',
+  'kernel/schedule.c',
+  'kernel/target.c',
+  'kernel/tiling.c',
+  'plan/barriers.c',
+  'plan/coalesce.c',
+  'plan/flatten.c',
+  'plan/launches.c',
+  'plan/place.c',
+  'plan/plan.c',
+)
+core_sources += lowering_sources
+
+subdir('llvm')

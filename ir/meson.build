@@ -5,6 +5,7 @@ core_sources += files(
   'infer.c',
   'op.c',
   'print.c',
+  'reshape.c',
   'rewrite.c',
   'spelling.c',
   'type.c',

@@ -1,4 +1,5 @@
-check = dependency('check')
+# The tests find the code generator one folder up. An old-style path also serves the sanitizers' own dlopen.
+check = declare_dependency(dependencies: dependency('check'), link_args: '-Wl,--disable-new-dtags,-rpath,$ORIGIN/..')
 
 # Each suite is tests/NAME.c, which defines test_suite().
 suites = [

@@ -43,7 +43,7 @@ const char *test_cpu(int position) {
 #elif defined(__aarch64__)
     names[count++] = "neon";
 #endif
-    names[count++] = "portable";
+    names[count++] = "sse2";
     return position < count ? names[position] : NULL;
 }
 

@@ -1,0 +1,22 @@
+/* The graph's elementwise ops, spelled out in primitive expressions. */
+#ifndef LKS_BACKENDS_KERNEL_ARITHMETIC_H
+#define LKS_BACKENDS_KERNEL_ARITHMETIC_H
+
+#include "backends/kernel/expr.h"
+#include "ir/op.h"
+
+/* Any elementwise op but `cast`. A half type is computed in f32, and rounded after each op. */
+lks_expr lks_apply(lks_exprs *pool, lks_op op, const lks_expr *operands);
+/* As the `cast` op converts. */
+lks_expr lks_cast_expr(lks_exprs *pool, lks_expr x, lks_dtype dtype);
+/* One element in memory, as a constant. */
+lks_expr lks_literal(lks_exprs *pool, lks_dtype dtype, const void *element);
+lks_expr lks_number_expr(lks_exprs *pool, lks_dtype dtype, double number);
+
+/* functions.c: exp, expm1, log, log1p, sin, cos, tanh, sigmoid, erf and pow, of f32 or f64. */
+lks_expr lks_transcendental(lks_exprs *pool, lks_op op, lks_expr x, lks_expr y);
+
+/* random.c: the `uniform` op's element at `position`. */
+lks_expr lks_uniform_at(lks_exprs *pool, lks_expr key, lks_expr tick, lks_expr position);
+
+#endif

@@ -1,0 +1,162 @@
+#include "backends/kernel/schedule.h"
+
+#include "backends/kernel/index.h"
+
+#include <inttypes.h>
+#include <math.h>
+
+enum {
+    CYCLES_PER_WORKER = 2500, /* less work than this does not pay for a barrier and the moved cache lines */
+    MERGE_LANES_CYCLES = 20,
+    LIBRARY_CALL_CYCLES = 40
+};
+
+static int lanes_of(const lks_schedule *schedule) {
+    return schedule->target->vector_bytes / (int)sizeof(float);
+}
+
+bool lks_extent_divides(const lks_loop_axis *axis, int64_t unit) {
+    return axis->size.scale % unit == 0 && axis->size.offset % unit == 0;
+}
+
+static double access_cost(const lks_schedule *schedule, lks_expr offset, int axis) {
+    int64_t stride = 0;
+    const bool whole = axis < 0 || (lks_stride_along(offset, axis, &stride) && stride >= 0 && stride <= 1);
+    return whole ? 1 : 1.5 * lanes_of(schedule);
+}
+
+double lks_vector_cost(const lks_schedule *schedule, lks_expr_list exprs, int axis) {
+    const lks_kernel *kernel = schedule->kernel;
+    const uint32_t moving =
+        (axis < 0 ? ~UINT32_C(0) : LKS_AXIS_BIT(axis)) | lks_axis_set(kernel, true) | LKS_RUNNING_BIT;
+    double cost = 1;
+    for (int i = 0; i < exprs.count; i++) {
+        const lks_expr x = exprs.items[i];
+        if (!(x->axes & moving) || x->count == 0 || x->op == LKS_EXPR_LINEAR) continue;
+        if (x->op == LKS_EXPR_LOAD)
+            cost += access_cost(schedule, x->args[0], axis);
+        else if (x->op == LKS_EXPR_CALL && lks_is_int(x->args[0], 1))
+            cost += LIBRARY_CALL_CYCLES * (axis < 0 ? 1 : lanes_of(schedule));
+        else
+            cost += x->op == LKS_EXPR_DIV || x->op == LKS_EXPR_SQRT ? 8 : 0.5 * (1 + (lks_dtype_bytes(x->dtype) == 8));
+    }
+    for (int i = 0; i < kernel->stores.count; i++) cost += access_cost(schedule, kernel->stores.items[i].offset, axis);
+    return cost;
+}
+
+/* Several vectors at once hide the latency of a short body. A long one would only spill and compile slowly. */
+int lks_unroll_for(double cost) {
+    if (cost <= 10) return 4;
+    return cost <= 24 ? 2 : 1;
+}
+
+static bool can_vectorise(const lks_kernel *kernel, int axis) {
+    for (int i = 0; i < kernel->axis_count; i++)
+        if (kernel->axes[i].extent->axes & LKS_AXIS_BIT(axis)) return false;
+    /* A check must find the first point that fails. */
+    if (kernel->check && axis != kernel->axis_count - 1) return false;
+    return !(kernel->ordered && kernel->axes[axis].inner);
+}
+
+static double loop_cycles(const lks_schedule *schedule, lks_expr_list exprs, int axis) {
+    const lks_kernel *kernel = schedule->kernel;
+    const double cost = lks_vector_cost(schedule, exprs, axis);
+    if (axis < 0) return cost * lks_point_count(kernel, ~UINT32_C(0));
+    const double vectors = (double)lks_divide_up(kernel->axes[axis].capacity, lanes_of(schedule));
+    const double merges = kernel->axes[axis].inner ? kernel->accumulators.count : 0;
+    return (cost * vectors + 1) * lks_point_count(kernel, ~LKS_AXIS_BIT(axis)) +
+           merges * MERGE_LANES_CYCLES * lks_point_count(kernel, lks_axis_set(kernel, false));
+}
+
+static int choose_width(const lks_schedule *schedule, lks_expr_list exprs) {
+    const lks_kernel *kernel = schedule->kernel;
+    const lks_loop_axis *axis = &kernel->axes[schedule->vector_axis];
+    const int lanes = lanes_of(schedule);
+    int width = lanes * lks_unroll_for(lks_vector_cost(schedule, exprs, schedule->vector_axis));
+    /* Wider vectors would waste lanes, or need a second copy of the body for their tail. */
+    while (width > lanes && !lks_extent_divides(axis, width) && axis->capacity < 16 * (int64_t)width) width /= 2;
+    while (width > 2 && width / 2 >= axis->capacity) width /= 2;
+    return width;
+}
+
+lks_schedule lks_schedule_kernel(const lks_kernel *kernel, const lks_target *target) {
+    lks_schedule schedule = {
+        .kernel = kernel, .target = target, .crew.workers = 1, .vector_axis = -1, .width = 1, .split_axis = -1};
+    const lks_expr_list exprs = lks_kernel_exprs(kernel);
+    schedule.cycles = loop_cycles(&schedule, exprs, -1);
+    for (int axis = kernel->axis_count; axis-- > 0;) {
+        const double cycles = can_vectorise(kernel, axis) ? loop_cycles(&schedule, exprs, axis) : INFINITY;
+        if (cycles >= schedule.cycles) continue;
+        schedule.cycles = cycles;
+        schedule.vector_axis = axis;
+    }
+    if (schedule.vector_axis >= 0) schedule.width = choose_width(&schedule, exprs);
+    if (kernel->is_product) lks_choose_tiles(&schedule);
+    return schedule;
+}
+
+static int64_t step_count(const lks_schedule *schedule, int axis) {
+    return lks_divide_up(schedule->kernel->axes[axis].capacity, axis == schedule->vector_axis ? schedule->width : 1);
+}
+
+/* The share of the workers' time that is not spent waiting. */
+static double evenness(const lks_schedule *schedule, int axis, int workers) {
+    const int64_t steps = step_count(schedule, axis);
+    return steps == 0 ? 0 : (double)steps / (double)(lks_divide_up(steps, workers) * workers);
+}
+
+/* An early outer axis is best, as each worker then has memory of its own. */
+static void choose_split(lks_schedule *schedule, int workers, int available) {
+    const lks_kernel *kernel = schedule->kernel;
+    const double barriers =
+        2.0 * kernel->sweep_count * lks_point_count(kernel, lks_axis_set(kernel, false)) /
+        (schedule->vector_axis >= 0 && !kernel->axes[schedule->vector_axis].inner ? schedule->width : 1);
+    const bool may_cooperate = !kernel->ordered && schedule->cycles > (barriers + 1) * CYCLES_PER_WORKER * available;
+    double best = 1.1;
+    for (int i = 0; i < 2 * kernel->axis_count; i++) {
+        const int axis = i % kernel->axis_count;
+        const bool inner = i >= kernel->axis_count;
+        if (kernel->axes[axis].inner != inner || (inner && !may_cooperate)) continue;
+        /* A barrier counts all the threads, so all of them cooperate. */
+        const int sharing = inner ? available : workers;
+        const double speed = sharing * evenness(schedule, axis, sharing);
+        if (speed <= best) continue;
+        best = speed * 1.1;
+        schedule->split_axis = axis;
+        schedule->crew.workers = sharing;
+    }
+    if (schedule->split_axis >= 0 && kernel->axes[schedule->split_axis].inner)
+        schedule->scratch_bytes = (int64_t)kernel->accumulators.count * LKS_MAX_VECTOR_BYTES;
+}
+
+void lks_share_work(lks_schedule *schedule, lks_crew available, int least) {
+    const int workers = (int)fmin(available.workers, fmax(least, schedule->cycles / CYCLES_PER_WORKER));
+    schedule->crew.team = available.team;
+    if (schedule->tiling) {
+        schedule->crew.workers = workers;
+        lks_choose_blocks(schedule);
+    } else if (workers > 1 && !schedule->kernel->check) {
+        choose_split(schedule, workers, available.workers);
+    }
+}
+
+void lks_print_schedule(lks_text *text, const lks_schedule *schedule) {
+    const lks_tiling *t = schedule->tiling;
+    lks_append(text, "  workers: %d of the %s", schedule->crew.workers, schedule->crew.team ? "team" : "device");
+    if (schedule->split_axis >= 0) lks_append(text, ", splitting axis %d", schedule->split_axis);
+    if (schedule->vector_axis >= 0)
+        lks_append(text, "\n  vectors: %d along axis %d", schedule->width, schedule->vector_axis);
+    lks_append(text, "\n");
+    if (!t) return;
+    lks_append(text, "  tile: %d of axis %d by %d x %d of axis %d, unrolled by %d%s\n", t->rows, t->row_axis,
+               t->vectors, t->lanes, t->column_axis, t->unroll, t->turned ? ", turned" : "");
+    lks_append(text, "  panel: %" PRId64 " tiles of buffer %" PRId64 ", depth block %" PRId64 "\n", t->panel_tiles,
+               t->right.load->number, t->depth_block);
+    lks_append(text, "  scratch: sums at %" PRId64 ", turns at %" PRId64 "\n", t->sums_offset, t->turn_offset);
+    if (!t->packed) return;
+    lks_append(text, "  packed: along axis %d, strides %" PRId64,
+               t->transposed_axis < 0 ? t->column_axis : t->transposed_axis, t->packed_tile);
+    for (int i = 0; i < schedule->kernel->axis_count; i++)
+        if (schedule->kernel->axes[i].inner) lks_append(text, " %" PRId64, t->packed_strides[i]);
+    lks_append(text, "\n");
+}

@@ -1,0 +1,70 @@
+/* How a kernel's loops are laid on a CPU's vectors, caches and threads. Every choice comes from a rough count of
+ * cycles at the capacity, so the same program always gets the same schedule; any schedule is right for any size. */
+#ifndef LKS_BACKENDS_KERNEL_SCHEDULE_H
+#define LKS_BACKENDS_KERNEL_SCHEDULE_H
+
+#include "backends/kernel/kernel.h"
+#include "backends/kernel/target.h"
+
+/* The threads that run something: the first `workers` of each device, or of all the devices together. */
+typedef struct lks_crew {
+    int workers;
+    bool team;
+} lks_crew;
+
+typedef struct lks_factor {
+    lks_expr load;
+    int64_t strides[LKS_MAX_AXES];
+} lks_factor;
+
+/* A product as tiles of `rows` by `vectors` registers. The left factor is broadcast from where it lies. The right one
+ * is read in vectors, one cached panel of tiles and one block of the depth at a time. */
+typedef struct lks_tiling {
+    lks_factor left, right;
+    int row_axis, column_axis; /* the first is -1 if the left factor has no outer axis of its own */
+    uint32_t row_axes;         /* the other outer axes that the right factor does not depend on */
+    int lanes, rows, vectors, unroll;
+    int64_t panel_tiles;
+    int64_t depth_block; /* of the first inner axis, or 0 to take it whole */
+    bool packed;         /* the panel is copied to scratch, as [tile, inner axes..., column] */
+    int transposed_axis; /* the inner axis along which packing reads, or -1 for the column axis */
+    int64_t packed_strides[LKS_MAX_AXES], packed_tile; /* in elements */
+    bool turned;                                       /* the epilogue's vectors run along the rows */
+    int64_t sums_offset, turn_offset;                  /* in the scratch, after the panel */
+} lks_tiling;
+
+typedef struct lks_schedule {
+    const lks_kernel *kernel;
+    const lks_target *target;
+    double cycles; /* on one thread */
+    lks_crew crew;
+    int vector_axis, width; /* -1 and 1 for scalar code; for a tiling, those of its epilogue */
+    int split_axis;         /* what the workers divide, or -1; if it is inner, they merge their accumulators */
+    lks_tiling *tiling;     /* NULL for plain loops */
+    int64_t scratch_bytes;  /* for each thread */
+} lks_schedule;
+
+enum { LKS_MAX_VECTOR_BYTES = 512 }; /* of the widest access: 64 lanes of 8 bytes */
+
+/* For one thread. */
+lks_schedule lks_schedule_kernel(const lks_kernel *kernel, const lks_target *target);
+/* Shares the work among as many of the `available` threads as it is worth, and at least `least` if it divides. */
+void lks_share_work(lks_schedule *schedule, lks_crew available, int least);
+/* With the kernel's text, all that decides its code. */
+void lks_print_schedule(lks_text *text, const lks_schedule *schedule);
+
+/* Whether the axis's extent is a multiple of `unit` in every call. */
+bool lks_extent_divides(const lks_loop_axis *axis, int64_t unit);
+static inline int64_t lks_divide_up(int64_t x, int64_t unit) {
+    return (x + unit - 1) / unit;
+}
+
+/* For tiling.c: the cycles that `exprs` and the stores take for one vector along `axis`, and the width worth taking. */
+double lks_vector_cost(const lks_schedule *schedule, lks_expr_list exprs, int axis);
+int lks_unroll_for(double cost);
+
+/* For schedule.c: fills in a tiling if the kernel is a product that has one. Then blocks it for the crew. */
+void lks_choose_tiles(lks_schedule *schedule);
+void lks_choose_blocks(lks_schedule *schedule);
+
+#endif

@@ -1,0 +1,45 @@
+#include "backends/kernel/target.h"
+
+#include <string.h>
+#include <unistd.h>
+
+#define X86_64 "x86_64-unknown-linux-gnu"
+#define AARCH64 "aarch64-unknown-linux-gnu"
+
+enum { AVX512, AVX2, SSE2, NEON };
+
+/* The best comes first. */
+static const lks_target targets[] = {
+    [AVX512] = {"avx512", X86_64, "x86-64-v4", 64, 32, true, 1024 << 10},
+    [AVX2] = {"avx2", X86_64, "x86-64-v3", 32, 16, false, 512 << 10},
+    [SSE2] = {"sse2", X86_64, "x86-64", 16, 16, false, 256 << 10},
+    [NEON] = {"neon", AARCH64, "generic", 16, 32, false, 512 << 10},
+};
+
+bool lks_runs_here(const lks_target *target) {
+#if defined(__x86_64__)
+    const bool avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") && __builtin_cpu_supports("bmi2");
+    const bool avx512 = avx2 && __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512bw") &&
+                        __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512cd");
+    return target->name == targets[SSE2].name || (target->name == targets[AVX2].name && avx2) ||
+           (target->name == targets[AVX512].name && avx512);
+#else
+    return target->name == targets[NEON].name;
+#endif
+}
+
+const char *lks_target_name(int number) {
+    return number < LKS_COUNT(targets) ? targets[number].name : NULL;
+}
+
+lks_status lks_find_target(const char *name, lks_target *target, lks_error *err) {
+    for (int i = 0; i < LKS_COUNT(targets); i++) {
+        if (name ? strcmp(name, targets[i].name) != 0 : !lks_runs_here(&targets[i])) continue;
+        *target = targets[i];
+        const long cache_bytes = name ? 0 : sysconf(_SC_LEVEL2_CACHE_SIZE);
+        if (cache_bytes >= 128 << 10 && cache_bytes <= 4096 << 10) target->cache_bytes = cache_bytes;
+        return LKS_OK;
+    }
+    return lks_fail(err, LKS_INVALID, "there is no instruction set '%s'; use avx512, avx2, sse2 or neon",
+                    name ? name : "");
+}

@@ -1,0 +1,210 @@
+/* Tiles a product. Either factor may be the one read in vectors, and any of its outer axes may be the columns, so one
+ * search covers every transpose, batched product and convolution. */
+#include "backends/kernel/index.h"
+#include "backends/kernel/schedule.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+enum {
+    MAX_VECTORS = 4,
+    MAX_ROWS = 16,
+    FMA_LATENCY = 4,
+    FIRST_CACHE_BYTES = 24 << 10, /* what a tile's share of the right factor may take of the first level */
+    PAGE_BYTES = 4096,            /* addresses this far apart share a set of the first level */
+    SAFE_WAYS = 7,
+    WIDE_PANEL = 256 /* columns that make reading the left factor again cheap */
+};
+
+typedef struct {
+    lks_schedule *schedule;
+    const lks_kernel *kernel;
+    lks_expr_list epilogue;
+    int64_t element_bytes;
+    int first_inner, last_inner;
+    double depth;
+} search;
+
+static search start_search(lks_schedule *schedule) {
+    const lks_kernel *kernel = schedule->kernel;
+    const uint32_t inner = lks_axis_set(kernel, true);
+    return (search){.schedule = schedule,
+                    .kernel = kernel,
+                    .element_bytes = (int64_t)lks_dtype_bytes(kernel->accumulators.items[0].item->dtype),
+                    .first_inner = __builtin_ctz(inner),
+                    .last_inner = 31 - __builtin_clz(inner),
+                    .depth = lks_point_count(kernel, inner)};
+}
+
+static bool read_factor(const lks_kernel *kernel, lks_expr load, lks_factor *factor) {
+    if (load->op != LKS_EXPR_LOAD || !lks_is_int(load->args[1], 1)) return false;
+    factor->load = load;
+    for (int i = 0; i < kernel->axis_count; i++)
+        if (!lks_stride_along(load->args[0], i, &factor->strides[i])) return false;
+    return true;
+}
+
+static int64_t capacity_of(const search *s, int axis) {
+    return axis < 0 ? 1 : s->kernel->axes[axis].capacity;
+}
+
+static int64_t columns_of(const lks_tiling *t) {
+    return (int64_t)t->vectors * t->lanes;
+}
+
+/* How many tiles use each part of the right factor. */
+static double row_tiles(const search *s, const lks_tiling *t) {
+    return (double)lks_divide_up(capacity_of(s, t->row_axis), t->rows) * lks_point_count(s->kernel, t->row_axes);
+}
+
+static double batches(const search *s, const lks_tiling *t) {
+    const uint32_t tiled = LKS_AXIS_BIT(t->column_axis) | (t->row_axis < 0 ? 0 : LKS_AXIS_BIT(t->row_axis));
+    return lks_point_count(s->kernel, lks_axis_set(s->kernel, false) & ~tiled & ~t->row_axes);
+}
+
+static void choose_packing(const search *s, lks_tiling *t) {
+    const int64_t along = t->right.strides[t->column_axis], down = llabs(t->right.strides[s->last_inner]);
+    const double reuse = row_tiles(s, t), bytes = s->depth * (double)(down * s->element_bytes);
+    const bool scattered = down != columns_of(t) && bytes > FIRST_CACHE_BYTES;
+    const bool crowds_sets = down * s->element_bytes >= PAGE_BYTES / 2 && s->depth >= 256;
+    t->packed = along != 1 || !lks_extent_divides(&s->kernel->axes[t->column_axis], columns_of(t)) ||
+                (scattered && reuse >= (crowds_sets ? 2 : 8));
+    t->transposed_axis = -1;
+    for (int i = 0; i < s->kernel->axis_count && along != 1; i++)
+        if (s->kernel->axes[i].inner && t->right.strides[i] == 1 && capacity_of(s, i) >= t->lanes / 4)
+            t->transposed_axis = i;
+}
+
+static double packing_cycles(const search *s, const lks_tiling *t) {
+    if (!t->packed) return 0;
+    if (t->transposed_axis < 0) return t->right.strides[t->column_axis] == 1 ? 1.5 : 1.5 * t->lanes;
+    const int64_t length = capacity_of(s, t->transposed_axis);
+    return (2 + log2(t->lanes)) * (double)(lks_divide_up(length, t->lanes) * t->lanes) / (double)length;
+}
+
+static double step_cycles(const search *s, const lks_tiling *t) {
+    const double sums = t->rows * t->vectors, loads = t->rows + t->vectors;
+    const bool streams = s->depth * (double)(columns_of(t) * s->element_bytes) > FIRST_CACHE_BYTES;
+    const double from_second_level = streams ? t->vectors * s->schedule->target->vector_bytes / 24.0 : 0;
+    const double busy = fmax(fmax(sums / 2, 0.6 * loads), fmax(FMA_LATENCY + 1, from_second_level));
+    const int64_t apart = t->row_axis < 0 ? 0 : llabs(t->left.strides[t->row_axis]) * s->element_bytes;
+    const int64_t sets = apart == 0 ? MAX_ROWS : PAGE_BYTES / (apart % PAGE_BYTES ? apart & -apart : PAGE_BYTES);
+    return (busy + 0.1 * (loads + from_second_level)) * (t->rows > sets * SAFE_WAYS + 1 ? 1.5 : 1);
+}
+
+/* `straight` and `turned` are the epilogue's cycles for a vector along the columns and along the rows. */
+static double tiled_cycles(const search *s, lks_tiling *t, double straight, double turned) {
+    choose_packing(s, t);
+    const double columns = (double)lks_divide_up(capacity_of(s, t->column_axis), columns_of(t)) * batches(s, t);
+    const double by_columns = t->rows * t->vectors * straight;
+    const double by_rows = t->rows <= t->lanes ? (double)columns_of(t) * (turned + 1 + log2(t->lanes)) : INFINITY;
+    t->turned = by_rows < by_columns;
+    const double restarts = s->depth / (double)capacity_of(s, s->last_inner);
+    const double tile =
+        s->depth * step_cycles(s, t) + 4 * restarts + 30 + t->rows * t->vectors + fmin(by_rows, by_columns);
+    return columns * (row_tiles(s, t) * tile + s->depth * t->vectors * packing_cycles(s, t));
+}
+
+static void try_shapes(const search *s, lks_tiling t) {
+    lks_schedule *schedule = s->schedule;
+    const double straight = lks_vector_cost(schedule, s->epilogue, t.column_axis);
+    const double turned = t.row_axis < 0 ? INFINITY : lks_vector_cost(schedule, s->epilogue, t.row_axis);
+    for (t.vectors = 1; t.vectors <= MAX_VECTORS; t.vectors++) {
+        for (t.rows = 1; t.rows <= MAX_ROWS && t.rows <= capacity_of(s, t.row_axis); t.rows++) {
+            if ((t.rows + 1) * t.vectors + 1 > schedule->target->registers) break;
+            const double cycles = tiled_cycles(s, &t, straight, turned);
+            /* Plain loops have one chain of sums and no FMA, which their own count leaves out. */
+            if (cycles >= schedule->cycles * (schedule->tiling ? 1 : 1.5)) continue;
+            if (!schedule->tiling) schedule->tiling = LKS_NEW(s->kernel->pool->known.arena, lks_tiling, 1);
+            *schedule->tiling = t;
+            schedule->cycles = cycles;
+            schedule->vector_axis = t.turned ? t.row_axis : t.column_axis;
+            schedule->width = t.lanes * (t.turned ? 1 : (int)fmin(t.vectors & -t.vectors, lks_unroll_for(straight)));
+        }
+    }
+}
+
+static void try_axes(const search *s, lks_tiling t) {
+    const uint32_t outer = lks_axis_set(s->kernel, false);
+    const uint32_t left_only = outer & ~t.right.load->axes,
+                   right_only = outer & t.right.load->axes & ~t.left.load->axes;
+    for (t.column_axis = 0; t.column_axis < s->kernel->axis_count; t.column_axis++) {
+        if (!(right_only & LKS_AXIS_BIT(t.column_axis))) continue;
+        for (t.row_axis = s->kernel->axis_count - 1; t.row_axis >= -1; t.row_axis--) {
+            if (t.row_axis < 0 ? left_only != 0 : !(left_only & LKS_AXIS_BIT(t.row_axis))) continue;
+            t.row_axes = t.row_axis < 0 ? 0 : left_only & ~LKS_AXIS_BIT(t.row_axis);
+            try_shapes(s, t);
+        }
+    }
+}
+
+void lks_choose_tiles(lks_schedule *schedule) {
+    const lks_kernel *kernel = schedule->kernel;
+    const lks_expr item = kernel->accumulators.items[0].item;
+    lks_factor first = {0}, second = {0};
+    if (item->op != LKS_EXPR_MUL || !lks_is_float(item->dtype) || !lks_axis_set(kernel, true) ||
+        lks_point_count(kernel, ~UINT32_C(0)) == 0 || !read_factor(kernel, item->args[0], &first) ||
+        !read_factor(kernel, item->args[1], &second))
+        return;
+    search s = start_search(schedule);
+    lks_arena *arena = kernel->pool->known.arena;
+    bool *seen = LKS_NEW(arena, bool, kernel->pool->count);
+    for (int i = 0; i < kernel->stores.count; i++) lks_collect(arena, kernel->stores.items[i].value, seen, &s.epilogue);
+    const int lanes = schedule->target->vector_bytes / (int)s.element_bytes;
+    try_axes(&s, (lks_tiling){.left = first, .right = second, .lanes = lanes});
+    try_axes(&s, (lks_tiling){.left = second, .right = first, .lanes = lanes});
+}
+
+/* The size of equal parts that are no larger than `most`, and are multiples of `unit`. */
+static int64_t even_part(int64_t whole, int64_t most, int64_t unit) {
+    const int64_t units = lks_divide_up(whole, unit), most_units = most / unit > 0 ? most / unit : 1;
+    return lks_divide_up(units, lks_divide_up(units, most_units)) * unit;
+}
+
+static void choose_unroll(const search *s, lks_tiling *t) {
+    t->unroll = 1;
+    for (int unroll = 2; unroll <= 4 && t->unroll * t->rows * t->vectors < 32; unroll++)
+        if (lks_extent_divides(&s->kernel->axes[s->last_inner], unroll)) t->unroll = unroll;
+}
+
+static void choose_depth_block(const search *s, lks_tiling *t, int64_t budget) {
+    const int64_t columns = lks_divide_up(capacity_of(s, t->column_axis), columns_of(t)) * columns_of(t);
+    const int64_t wide = columns < WIDE_PANEL ? columns : WIDE_PANEL, first = capacity_of(s, s->first_inner);
+    const double column_bytes = s->depth * (double)s->element_bytes;
+    const double sums_bytes = row_tiles(s, t) * (double)(t->rows * wide * s->element_bytes);
+    const int64_t wanted = sums_bytes <= (double)budget / 2 ? wide : columns_of(t);
+    if (column_bytes * (double)wanted <= (double)budget) return;
+    const int64_t most = (int64_t)((double)budget / (column_bytes / (double)first * (double)wanted));
+    const int64_t unit = s->first_inner == t->transposed_axis ? t->lanes : 1;
+    t->depth_block = even_part(first, most, unit * (s->first_inner == s->last_inner ? t->unroll : 1));
+    if (t->depth_block >= first) t->depth_block = 0;
+}
+
+static void lay_out_panel(const search *s, lks_tiling *t) {
+    t->packed_tile = columns_of(t);
+    for (int i = s->last_inner; i >= s->first_inner; i--) {
+        if (!s->kernel->axes[i].inner) continue;
+        const int64_t length = i == s->first_inner && t->depth_block ? t->depth_block : capacity_of(s, i);
+        t->packed_strides[i] = t->packed_tile;
+        t->packed_tile *= i == t->transposed_axis ? lks_divide_up(length, t->lanes) * t->lanes : length;
+    }
+}
+
+void lks_choose_blocks(lks_schedule *schedule) {
+    const search s = start_search(schedule);
+    lks_tiling *t = schedule->tiling;
+    const int64_t budget = schedule->target->cache_bytes * 3 / 8, workers = schedule->crew.workers;
+    const int64_t tiles = lks_divide_up(capacity_of(&s, t->column_axis), columns_of(t));
+    choose_unroll(&s, t);
+    choose_depth_block(&s, t, budget);
+    lay_out_panel(&s, t);
+    int64_t panels = lks_divide_up(tiles, even_part(tiles, budget / (t->packed_tile * s.element_bytes), 1));
+    /* Workers that share a panel each read all of it, so they divide the larger factor. */
+    if (batches(&s, t) == 1 && (double)capacity_of(&s, t->column_axis) > row_tiles(&s, t) * t->rows)
+        panels = lks_divide_up(panels, workers) * workers;
+    t->panel_tiles = lks_divide_up(tiles, panels);
+    const int64_t tile_bytes = t->rows * columns_of(t) * s.element_bytes;
+    t->sums_offset = t->packed ? t->panel_tiles * t->packed_tile * s.element_bytes : 0;
+    t->turn_offset = t->sums_offset + tile_bytes * (t->depth_block ? (int64_t)row_tiles(&s, t) * t->panel_tiles : 1);
+    schedule->scratch_bytes = t->turn_offset + (int64_t)t->lanes * schedule->target->vector_bytes;
+}

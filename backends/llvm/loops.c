@@ -1,0 +1,225 @@
+/* A kernel as nested loops, with its vector axis innermost among the outer or the inner ones. */
+#include "backends/llvm/emit.h"
+
+typedef struct nest {
+    int axes[LKS_MAX_AXES], count;
+    void (*body)(lks_writer *w, const struct nest *n);
+    int sweep;
+    lks_ll *variables; /* by accumulator, for those of the sweep */
+} nest;
+
+void lks_emit_share(lks_writer *w, lks_ll count, lks_ll *begin, lks_ll *end) {
+    lks_ll workers = lks_ll_index(w, w->schedule->crew.workers), before = LLVMBuildMul(w->b, count, w->worker, "");
+    *begin = LLVMBuildUDiv(w->b, before, workers, "");
+    *end = LLVMBuildUDiv(w->b, lks_ll_add(w, before, count), workers, "");
+}
+
+static void run_nest(lks_writer *w, const nest *n, int depth);
+
+static void run_loop(lks_writer *w, const nest *n, int depth, lks_ll begin, lks_ll end, bool masked) {
+    const int axis = n->axes[depth];
+    const lks_ll_loop loop = lks_begin_loop(w, begin, end, axis == w->vector_axis ? w->width : 1);
+    lks_bind_axis(w, axis, loop.counter);
+    if (masked) w->mask = lks_ll_first_lanes(w, lks_ll_sub(w, end, loop.counter), w->width);
+    run_nest(w, n, depth + 1);
+    if (masked) w->mask = NULL;
+    lks_end_loop(w, &loop);
+}
+
+static void run_nest(lks_writer *w, const nest *n, int depth) {
+    if (depth == n->count) {
+        n->body(w, n);
+        return;
+    }
+    const lks_loop_axis *axis = &w->kernel->axes[n->axes[depth]];
+    const int step = n->axes[depth] == w->vector_axis ? w->width : 1;
+    lks_ll extent = lks_emit_expr(w, axis->extent), begin = lks_ll_index(w, 0), end = extent;
+    if (n->axes[depth] == w->schedule->split_axis) {
+        lks_emit_share(w, lks_ll_divide_up(w, extent, step), &begin, &end);
+        begin = lks_ll_scale(w, begin, step);
+        end = lks_ll_min(w, lks_ll_scale(w, end, step), extent);
+    }
+    const bool ragged = !lks_extent_divides(axis, step);
+    if (ragged && !w->schedule->target->cheap_masks && axis->capacity > step) {
+        lks_ll whole = LLVMBuildAnd(w->b, end, lks_ll_index(w, -step), "");
+        run_loop(w, n, depth, begin, whole, false);
+        begin = LLVMBuildSelect(w->b, lks_ll_less(w, begin, whole), whole, begin, "");
+    }
+    run_loop(w, n, depth, begin, end, ragged);
+}
+
+static nest nest_over(const lks_writer *w, bool inner) {
+    nest n = {0};
+    for (int i = 0; i < w->kernel->axis_count; i++)
+        if (w->kernel->axes[i].inner == inner && i != w->vector_axis) n.axes[n.count++] = i;
+    if (w->vector_axis >= 0 && w->kernel->axes[w->vector_axis].inner == inner) n.axes[n.count++] = w->vector_axis;
+    return n;
+}
+
+/* The sweep's accumulators in turn. */
+static int next_of(const lks_writer *w, int sweep, int after) {
+    for (int i = after + 1; i < w->kernel->accumulators.count; i++)
+        if (w->kernel->accumulators.items[i].sweep == sweep) return i;
+    return -1;
+}
+#define EACH_ACCUMULATOR(i, w, sweep) \
+    for (int i = next_of((w), (sweep), -1); (i) >= 0; (i) = next_of((w), (sweep), (i)))
+
+/* Merges `incoming` into `own`, in the lanes of `mask`. */
+static void merge(lks_writer *w, int sweep, lks_ll mask) {
+    lks_ll *merged = LKS_NEW(w->arena, lks_ll, w->kernel->accumulators.count);
+    lks_open_scope(w);
+    w->scope->axes |= LKS_RUNNING_BIT;
+    EACH_ACCUMULATOR(i, w, sweep) merged[i] = lks_emit_expr(w, w->kernel->accumulators.items[i].merge);
+    EACH_ACCUMULATOR(i, w, sweep) w->own[i] = mask ? LLVMBuildSelect(w->b, mask, merged[i], w->own[i], "") : merged[i];
+    lks_close_scope(w);
+}
+
+static void read_variables(lks_writer *w, const nest *n) {
+    EACH_ACCUMULATOR(i, w, n->sweep)
+    w->own[i] = LLVMBuildLoad2(w->b, LLVMGetAllocatedType(n->variables[i]), n->variables[i], "");
+}
+
+static void write_variables(lks_writer *w, const nest *n) {
+    EACH_ACCUMULATOR(i, w, n->sweep) LLVMBuildStore(w->b, w->own[i], n->variables[i]);
+}
+
+static void take_step(lks_writer *w, const nest *n) {
+    const bool lanes_are_items = w->vector_axis >= 0 && w->kernel->axes[w->vector_axis].inner;
+    EACH_ACCUMULATOR(i, w, n->sweep)
+    w->incoming[i] = lks_ll_splat(w, lks_emit_expr(w, w->kernel->accumulators.items[i].item), w->width);
+    read_variables(w, n);
+    merge(w, n->sweep, lanes_are_items ? w->mask : NULL);
+    write_variables(w, n);
+    lks_open_scope(w);
+    w->scope->axes |= LKS_RUNNING_BIT;
+    lks_emit_stores(w, n->sweep);
+    lks_close_scope(w);
+}
+
+static lks_ll lanes_from(lks_writer *w, lks_ll x, int first, int count) {
+    if (count == 1) return LLVMBuildExtractElement(w->b, x, lks_ll_index(w, first), "");
+    return LLVMBuildShuffleVector(w->b, x, x, lks_ll_ramp(w, w->i32, first, 1, count), "");
+}
+
+static void merge_lanes(lks_writer *w, int sweep) {
+    for (int half = w->width / 2; half > 0; half /= 2) {
+        EACH_ACCUMULATOR(i, w, sweep) {
+            w->incoming[i] = lanes_from(w, w->own[i], half, half);
+            w->own[i] = lanes_from(w, w->own[i], 0, half);
+        }
+        merge(w, sweep, NULL);
+    }
+}
+
+static void wait_for_crew(lks_writer *w) {
+    lks_return_unless(w, lks_ll_call_back(w, offsetof(lks_thread, wait), w->i1, w->schedule->crew.team),
+                      LLVMConstNull(w->i1));
+}
+
+static lks_ll posted_by(lks_writer *w, lks_ll worker, int accumulator) {
+    lks_ll away = LLVMBuildMul(w->b, lks_ll_sub(w, worker, w->worker), LKS_THREAD_FIELD(w, w->i64, scratch_stride), "");
+    away = lks_ll_add(w, away, lks_ll_index(w, (int64_t)accumulator * LKS_MAX_VECTOR_BYTES));
+    return lks_ll_advance(w, w->i8, LKS_THREAD_FIELD(w, w->pointer, scratch), away);
+}
+
+/* Each worker posts its part, and then merges all the parts in one order, so that all have the same bits. */
+static void merge_workers(lks_writer *w, nest *n) {
+    EACH_ACCUMULATOR(i, w, n->sweep) {
+        lks_ll_store(w, w->own[i], posted_by(w, w->worker, i), NULL);
+        n->variables[i] = lks_ll_variable(w, LLVMTypeOf(w->own[i]));
+        w->own[i] = lks_ll_splat(w, lks_emit_expr(w, w->kernel->accumulators.items[i].start), lks_ll_width(w->own[i]));
+    }
+    write_variables(w, n);
+    wait_for_crew(w);
+    const lks_ll_loop each = lks_begin_loop(w, lks_ll_index(w, 0), lks_ll_index(w, w->schedule->crew.workers), 1);
+    read_variables(w, n);
+    EACH_ACCUMULATOR(i, w, n->sweep)
+    w->incoming[i] = lks_ll_load(w, LLVMTypeOf(w->own[i]), posted_by(w, each.counter, i), NULL);
+    merge(w, n->sweep, NULL);
+    write_variables(w, n);
+    lks_end_loop(w, &each);
+    read_variables(w, n);
+}
+
+static bool cooperates(const lks_writer *w) {
+    return w->schedule->split_axis >= 0 && w->kernel->axes[w->schedule->split_axis].inner;
+}
+
+/* Leaves a scope open, in which its results are known. */
+static void run_sweep(lks_writer *w, int sweep) {
+    nest n = nest_over(w, true);
+    n.body = take_step;
+    n.sweep = sweep;
+    n.variables = LKS_NEW(w->arena, lks_ll, w->kernel->accumulators.count);
+    EACH_ACCUMULATOR(i, w, sweep) {
+        w->own[i] = lks_ll_splat(w, lks_emit_expr(w, w->kernel->accumulators.items[i].start), w->width);
+        n.variables[i] = lks_ll_variable(w, LLVMTypeOf(w->own[i]));
+    }
+    write_variables(w, &n);
+    run_nest(w, &n, 0);
+    read_variables(w, &n);
+    if (w->vector_axis >= 0 && w->kernel->axes[w->vector_axis].inner) merge_lanes(w, sweep);
+    if (cooperates(w) && next_of(w, sweep, -1) >= 0) merge_workers(w, &n);
+    /* After this barrier the posts may be written again, and so may what the sweep read. */
+    if (cooperates(w)) wait_for_crew(w);
+    lks_open_scope(w);
+    w->scope->sweeps = sweep + 1;
+    EACH_ACCUMULATOR(i, w, sweep) w->results[i] = w->own[i];
+}
+
+static void fail_if_due(lks_writer *w) {
+    lks_ll fails = lks_ll_splat(w, lks_emit_expr(w, w->kernel->fails), w->width);
+    lks_ll culprit = lks_ll_splat(w, lks_emit_expr(w, w->kernel->culprit), w->width);
+    if (w->mask) fails = LLVMBuildAnd(w->b, fails, w->mask, "");
+    lks_ll due = lks_ll_any(w, fails);
+    LLVMBasicBlockRef passed = lks_begin_if(w, due);
+    if (w->width > 1) {
+        LLVMTypeRef bits = LLVMIntTypeInContext(w->context, (unsigned)w->width);
+        lks_ll args[] = {LLVMBuildBitCast(w->b, fails, bits, ""), LLVMConstNull(w->i1)};
+        culprit = LLVMBuildExtractElement(w->b, culprit, lks_ll_intrinsic(w, "llvm.cttz", &bits, 1, args, 2), "");
+    }
+    LLVMBuildStore(w->b, culprit, lks_ll_field(w, offsetof(lks_thread, culprit)));
+    LLVMBuildStore(w->b, lks_ll_index(w, 1), lks_ll_field(w, offsetof(lks_thread, failed)));
+    lks_end_if(w, passed);
+    lks_return_unless(w, LLVMBuildNot(w->b, due, ""), LLVMConstNull(w->i1));
+}
+
+static void run_point(lks_writer *w, const nest *n) {
+    (void)n;
+    if (w->kernel->check) fail_if_due(w);
+    for (int sweep = 0; sweep < w->kernel->sweep_count; sweep++) run_sweep(w, sweep);
+    LLVMBasicBlockRef others = cooperates(w) ? lks_begin_if(w, LLVMBuildIsNull(w->b, w->worker, "")) : NULL;
+    lks_emit_stores(w, w->kernel->sweep_count);
+    if (others) lks_end_if(w, others);
+    for (int sweep = 0; sweep < w->kernel->sweep_count; sweep++) lks_close_scope(w);
+}
+
+void lks_emit_kernel(lks_writer *w, const lks_schedule *schedule) {
+    const lks_kernel *kernel = w->kernel = schedule->kernel;
+    lks_ll done = LLVMConstAllOnes(w->i1);
+    w->schedule = schedule;
+    w->vector_axis = schedule->vector_axis;
+    w->width = schedule->width;
+    w->values = LKS_NEW(w->arena, lks_ll, kernel->pool->count);
+    w->buffers = LKS_NEW(w->arena, lks_ll, kernel->buffers.count);
+    w->own = LKS_NEW(w->arena, lks_ll, kernel->accumulators.count);
+    w->incoming = LKS_NEW(w->arena, lks_ll, kernel->accumulators.count);
+    w->results = LKS_NEW(w->arena, lks_ll, kernel->accumulators.count);
+    lks_begin_entry(w, w->i1, 2);
+    w->worker = schedule->crew.team ? LKS_THREAD_FIELD(w, w->i64, in_team) : LKS_THREAD_FIELD(w, w->i64, in_device);
+    lks_return_unless(w, lks_ll_less(w, w->worker, lks_ll_index(w, schedule->crew.workers)), done);
+    if (schedule->crew.workers == 1) w->worker = lks_ll_index(w, 0);
+    w->zeros = LKS_THREAD_FIELD(w, w->pointer, zeros);
+    for (int i = 0; i < kernel->buffers.count; i++)
+        w->buffers[i] = LLVMBuildLoad2(
+            w->b, w->pointer, lks_ll_advance(w, w->pointer, LLVMGetParam(w->function, 1), lks_ll_index(w, i)), "");
+    if (schedule->tiling) {
+        lks_emit_product(w);
+    } else {
+        nest outer = nest_over(w, false);
+        outer.body = run_point;
+        run_nest(w, &outer, 0);
+    }
+    LLVMBuildRet(w->b, done);
+}

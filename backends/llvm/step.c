@@ -1,0 +1,103 @@
+/* The function that runs a whole step on one thread: its loops, branches, barriers and launches. */
+#include "backends/llvm/emit.h"
+
+typedef struct {
+    lks_writer *w;
+    const lks_instruction *instructions;
+    bool profile;
+    lks_ll arguments, kernels;
+} stepper;
+
+static lks_ll entry(const stepper *s, lks_ll table, int position) {
+    return lks_ll_advance(s->w, s->w->pointer, table, lks_ll_index(s->w, position));
+}
+
+static lks_ll address_of(const stepper *s, int instruction, int cell) {
+    return LLVMBuildLoad2(s->w->b, s->w->pointer,
+                          entry(s, s->arguments, s->instructions[instruction].first_argument + cell), "");
+}
+
+static lks_ll read_condition(const stepper *s, int instruction, int cell) {
+    return LLVMBuildIsNotNull(s->w->b, LLVMBuildLoad2(s->w->b, s->w->i8, address_of(s, instruction, cell), ""), "");
+}
+
+static lks_ll read_bound(const stepper *s, int instruction, int cell) {
+    return LLVMBuildSExt(s->w->b, LLVMBuildLoad2(s->w->b, s->w->i32, address_of(s, instruction, cell), ""), s->w->i64,
+                         "");
+}
+
+static void stop_unless(const stepper *s, lks_ll condition, int instruction) {
+    lks_return_unless(s->w, condition, LLVMConstInt(s->w->i32, (unsigned)instruction, false));
+}
+
+static void wait_before(const stepper *s, int instruction) {
+    const lks_wait wait = s->instructions[instruction].wait;
+    if (wait == LKS_WAIT_NONE) return;
+    stop_unless(s, lks_ll_call_back(s->w, offsetof(lks_thread, wait), s->w->i1, wait == LKS_WAIT_TEAM), instruction);
+}
+
+static void launch(const stepper *s, int instruction) {
+    lks_writer *w = s->w;
+    const lks_instruction *at = &s->instructions[instruction];
+    LLVMTypeRef nothing = LLVMVoidTypeInContext(w->context);
+    LLVMTypeRef type = LLVMFunctionType(w->i1, (LLVMTypeRef[]){w->pointer, w->pointer}, 2, false);
+    if (s->profile) lks_ll_call_back(w, offsetof(lks_thread, clock), nothing, -1);
+    lks_ll kernel = LLVMBuildLoad2(w->b, w->pointer, entry(s, s->kernels, at->code), "");
+    lks_ll done =
+        LLVMBuildCall2(w->b, type, kernel, (lks_ll[]){w->thread, entry(s, s->arguments, at->first_argument)}, 2, "");
+    stop_unless(s, done, instruction);
+    if (s->profile) lks_ll_call_back(w, offsetof(lks_thread, clock), nothing, instruction);
+}
+
+static void run(const stepper *s, int first, int end);
+
+/* Runs what follows `opening`, up to and with the barrier before its partner. */
+static void run_region(const stepper *s, int opening) {
+    run(s, opening + 1, s->instructions[opening].partner);
+    wait_before(s, s->instructions[opening].partner);
+}
+
+static void run_loop(const stepper *s, int opening) {
+    lks_writer *w = s->w;
+    const bool counted = s->instructions[opening].action == LKS_DO_FOR;
+    lks_ll zero = lks_ll_index(w, 0), forever = lks_ll_index(w, INT64_MAX);
+    lks_ll end =
+        counted ? read_bound(s, opening, 2) : LLVMBuildSelect(w->b, read_condition(s, opening, 1), forever, zero, "");
+    lks_ll_loop loop = lks_begin_loop(w, counted ? read_bound(s, opening, 1) : zero, end, 1);
+    LLVMBuildStore(w->b, LLVMBuildTrunc(w->b, loop.counter, w->i32, ""), address_of(s, opening, 0));
+    run_region(s, opening);
+    if (!counted)
+        loop.end = LLVMBuildSelect(w->b, read_condition(s, s->instructions[opening].partner, 0), forever, zero, "");
+    lks_end_loop(w, &loop);
+}
+
+static void run(const stepper *s, int first, int end) {
+    for (int i = first; i < end; i++) {
+        const lks_instruction *at = &s->instructions[i];
+        wait_before(s, i);
+        if (at->action == LKS_DO_LAUNCH) {
+            launch(s, i);
+        } else if (at->action == LKS_DO_IF) {
+            LLVMBasicBlockRef skipped = lks_begin_if(s->w, read_condition(s, i, 0));
+            run_region(s, i);
+            skipped = lks_begin_else(s->w, skipped);
+            run_region(s, at->partner);
+            lks_end_if(s->w, skipped);
+            i = s->instructions[at->partner].partner;
+        } else if (at->action == LKS_DO_FOR || at->action == LKS_DO_WHILE) {
+            run_loop(s, i);
+            i = at->partner;
+        } else {
+            lks_ll_call_back(s->w, offsetof(lks_thread, perform), LLVMVoidTypeInContext(s->w->context), i);
+        }
+    }
+}
+
+void lks_emit_step(lks_writer *w, const lks_plan *plan) {
+    lks_begin_entry(w, w->i32, 1);
+    stepper s = {.w = w, .instructions = plan->instructions.items, .profile = plan->options.profile};
+    s.arguments = LKS_THREAD_FIELD(w, w->pointer, arguments);
+    s.kernels = LKS_THREAD_FIELD(w, w->pointer, kernels);
+    run(&s, 0, plan->instructions.count);
+    LLVMBuildRet(w->b, LLVMConstAllOnes(w->i32));
+}

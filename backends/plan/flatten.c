@@ -1,0 +1,372 @@
+/* Writes the instructions. Every tensor starts in a slot of its own, and every hand-over is a copy: into and round a
+ * loop, out of a branch, to a gathered tensor, a variable or an output. Coalescing then removes nearly all of them. */
+#include "backends/plan/plan.h"
+
+#include "passes/placement.h"
+
+#include <limits.h>
+#include <math.h>
+
+enum {
+    /* The replicas make one shared copy of a mirrored tensor that is this large, or this slow to compute. Anything
+     * less each computes for itself, which takes no barrier. */
+    SHARED_BYTES = 32 << 10,
+    SHARED_CYCLES = 10000,
+    COPIED_BYTES_PER_WORKER = 32 << 10,
+    SORT_BYTES_PER_KEY = 32
+};
+
+/* A loop's body or a branch. */
+struct lks_region {
+    const struct lks_region *parent;
+    bool is_loop, divergent;
+    int begin, else_begin; /* moments; the second is 0 outside an `else` */
+    LKS_LIST(lks_cell *) captured;
+};
+
+typedef struct {
+    lks_plan *plan;
+    lks_cell **cells; /* by value id */
+    lks_cell **loads; /* by variable */
+    struct lks_region *region;
+    int moment;
+} flattener;
+
+static lks_cell *cell_in(flattener *f, lks_slot *slot, const lks_type *type) {
+    lks_cell *cell = LKS_NEW(f->plan->arena, lks_cell, 1);
+    *cell = (lks_cell){.type = *type,
+                       .slot = slot,
+                       .born = f->moment,
+                       .dies = f->moment,
+                       .region = f->region,
+                       .divergent = f->region->divergent};
+    LKS_PUSH(f->plan->arena, slot->cells, cell);
+    return cell;
+}
+
+static lks_cell *new_cell(flattener *f, lks_space space, const lks_type *type) {
+    lks_slot *slot = LKS_NEW(f->plan->arena, lks_slot, 1);
+    slot->space = space == LKS_SPACE_PRIVATE && f->plan->replicas == 1 ? LKS_SPACE_SHARED : space;
+    slot->bytes = lks_byte_count(type, &f->plan->capacity);
+    slot->read_only = space >= LKS_SPACE_THREAD && space != LKS_SPACE_OUTPUT;
+    LKS_PUSH(f->plan->arena, f->plan->slots, slot);
+    return cell_in(f, slot, type);
+}
+
+static lks_cell *define(flattener *f, const lks_value *value, lks_cell *cell) {
+    cell->value = value;
+    return f->cells[value->id] = cell;
+}
+
+static bool is_worth_sharing(const flattener *f, const lks_value *value) {
+    return value->placement == LKS_MIRRORED && lks_byte_count(&value->type, &f->plan->capacity) >= SHARED_BYTES;
+}
+
+static lks_cell *home_for(flattener *f, const lks_value *value) {
+    return new_cell(f, is_worth_sharing(f, value) ? LKS_SPACE_SHARED : LKS_SPACE_PRIVATE, &value->type);
+}
+
+static bool encloses(const struct lks_region *outer, const struct lks_region *inner) {
+    while (inner && inner != outer) inner = inner->parent;
+    return inner != NULL;
+}
+
+/* Keeps the cell alive until now, and to the end of any loop that it was defined outside. */
+static lks_cell *use(flattener *f, lks_cell *cell) {
+    struct lks_region *outermost = NULL, *loop = NULL;
+    for (struct lks_region *r = f->region; !encloses(r, cell->region); r = (struct lks_region *)r->parent) {
+        outermost = r;
+        if (r->is_loop) loop = r;
+    }
+    if (loop) LKS_PUSH(f->plan->arena, loop->captured, cell);
+    if (!outermost || !outermost->else_begin) {
+        cell->hole_end = 0;
+    } else if (cell->dies < outermost->else_begin) {
+        cell->hole_begin = cell->dies > outermost->begin ? cell->dies : outermost->begin;
+        cell->hole_end = outermost->else_begin;
+    }
+    if (cell->dies < f->moment) cell->dies = f->moment;
+    return cell;
+}
+
+static lks_cell *use_value(flattener *f, const lks_value *value) {
+    return use(f, f->cells[value->id]);
+}
+
+static lks_crew crew_for(const flattener *f, const lks_cell *written) {
+    const bool team = written->slot->space != LKS_SPACE_PRIVATE;
+    return (lks_crew){.workers = f->plan->options.threads * (team ? f->plan->replicas : 1), .team = team};
+}
+
+static lks_instruction *emit(flattener *f, lks_action action, const lks_node *node, lks_cell *const *cells, int count) {
+    lks_plan *plan = f->plan;
+    lks_instruction instruction = {.action = action, .node = node, .crew.workers = plan->options.threads};
+    for (int i = 0; i < count; i++) LKS_PUSH(plan->arena, instruction.cells, cells[i]);
+    if (action == LKS_DO_COPY || action == LKS_DO_CLEAR || action == LKS_DO_SORT) {
+        const double worth = (double)cells[0]->slot->bytes * (action == LKS_DO_SORT ? 32 : 1) / COPIED_BYTES_PER_WORKER;
+        instruction.written = 1;
+        instruction.crew = crew_for(f, cells[0]);
+        instruction.crew.workers = (int)fmin(instruction.crew.workers, fmax(1, worth));
+    }
+    LKS_PUSH(plan->arena, plan->instructions, instruction);
+    return &plan->instructions.items[plan->instructions.count - 1];
+}
+
+static lks_cell *copy(flattener *f, lks_cell *to, lks_cell *from) {
+    to->undefined = from->undefined;
+    if (from->undefined) return to;
+    to->source = use(f, from);
+    emit(f, LKS_DO_COPY, NULL, (lks_cell *[]){to, from}, 2);
+    return to;
+}
+
+static void reserve_scratch(lks_plan *plan, int64_t bytes) {
+    if (plan->scratch_bytes < bytes) plan->scratch_bytes = bytes;
+}
+
+static void launch(flattener *f, const lks_node *fusion) {
+    lks_plan *plan = f->plan;
+    const lks_kernel *kernel = lks_lower_fusion(plan->arena, fusion, &plan->capacity);
+    lks_schedule *schedule = LKS_NEW(plan->arena, lks_schedule, 1);
+    *schedule = lks_schedule_kernel(kernel, &plan->options.target);
+    bool mirrored = true, large = schedule->cycles >= SHARED_CYCLES;
+    for (int i = 0; i < fusion->result_count; i++) {
+        mirrored &= fusion->results[i]->placement == LKS_MIRRORED;
+        large |= is_worth_sharing(f, fusion->results[i]);
+    }
+    lks_cell **cells = LKS_NEW(plan->arena, lks_cell *, kernel->buffers.count);
+    for (int i = 0; i < fusion->result_count; i++) {
+        const lks_value *result = fusion->results[i], *base = kernel->results[i].base;
+        cells[i] =
+            define(f, result, new_cell(f, mirrored && large ? LKS_SPACE_SHARED : LKS_SPACE_PRIVATE, &result->type));
+        if (base) copy(f, cells[i], f->cells[base->id])->undefined = false;
+        if (kernel->results[i].cleared) emit(f, LKS_DO_CLEAR, fusion, &cells[i], 1);
+        cells[i]->kernel = kernel;
+        cells[i]->result = i;
+    }
+    for (int i = fusion->result_count; i < kernel->buffers.count; i++)
+        cells[i] = use_value(f, kernel->buffers.items[i]);
+    const lks_crew available = crew_for(f, cells[0]);
+    lks_share_work(schedule, available, available.team ? plan->replicas : 1);
+    reserve_scratch(plan, schedule->scratch_bytes);
+    lks_instruction *instruction = emit(f, LKS_DO_LAUNCH, fusion, cells, kernel->buffers.count);
+    instruction->written = fusion->result_count;
+    instruction->schedule = schedule;
+    instruction->crew = schedule->crew;
+    if (kernel->check) plan->last_check = f->moment;
+}
+
+static void sort(flattener *f, const lks_node *fusion, const lks_node *argsort) {
+    const lks_type *type = &argsort->results[0]->type;
+    if (argsort->attrs.axis != type->rank - 1)
+        lks_raise_at(f->plan->arena, argsort->where, "a fused argsort must take the last axis");
+    lks_cell *order = define(f, fusion->results[0], home_for(f, fusion->results[0]));
+    emit(f, LKS_DO_SORT, argsort, (lks_cell *[]){order, use_value(f, argsort->operands[0])}, 2);
+    reserve_scratch(f->plan, SORT_BYTES_PER_KEY * lks_dim_size(type->dims[type->rank - 1], &f->plan->capacity));
+}
+
+static void flatten_fusion(flattener *f, const lks_node *fusion) {
+    const lks_block *body = fusion->blocks[0];
+    if (fusion->result_count == 0) return;
+    const lks_node *only = body->nodes.count == 1 && fusion->result_count == 1 ? body->yields.items[0]->node : NULL;
+    if (only && only != body->nodes.items[0]) only = NULL;
+    if (only && only->op == LKS_OP_ARGSORT) {
+        sort(f, fusion, only);
+    } else if (only && only->op == LKS_OP_RESHAPE && lks_is_compact(&only->attrs.type) &&
+               lks_is_compact(&only->operands[0]->type)) {
+        copy(f, define(f, fusion->results[0], home_for(f, fusion->results[0])), f->cells[only->operands[0]->id]);
+    } else {
+        launch(f, fusion);
+    }
+}
+
+static int64_t bytes_per_row(const flattener *f, const lks_type *type) {
+    const lks_type row = lks_with_dim(*type, 0, lks_fixed(type->dims[0].scale));
+    return lks_byte_count(&row, &f->plan->capacity);
+}
+
+static void gather(flattener *f, const lks_node *node, int position) {
+    lks_cell *part = f->cells[node->operands[position]->id];
+    const lks_value *result = node->results[position];
+    const int local_axis = lks_find_axis(&part->type, LKS_LOCAL_BATCH);
+    if (node->op != LKS_OP_ALL_GATHER || local_axis > 0 || f->region->divergent)
+        lks_raise_at(f->plan->arena, node->where, "%s can't be run in this form", lks_ops[node->op].text);
+    if (part->slot->space == LKS_SPACE_FEED && local_axis == 0) {
+        define(f, result, new_cell(f, LKS_SPACE_FEED, &result->type))->slot->index = part->slot->index;
+        return;
+    }
+    lks_cell *whole = define(f, result, new_cell(f, LKS_SPACE_SHARED, &result->type));
+    lks_cell *window = copy(f, new_cell(f, LKS_SPACE_PRIVATE, &part->type), part);
+    whole->slot->read_only = true;
+    window->slot->whole = whole->slot;
+    if (local_axis == 0)
+        window->slot->row_stride = bytes_per_row(f, &part->type);
+    else
+        window->slot->replica_stride = window->slot->bytes;
+}
+
+static void flatten_block(flattener *f, const lks_block *block);
+
+static void enter(flattener *f, const lks_node *node, int begin, int else_begin) {
+    struct lks_region *region = LKS_NEW(f->plan->arena, struct lks_region, 1);
+    *region = (struct lks_region){.parent = f->region,
+                                  .is_loop = lks_is_loop(node),
+                                  .divergent = f->region->divergent || (f->plan->replicas > 1 && lks_diverges(node)),
+                                  .begin = begin,
+                                  .else_begin = else_begin};
+    f->region = region;
+}
+
+/* Ends the region that began at instruction `opening`. */
+static int leave(flattener *f, int opening, lks_action action, lks_cell *go) {
+    struct lks_region *region = f->region;
+    f->moment++;
+    for (int i = 0; i < region->captured.count; i++)
+        if (region->captured.items[i]->dies < f->moment) region->captured.items[i]->dies = f->moment;
+    if (region->is_loop && f->plan->last_check > region->begin) f->plan->last_check = f->moment;
+    f->region = (struct lks_region *)region->parent;
+    f->plan->instructions.items[opening].partner = f->plan->instructions.count;
+    emit(f, action, NULL, &go, go != NULL);
+    return f->plan->instructions.count - 1;
+}
+
+/* Copies all of `from` to `slots` at one moment. A source in one of those slots is set aside first. */
+static lks_cell **hand_over(flattener *f, lks_slot *const *slots, lks_value *const *from, int count) {
+    lks_cell **cells = LKS_NEW(f->plan->arena, lks_cell *, count);
+    f->moment++;
+    for (int i = 0; i < count; i++) {
+        cells[i] = f->cells[from[i]->id];
+        for (int k = 0; k < count; k++)
+            if (k != i && cells[i]->slot == slots[k]) cells[i] = copy(f, home_for(f, from[i]), cells[i]);
+    }
+    f->moment++;
+    for (int i = 0; i < count; i++) {
+        cells[i] = copy(f, cell_in(f, slots[i], &from[i]->type), cells[i]);
+        cells[i]->undefined = false;
+    }
+    return cells;
+}
+
+static lks_slot *new_home(flattener *f, const lks_value *value) {
+    lks_slot *slot = home_for(f, value)->slot;
+    slot->cells.count = 0;
+    return slot;
+}
+
+/* A `while` carries its condition too, as the first of its operands and yields. */
+static void flatten_loop(flattener *f, const lks_node *loop) {
+    const lks_block *body = loop->blocks[0];
+    const int extra = lks_loop_yields(loop), count = body->yields.count, bounds = loop->operand_count - count;
+    lks_slot **homes = LKS_NEW(f->plan->arena, lks_slot *, count);
+    for (int i = 0; i < count; i++) homes[i] = new_home(f, i < extra ? loop->operands[0] : loop->results[i - extra]);
+    lks_cell **entering = hand_over(f, homes, loop->operands + bounds, count);
+    f->moment++;
+    lks_cell *cells[3] = {
+        define(f, body->params.items[0], new_cell(f, LKS_SPACE_THREAD, &body->params.items[0]->type))};
+    for (int i = 0; i < bounds; i++) cells[1 + i] = use_value(f, loop->operands[i]);
+    for (int i = 0; i < count; i++) use(f, entering[i]);
+    if (extra) cells[1] = entering[0];
+    const int opening = f->plan->instructions.count;
+    emit(f, extra ? LKS_DO_WHILE : LKS_DO_FOR, loop, cells, 3 - extra);
+    enter(f, loop, f->moment, 0);
+    for (int i = extra; i < count; i++) define(f, body->params.items[1 + i - extra], entering[i])->region = f->region;
+    flatten_block(f, body);
+    lks_cell **leaving = hand_over(f, homes, body->yields.items, count);
+    leave(f, opening, LKS_DO_END, extra ? leaving[0] : NULL);
+    for (int i = 0; i < count; i++) {
+        leaving[i]->region = f->region;
+        leaving[i]->dies = f->moment;
+        if (i >= extra) define(f, loop->results[i - extra], leaving[i]);
+    }
+}
+
+static void flatten_branches(flattener *f, const lks_node *node) {
+    lks_slot **homes = LKS_NEW(f->plan->arena, lks_slot *, node->result_count);
+    for (int i = 0; i < node->result_count; i++) homes[i] = new_home(f, node->results[i]);
+    const int begin = f->moment;
+    int opening = f->plan->instructions.count;
+    emit(f, LKS_DO_IF, node, (lks_cell *[]){use_value(f, node->operands[0])}, 1);
+    for (int k = 0; k < 2; k++) {
+        enter(f, node, begin, k ? f->moment : 0);
+        flatten_block(f, node->blocks[k]);
+        lks_cell **results = hand_over(f, homes, node->blocks[k]->yields.items, node->result_count);
+        opening = leave(f, opening, k ? LKS_DO_END : LKS_DO_ELSE, NULL);
+        for (int i = 0; i < node->result_count; i++) define(f, node->results[i], results[i])->region = f->region;
+    }
+}
+
+static void flatten_node(flattener *f, const lks_node *node) {
+    const lks_value *result = node->result_count ? node->results[0] : NULL;
+    if (node->op == LKS_OP_FUSION) {
+        flatten_fusion(f, node);
+    } else if (node->op == LKS_OP_IF) {
+        flatten_branches(f, node);
+    } else if (lks_is_loop(node)) {
+        flatten_loop(f, node);
+    } else if (lks_ops[node->op].op_class == LKS_CLASS_COLLECTIVE) {
+        for (int i = 0; i < node->operand_count; i++) gather(f, node, i);
+        f->plan->collectives++;
+    } else if (result && node->op == LKS_OP_CONSTANT) {
+        define(f, result, new_cell(f, LKS_SPACE_CONSTANT, &result->type))->slot->data = node->attrs.data;
+    } else if (result && node->op == LKS_OP_EMPTY) {
+        define(f, result, home_for(f, result))->undefined = true;
+    } else if (result && node->op == LKS_OP_LOAD) {
+        lks_cell *cell = f->loads[node->attrs.index] =
+            define(f, result, new_cell(f, LKS_SPACE_VARIABLE, &result->type));
+        cell->slot->index = node->attrs.index;
+        cell->born = 0;
+    }
+}
+
+static void flatten_block(flattener *f, const lks_block *block) {
+    for (int i = 0; i < block->nodes.count; i++) {
+        f->moment++;
+        flatten_node(f, block->nodes.items[i]);
+    }
+}
+
+static lks_slot *new_destination(flattener *f, lks_space space, int index, const lks_value *value) {
+    lks_slot *slot = new_cell(f, space, &value->type)->slot;
+    slot->index = index;
+    slot->cells.count = 0;
+    return slot;
+}
+
+/* The outputs and the stores take effect together, at the end. */
+static void deliver(flattener *f, const lks_block *body) {
+    LKS_LIST(lks_slot *) slots = {0};
+    lks_values values = {0};
+    for (int i = 0; i < body->nodes.count; i++) {
+        const lks_node *store = body->nodes.items[i];
+        if (store->op != LKS_OP_STORE) continue;
+        const lks_cell *loaded = f->loads[store->attrs.index];
+        lks_slot *slot =
+            loaded ? loaded->slot : new_destination(f, LKS_SPACE_VARIABLE, store->attrs.index, store->operands[0]);
+        slot->read_only = false;
+        LKS_PUSH(f->plan->arena, slots, slot);
+        LKS_PUSH(f->plan->arena, values, store->operands[0]);
+    }
+    for (int i = 0; i < body->yields.count; i++) {
+        LKS_PUSH(f->plan->arena, slots, new_destination(f, LKS_SPACE_OUTPUT, i, body->yields.items[i]));
+        LKS_PUSH(f->plan->arena, values, body->yields.items[i]);
+    }
+    for (int i = 0; i < values.count; i++)
+        if (f->plan->replicas > 1 && values.items[i]->placement != LKS_MIRRORED)
+            lks_raise(f->plan->arena, LKS_INVALID, "a fused step's outputs and stores must be mirrored");
+    hand_over(f, slots.items, values.items, values.count);
+}
+
+void lks_flatten(lks_plan *plan, const lks_graph *graph) {
+    flattener f = {.plan = plan,
+                   .cells = LKS_NEW(plan->arena, lks_cell *, graph->value_count),
+                   .loads = LKS_NEW(plan->arena, lks_cell *, graph->module->variables.count),
+                   .region = LKS_NEW(plan->arena, struct lks_region, 1)};
+    for (int i = 0; i < graph->body->params.count; i++) {
+        const lks_value *param = graph->body->params.items[i];
+        lks_slot *slot = define(&f, param, new_cell(&f, LKS_SPACE_FEED, &param->type))->slot;
+        slot->index = i;
+        if (lks_find_axis(&param->type, LKS_LOCAL_BATCH) == 0) slot->row_stride = bytes_per_row(&f, &param->type);
+    }
+    flatten_block(&f, graph->body);
+    deliver(&f, graph->body);
+}

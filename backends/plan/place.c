@@ -1,0 +1,78 @@
+/* Gives each slot an offset: the largest first, each in the lowest gap that is free for all its life. */
+#include "backends/plan/plan.h"
+
+#include <limits.h>
+#include <stdlib.h>
+
+enum { ALIGNMENT = 64 };
+
+#define MAX_ARENA_BYTES (INT64_C(1) << 46)
+
+typedef struct {
+    lks_slot *slot;
+    int number, born, dies;
+} tenancy;
+
+static int larger_first(const void *left, const void *right) {
+    const tenancy *a = left, *b = right;
+    if (a->slot->bytes != b->slot->bytes) return a->slot->bytes > b->slot->bytes ? -1 : 1;
+    return a->number - b->number;
+}
+
+static void cover(tenancy *t, const lks_slot *slot) {
+    for (int i = 0; i < slot->cells.count; i++) {
+        const lks_cell *cell = slot->cells.items[i];
+        if (t->born > cell->born) t->born = cell->born;
+        if (t->dies < cell->dies) t->dies = cell->dies;
+    }
+}
+
+static int64_t end_of(const lks_slot *slot) {
+    return slot->offset + lks_divide_up(slot->bytes, ALIGNMENT) * ALIGNMENT;
+}
+
+static int64_t place_space(lks_plan *plan, lks_space space) {
+    LKS_LIST(tenancy) all = {0};
+    for (int i = 0; i < plan->slots.count; i++) {
+        lks_slot *slot = plan->slots.items[i];
+        if (slot->space != space || !slot->used || slot->whole) continue;
+        tenancy t = {.slot = slot, .number = i, .born = INT_MAX};
+        cover(&t, slot);
+        /* A gathered tensor's window is the next slot. */
+        if (i + 1 < plan->slots.count && plan->slots.items[i + 1]->whole == slot) cover(&t, plan->slots.items[i + 1]);
+        if (space == LKS_SPACE_THREAD) t.dies = INT_MAX;
+        LKS_PUSH(plan->arena, all, t);
+    }
+    if (all.count > 0) qsort(all.items, (size_t)all.count, sizeof(tenancy), larger_first);
+    int64_t total = 0;
+    /* Those before `next` are placed, and kept in order of offset. */
+    for (int next = 0; next < all.count; next++) {
+        const tenancy t = all.items[next];
+        if (t.slot->bytes > MAX_ARENA_BYTES - total)
+            lks_raise(plan->arena, LKS_NO_MEMORY,
+                      "the step needs more memory than any machine has; use a smaller batch");
+        for (int i = 0; i < next && all.items[i].slot->offset < end_of(t.slot); i++) {
+            const tenancy *other = &all.items[i];
+            if (other->born <= t.dies && t.born <= other->dies && end_of(other->slot) > t.slot->offset)
+                t.slot->offset = end_of(other->slot);
+        }
+        int at = next;
+        for (; at > 0 && all.items[at - 1].slot->offset > t.slot->offset; at--) all.items[at] = all.items[at - 1];
+        all.items[at] = t;
+        if (total < end_of(t.slot)) total = end_of(t.slot);
+    }
+    return total;
+}
+
+void lks_place_slots(lks_plan *plan) {
+    for (int i = 0; i < plan->instructions.count; i++) {
+        const lks_instruction *at = &plan->instructions.items[i];
+        for (int k = 0; k < at->cells.count; k++) {
+            lks_slot *slot = at->cells.items[k]->slot;
+            (slot->whole ? slot->whole : slot)->used = true;
+        }
+    }
+    plan->private_bytes = place_space(plan, LKS_SPACE_PRIVATE);
+    plan->shared_bytes = place_space(plan, LKS_SPACE_SHARED);
+    plan->counter_bytes = place_space(plan, LKS_SPACE_THREAD);
+}

@@ -1,0 +1,72 @@
+#include "backends/plan/plan.h"
+
+#include <inttypes.h>
+
+bool lks_is_compact(const lks_type *type) {
+    bool leading = true;
+    for (int i = 0; i < type->rank; i++) {
+        if (type->dims[i].symbol && !leading) return false;
+        leading &= lks_dim_is(type->dims[i], 1);
+    }
+    return true;
+}
+
+static int code_for(lks_plan *plan, lks_map *known, const lks_schedule *schedule) {
+    lks_text text = {.arena = plan->arena};
+    lks_print_kernel(&text, schedule->kernel);
+    lks_print_schedule(&text, schedule);
+    int *number = lks_map_get(known, text.chars, text.length);
+    if (number) return *number;
+    number = lks_duplicate(plan->arena, &plan->codes.count, 1, sizeof(int));
+    lks_map_put(known, text.chars, text.length, number);
+    LKS_PUSH(plan->arena, plan->codes, (lks_code){.schedule = schedule, .text = text.chars});
+    return *number;
+}
+
+lks_plan *lks_make_plan(lks_arena *arena, const lks_graph *graph, const lks_plan_options *options) {
+    lks_plan *plan = LKS_NEW(arena, lks_plan, 1);
+    plan->arena = arena;
+    plan->options = *options;
+    plan->replicas = graph->module->replicas;
+    plan->capacity.of[LKS_BATCH] = options->capacity;
+    plan->capacity.of[LKS_LOCAL_BATCH] = lks_row_count(options->capacity, plan->replicas, 0);
+    plan->capacity.of[LKS_TRIPS] = options->trips;
+    lks_flatten(plan, graph);
+    lks_coalesce(plan);
+    lks_place_slots(plan);
+    lks_insert_barriers(plan);
+    lks_describe_launches(plan);
+    lks_map known = {.arena = arena};
+    for (int i = 0; i < plan->instructions.count; i++) {
+        lks_instruction *at = &plan->instructions.items[i];
+        at->first_argument = plan->argument_count;
+        plan->argument_count += at->cells.count;
+        if (at->action == LKS_DO_LAUNCH) at->code = code_for(plan, &known, at->schedule);
+    }
+    return plan;
+}
+
+static void print_cell(lks_text *text, const lks_cell *cell) {
+    static const char *const spaces[] = {"private", "shared", "thread", "feed", "variable", "output", "constant"};
+    const lks_slot *slot = cell->slot->whole ? cell->slot->whole : cell->slot;
+    lks_append(text, " %s@%s%s", lks_type_text(text->arena, &cell->type), cell->slot->whole ? "own " : "",
+               spaces[slot->space]);
+    lks_append(text, ":%" PRId64, slot->offset + slot->index);
+}
+
+void lks_print_plan(lks_text *text, const lks_plan *plan, bool places) {
+    static const char *const actions[] = {"launch", "copy", "clear", "sort", "for", "while", "if", "else", "end"};
+    lks_append(text, "step%s\n", plan->options.profile ? ", profiled" : "");
+    for (int i = 0; i < plan->instructions.count; i++) {
+        const lks_instruction *at = &plan->instructions.items[i];
+        if (at->wait) lks_append(text, "  wait for the %s\n", at->wait == LKS_WAIT_TEAM ? "team" : "device");
+        lks_append(text, "  %s", actions[at->action]);
+        if (at->action == LKS_DO_LAUNCH) lks_append(text, " kernel %d", at->code);
+        if (!places) lks_append(text, " with %d", at->cells.count);
+        for (int k = 0; k < at->cells.count && places; k++) {
+            print_cell(text, at->cells.items[k]);
+            if (k + 1 == at->written) lks_append(text, " <-");
+        }
+        lks_append(text, "\n");
+    }
+}

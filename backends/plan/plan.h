@@ -1,0 +1,122 @@
+/* A fused step as one flat program, which every thread of every CPU device runs, with a place for every tensor. */
+#ifndef LKS_BACKENDS_PLAN_PLAN_H
+#define LKS_BACKENDS_PLAN_PLAN_H
+
+#include "backends/kernel/schedule.h"
+
+typedef enum lks_space {
+    LKS_SPACE_PRIVATE, /* each replica has its own */
+    LKS_SPACE_SHARED,
+    LKS_SPACE_THREAD, /* loop counters */
+    LKS_SPACE_FEED,
+    LKS_SPACE_VARIABLE,
+    LKS_SPACE_OUTPUT,
+    LKS_SPACE_CONSTANT
+} lks_space;
+
+typedef struct lks_cell lks_cell;
+
+/* Memory that holds one cell after another. */
+typedef struct lks_slot {
+    lks_space space;
+    int index;        /* of a feed, variable or output */
+    const void *data; /* of a constant */
+    int64_t offset, bytes;
+    /* A replica finds its own part this much further on, for each replica and for each row before it. */
+    int64_t replica_stride, row_stride;
+    struct lks_slot *whole; /* if it is a replica's window on a gathered tensor; that one has the offset */
+    bool read_only, used;
+    LKS_LIST(lks_cell *) cells;
+} lks_slot;
+
+/* A tensor from its one definition to its last use. Instructions of one moment act as if all at once. */
+struct lks_cell {
+    lks_type type;
+    lks_slot *slot;
+    const lks_value *value; /* may be NULL */
+    int born, dies;
+    int hole_begin, hole_end; /* between these it is dead: the branch that runs instead of the one that needs it */
+    const struct lks_region *region;
+    const lks_kernel *kernel; /* that computes it, as result number `result`; or NULL */
+    int result;
+    const lks_cell *source; /* what it is a copy of, or NULL */
+    bool undefined, divergent;
+};
+
+typedef enum lks_action {
+    LKS_DO_LAUNCH, /* the kernel's buffers */
+    LKS_DO_COPY,   /* (to, from) */
+    LKS_DO_CLEAR,  /* (to) */
+    LKS_DO_SORT,   /* (order, keys) */
+    LKS_DO_FOR,    /* (counter, begin, end) */
+    LKS_DO_WHILE,  /* (counter, go) */
+    LKS_DO_IF,     /* (condition) */
+    LKS_DO_ELSE,
+    LKS_DO_END /* (go), if it ends a `while` */
+} lks_action;
+
+typedef enum lks_wait { LKS_WAIT_NONE, LKS_WAIT_DEVICE, LKS_WAIT_TEAM } lks_wait;
+
+typedef struct lks_instruction {
+    lks_action action;
+    lks_wait wait; /* the barrier before it */
+    lks_crew crew;
+    LKS_LIST(lks_cell *) cells;
+    int written;        /* the first cells */
+    int first_argument; /* where its cells' addresses are in a thread's table */
+    int partner;        /* of a FOR, WHILE or IF: its ELSE or END; of an ELSE: its END */
+    int code;           /* of a launch: its number among the plan's distinct kernels */
+    const lks_schedule *schedule;
+    const lks_node *node;
+} lks_instruction;
+
+typedef struct lks_code {
+    const lks_schedule *schedule;
+    const char *text;
+} lks_code;
+
+typedef struct lks_launch {
+    int instruction;
+    const char *ops;
+    const lks_location *where;
+    double flops, bytes; /* on all replicas together, at the capacity */
+} lks_launch;
+
+typedef struct lks_plan_options {
+    lks_target target;
+    int64_t capacity, trips;
+    int threads; /* in each device */
+    bool profile;
+} lks_plan_options;
+
+typedef struct lks_plan {
+    lks_arena *arena;
+    lks_plan_options options;
+    lks_sizes capacity;
+    int replicas;
+    LKS_LIST(lks_instruction) instructions;
+    LKS_LIST(lks_code) codes;
+    LKS_LIST(lks_launch) launches;
+    LKS_LIST(lks_slot *) slots;
+    int argument_count, collectives;
+    int last_check; /* the moment after which the call can't fail */
+    int64_t private_bytes, shared_bytes, counter_bytes, scratch_bytes;
+} lks_plan;
+
+/* `graph` is fused. Raises on `arena`, which owns the plan. */
+lks_plan *lks_make_plan(lks_arena *arena, const lks_graph *graph, const lks_plan_options *options);
+
+/* All that decides the code of the function that runs the instructions. With `places`, where each tensor lies too. */
+void lks_print_plan(lks_text *text, const lks_plan *plan, bool places);
+
+/* Whether the tensor's elements are one run of bytes at every size, as they are in the caller's memory. */
+bool lks_is_compact(const lks_type *type);
+
+/* The steps of lks_make_plan, in order. */
+void lks_flatten(lks_plan *plan, const lks_graph *graph);
+void lks_coalesce(lks_plan *plan);
+void lks_place_slots(lks_plan *plan);
+void lks_insert_barriers(lks_plan *plan);
+void lks_describe_launches(lks_plan *plan);
+
+#endif

@@ -1,0 +1,129 @@
+/* Leaves only ops that have a kernel form, shaped so that they fuse well. */
+#include "passes/expand.h"
+
+#include "ir/rewrite.h"
+#include "passes/passes.h"
+
+enum { MAX_UNROLLED_ITEMS = 9, MAX_CONCAT_OPERANDS = 4 };
+
+static lks_value *item_at(lks_builder *b, lks_value *x, lks_axes axes, int64_t position) {
+    lks_type rest = x->type;
+    for (int i = axes.count; i-- > 0;) {
+        const int64_t size = rest.dims[axes.at[i]].offset;
+        x = lks_slice(b, x, axes.at[i], lks_fixed(position % size), lks_fixed(1), 1);
+        rest = lks_remove_axis(rest, axes.at[i]);
+        position /= size;
+    }
+    return lks_reshape(b, x, rest);
+}
+
+/* Whether `item` replaces `best`: the first NaN wins, else the first extreme. */
+static lks_value *beats(lks_builder *b, lks_op op, lks_value *item, lks_value *best) {
+    lks_value *no_better = lks_binary(b, op == LKS_OP_ARGMAX ? LKS_OP_LE : LKS_OP_GE, item, best);
+    if (lks_is_float(best->type.dtype))
+        no_better = lks_binary(b, LKS_OP_OR, no_better, lks_unary(b, LKS_OP_ISNAN, best));
+    return lks_unary(b, LKS_OP_NOT, no_better);
+}
+
+static lks_value *unroll_search(lks_builder *b, lks_op op, lks_value *x, lks_axes axes, int64_t items) {
+    lks_value *best = item_at(b, x, axes, 0);
+    lks_value *position = lks_full(b, lks_with_dtype(best->type, LKS_I32), 0);
+    for (int64_t i = 1; i < items; i++) {
+        lks_value *item = item_at(b, x, axes, i);
+        lks_value *wins = beats(b, op, item, best);
+        position = lks_where(b, wins, lks_integer(b, LKS_I32, i), position);
+        best = lks_where(b, wins, item, best);
+    }
+    return position;
+}
+
+static lks_value *unroll(lks_builder *b, lks_op op, lks_value *x, lks_axes axes, int64_t items) {
+    if (op == LKS_OP_ARGMAX || op == LKS_OP_ARGMIN) return unroll_search(b, op, x, axes, items);
+    const lks_dtype dtype = x->type.dtype, wide = lks_is_half(dtype) ? LKS_F32 : dtype;
+    lks_op combine = LKS_OP_ADD;
+    if (op != LKS_OP_SUM) combine = op == LKS_OP_MAX ? LKS_OP_MAXIMUM : LKS_OP_MINIMUM;
+    lks_value *total = lks_cast(b, item_at(b, x, axes, 0), wide);
+    for (int64_t i = 1; i < items; i++)
+        total = lks_binary(b, combine, total, lks_cast(b, item_at(b, x, axes, i), wide));
+    return lks_cast(b, total, dtype);
+}
+
+lks_value *lks_expand_reduction(lks_builder *b, lks_op op, lks_value *x, lks_axes axes) {
+    lks_type reduced = {0};
+    for (int i = 0; i < axes.count; i++) reduced.dims[reduced.rank++] = x->type.dims[axes.at[i]];
+    const int64_t items = lks_is_fixed(&reduced) ? lks_element_count(&reduced, NULL) : 0;
+    /* Slices of the last axis would be read with a stride. */
+    const bool strided = x->type.rank > 1 && lks_axes_find(&axes, x->type.rank - 1) >= 0;
+    if (items == 1 || (items > 1 && items <= MAX_UNROLLED_ITEMS && !strided)) return unroll(b, op, x, axes, items);
+    return lks_reduce(b, op, x, axes);
+}
+
+/* A fused concat evaluates every operand for each element, so a long one is written piece by piece instead. */
+static lks_value *concat_by_updates(lks_builder *b, const lks_node *node, lks_value *const *pieces) {
+    const int axis = node->attrs.axis;
+    lks_value *whole = lks_emit(b, LKS_OP_EMPTY, NULL, NULL, NULL, &(lks_attrs){.type = node->results[0]->type});
+    lks_dim start = lks_fixed(0);
+    for (int i = 0; i < node->operand_count; i++) {
+        whole = lks_emit(b, LKS_OP_UPDATE, whole, pieces[i], lks_size(b, start, LKS_I64), &(lks_attrs){.axis = axis});
+        lks_dim_add(start, pieces[i]->type.dims[axis], &start);
+    }
+    return whole;
+}
+
+static lks_value *widen(lks_builder *b, lks_value *x) {
+    return lks_is_half(x->type.dtype) ? lks_cast(b, x, LKS_F32) : x;
+}
+
+/* The product tile works in f32 or f64. */
+static lks_value *contract(lks_builder *b, const lks_node *node, lks_value *const *operands) {
+    lks_value *first = widen(b, operands[0]), *second = widen(b, operands[1]);
+    lks_value *result = node->op == LKS_OP_DOT ? lks_emit(b, LKS_OP_DOT, first, second, NULL, &node->attrs)
+                                               : lks_expand_conv(b, node, first, second);
+    return lks_cast(b, result, operands[0]->type.dtype);
+}
+
+static void normalise(lks_rewriter *r, const lks_node *node, lks_value **operands) {
+    lks_value *results[3];
+    for (int i = 0; i < node->operand_count; i++) operands[i] = widen(&r->b, operands[i]);
+    lks_expand_batch_norm(&r->b, operands, node->op == LKS_OP_CROSS_REPLICA_BATCH_NORM, results);
+    for (int i = 0; i < LKS_COUNT(results); i++)
+        lks_bind(r, node->results[i], lks_cast(&r->b, results[i], node->results[i]->type.dtype));
+}
+
+/* The additions of a scatter are made in memory, so a half type would be rounded after each. */
+static lks_value *scatter_widely(lks_builder *b, const lks_node *node, lks_value *const *operands) {
+    lks_value *sums = lks_emit(b, node->op, widen(b, operands[0]), widen(b, operands[1]), operands[2], &node->attrs);
+    return lks_cast(b, sums, operands[0]->type.dtype);
+}
+
+/* The runtime sorts along the last axis. */
+static lks_value *sort_last(lks_builder *b, const lks_node *node, lks_value *x) {
+    const int axis = node->attrs.axis, last = x->type.rank - 1;
+    lks_value *order = lks_emit(b, LKS_OP_ARGSORT, lks_move_axis(b, x, axis, last), NULL, NULL,
+                                &(lks_attrs){.axis = last, .flag = node->attrs.flag});
+    return lks_move_axis(b, order, last, axis);
+}
+
+static bool visit(lks_rewriter *r, const lks_node *node) {
+    lks_builder *b = &r->b;
+    lks_value **operands = lks_mapped_operands(r, node);
+    const lks_op_class op_class = lks_ops[node->op].op_class;
+    lks_value *result = NULL;
+    if (node->op == LKS_OP_BATCH_NORM || node->op == LKS_OP_CROSS_REPLICA_BATCH_NORM) {
+        normalise(r, node, operands);
+        return true;
+    }
+    if (op_class == LKS_CLASS_CONTRACTION) result = contract(b, node, operands);
+    if (op_class == LKS_CLASS_REDUCTION) result = lks_expand_reduction(b, node->op, operands[0], node->attrs.axes);
+    if (op_class == LKS_CLASS_SCATTER && node->op != LKS_OP_UPDATE) result = scatter_widely(b, node, operands);
+    if (node->op == LKS_OP_ARGSORT) result = sort_last(b, node, operands[0]);
+    if (node->op == LKS_OP_CONCAT && node->operand_count > MAX_CONCAT_OPERANDS)
+        result = concat_by_updates(b, node, operands);
+    if (result) lks_bind(r, node->results[0], result);
+    return result != NULL;
+}
+
+lks_graph *lks_pass_expand(const lks_graph *graph, const lks_pass_options *options) {
+    (void)options;
+    return lks_rewrite(graph, visit, NULL);
+}

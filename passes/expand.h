@@ -1,0 +1,16 @@
+/* The parts of the `expand` pass. Each builds its op's results from the operands given. */
+#ifndef LKS_PASSES_EXPAND_H
+#define LKS_PASSES_EXPAND_H
+
+#include "ir/builder.h"
+
+/* Any of the three convolutions, as one product over windows. */
+lks_value *lks_expand_conv(lks_builder *b, const lks_node *conv, lks_value *first, lks_value *second);
+
+/* Gives y, the mean and the variance. */
+void lks_expand_batch_norm(lks_builder *b, lks_value *const *operands, bool across_replicas, lks_value **results);
+
+/* Like lks_reduce, but a few items along leading axes are combined by elementwise ops, which fuse into anything. */
+lks_value *lks_expand_reduction(lks_builder *b, lks_op op, lks_value *x, lks_axes axes);
+
+#endif

@@ -1,0 +1,101 @@
+/* Convolution as implicit GEMM. The windows are a strided view of the padded image, which the product tile reads in
+ * place, so no matrix of patches is ever stored. */
+#include "passes/expand.h"
+
+#define LABELS(...) ((lks_axes){(int)(sizeof((int[]){__VA_ARGS__}) / sizeof(int)), {__VA_ARGS__}})
+
+/* An axis of n items becomes [outer, n / outer]. */
+static lks_value *split_axis(lks_builder *b, lks_value *x, int axis, int64_t outer) {
+    const lks_type inner = lks_with_dim(x->type, axis, lks_fixed(x->type.dims[axis].offset / outer));
+    return lks_reshape(b, x, lks_insert_axis(inner, axis, lks_fixed(outer)));
+}
+
+/* Puts item i at `start + i * step` on an axis of `size` zeros. */
+static lks_value *place(lks_builder *b, lks_value *x, int axis, int64_t start, int64_t size, int64_t step) {
+    if (step == 1 && start <= 0 && size - start <= x->type.dims[axis].offset)
+        return lks_slice(b, x, axis, lks_fixed(-start), lks_fixed(size), 1);
+    return lks_pad(b, x, 0, axis, lks_fixed(start), lks_fixed(size), step);
+}
+
+static lks_value *unfold(lks_builder *b, lks_value *x, int axis, int64_t size, int64_t step, int64_t dilation) {
+    return lks_emit(b, LKS_OP_UNFOLD, x, NULL, NULL,
+                    &(lks_attrs){.axis = axis, .size = lks_fixed(size), .step = step, .dilation = dilation});
+}
+
+/* [image, row, tap row, column, tap column, group, channel] */
+static lks_value *windows(lks_builder *b, lks_value *x, const lks_type *w, const lks_type *y,
+                          const lks_window *window) {
+    for (int i = 0; i < 2; i++) {
+        const int64_t span =
+            (y->dims[1 + i].offset - 1) * window->stride[i] + (w->dims[i].offset - 1) * window->dilation[i];
+        x = place(b, x, 1 + i, window->before[i], span + 1, 1);
+    }
+    for (int i = 2; i-- > 0;) x = unfold(b, x, 1 + i, w->dims[i].offset, window->stride[i], window->dilation[i]);
+    return split_axis(b, x, 5, window->groups);
+}
+
+static lks_value *solve_for_output(lks_builder *b, lks_value *x, lks_value *w, const lks_attrs *attrs) {
+    enum { IMAGE, ROW, COLUMN, GROUP, FILTER, TAP_ROW, TAP_COLUMN, CHANNEL };
+    lks_value *patches = windows(b, x, &w->type, &attrs->type, &attrs->window);
+    lks_value *y = lks_dot(b, patches, LABELS(IMAGE, ROW, TAP_ROW, COLUMN, TAP_COLUMN, GROUP, CHANNEL),
+                           split_axis(b, w, 3, attrs->window.groups),
+                           LABELS(TAP_ROW, TAP_COLUMN, CHANNEL, GROUP, FILTER), FILTER + 1);
+    return lks_reshape(b, y, attrs->type);
+}
+
+static lks_value *solve_for_weights(lks_builder *b, lks_value *x, lks_value *y, const lks_attrs *attrs) {
+    enum { TAP_ROW, TAP_COLUMN, CHANNEL, GROUP, FILTER, IMAGE, ROW, COLUMN };
+    lks_value *patches = windows(b, x, &attrs->type, &y->type, &attrs->window);
+    lks_value *w =
+        lks_dot(b, patches, LABELS(IMAGE, ROW, TAP_ROW, COLUMN, TAP_COLUMN, GROUP, CHANNEL),
+                split_axis(b, y, 3, attrs->window.groups), LABELS(IMAGE, ROW, COLUMN, GROUP, FILTER), FILTER + 1);
+    return lks_reshape(b, w, attrs->type);
+}
+
+/* One axis of the input gradient. Padded position `cell * phases + phase` meets only the filter items
+ * `tap * phases + phase`, so each phase is a convolution of y at stride 1 and no product meets a stride's gaps. With
+ * dilation that fails, and y is spread out with zeros instead. */
+typedef struct {
+    int64_t phases, cells, taps, spread;
+} phased_axis;
+
+static phased_axis phase_axis(const lks_attrs *attrs, const lks_type *w, int i) {
+    const lks_window *window = &attrs->window;
+    const int64_t phases = window->dilation[i] == 1 ? window->stride[i] : 1;
+    return (phased_axis){.phases = phases,
+                         .cells = (window->before[i] % phases + attrs->type.dims[1 + i].offset + phases - 1) / phases,
+                         .taps = (w->dims[i].offset + phases - 1) / phases,
+                         .spread = window->stride[i] / phases};
+}
+
+static lks_value *solve_for_input(lks_builder *b, lks_value *y, lks_value *w, const lks_attrs *attrs) {
+    enum { IMAGE, ROW, ROW_PHASE, COLUMN, COLUMN_PHASE, GROUP, CHANNEL, TAP_ROW, TAP_COLUMN, FILTER };
+    const lks_window *window = &attrs->window;
+    const phased_axis axes[2] = {phase_axis(attrs, &w->type, 0), phase_axis(attrs, &w->type, 1)};
+    lks_type padded = attrs->type;
+    for (int i = 0; i < 2; i++) {
+        const int64_t reach = (axes[i].taps - 1) * window->dilation[i];
+        y = place(b, y, 1 + i, reach - window->before[i] / axes[i].phases, axes[i].cells + reach, axes[i].spread);
+        w = place(b, w, i, 0, axes[i].taps * axes[i].phases, 1);
+        padded.dims[1 + i] = lks_fixed(axes[i].cells * axes[i].phases);
+    }
+    for (int i = 2; i-- > 0;) {
+        y = unfold(b, y, 1 + i, axes[i].taps, 1, window->dilation[i]);
+        w = lks_slice(b, split_axis(b, w, i, axes[i].taps), i, lks_fixed(axes[i].taps - 1), lks_fixed(axes[i].taps),
+                      -1);
+    }
+    y = split_axis(b, y, 5, window->groups);
+    lks_value *x = lks_dot(b, y, LABELS(IMAGE, ROW, TAP_ROW, COLUMN, TAP_COLUMN, GROUP, FILTER),
+                           split_axis(b, w, 5, window->groups),
+                           LABELS(TAP_ROW, ROW_PHASE, TAP_COLUMN, COLUMN_PHASE, CHANNEL, GROUP, FILTER), CHANNEL + 1);
+    x = lks_reshape(b, x, padded);
+    for (int i = 0; i < 2; i++)
+        x = lks_slice(b, x, 1 + i, lks_fixed(window->before[i] % axes[i].phases), attrs->type.dims[1 + i], 1);
+    return x;
+}
+
+lks_value *lks_expand_conv(lks_builder *b, const lks_node *conv, lks_value *first, lks_value *second) {
+    if (conv->op == LKS_OP_CONV) return solve_for_output(b, first, second, &conv->attrs);
+    if (conv->op == LKS_OP_CONV_INPUT) return solve_for_input(b, first, second, &conv->attrs);
+    return solve_for_weights(b, first, second, &conv->attrs);
+}

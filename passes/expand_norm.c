@@ -1,0 +1,72 @@
+/* Batch norm from sums about a centre. The centre is a first estimate of the mean, so nothing cancels when the mean is
+ * far from zero, and the sum of the deviations corrects its rounding. */
+#include "passes/expand.h"
+
+typedef struct {
+    lks_value *count, *centre, *deviations, *squares; /* one of each for every channel */
+} moments;
+
+static lks_value *add(lks_builder *b, lks_value *x, lks_value *y) {
+    return lks_binary(b, LKS_OP_ADD, x, y);
+}
+
+static lks_value *multiply(lks_builder *b, lks_value *x, lks_value *y) {
+    return lks_binary(b, LKS_OP_MUL, x, y);
+}
+
+/* A replica without rows has a count of 0. */
+static lks_value *average(lks_builder *b, lks_value *sum, lks_value *count) {
+    return lks_binary(b, LKS_OP_DIV, sum, lks_with_number(b, LKS_OP_MAXIMUM, count, 1));
+}
+
+static lks_value *over_rows(lks_builder *b, lks_value *channels, const lks_value *like) {
+    return lks_broadcast(b, channels, like->type, lks_axis_range(like->type.rank - 1, like->type.rank));
+}
+
+static lks_value *sum_rows(lks_builder *b, lks_value *x) {
+    return lks_expand_reduction(b, LKS_OP_SUM, x, lks_axis_range(0, x->type.rank - 1));
+}
+
+static moments measure(lks_builder *b, lks_value *x) {
+    moments m;
+    lks_value *sum = sum_rows(b, x);
+    m.count = lks_splat(b, lks_count(b, &x->type, lks_axis_range(0, x->type.rank - 1), x->type.dtype), sum->type);
+    m.centre = average(b, sum, m.count);
+    lks_value *deviation = lks_binary(b, LKS_OP_SUB, x, over_rows(b, m.centre, x));
+    m.deviations = sum_rows(b, deviation);
+    m.squares = sum_rows(b, multiply(b, deviation, deviation));
+    return m;
+}
+
+/* One collective; then each replica's sums move to a common centre, and add up. */
+static moments merge_replicas(lks_builder *b, moments own) {
+    lks_value *const parts[] = {own.count, own.centre, own.deviations, own.squares};
+    lks_value *const *all = lks_emit_node(b, LKS_OP_ALL_GATHER, parts, LKS_COUNT(parts), NULL)->results;
+    const moments each = {all[0], all[1], all[2], all[3]};
+    moments m;
+    m.count = sum_rows(b, each.count);
+    m.centre = average(b, sum_rows(b, multiply(b, each.count, each.centre)), m.count);
+    lks_value *shift = lks_binary(b, LKS_OP_SUB, each.centre, over_rows(b, m.centre, each.centre));
+    lks_value *moved = add(b, each.deviations, multiply(b, each.count, shift));
+    m.deviations = sum_rows(b, moved);
+    m.squares = sum_rows(b, add(b, each.squares, multiply(b, shift, add(b, each.deviations, moved))));
+    return m;
+}
+
+void lks_expand_batch_norm(lks_builder *b, lks_value *const *operands, bool across_replicas, lks_value **results) {
+    lks_value *x = operands[0], *gamma = operands[1], *beta = operands[2], *eps = operands[3];
+    moments m = measure(b, x);
+    if (across_replicas) m = merge_replicas(b, m);
+    lks_value *correction = average(b, m.deviations, m.count);
+    lks_value *corrected = add(b, m.centre, correction);
+    lks_value *mean = lks_where(b, lks_unary(b, LKS_OP_ISFINITE, m.centre), corrected, m.centre);
+    lks_value *spread = average(b, m.squares, m.count);
+    spread = lks_binary(b, LKS_OP_SUB, spread, multiply(b, correction, correction));
+    lks_value *variance = lks_with_number(b, LKS_OP_MAXIMUM, spread, 0);
+    lks_value *scale = multiply(b, gamma, lks_unary(b, LKS_OP_RSQRT, add(b, variance, eps)));
+    lks_value *centred = lks_binary(b, LKS_OP_SUB, x, over_rows(b, mean, x));
+    lks_value *scaled = multiply(b, centred, over_rows(b, scale, x));
+    results[0] = add(b, scaled, over_rows(b, beta, x));
+    results[1] = mean;
+    results[2] = variance;
+}

@@ -1,0 +1,60 @@
+/* Collectives for replicas that share memory. An all-gather costs them only a barrier, because each replica computes
+ * its part straight into the common buffer. So an all-reduce becomes an all-gather and a sum in replica order, which
+ * fuses into whatever uses it. */
+#include "ir/rewrite.h"
+#include "passes/passes.h"
+
+/* With the rows first, each replica's part is one run of bytes. */
+static lks_value *gather(lks_builder *b, lks_value *x) {
+    const int axis = lks_find_axis(&x->type, LKS_LOCAL_BATCH);
+    if (axis <= 0) return lks_unary(b, LKS_OP_ALL_GATHER, x);
+    return lks_move_axis(b, lks_unary(b, LKS_OP_ALL_GATHER, lks_move_axis(b, x, axis, 0)), 0, axis);
+}
+
+static bool has_one_local_axis(const lks_type *type) {
+    const int axis = lks_find_axis(type, LKS_LOCAL_BATCH);
+    if (axis < 0 || type->dims[axis].offset != 0) return false;
+    const lks_type rest = lks_remove_axis(*type, axis);
+    return lks_find_axis(&rest, LKS_LOCAL_BATCH) < 0;
+}
+
+/* For a small batch a weight gradient is larger than its two factors. Then the replicas exchange those, and share out
+ * the one whole product, with the optimizer in its epilogue. */
+static bool factors_are_cheaper(const lks_value *partial, int64_t capacity) {
+    if (!lks_made_by(partial, LKS_OP_DOT)) return false;
+    const lks_sizes sizes = {.of = {[LKS_BATCH] = capacity, [LKS_LOCAL_BATCH] = capacity, [LKS_TRIPS] = 1}};
+    double factors = 0;
+    for (int i = 0; i < 2; i++) {
+        const lks_type *type = &partial->node->operands[i]->type;
+        if (!has_one_local_axis(type)) return false;
+        factors += (double)lks_element_count(type, &sizes);
+    }
+    return factors <= 1.5 * (double)lks_element_count(&partial->type, &sizes);
+}
+
+static lks_value *reduce_replicas(lks_builder *b, lks_op reduction, lks_value *partial, int64_t capacity) {
+    if (reduction == LKS_OP_SUM && factors_are_cheaper(partial, capacity)) {
+        lks_value *first = gather(b, partial->node->operands[0]), *second = gather(b, partial->node->operands[1]);
+        return lks_emit(b, LKS_OP_DOT, first, second, NULL, &partial->node->attrs);
+    }
+    return lks_reduce(b, reduction, gather(b, partial), lks_axis_range(0, 1));
+}
+
+static bool visit(lks_rewriter *r, const lks_node *node) {
+    if (node->op != LKS_OP_ALL_REDUCE && node->op != LKS_OP_ALL_GATHER) return false;
+    const int64_t *capacity = r->context;
+    for (int i = 0; i < node->operand_count; i++) {
+        lks_value *x = lks_mapped(r, node->operands[i]);
+        /* A combined collective has one place, and each of its parts has a better one. */
+        if (x->node && x->node->where) r->b.where = x->node->where;
+        lks_bind(r, node->results[i],
+                 node->op == LKS_OP_ALL_GATHER ? gather(&r->b, x)
+                                               : reduce_replicas(&r->b, node->attrs.reduction, x, *capacity));
+    }
+    return true;
+}
+
+lks_graph *lks_pass_gather(const lks_graph *graph, const lks_pass_options *options) {
+    int64_t capacity = options->capacity;
+    return lks_rewrite(graph, visit, &capacity);
+}

@@ -1,0 +1,106 @@
+#include "runtime/cpu/builtins.h"
+
+#include <math.h>
+#include <string.h>
+
+enum { LINE_BYTES = 64 };
+
+typedef struct {
+    int64_t begin, end;
+} part;
+
+static part part_of(int64_t count, int64_t unit, int64_t worker, int workers) {
+    if (workers == 1) return (part){0, count};
+    const int64_t units = lks_divide_up(count, unit), end = units * (worker + 1) / workers * unit;
+    return (part){units * worker / workers * unit, end < count ? end : count};
+}
+
+/* The elements from the first to the last that are in use, with the gaps that the capacity's strides leave. */
+static int64_t span_of(const lks_type *type, const lks_sizes *sizes, const lks_sizes *capacity) {
+    int64_t span = 1;
+    for (int i = 0; i < type->rank; i++) span *= lks_dim_size(type->dims[i], span == 1 ? sizes : capacity);
+    return span;
+}
+
+/* Closes those gaps, for the caller's outputs. Gives the end of what it wrote. */
+static char *copy_compactly(char *to, const char *from, const lks_type *type, const lks_sizes *sizes,
+                            const lks_sizes *capacity) {
+    if (lks_is_compact(type)) return mempcpy(to, from, (size_t)lks_byte_count(type, sizes));
+    const lks_type row = lks_remove_axis(*type, 0);
+    for (int64_t i = 0; i < lks_dim_size(type->dims[0], sizes); i++)
+        to = copy_compactly(to, from + i * lks_byte_count(&row, capacity), &row, sizes, capacity);
+    return to;
+}
+
+typedef struct {
+    uint64_t key;
+    int64_t position;
+} entry;
+
+/* Unsigned order is the order of the values, with the two zeros equal, and NaN last. */
+static uint64_t key_at(lks_dtype dtype, const void *data, int64_t at) {
+    const uint64_t sign = UINT64_C(1) << 63;
+    if (!lks_is_float(dtype)) return (uint64_t)lks_get_integer(dtype, data, (size_t)at) ^ sign;
+    const double value = lks_get_float(dtype, data, (size_t)at);
+    if (isnan(value) || value == 0) return value == 0 ? sign : UINT64_MAX;
+    uint64_t bits = 0;
+    memcpy(&bits, &value, sizeof bits);
+    return bits & sign ? ~bits : bits | sign;
+}
+
+/* A merge sort, as it must be stable and allocate nothing. Gives the array that holds the result. */
+static const entry *sort_entries(entry *entries, entry *spare, int64_t count) {
+    for (int64_t run = 1; run < count; run *= 2) {
+        for (int64_t first = 0; first < count; first += 2 * run) {
+            const int64_t middle = first + run < count ? first + run : count,
+                          end = middle + run < count ? middle + run : count;
+            for (int64_t left = first, right = middle, to = first; to < end; to++)
+                spare[to] =
+                    entries[left < middle && (right == end || entries[left].key <= entries[right].key) ? left++
+                                                                                                       : right++];
+        }
+        entry *merged = spare;
+        spare = entries;
+        entries = merged;
+    }
+    return entries;
+}
+
+static void sort_rows(const lks_plan *plan, const lks_instruction *sort, const lks_thread *thread,
+                      const lks_sizes *sizes, int64_t worker) {
+    void *const *cells = thread->arguments + sort->first_argument;
+    const lks_type *type = &sort->cells.items[1]->type, leading = lks_remove_axis(*type, type->rank - 1);
+    const int64_t length = lks_dim_size(type->dims[type->rank - 1], sizes),
+                  stride = lks_dim_size(type->dims[type->rank - 1], &plan->capacity);
+    const uint64_t flip = sort->node->attrs.flag ? UINT64_MAX : 0;
+    const part rows = part_of(span_of(&leading, sizes, &plan->capacity), 1, worker, sort->crew.workers);
+    entry *entries = (entry *)thread->scratch;
+    for (int64_t row = rows.begin; row < rows.end; row++) {
+        for (int64_t i = 0; i < length; i++)
+            entries[i] = (entry){key_at(type->dtype, cells[1], row * stride + i) ^ flip, i};
+        const entry *sorted = sort_entries(entries, entries + length, length);
+        for (int64_t i = 0; i < length; i++) ((int32_t *)cells[0])[row * stride + i] = (int32_t)sorted[i].position;
+    }
+}
+
+void lks_perform(const lks_plan *plan, const lks_instruction *instruction, const lks_thread *thread,
+                 const lks_sizes *sizes) {
+    const int64_t worker = instruction->crew.team ? thread->in_team : thread->in_device;
+    if (worker >= instruction->crew.workers) return;
+    const lks_cell *to = instruction->cells.items[0];
+    char *const *cells = (char *const *)thread->arguments + instruction->first_argument;
+    if (instruction->action == LKS_DO_SORT) {
+        sort_rows(plan, instruction, thread, sizes, worker);
+    } else if (to->slot->space == LKS_SPACE_OUTPUT && !lks_is_compact(&to->type)) {
+        if (worker == 0 && lks_element_count(&to->type, sizes) > 0)
+            copy_compactly(cells[0], cells[1], &to->type, sizes, &plan->capacity);
+    } else {
+        const int64_t bytes = span_of(&to->type, sizes, &plan->capacity) * (int64_t)lks_dtype_bytes(to->type.dtype);
+        const part own = part_of(bytes, LINE_BYTES, worker, instruction->crew.workers);
+        if (own.end <= own.begin) return;
+        if (instruction->action == LKS_DO_CLEAR)
+            memset(cells[0] + own.begin, 0, (size_t)(own.end - own.begin));
+        else
+            memcpy(cells[0] + own.begin, cells[1] + own.begin, (size_t)(own.end - own.begin));
+    }
+}
