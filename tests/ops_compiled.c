@@ -29,9 +29,9 @@ START_TEST(ops_give_known_values) {
 }
 
 START_TEST(ops_match_the_interpreter) {
-    const test_op_group *group = test_op_groups;
-    while (strcmp(group->name, tcase_name()) != 0) group++;
-    test_compare_ops(group, (lks_dtype)(_i % LKS_DTYPE_COUNT), way_at(_i / LKS_DTYPE_COUNT));
+    const int turn = _i / LKS_DTYPE_COUNT;
+    test_compare_ops(&test_op_groups[turn / way_count()], (lks_dtype)(_i % LKS_DTYPE_COUNT),
+                     way_at(turn % way_count()));
 }
 
 START_TEST(control_flow_and_variables_match_the_interpreter) {
@@ -67,7 +67,8 @@ Suite *test_suite(void) {
     suite_add_tcase(suite, programs);
     for (int i = 0; i < TEST_OP_GROUPS; i++) {
         TCase *group = tcase_create(test_op_groups[i].name);
-        tcase_add_loop_test(group, ops_match_the_interpreter, 0, way_count() * LKS_DTYPE_COUNT);
+        const int turns = way_count() * LKS_DTYPE_COUNT;
+        tcase_add_loop_test(group, ops_match_the_interpreter, i * turns, (i + 1) * turns);
         suite_add_tcase(suite, group);
     }
     return suite;
