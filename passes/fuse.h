@@ -32,6 +32,7 @@ typedef enum lks_group_kind {
 
 struct lks_group {
     lks_group_kind kind;
+    const lks_block *block;
     lks_type shape;
     lks_axes reduced;
     bool mirrored;

@@ -202,8 +202,7 @@ static lks_group *find_group(grouper *g, const lks_node *root, const lks_group *
         if (readers.count == 0 || !lks_same_count(&value->type, &form->shape)) continue;
         lks_group *sibling = readers.items[readers.count - 1];
         if (sibling->kind < LKS_GROUP_MAP || sibling->kind == LKS_GROUP_PRODUCT) continue;
-        if (sibling->roots.items[0]->results[0]->block == g->block && can_join(g, sibling, root, form, read))
-            best = sibling;
+        if (sibling->block == g->block && can_join(g, sibling, root, form, read)) best = sibling;
     }
     for (int back = 1; !best && is_small(&form->shape) && back <= RECENT_GROUPS && back <= g->groups.count; back++) {
         lks_group *recent = g->groups.items[g->groups.count - back];
@@ -220,6 +219,7 @@ static void place_root(grouper *g, const lks_node *root) {
     lks_group *group = fusion->enabled && form.kind >= LKS_GROUP_MAP ? find_group(g, root, &form, &read) : NULL;
     if (!group) {
         group = lks_duplicate(fusion->arena, &form, 1, sizeof form);
+        group->block = g->block;
         group->order = g->groups.count;
         LKS_PUSH(fusion->arena, g->groups, group);
     }
@@ -251,7 +251,7 @@ static void overwrite_last(grouper *g, const lks_value *old, const lks_value *su
     const lks_groups readers = g->fusion->readers[old->id];
     for (int i = 0; writer && old->block == g->block && i < readers.count; i++) {
         lks_group *reader = readers.items[i];
-        if (reader == writer || reader->order >= g->groups.count || g->groups.items[reader->order] != reader) continue;
+        if (reader == writer || reader->block != g->block) continue;
         reader->mark = ++g->fusion->marks;
         if (!leads_to_marked(g, writer, reader->mark)) order_before(g, reader, writer);
     }

@@ -76,12 +76,13 @@ static bool try_merge(lks_kernel *kernel, int axis, const lks_sizes *capacity) {
     for (int i = axis + 1; i < merged.axis_count; i++) merged.axes[i] = merged.axes[i + 1];
     lks_expr counters[LKS_MAX_AXES];
     for (int i = 0; i < kernel->axis_count; i++) counters[i] = counter_of(&merged, i - (i > axis), capacity);
-    counters[axis + 1] = lks_remainder(kernel->pool, counters[axis], fast->size.offset);
-    counters[axis] = lks_quotient(kernel->pool, counters[axis], fast->size.offset);
+    const lks_expr both = counter_of(&merged, axis, capacity);
+    counters[axis] = lks_quotient(kernel->pool, both, fast->size.offset);
+    counters[axis + 1] = lks_remainder(kernel->pool, both, fast->size.offset);
     substitute(&merged, counters);
     const lks_expr_list exprs = lks_kernel_exprs(&merged);
     for (int i = 0; i < exprs.count; i++)
-        if (is_division(exprs.items[i]) && exprs.items[i]->axes & LKS_AXIS_BIT(axis)) return false;
+        if (is_division(exprs.items[i]) && exprs.items[i]->axes & both->axes) return false;
     *kernel = merged;
     return true;
 }

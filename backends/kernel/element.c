@@ -272,7 +272,7 @@ lks_expr lks_element(lks_lowering *l, const lks_value *value, const lks_position
     if (holds_nothing(&value->type)) return lks_number_expr(l->pool, value->type.dtype, 0);
     if (value->block != l->kernel->fusion->blocks[0]) return load(l, value, position);
     int key[LKS_MAX_RANK + 2] = {value->id, position->guard->id};
-    for (int i = 0; i < value->type.rank; i++) key[2 + i] = position->at[i]->id;
+    for (int i = 0; i < value->type.rank && position->at[i]; i++) key[2 + i] = position->at[i]->id;
     const size_t length = (size_t)(2 + value->type.rank) * sizeof *key;
     lks_expr element = lks_map_get(&l->elements, key, sizeof *key);
     if (!element) element = lks_map_get(&l->elements, key, length);

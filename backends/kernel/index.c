@@ -35,7 +35,8 @@ static void add_atom(sum *s, int64_t factor, lks_expr atom) {
         for (int i = s->terms.count - 1; i > at; i--) s->terms.items[i] = s->terms.items[i - 1];
         s->terms.items[at] = (term){.atom = atom};
     }
-    if ((s->terms.items[at].factor += factor) != 0) return;
+    s->terms.items[at].factor += factor;
+    if (s->terms.items[at].factor != 0) return;
     for (s->terms.count--; at < s->terms.count; at++) s->terms.items[at] = s->terms.items[at + 1];
 }
 

@@ -23,6 +23,7 @@ typedef struct lks_tiling {
     lks_factor left, right;
     int row_axis, column_axis; /* the first is -1 if the left factor has no outer axis of its own */
     uint32_t row_axes;         /* the other outer axes that the right factor does not depend on */
+    uint32_t batch_axes;       /* the rest of the outer axes */
     int lanes, rows, vectors, unroll;
     int64_t panel_tiles;
     int64_t depth_block; /* of the first inner axis, or 0 to take it whole */

@@ -58,8 +58,7 @@ static double row_tiles(const search *s, const lks_tiling *t) {
 }
 
 static double batches(const search *s, const lks_tiling *t) {
-    const uint32_t tiled = LKS_AXIS_BIT(t->column_axis) | (t->row_axis < 0 ? 0 : LKS_AXIS_BIT(t->row_axis));
-    return lks_point_count(s->kernel, lks_axis_set(s->kernel, false) & ~tiled & ~t->row_axes);
+    return lks_point_count(s->kernel, t->batch_axes);
 }
 
 static void choose_packing(const search *s, lks_tiling *t) {
@@ -133,6 +132,7 @@ static void try_axes(const search *s, lks_tiling t) {
         for (t.row_axis = s->kernel->axis_count - 1; t.row_axis >= -1; t.row_axis--) {
             if (t.row_axis < 0 ? left_only != 0 : !(left_only & LKS_AXIS_BIT(t.row_axis))) continue;
             t.row_axes = t.row_axis < 0 ? 0 : left_only & ~LKS_AXIS_BIT(t.row_axis);
+            t.batch_axes = outer & ~left_only & ~LKS_AXIS_BIT(t.column_axis);
             try_shapes(s, t);
         }
     }

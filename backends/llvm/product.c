@@ -337,21 +337,20 @@ void lks_emit_product(lks_writer *w) {
     p->row_count = extent(p, t->row_axis);
     p->column_count = extent(p, t->column_axis);
     p->has_full_tiles = t->rows == 1 ? LLVMConstAllOnes(w->i1) : lks_ll_less(w, number(p, t->rows - 1), p->row_count);
-    const uint32_t tiled = LKS_AXIS_BIT(t->column_axis) | (t->row_axis < 0 ? 0 : LKS_AXIS_BIT(t->row_axis));
-    const uint32_t batch_axes = lks_axis_set(w->kernel, false) & ~tiled & ~t->row_axes;
     lks_ll row_tiles = pick(p, p->has_full_tiles, lks_ll_divide_up(w, p->row_count, t->rows), p->row_count);
     lks_ll rows = LLVMBuildNSWMul(w->b, row_tiles, count_points(p, t->row_axes), "");
     lks_ll tiles = lks_ll_divide_up(w, p->column_count, p->columns),
            panels = lks_ll_divide_up(w, tiles, t->panel_tiles);
     lks_ll begin = NULL, end = NULL;
-    lks_emit_share(w, LLVMBuildNSWMul(w->b, LLVMBuildNSWMul(w->b, panels, rows, ""), count_points(p, batch_axes), ""),
+    lks_emit_share(w,
+                   LLVMBuildNSWMul(w->b, LLVMBuildNSWMul(w->b, panels, rows, ""), count_points(p, t->batch_axes), ""),
                    &begin, &end);
     lks_return_unless(w, lks_ll_less(w, begin, end), LLVMConstAllOnes(w->i1));
     lks_ll last_panel = LLVMBuildUDiv(w->b, lks_ll_sub(w, end, number(p, 1)), rows, "");
     const lks_ll_loop panel =
         lks_begin_loop(w, LLVMBuildUDiv(w->b, begin, rows, ""), lks_ll_add(w, last_panel, number(p, 1)), 1);
     lks_ll passed = LLVMBuildNSWMul(w->b, panel.counter, rows, "");
-    p->first_tile = lks_ll_scale(w, bind_digits(p, panel.counter, batch_axes, panels), t->panel_tiles);
+    p->first_tile = lks_ll_scale(w, bind_digits(p, panel.counter, t->batch_axes, panels), t->panel_tiles);
     p->end_tile = lks_ll_min(w, lks_ll_add(w, p->first_tile, number(p, t->panel_tiles)), tiles);
     run_panel(p, lks_ll_sub(w, begin, lks_ll_min(w, begin, passed)), lks_ll_min(w, lks_ll_sub(w, end, passed), rows),
               row_tiles);

@@ -76,7 +76,9 @@ lks_ll lks_ll_splat(lks_writer *w, lks_ll x, int width) {
 
 lks_ll lks_ll_ramp(lks_writer *w, LLVMTypeRef type, int64_t first, int64_t step, int width) {
     lks_ll *lanes = LKS_NEW(w->arena, lks_ll, width);
-    for (int i = 0; i < width; i++) lanes[i] = LLVMConstInt(type, (unsigned long long)(first + i * step), true);
+    for (int i = 0; i < width; i++)
+        lanes[i] =
+            LLVMConstInt(type, (unsigned long long)first + (unsigned long long)i * (unsigned long long)step, true);
     return LLVMConstVector(lanes, (unsigned)width);
 }
 

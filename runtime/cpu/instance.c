@@ -58,17 +58,25 @@ static bool moves_with_call(const lks_slot *slot) {
     return slot->row_stride != 0 || (slot->space >= LKS_SPACE_FEED && slot->space <= LKS_SPACE_OUTPUT);
 }
 
-static char *address_of(const lks_slot *slot, const struct lks_member *member, const lks_call *call) {
+static char *own_part(char *start, const lks_slot *slot, const struct lks_member *member) {
     const int64_t *scalars = member->thread.scalars;
     const int64_t own =
         slot->replica_stride * scalars[LKS_SCALAR_REPLICA] + slot->row_stride * scalars[LKS_SCALAR_FIRST_ROW];
-    if (slot->whole) slot = slot->whole;
+    return own ? start + own : start;
+}
+
+static char *planned_address(const lks_slot *slot, const struct lks_member *member) {
+    if (slot->space == LKS_SPACE_CONSTANT) return (char *)slot->data;
+    const lks_slot *placed = slot->whole ? slot->whole : slot;
+    return own_part(member->bases[placed->space] + placed->offset, slot, member);
+}
+
+static char *address_in_call(const lks_slot *slot, const struct lks_member *member, const lks_call *call) {
     switch (slot->space) {
-    case LKS_SPACE_FEED: return own ? (char *)call->feeds[slot->index] + own : (char *)call->feeds[slot->index];
+    case LKS_SPACE_FEED: return own_part((char *)call->feeds[slot->index], slot, member);
     case LKS_SPACE_VARIABLE: return call->variables[slot->index];
     case LKS_SPACE_OUTPUT: return call->outputs[slot->index];
-    case LKS_SPACE_CONSTANT: return (char *)slot->data;
-    default: return member->bases[slot->space] + slot->offset + own;
+    default: return planned_address(slot, member);
     }
 }
 
@@ -88,7 +96,7 @@ static void work(void *context, int number) {
     scalars[LKS_SCALAR_CALL_COUNT] = (int64_t)run->call->call_count;
     for (int i = 0; i < instance->bindings.count; i++) {
         const struct lks_binding *binding = &instance->bindings.items[i];
-        member->thread.arguments[binding->argument] = address_of(binding->slot, member, run->call);
+        member->thread.arguments[binding->argument] = address_in_call(binding->slot, member, run->call);
     }
     member->stopped_at = ((lks_step_fn *)instance->entries[instance->plan->codes.count])(&member->thread);
     if (member->thread.failed) lks_team_abandon(run->team);
@@ -115,8 +123,7 @@ static void fill_arguments(const lks_plan *plan, struct lks_member *member) {
         const lks_instruction *at = &plan->instructions.items[i];
         for (int k = 0; k < at->cells.count; k++)
             if (!moves_with_call(at->cells.items[k]->slot))
-                member->thread.arguments[at->first_argument + k] =
-                    address_of(at->cells.items[k]->slot, member, &(lks_call){0});
+                member->thread.arguments[at->first_argument + k] = planned_address(at->cells.items[k]->slot, member);
     }
 }
 
