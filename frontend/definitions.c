@@ -1,0 +1,68 @@
+/* Top-level names get their values on first use, so their order in the file does not matter. */
+#include "frontend/elaborator.h"
+#include "frontend/parser.h"
+
+typedef struct {
+    lks_elaborator e; /* a copy, since a failure leaves it anywhere */
+    const lks_definition *definition;
+    lks_object value;
+} attempt;
+
+static void evaluate_override(void *context) {
+    attempt *a = context;
+    a->value = lks_evaluate(&a->e, lks_parse_piece(a->e.arena, a->definition->override, a->definition->where));
+}
+
+/* The shell takes the quotes off a string, so what is not an expression is one. */
+static lks_object override_value(lks_elaborator *e, const lks_definition *definition) {
+    const char *text = definition->override;
+    const lks_expression_kind declared = definition->statement->value->kind;
+    const bool quoted = text[0] == '"' || text[0] == '\'';
+    const bool bare = (declared == LKS_SYNTAX_STRING || declared == LKS_SYNTAX_TEMPLATE) && !quoted;
+    attempt a = {.e = *e, .definition = definition};
+    if (!bare && lks_guard(e->arena, NULL, evaluate_override, &a) == LKS_OK) {
+        *e = a.e;
+        return a.value;
+    }
+    if (declared == LKS_SYNTAX_INTEGER || declared == LKS_SYNTAX_FLOAT)
+        lks_refuse(e, "-D sets the number `%s` to \"%s\"; give a number or an expression", definition->name, text);
+    return lks_of_string(e, text);
+}
+
+static lks_object constant_value(lks_elaborator *e, const lks_definition *definition) {
+    const lks_statement *s = definition->statement;
+    const int drawn = e->random_count;
+    const lks_object value = definition->override ? override_value(e, definition) : lks_evaluate(e, s->value);
+    lks_locate(e, &s->where);
+    if (e->random_count != drawn || lks_variable_of(value) >= 0)
+        lks_refuse(e, "a `const` can't be random or read a variable; declare `%s` as `state`", definition->name);
+    const lks_object checked = lks_check_annotation(e, definition->name, s->annotation, value);
+    return lks_is_known_number(value) && s->annotation && s->annotation->dims.count == 0 ? value : checked;
+}
+
+/* A constant that holds a tensor is built again wherever it is mentioned. */
+lks_object lks_definition_value(lks_elaborator *e, lks_unit *unit, lks_definition *definition) {
+    if (definition->function) return (lks_object){.kind = LKS_KIND_FUNCTION, .function = definition->function};
+    if (!definition->statement) return (lks_object){.kind = LKS_KIND_MODULE, .unit = definition->imported};
+    if (definition->value) return *definition->value;
+    for (const lks_pending *p = e->pending; p; p = p->outer)
+        if (p->definition == definition)
+            lks_refuse(e, "`%s` is defined in terms of itself; break the circle", definition->name);
+    const lks_elaborator before = *e;
+    lks_frame frame = lks_new_frame(e, unit, NULL);
+    const lks_pending pending = {.outer = e->pending, .definition = definition};
+    e->frame = &frame;
+    e->pending = &pending;
+    e->param_name = "";
+    lks_locate(e, &definition->where);
+    const lks_object value = definition->statement->kind == LKS_SYNTAX_CONST
+                                 ? constant_value(e, definition)
+                                 : lks_declare_variable(e, definition->statement);
+    if (lks_is_known(value) || value.kind == LKS_KIND_VARIABLE)
+        definition->value = lks_duplicate(e->arena, &value, 1, sizeof value);
+    e->frame = before.frame;
+    e->pending = before.pending;
+    e->param_name = before.param_name;
+    e->b.where = before.b.where;
+    return value;
+}

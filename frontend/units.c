@@ -1,0 +1,123 @@
+#include "frontend/units.h"
+
+#include "frontend/library/text.h"
+#include "frontend/parser.h"
+#include "frontend/source.h"
+#include "frontend/spelling.h"
+#include "support/file.h"
+
+#include <string.h>
+#include <sys/stat.h>
+
+enum { MAX_UNITS = 1000 };
+
+static const lks_source library[] = {
+    {.path = "nn.mir", .text = LKS_LIBRARY_NN, .built_in = true},
+    {.path = "optim.mir", .text = LKS_LIBRARY_OPTIM, .built_in = true},
+};
+
+const char *lks_path_beside(lks_arena *arena, const char *neighbour, const char *name) {
+    const char *slash = strrchr(neighbour, '/');
+    return slash && name[0] != '/' ? lks_format(arena, "%.*s%s", (int)(slash + 1 - neighbour), neighbour, name) : name;
+}
+
+static bool same_file(const char *a, const char *b) {
+    struct stat first, second;
+    return stat(a, &first) == 0 && stat(b, &second) == 0 && first.st_dev == second.st_dev &&
+           first.st_ino == second.st_ino;
+}
+
+/* A file never imports itself, so a model may be called nn.mir. */
+static bool can_import(const char *path, const lks_source *importer) {
+    struct stat status;
+    return stat(path, &status) == 0 && S_ISREG(status.st_mode) && !same_file(path, importer->path);
+}
+
+static const char *find_file(lks_arena *arena, const char *name, const lks_source *importer,
+                             const lks_frontend_options *options) {
+    const char *path = lks_path_beside(arena, importer->path, name);
+    for (int i = 0; !can_import(path, importer); i++) {
+        if (i == options->import_path_count) return NULL;
+        path = lks_format(arena, "%s/%s", options->import_paths[i], name);
+    }
+    return path;
+}
+
+typedef struct {
+    lks_arena *arena;
+    const char *path;
+    lks_file file;
+    const lks_source *source;
+} reading;
+
+static void decode(void *context) {
+    reading *r = context;
+    r->source = lks_decode_source(r->arena, r->path, r->file.bytes, r->file.size);
+}
+
+static const lks_source *read_source(lks_arena *arena, const char *path, const lks_location *where) {
+    reading r = {.arena = arena, .path = path};
+    lks_error err;
+    if (lks_file_read(path, &r.file, &err) != LKS_OK) lks_raise_at(arena, where, "%s", err.message);
+    const lks_status status = lks_guard(arena, &err, decode, &r);
+    lks_file_close(&r.file);
+    if (status != LKS_OK) lks_raise(arena, status, "%s", err.message);
+    return r.source;
+}
+
+static const lks_source *library_source(lks_arena *arena, const char *file, const lks_definition *import) {
+    lks_spelling spelling = {.written = import->name};
+    for (int i = 0; i < LKS_COUNT(library); i++) {
+        if (strcmp(library[i].path, file) == 0) return &library[i];
+        lks_consider(&spelling, lks_format(arena, "%.*s", (int)strcspn(library[i].path, "."), library[i].path));
+    }
+    lks_raise_at(arena, &import->where, "there is no %s beside this file, on a -I path or in the library; %s", file,
+                 lks_suggestion(arena, &spelling, "name its folder with -I"));
+}
+
+static lks_unit *resolve(lks_arena *arena, lks_units *units, const lks_source *importer, const lks_definition *import,
+                         const lks_frontend_options *options) {
+    const char *file = lks_format(arena, "%s.mir", import->name);
+    const char *path = find_file(arena, file, importer, options);
+    const lks_source *built_in = path ? NULL : library_source(arena, file, import);
+    for (int i = 0; i < units->count; i++) {
+        const lks_source *source = units->items[i]->source;
+        if (path ? !source->built_in && same_file(source->path, path) : source == built_in) return units->items[i];
+    }
+    if (units->count == MAX_UNITS)
+        lks_raise_at(arena, &import->where, "the model imports more than %d files; merge some", MAX_UNITS);
+    lks_unit *unit = lks_parse_unit(arena, path ? read_source(arena, path, &import->where) : built_in,
+                                    lks_format(arena, "%s.", import->name));
+    LKS_PUSH(arena, *units, unit);
+    return unit;
+}
+
+static void override(lks_arena *arena, const lks_units *units, const lks_define *define) {
+    lks_spelling spelling = {.written = define->name};
+    for (int u = 0; u < units->count; u++)
+        for (int i = 0; i < units->items[u]->definitions.count; i++) {
+            lks_definition *definition = units->items[u]->definitions.items[i];
+            if (!definition->statement || definition->statement->kind != LKS_SYNTAX_CONST) continue;
+            const char *name = lks_format(arena, "%s%s", units->items[u]->prefix, definition->name);
+            lks_consider(&spelling, name);
+            if (strcmp(name, define->name) != 0) continue;
+            definition->override = lks_format(arena, "%s", define->value);
+            return;
+        }
+    lks_raise(arena, LKS_INVALID, "%s: error: -D sets `%s`, but the model has no such `const`; %s",
+              units->items[0]->source->path, define->name,
+              lks_suggestion(arena, &spelling, "declare it, or leave the flag out"));
+}
+
+lks_units lks_load_units(lks_arena *arena, const lks_source *model, const lks_frontend_options *options) {
+    lks_units units = {0};
+    LKS_PUSH(arena, units, lks_parse_unit(arena, model, ""));
+    for (int u = 0; u < units.count; u++)
+        for (int i = 0; i < units.items[u]->definitions.count; i++) {
+            lks_definition *definition = units.items[u]->definitions.items[i];
+            if (!definition->function && !definition->statement)
+                definition->imported = resolve(arena, &units, units.items[u]->source, definition, options);
+        }
+    for (int i = 0; i < options->define_count; i++) override(arena, &units, &options->defines[i]);
+    return units;
+}
