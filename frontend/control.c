@@ -274,12 +274,11 @@ static void yield_condition(lks_elaborator *e, const lks_statement *s, const reb
     for (int i = 0; i < carried.count; i++) lks_yield(&e->b, carried.items[i]);
 }
 
-static lks_objects elaborate_body(lks_elaborator *e, const lks_statement *s, const rebound_names *found) {
-    lks_objects initial = {0};
+static void elaborate_body(lks_elaborator *e, const lks_statement *s, const rebound_names *found, lks_objects *initial) {
     for (int i = 0; i < found->names.count; i++) {
         rebound_name *name = found->names.items[i];
         if (!name->carried) continue;
-        name->inner = carry(e, name->outer, &initial);
+        name->inner = carry(e, name->outer, initial);
         lks_bind_name(e, name->before.name, name->inner, LKS_ASSIGNED);
     }
     if (s->target) lks_bind_name(e, s->target->text, lks_of_tensor(e->loop->counter), LKS_ASSIGNED);
@@ -287,7 +286,6 @@ static lks_objects elaborate_body(lks_elaborator *e, const lks_statement *s, con
     for (int i = 0; i < found->names.count; i++)
         if (found->names.items[i]->carried) end_trip(e, found->names.items[i]);
     if (s->kind == LKS_SYNTAX_WHILE) yield_condition(e, s, found);
-    return initial;
 }
 
 void lks_run_time_loop(lks_elaborator *e, const lks_statement *s) {
@@ -305,12 +303,12 @@ void lks_run_time_loop(lks_elaborator *e, const lks_statement *s) {
     lks_block *body = lks_begin_block(&e->b);
     loop.counter = lks_param(&e->b, lks_scalar_type(LKS_I32));
     e->loop = &loop;
-    const lks_objects initial = elaborate_body(e, s, &found);
+    elaborate_body(e, s, &found, &loop.initial);
     e->loop = loop.outer;
     lks_end_block(&e->b);
     lks_locate(e, &s->where);
-    for (int i = 0; i < initial.count; i++)
-        LKS_PUSH(e->arena, operands, lks_convert(e, initial.items[i], body->params.items[1 + i]->type.dtype));
+    for (int i = 0; i < loop.initial.count; i++)
+        LKS_PUSH(e->arena, operands, lks_convert(e, loop.initial.items[i], body->params.items[1 + i]->type.dtype));
     const lks_op op = s->kind == LKS_SYNTAX_WHILE ? LKS_OP_WHILE : LKS_OP_FOR;
     bind_carried(e, &found, lks_emit_control(&e->b, op, operands.items, operands.count, body, NULL)->results);
 }

@@ -47,6 +47,7 @@ typedef struct lks_open_loop {
     const struct lks_open_loop *outer;
     lks_value *counter;
     lks_object begin, end; /* None for a `while` */
+    lks_objects initial;   /* what its block's parameters after the counter start as */
 } lks_open_loop;
 
 /* A top-level definition whose value is being found. */
@@ -157,5 +158,8 @@ lks_graph *lks_extract_initializer(lks_elaborator *e, const char *name, lks_valu
 void lks_elaborate_step(lks_elaborator *e, const lks_function *function);
 /* The graph parameter for this feed, which is added if it is new. */
 lks_value *lks_feed_value(lks_elaborator *e, lks_feed feed);
+/* The operands that stand for a sparse input in the sparse ops. */
+enum { LKS_SPARSE_PARTS = 3 };
+void lks_sparse_parts(lks_elaborator *e, int input, lks_value **parts);
 
 #endif

@@ -84,6 +84,9 @@ static inline bool lks_has_items(lks_object x) {
 static inline bool lks_is_number(lks_object x) {
     return x.kind == LKS_KIND_INTEGER || x.kind == LKS_KIND_FLOAT || x.kind == LKS_KIND_QUANTITY;
 }
+static inline bool lks_is_fraction(lks_object x) {
+    return x.kind == LKS_KIND_FLOAT || (x.kind == LKS_KIND_QUANTITY && lks_is_float(x.value->type.dtype));
+}
 static inline bool lks_is_known_integer(lks_object x) {
     return x.kind == LKS_KIND_INTEGER && !x.size.symbol;
 }
