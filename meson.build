@@ -41,4 +41,10 @@ generator = shared_module('lockstep-llvm', generator_sources, build_id, dependen
                           gnu_symbol_visibility: 'hidden', link_args: '-Wl,--exclude-libs,ALL')
 
 subdir('tools')
+
+# Declared here so that it is built as build/lockstep. It sees the public headers alone.
+lockstep = executable('lockstep', command_sources, include_directories: public_includes,
+                      implicit_include_directories: false, link_with: core_library,
+                      dependencies: dependency('jansson'))
+
 subdir('tests')

@@ -11,7 +11,8 @@ lks_type lks_annotated_type(lks_elaborator *e, const lks_annotation *annotation)
         lks_object found;
         lks_locate(e, &annotation->element->where);
         if (!lks_find_value(e, element, &found))
-            lks_refuse(e, "`%s` is not an element type; write one of bool, u8, i32, i64, f16, bf16, f32 and f64", element);
+            lks_refuse(e, "`%s` is not an element type; write one of bool, u8, i32, i64, f16, bf16, f32 and f64",
+                       element);
         dtype = lks_to_dtype(e, found, "an element type");
     }
     lks_object *sizes = LKS_NEW(e->arena, lks_object, annotation->dims.count);
@@ -26,7 +27,8 @@ bool lks_is_new_size(lks_elaborator *e, const lks_expression *dim) {
     if (strcmp(dim->text, "None") == 0)
         lks_raise_at(e->arena, &dim->where, "a size that varies is `batch` for the rows, or else a name such as T");
     lks_object found;
-    return strcmp(dim->text, taken[0]) != 0 && strcmp(dim->text, taken[1]) != 0 && !lks_find_value(e, dim->text, &found);
+    return strcmp(dim->text, taken[0]) != 0 && strcmp(dim->text, taken[1]) != 0 &&
+           !lks_find_value(e, dim->text, &found);
 }
 
 static void bind_new_sizes(lks_elaborator *e, const lks_annotation *annotation, const lks_type *type) {

@@ -38,14 +38,17 @@ static lks_type broadcast_pair(lks_elaborator *e, const lks_type *a, const lks_t
     lks_type result;
     const int clash = merge_shapes(a, b, &result);
     if (clash >= 0)
-        lks_refuse(e, "%s and %s don't broadcast: lined up from the last axis, %s meets %s; make those sizes equal, or "
-                      "add an axis as in y[:, None]", lks_type_text(e->arena, whole_a), lks_type_text(e->arena, whole_b),
+        lks_refuse(e,
+                   "%s and %s don't broadcast: lined up from the last axis, %s meets %s; make those sizes equal, or "
+                   "add an axis as in y[:, None]",
+                   lks_type_text(e->arena, whole_a), lks_type_text(e->arena, whole_b),
                    lks_dim_text(e->arena, aligned_dim(a, result.rank, clash)),
                    lks_dim_text(e->arena, aligned_dim(b, result.rank, clash)));
     if (adds_batch_axis(a, b) || adds_batch_axis(b, a))
-        lks_refuse(e, "broadcasting %s with %s would make a second batch axis; write y[:, None] to pair each row with "
-                      "its own, or y[None] to pair it with every row", lks_type_text(e->arena, whole_a),
-                   lks_type_text(e->arena, whole_b));
+        lks_refuse(e,
+                   "broadcasting %s with %s would make a second batch axis; write y[:, None] to pair each row with "
+                   "its own, or y[None] to pair it with every row",
+                   lks_type_text(e->arena, whole_a), lks_type_text(e->arena, whole_b));
     return result;
 }
 
@@ -55,8 +58,10 @@ static lks_axes drop_stretched(lks_elaborator *e, lks_value **x, int count, cons
     lks_type squeezed = (*x)->type;
     for (int i = 0; i < count; i++) {
         const int axis = shape->rank - count + i;
-        if (lks_dim_equal((*x)->type.dims[i], shape->dims[axis])) kept.at[kept.count++] = axis;
-        else squeezed = lks_remove_axis(squeezed, kept.count);
+        if (lks_dim_equal((*x)->type.dims[i], shape->dims[axis]))
+            kept.at[kept.count++] = axis;
+        else
+            squeezed = lks_remove_axis(squeezed, kept.count);
     }
     *x = lks_reshape(&e->b, *x, squeezed);
     return kept;
@@ -86,7 +91,8 @@ void lks_stretch_together(lks_elaborator *e, lks_value **values, int count) {
 
 static void require_inner_sizes(lks_elaborator *e, const lks_type *a, const lks_type *b) {
     const char *left = lks_type_text(e->arena, a), *right = lks_type_text(e->arena, b);
-    if (a->rank == 0 || b->rank == 0) lks_refuse(e, "%s @ %s: a scalar is not a matrix; multiply with `*`", left, right);
+    if (a->rank == 0 || b->rank == 0)
+        lks_refuse(e, "%s @ %s: a scalar is not a matrix; multiply with `*`", left, right);
     const lks_dim columns = a->dims[a->rank - 1], rows = b->dims[b->rank > 1 ? b->rank - 2 : 0];
     if (!lks_dim_equal(columns, rows))
         lks_refuse(e, "%s @ %s: the inner sizes %s and %s differ; make them equal, or transpose one side", left, right,

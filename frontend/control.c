@@ -37,7 +37,8 @@ static void note_target(lks_elaborator *e, rebound_names *found, const lks_expre
 static void note_statement(lks_elaborator *e, rebound_names *found, const lks_statement *s) {
     lks_spend(e, 1);
     const bool assigns = s->kind == LKS_SYNTAX_ASSIGN || s->kind == LKS_SYNTAX_CONST;
-    if (assigns || s->kind == LKS_SYNTAX_PARAM || s->kind == LKS_SYNTAX_STATE) note_target(e, found, s->target, assigns);
+    if (assigns || s->kind == LKS_SYNTAX_PARAM || s->kind == LKS_SYNTAX_STATE)
+        note_target(e, found, s->target, assigns);
     for (int i = 0; i < s->body.count; i++) note_statement(e, found, s->body.items[i]);
     for (int i = 0; i < s->otherwise.count; i++) note_statement(e, found, s->otherwise.items[i]);
 }
@@ -101,7 +102,8 @@ static lks_object fill(lks_elaborator *e, lks_object pattern, lks_value *const *
 static lks_object yield_differences(lks_elaborator *e, lks_block *const *blocks, lks_object a, lks_object b) {
     if (lks_has_items(a)) {
         lks_object *items = LKS_NEW(e->arena, lks_object, a.list.count);
-        for (int i = 0; i < a.list.count; i++) items[i] = yield_differences(e, blocks, a.list.items[i], b.list.items[i]);
+        for (int i = 0; i < a.list.count; i++)
+            items[i] = yield_differences(e, blocks, a.list.items[i], b.list.items[i]);
         return with_items(e, a, items);
     }
     if (a.kind == b.kind && lks_identical(a, b)) return a;
@@ -201,8 +203,8 @@ static lks_object carry(lks_elaborator *e, lks_object outer, lks_objects *initia
     if (!is_scalar_or_tensor(outer)) return outer;
     lks_spend(e, 32);
     LKS_PUSH(e->arena, *initial, outer);
-    lks_value *param = lks_param(&e->b, outer.kind == LKS_KIND_TENSOR ? outer.value->type
-                                                                      : lks_scalar_type(lks_common_dtype(e, &outer, 1)));
+    lks_value *param = lks_param(
+        &e->b, outer.kind == LKS_KIND_TENSOR ? outer.value->type : lks_scalar_type(lks_common_dtype(e, &outer, 1)));
     if (lks_is_number(outer) || lks_is_untyped(e, outer)) lks_leave_untyped(e, param);
     return lks_of_tensor(param);
 }
@@ -226,8 +228,10 @@ static void end_trip(lks_elaborator *e, rebound_name *name) {
     if (end->where) e->b.where = end->where;
     const lks_object next = lks_read(e, lks_look_up(e, end->name));
     if (!agree(e, name->inner, next))
-        lks_refuse(e, "`%s` enters this loop as %s, but here it becomes %s; a run-time loop keeps a name's type, so "
-                      "start it with that one", end->name, lks_describe(e, name->inner), lks_describe(e, next));
+        lks_refuse(e,
+                   "`%s` enters this loop as %s, but here it becomes %s; a run-time loop keeps a name's type, so "
+                   "start it with that one",
+                   end->name, lks_describe(e, name->inner), lks_describe(e, next));
     name->inner = yield_carried(e, name->inner, next);
 }
 
@@ -247,17 +251,14 @@ static lks_value *loop_bound(lks_elaborator *e, lks_object bound) {
     return lks_cast(&e->b, value, LKS_I32);
 }
 
-static lks_values loop_head(lks_elaborator *e, const lks_statement *s, lks_open_loop *loop) {
+static lks_values loop_head(lks_elaborator *e, const lks_statement *s) {
     lks_values operands = {0};
     if (s->kind == LKS_SYNTAX_WHILE) {
         LKS_PUSH(e->arena, operands, lks_to_tensor(e, lks_evaluate_condition(e, s->value)));
         return operands;
     }
     if (s->target->kind != LKS_SYNTAX_NAME) lks_refuse(e, "a range gives one number a trip, so write one name");
-    loop->begin = lks_evaluate(e, s->value->parts.items[0]);
-    LKS_PUSH(e->arena, operands, loop_bound(e, loop->begin));
-    loop->end = lks_evaluate(e, s->value->parts.items[1]);
-    LKS_PUSH(e->arena, operands, loop_bound(e, loop->end));
+    for (int k = 0; k < 2; k++) LKS_PUSH(e->arena, operands, loop_bound(e, lks_evaluate(e, s->value->parts.items[k])));
     return operands;
 }
 
@@ -274,7 +275,8 @@ static void yield_condition(lks_elaborator *e, const lks_statement *s, const reb
     for (int i = 0; i < carried.count; i++) lks_yield(&e->b, carried.items[i]);
 }
 
-static void elaborate_body(lks_elaborator *e, const lks_statement *s, const rebound_names *found, lks_objects *initial) {
+static void elaborate_body(lks_elaborator *e, const lks_statement *s, const rebound_names *found,
+                           lks_objects *initial) {
     for (int i = 0; i < found->names.count; i++) {
         rebound_name *name = found->names.items[i];
         if (!name->carried) continue;
@@ -290,7 +292,7 @@ static void elaborate_body(lks_elaborator *e, const lks_statement *s, const rebo
 
 void lks_run_time_loop(lks_elaborator *e, const lks_statement *s) {
     lks_open_loop loop = {.outer = e->loop};
-    lks_values operands = loop_head(e, s, &loop);
+    lks_values operands = loop_head(e, s);
     lks_locate(e, &s->where);
     rebound_names found = find_rebound(e, s);
     if (s->target) note_target(e, &found, s->target, false);

@@ -94,8 +94,10 @@ static void fill_literal(lks_elaborator *e, literal *l, lks_object x, int axis) 
     const lks_dtype dtype = l->type.dtype;
     if (!l->casting && !(x.kind == LKS_KIND_BOOL ? dtype == LKS_BOOL : lks_holds_number(dtype, x)))
         refuse_number(e, x, dtype);
-    if (x.kind == LKS_KIND_FLOAT) lks_set_float(dtype, l->data, l->filled++, x.number);
-    else lks_set_integer(dtype, l->data, l->filled++, x.kind == LKS_KIND_BOOL ? x.truth : x.size.offset);
+    if (x.kind == LKS_KIND_FLOAT)
+        lks_set_float(dtype, l->data, l->filled++, x.number);
+    else
+        lks_set_integer(dtype, l->data, l->filled++, x.kind == LKS_KIND_BOOL ? x.truth : x.size.offset);
 }
 
 static lks_value *known_constant(lks_elaborator *e, lks_object x, lks_dtype dtype, bool casting) {
@@ -125,7 +127,8 @@ lks_value *lks_stack(lks_elaborator *e, lks_value *const *values, int count, int
 static lks_value *convert_tensor(lks_elaborator *e, lks_object x, lks_dtype dtype) {
     lks_value *value = x.value;
     if (lks_is_untyped(e, x)) {
-        if (lks_is_float(dtype) || (lks_is_integer(dtype) && lks_is_integer(value->type.dtype))) value->type.dtype = dtype;
+        if (lks_is_float(dtype) || (lks_is_integer(dtype) && lks_is_integer(value->type.dtype)))
+            value->type.dtype = dtype;
         lks_map_put(&e->untyped, &value->id, sizeof value->id, NULL);
     }
     if (value->type.dtype != dtype)

@@ -25,10 +25,12 @@ static bool same_value(lks_elaborator *e, const lks_value *a, const lks_value *b
         !lks_same_type(&a->type, &b->type))
         return false;
     uint64_t first = 0, second = 0;
-    if (x->op == LKS_OP_CONSTANT) return is_integer_constant(a, &first) && is_integer_constant(b, &second) && first == second;
+    if (x->op == LKS_OP_CONSTANT)
+        return is_integer_constant(a, &first) && is_integer_constant(b, &second) && first == second;
     if (x->op == LKS_OP_LOAD) return x->attrs.index == y->attrs.index && x->id > e->last_store && y->id > e->last_store;
-    const bool plain = lks_ops[x->op].op_class == LKS_CLASS_ELEMENTWISE || x->op == LKS_OP_RESHAPE || x->op == LKS_OP_SLICE ||
-                       x->op == LKS_OP_DYNAMIC_SLICE || x->op == LKS_OP_SIZE || x->op == LKS_OP_REPLICA_ID;
+    const bool plain = lks_ops[x->op].op_class == LKS_CLASS_ELEMENTWISE || x->op == LKS_OP_RESHAPE ||
+                       x->op == LKS_OP_SLICE || x->op == LKS_OP_DYNAMIC_SLICE || x->op == LKS_OP_SIZE ||
+                       x->op == LKS_OP_REPLICA_ID;
     if (!plain || x->attrs.axis != y->attrs.axis || x->attrs.step != y->attrs.step ||
         !lks_dim_equal(x->attrs.start, y->attrs.start) || !lks_dim_equal(x->attrs.size, y->attrs.size))
         return false;
@@ -59,7 +61,8 @@ static bool add_multiple(lks_elaborator *e, linear_form *form, const lks_value *
         return add_multiple(e, form, operands[0], factor, levels - 1) &&
                add_multiple(e, form, operands[1], op == LKS_OP_ADD ? factor : -factor, levels - 1);
     for (int k = 0; k < 2 && op == LKS_OP_MUL; k++)
-        if (is_integer_constant(operands[k], &constant)) return add_multiple(e, form, operands[!k], factor * constant, levels - 1);
+        if (is_integer_constant(operands[k], &constant))
+            return add_multiple(e, form, operands[!k], factor * constant, levels - 1);
     return add_term(e, form, x, factor);
 }
 

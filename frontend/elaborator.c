@@ -13,8 +13,9 @@ void lks_refuse(lks_elaborator *e, const char *format, ...) {
 
 void lks_spend(lks_elaborator *e, int64_t effort) {
     if (effort > MAX_EFFORT - e->shared->spent)
-        lks_refuse(e, "the program is too large once its calls are inlined and its lists unrolled; use `for t in a..b`, "
-                      "which is not unrolled");
+        lks_refuse(e,
+                   "the program is too large once its calls are inlined and its lists unrolled; use `for t in a..b`, "
+                   "which is not unrolled");
     e->shared->spent += effort;
 }
 

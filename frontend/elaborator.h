@@ -46,8 +46,7 @@ typedef struct lks_frame {
 typedef struct lks_open_loop {
     const struct lks_open_loop *outer;
     lks_value *counter;
-    lks_object begin, end; /* None for a `while` */
-    lks_objects initial;   /* what its block's parameters after the counter start as */
+    lks_objects initial; /* what its block's parameters after the counter start as */
 } lks_open_loop;
 
 /* A top-level definition whose value is being found. */

@@ -31,8 +31,10 @@ static lks_object evaluate_template(lks_elaborator *e, const lks_expression *x) 
     for (int i = 0; i < x->parts.count; i++) {
         const lks_object piece = lks_evaluate(e, x->parts.items[i]);
         if (piece.kind != LKS_KIND_LIST && piece.kind != LKS_KIND_INTEGER && !lks_is_known(piece))
-            lks_refuse(e, "a string can only hold compile-time values, not %s; to count at compile time, write "
-                          "`for i in range(n)`", lks_describe(e, piece));
+            lks_refuse(e,
+                       "a string can only hold compile-time values, not %s; to count at compile time, write "
+                       "`for i in range(n)`",
+                       lks_describe(e, piece));
         lks_append(&text, "%s", lks_object_text(e, piece));
     }
     lks_locate(e, &x->where);
@@ -67,10 +69,13 @@ lks_object lks_evaluate_condition(lks_elaborator *e, const lks_expression *x) {
     if (lks_is_known_number(condition)) return lks_of_bool(lks_known_number(condition) != 0);
     if (condition.kind == LKS_KIND_NONE) return lks_of_bool(false);
     if (condition.kind != LKS_KIND_TENSOR || condition.value->type.dtype != LKS_BOOL)
-        lks_refuse(e, "a condition must be a bool scalar, not %s; compare it with something", lks_describe(e, condition));
+        lks_refuse(e, "a condition must be a bool scalar, not %s; compare it with something",
+                   lks_describe(e, condition));
     if (condition.value->type.rank > 0)
-        lks_refuse(e, "a condition must be a scalar, not %s; reduce it with any() or all(), or choose elements with "
-                      "where()", lks_type_of(e, condition.value));
+        lks_refuse(e,
+                   "a condition must be a scalar, not %s; reduce it with any() or all(), or choose elements with "
+                   "where()",
+                   lks_type_of(e, condition.value));
     return condition;
 }
 

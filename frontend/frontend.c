@@ -1,5 +1,5 @@
-/* Elaborates a model's top-level definitions and steps. A step may use a variable that a later one declares, so one that
- * has not seen them all is elaborated again. */
+/* Elaborates a model's top-level definitions and steps. A step may use a variable that a later one declares, so one
+ * that has not seen them all is elaborated again. */
 #include "frontend/elaborator.h"
 #include "frontend/source.h"
 #include "frontend/stage.h"
@@ -23,8 +23,10 @@ static void elaborate(void *context) {
     e->b.where = t->step ? &t->step->where : &t->definition->where;
     e->frame = LKS_NEW(e->arena, lks_frame, 1);
     *e->frame = lks_new_frame(e, t->unit, t->step);
-    if (t->step) lks_elaborate_step(e, t->step);
-    else lks_definition_value(e, t->unit, t->definition);
+    if (t->step)
+        lks_elaborate_step(e, t->step);
+    else
+        lks_definition_value(e, t->unit, t->definition);
 }
 
 static bool is_settled(const task *t, const lks_module *module) {
@@ -33,8 +35,14 @@ static bool is_settled(const task *t, const lks_module *module) {
 
 static lks_status attempt(task *t, lks_module *module, lks_shared *shared, lks_error *err) {
     lks_arena *arena = module->arena;
-    t->e = (lks_elaborator){.arena = arena, .module = module, .shared = shared, .last_store = -1, .param_name = "",
-                            .unnamed_calls.arena = arena, .untyped.arena = arena, .params_seen = -1};
+    t->e = (lks_elaborator){.arena = arena,
+                            .module = module,
+                            .shared = shared,
+                            .last_store = -1,
+                            .param_name = "",
+                            .unnamed_calls.arena = arena,
+                            .untyped.arena = arena,
+                            .params_seen = -1};
     const lks_status status = lks_guard(arena, err, elaborate, t);
     t->done = status == LKS_OK;
     if (!t->done && !t->e.missed_variable && t->e.params_seen < 0) lks_raise(arena, status, "%s", err->message);
@@ -51,7 +59,8 @@ static void run_tasks(const tasks *all, lks_module *module, lks_shared *shared) 
             const lks_status outcome = attempt(&all->items[i], module, shared, &errors[status != LKS_OK]);
             if (status == LKS_OK) status = outcome;
         }
-        if (status != LKS_OK && known == module->variables.count) lks_raise(module->arena, status, "%s", errors[0].message);
+        if (status != LKS_OK && known == module->variables.count)
+            lks_raise(module->arena, status, "%s", errors[0].message);
     }
 }
 
@@ -64,7 +73,8 @@ static tasks list_tasks(lks_arena *arena, const lks_units *units, bool signature
                 LKS_PUSH(arena, all, (task){.unit = unit, .definition = unit->definitions.items[i]});
     }
     lks_unit *model = units->items[0];
-    for (int i = 0; i < model->steps.count; i++) LKS_PUSH(arena, all, (task){.unit = model, .step = model->steps.items[i]});
+    for (int i = 0; i < model->steps.count; i++)
+        LKS_PUSH(arena, all, (task){.unit = model, .step = model->steps.items[i]});
     return all;
 }
 

@@ -5,8 +5,8 @@
 
 static _Noreturn void refuse_index(lks_elaborator *e, int64_t index, int64_t size) {
     if (size == 0) lks_refuse(e, "the index %" PRId64 " is out of range, since there are no items", index);
-    lks_refuse(e, "the index %" PRId64 " is out of range for %" PRId64 " items; give one from 0 to %" PRId64, index, size,
-               size - 1);
+    lks_refuse(e, "the index %" PRId64 " is out of range for %" PRId64 " items; give one from 0 to %" PRId64, index,
+               size, size - 1);
 }
 
 /* Counts the negative literals in `ids` from the end. Clears `safe` if some index needs a check when the step runs. */
@@ -22,32 +22,28 @@ static lks_object resolve_literals(lks_elaborator *e, lks_object ids, lks_dim si
         if (index < 0) ids = lks_apply_binary(e, LKS_OP_ADD, ids, lks_of_size(size));
     }
     size.offset--;
-    *safe &= ids.kind == LKS_KIND_INTEGER && lks_always_at_most(lks_fixed(0), ids.size) && lks_always_at_most(ids.size, size);
+    *safe &= ids.kind == LKS_KIND_INTEGER && lks_always_at_most(lks_fixed(0), ids.size) &&
+             lks_always_at_most(ids.size, size);
     return ids;
-}
-
-static bool counts_within(const lks_elaborator *e, const lks_value *index, lks_dim size) {
-    const lks_open_loop *loop = e->loop;
-    while (loop && loop->counter != index) loop = loop->outer;
-    return loop && loop->begin.kind == LKS_KIND_INTEGER && loop->end.kind == LKS_KIND_INTEGER &&
-           lks_always_at_most(lks_fixed(0), loop->begin.size) && lks_always_at_most(loop->end.size, size);
 }
 
 lks_value *lks_to_integers(lks_elaborator *e, lks_object ids) {
     const bool empty = ids.kind == LKS_KIND_LIST && ids.list.count == 0;
     const lks_dtype dtype = empty ? LKS_I32 : lks_common_dtype(e, &ids, 1);
     if (dtype == LKS_BOOL)
-        lks_refuse(e, "an index must be an integer, not %s; a mask would make a size depend on the data, so use where()",
+        lks_refuse(e,
+                   "an index must be an integer, not %s; a mask would make a size depend on the data, so use where()",
                    lks_describe(e, ids));
     if (!lks_is_integer(dtype))
-        lks_refuse(e, "an index must be an integer, not %s; divide with `//`, or cast with i32(...)", lks_describe(e, ids));
+        lks_refuse(e, "an index must be an integer, not %s; divide with `//`, or cast with i32(...)",
+                   lks_describe(e, ids));
     return lks_cast(&e->b, lks_convert(e, ids, dtype), dtype == LKS_U8 ? LKS_I32 : dtype);
 }
 
 lks_value *lks_to_indices(lks_elaborator *e, lks_object ids, lks_dim size) {
     bool safe = true;
     lks_value *value = lks_to_integers(e, resolve_literals(e, ids, size, &safe));
-    if (safe || counts_within(e, value, size)) return value;
+    if (safe) return value;
     return lks_emit(&e->b, LKS_OP_CHECK, value, NULL, NULL, &(lks_attrs){.check = LKS_CHECK_INDEX, .size = size});
 }
 
@@ -61,8 +57,10 @@ lks_value *lks_to_index(lks_elaborator *e, lks_object index, lks_dim size) {
 lks_value *lks_pick(lks_elaborator *e, lks_value *x, int axis, lks_object index) {
     bool safe = true;
     const lks_object resolved = resolve_literals(e, index, x->type.dims[axis], &safe);
-    if (!safe || resolved.kind != LKS_KIND_INTEGER) return lks_index(&e->b, x, axis, lks_to_index(e, index, x->type.dims[axis]));
-    return lks_reshape(&e->b, lks_slice(&e->b, x, axis, resolved.size, lks_fixed(1), 1), lks_remove_axis(x->type, axis));
+    if (!safe || resolved.kind != LKS_KIND_INTEGER)
+        return lks_index(&e->b, x, axis, lks_to_index(e, index, x->type.dims[axis]));
+    return lks_reshape(&e->b, lks_slice(&e->b, x, axis, resolved.size, lks_fixed(1), 1),
+                       lks_remove_axis(x->type, axis));
 }
 
 /* Takes from the `axes` of x at once, with one tensor of indices each, and puts the new axes at `place`. */
@@ -124,7 +122,8 @@ static int axes_left_out(lks_elaborator *e, const lks_value *x, const subscript 
 /* As in NumPy, the axes of tensor indices stay in place if all the indices are neighbours, and else come first. */
 static bool indices_are_neighbours(const subscript *subscripts, int count) {
     int runs = 0;
-    for (int i = 0; i < count; i++) runs += subscripts[i].kind >= ONE_INDEX && (i == 0 || subscripts[i - 1].kind < ONE_INDEX);
+    for (int i = 0; i < count; i++)
+        runs += subscripts[i].kind >= ONE_INDEX && (i == 0 || subscripts[i - 1].kind < ONE_INDEX);
     return runs == 1;
 }
 
@@ -159,7 +158,8 @@ lks_object lks_evaluate_index(lks_elaborator *e, const lks_expression *index) {
     for (int i = 0; i < count; i++) subscripts[i] = evaluate_subscript(e, index->parts.items[1 + i]);
     lks_locate(e, &index->where);
     const lks_bounds *first = &subscripts[0].bounds;
-    if (x.kind == LKS_KIND_SET) return lks_set_entry(e, x, count == 1 && subscripts[0].kind != SLICE ? first->start : lks_none());
+    if (x.kind == LKS_KIND_SET)
+        return lks_set_entry(e, x, count == 1 && subscripts[0].kind != SLICE ? first->start : lks_none());
     if (x.kind == LKS_KIND_LIST && count == 1) {
         if (subscripts[0].kind == SLICE) return lks_slice_list(e, x.list, first);
         if (lks_is_known_integer(first->start)) return list_item(e, x.list, first->start.size.offset);

@@ -13,8 +13,10 @@ typedef struct {
 typedef LKS_LIST(const lks_node *) node_list;
 
 static _Noreturn void refuse_dependence(const extraction *x, const char *what) {
-    lks_refuse(x->e, "the initial value of `%s` depends on %s, but it is computed once, before any step; use constants, "
-                     "shapes, random ops and other variables", x->name, what);
+    lks_refuse(x->e,
+               "the initial value of `%s` depends on %s, but it is computed once, before any step; use constants, "
+               "shapes, random ops and other variables",
+               x->name, what);
 }
 
 static int by_id(const void *a, const void *b) {

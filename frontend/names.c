@@ -79,7 +79,8 @@ lks_object lks_look_up(lks_elaborator *e, const char *name) {
     if (definition) return lks_definition_value(e, e->frame->unit, definition);
     if (lks_find_literal(name, &found) || lks_find_builtin(e, name, &found)) return found;
     if (binding && binding->where)
-        lks_refuse(e, "`%s` is local to the loop or branch that binds it on line %d; give it a value before that begins",
+        lks_refuse(e,
+                   "`%s` is local to the loop or branch that binds it on line %d; give it a value before that begins",
                    name, binding->where->line);
     lks_refuse(e, "`%s` is not defined; %s", name, advice_for_unknown(e, name));
 }

@@ -35,16 +35,23 @@ bool lks_fold_unary(lks_elaborator *e, lks_op op, lks_object x, lks_object *resu
         *result = lks_of_bool(x.kind == LKS_KIND_BOOL && !x.truth);
         return x.kind == LKS_KIND_BOOL;
     }
-    if (x.kind == LKS_KIND_INTEGER && op == LKS_OP_NEG) return lks_fold_binary(e, LKS_OP_MUL, x, lks_of_integer(-1), result);
+    if (x.kind == LKS_KIND_INTEGER && op == LKS_OP_NEG)
+        return lks_fold_binary(e, LKS_OP_MUL, x, lks_of_integer(-1), result);
     if (!lks_is_known_number(x)) return false;
     const double number = lks_known_number(x);
     const bool exact = x.kind == LKS_KIND_INTEGER;
-    if (op == LKS_OP_ISFINITE || op == LKS_OP_ISNAN) *result = lks_of_bool(op == LKS_OP_ISNAN ? isnan(number) : isfinite(number));
-    else if (exact && op == LKS_OP_SIGN) *result = lks_of_integer((int64_t)sign_of(number));
-    else if (exact && op == LKS_OP_RELU) *result = number < 0 ? lks_of_integer(0) : x;
-    else if (exact && op == LKS_OP_ABS) *result = number < 0 ? lks_apply_unary(e, LKS_OP_NEG, x) : x;
-    else if (exact && lks_rounds(op)) *result = x;
-    else *result = lks_of_float(apply_to_float(op, number));
+    if (op == LKS_OP_ISFINITE || op == LKS_OP_ISNAN)
+        *result = lks_of_bool(op == LKS_OP_ISNAN ? isnan(number) : isfinite(number));
+    else if (exact && op == LKS_OP_SIGN)
+        *result = lks_of_integer((int64_t)sign_of(number));
+    else if (exact && op == LKS_OP_RELU)
+        *result = number < 0 ? lks_of_integer(0) : x;
+    else if (exact && op == LKS_OP_ABS)
+        *result = number < 0 ? lks_apply_unary(e, LKS_OP_NEG, x) : x;
+    else if (exact && lks_rounds(op))
+        *result = x;
+    else
+        *result = lks_of_float(apply_to_float(op, number));
     return true;
 }
 
@@ -95,8 +102,10 @@ static bool divide_size(lks_op op, lks_dim a, lks_dim b, lks_dim *result) {
     if (a.scale % b.offset != 0) return false;
     const int64_t remainder = a.offset % b.offset;
     const bool rounded_up = remainder != 0 && (remainder < 0) != (b.offset < 0);
-    if (op == LKS_OP_MOD) *result = lks_fixed(rounded_up ? remainder + b.offset : remainder);
-    else *result = (lks_dim){a.symbol, a.scale / b.offset, a.offset / b.offset - rounded_up};
+    if (op == LKS_OP_MOD)
+        *result = lks_fixed(rounded_up ? remainder + b.offset : remainder);
+    else
+        *result = (lks_dim){a.symbol, a.scale / b.offset, a.offset / b.offset - rounded_up};
     return true;
 }
 
@@ -163,7 +172,8 @@ bool lks_fold_binary(lks_elaborator *e, lks_op op, lks_object a, lks_object b, l
     if (lks_is_number(a) && lks_is_number(b)) return fold_numbers(e, op, a, b, result);
     const lks_kind both = a.kind == b.kind ? a.kind : LKS_KIND_NONE;
     const bool with_none = a.kind == LKS_KIND_NONE || b.kind == LKS_KIND_NONE;
-    const bool truth_with_number = (a.kind == LKS_KIND_BOOL && lks_is_number(b)) || (b.kind == LKS_KIND_BOOL && lks_is_number(a));
+    const bool truth_with_number =
+        (a.kind == LKS_KIND_BOOL && lks_is_number(b)) || (b.kind == LKS_KIND_BOOL && lks_is_number(a));
     if ((op == LKS_OP_EQ || op == LKS_OP_NE) && !truth_with_number && (with_none || (is_plain(e, a) && is_plain(e, b))))
         *result = lks_of_bool(lks_identical(a, b) == (op == LKS_OP_EQ));
     else if (both == LKS_KIND_BOOL && (op == LKS_OP_AND || op == LKS_OP_OR))

@@ -150,8 +150,8 @@ lks_dim lks_to_size(lks_elaborator *e, lks_object x, const char *what) {
                    lks_describe(e, x));
     require(e, x.kind == LKS_KIND_INTEGER, x, what, "a compile-time integer, or of the form a * batch + b");
     const int64_t most = LKS_MAX_ELEMENTS;
-    require(e, x.size.offset <= most && x.size.offset >= -most && x.size.scale <= most && x.size.scale >= -most, x, what,
-            "at most 2^40");
+    require(e, x.size.offset <= most && x.size.offset >= -most && x.size.scale <= most && x.size.scale >= -most, x,
+            what, "at most 2^40");
     return x.size;
 }
 

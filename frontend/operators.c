@@ -3,9 +3,9 @@
 
 static const char *op_title(lks_op op) {
     static const char *const symbols[LKS_OP_COUNT] = {
-        [LKS_OP_NEG] = "`-`",   [LKS_OP_NOT] = "`not`", [LKS_OP_ADD] = "`+`",        [LKS_OP_SUB] = "`-`",
-        [LKS_OP_MUL] = "`*`",   [LKS_OP_DIV] = "`/`",   [LKS_OP_FLOOR_DIV] = "`//`", [LKS_OP_MOD] = "`%`",
-        [LKS_OP_POW] = "`**`",  [LKS_OP_AND] = "`and`", [LKS_OP_OR] = "`or`",
+        [LKS_OP_NEG] = "`-`",  [LKS_OP_NOT] = "`not`", [LKS_OP_ADD] = "`+`",        [LKS_OP_SUB] = "`-`",
+        [LKS_OP_MUL] = "`*`",  [LKS_OP_DIV] = "`/`",   [LKS_OP_FLOOR_DIV] = "`//`", [LKS_OP_MOD] = "`%`",
+        [LKS_OP_POW] = "`**`", [LKS_OP_AND] = "`and`", [LKS_OP_OR] = "`or`",
     };
     return symbols[op] ? symbols[op] : lks_ops[op].text;
 }
@@ -32,8 +32,10 @@ lks_object lks_apply_unary(lks_elaborator *e, lks_op op, lks_object x) {
     if (x.kind == LKS_KIND_SET && op == LKS_OP_NEG) return lks_set_arithmetic(e, LKS_OP_MUL, x, lks_of_integer(-1));
     const bool needs_float = lks_ops[op].accepts == LKS_ACCEPTS_FLOAT && !lks_rounds(op);
     lks_dtype dtype = lks_common_dtype(e, &x, 1);
-    if (lks_is_number(x)) dtype = needs_float || lks_is_fraction(x) ? LKS_F64 : LKS_I64;
-    else if (needs_float && x.kind == LKS_KIND_LIST) dtype = lks_common_float_dtype(e, &x, 1, op_title(op));
+    if (lks_is_number(x))
+        dtype = needs_float || lks_is_fraction(x) ? LKS_F64 : LKS_I64;
+    else if (needs_float && x.kind == LKS_KIND_LIST)
+        dtype = lks_common_float_dtype(e, &x, 1, op_title(op));
     lks_value *value = lks_convert(e, x, dtype);
     if (lks_is_integer(dtype) && lks_rounds(op)) return wrap(value, lks_is_number(x));
     if (lks_is_integer(dtype) && (op == LKS_OP_ISFINITE || op == LKS_OP_ISNAN))
@@ -66,16 +68,20 @@ lks_object lks_apply_binary(lks_elaborator *e, lks_op op, lks_object a, lks_obje
     if (lks_fold_binary(e, op, a, b, &folded)) return folded;
     if (a.kind == LKS_KIND_SET || b.kind == LKS_KIND_SET) return lks_set_arithmetic(e, op, a, b);
     lks_dtype dtype = lks_common_dtype(e, both, 2);
-    for (int k = 0; k < 2 && op != LKS_OP_MAXIMUM && op != LKS_OP_MINIMUM; k++) refuse_list_arithmetic(e, both[k], both[!k]);
+    for (int k = 0; k < 2 && op != LKS_OP_MAXIMUM && op != LKS_OP_MINIMUM; k++)
+        refuse_list_arithmetic(e, both[k], both[!k]);
     const bool numbers = lks_is_number(a) && lks_is_number(b);
     if (numbers) dtype = lks_gives_fraction(op, a, b) ? LKS_F64 : LKS_I64;
     const bool widens = needs_wider_type(op, dtype, a) || needs_wider_type(op, dtype, b);
     const lks_object shown = a.kind == LKS_KIND_TENSOR ? a : b;
-    const lks_type type = lks_with_dtype(shown.kind == LKS_KIND_TENSOR ? shown.value->type : lks_scalar_type(dtype), dtype);
+    const lks_type type =
+        lks_with_dtype(shown.kind == LKS_KIND_TENSOR ? shown.value->type : lks_scalar_type(dtype), dtype);
     lks_require_accepted(e, op, &type);
     lks_value *values[2];
-    for (int k = 0; k < 2; k++) values[k] = widens ? lks_cast_object(e, both[k], LKS_I64) : lks_convert(e, both[k], dtype);
-    if ((op == LKS_OP_FLOOR_DIV || op == LKS_OP_MOD) && lks_is_integer(dtype)) values[1] = checked_divisor(e, b, values[1]);
+    for (int k = 0; k < 2; k++)
+        values[k] = widens ? lks_cast_object(e, both[k], LKS_I64) : lks_convert(e, both[k], dtype);
+    if ((op == LKS_OP_FLOOR_DIV || op == LKS_OP_MOD) && lks_is_integer(dtype))
+        values[1] = checked_divisor(e, b, values[1]);
     lks_stretch_together(e, values, 2);
     return wrap(lks_binary(&e->b, op, values[0], values[1]), numbers);
 }

@@ -13,14 +13,11 @@ typedef struct {
 } infix;
 
 static const infix infixes[] = {
-    {"or", OR_LEVEL, LKS_OP_OR},         {"and", AND_LEVEL, LKS_OP_AND},
-    {"==", COMPARISON_LEVEL, LKS_OP_EQ}, {"!=", COMPARISON_LEVEL, LKS_OP_NE},
-    {"<", COMPARISON_LEVEL, LKS_OP_LT},  {"<=", COMPARISON_LEVEL, LKS_OP_LE},
-    {">", COMPARISON_LEVEL, LKS_OP_GT},  {">=", COMPARISON_LEVEL, LKS_OP_GE},
-    {"+", SUM_LEVEL, LKS_OP_ADD},        {"-", SUM_LEVEL, LKS_OP_SUB},
-    {"*", PRODUCT_LEVEL, LKS_OP_MUL},    {"/", PRODUCT_LEVEL, LKS_OP_DIV},
-    {"%", PRODUCT_LEVEL, LKS_OP_MOD},    {"//", PRODUCT_LEVEL, LKS_OP_FLOOR_DIV},
-    {"@", PRODUCT_LEVEL, LKS_OP_DOT},
+    {"or", OR_LEVEL, LKS_OP_OR},         {"and", AND_LEVEL, LKS_OP_AND},          {"==", COMPARISON_LEVEL, LKS_OP_EQ},
+    {"!=", COMPARISON_LEVEL, LKS_OP_NE}, {"<", COMPARISON_LEVEL, LKS_OP_LT},      {"<=", COMPARISON_LEVEL, LKS_OP_LE},
+    {">", COMPARISON_LEVEL, LKS_OP_GT},  {">=", COMPARISON_LEVEL, LKS_OP_GE},     {"+", SUM_LEVEL, LKS_OP_ADD},
+    {"-", SUM_LEVEL, LKS_OP_SUB},        {"*", PRODUCT_LEVEL, LKS_OP_MUL},        {"/", PRODUCT_LEVEL, LKS_OP_DIV},
+    {"%", PRODUCT_LEVEL, LKS_OP_MOD},    {"//", PRODUCT_LEVEL, LKS_OP_FLOOR_DIV}, {"@", PRODUCT_LEVEL, LKS_OP_DOT},
 };
 
 static lks_expression *parse_level(lks_parser *p, level wanted);

@@ -25,8 +25,10 @@ static bool accept_keyword(lks_parser *p, const char *word) {
 static const lks_annotation *parse_annotation(lks_parser *p) {
     if (!lks_accept(&p->lexer, ":")) return NULL;
     lks_annotation *annotation = LKS_NEW(p->lexer.arena, lks_annotation, 1);
-    if (accept_keyword(p, "ragged")) annotation->layout = LKS_RAGGED;
-    else if (accept_keyword(p, "sparse")) annotation->layout = LKS_SPARSE;
+    if (accept_keyword(p, "ragged"))
+        annotation->layout = LKS_RAGGED;
+    else if (accept_keyword(p, "sparse"))
+        annotation->layout = LKS_SPARSE;
     if (p->lexer.token.kind != LKS_TOKEN_NAME) lks_unexpected(&p->lexer, "a type, such as f32[batch, 10]");
     annotation->element = lks_parse_name(p);
     if (lks_accept(&p->lexer, "["))
@@ -57,10 +59,14 @@ static lks_statement *new_statement(lks_parser *p) {
 }
 
 static bool parse_declaration(lks_parser *p, lks_statement *s) {
-    if (accept_keyword(p, "const")) s->kind = LKS_SYNTAX_CONST;
-    else if (accept_keyword(p, "param")) s->kind = LKS_SYNTAX_PARAM;
-    else if (accept_keyword(p, "state")) s->kind = LKS_SYNTAX_STATE;
-    else return false;
+    if (accept_keyword(p, "const"))
+        s->kind = LKS_SYNTAX_CONST;
+    else if (accept_keyword(p, "param"))
+        s->kind = LKS_SYNTAX_PARAM;
+    else if (accept_keyword(p, "state"))
+        s->kind = LKS_SYNTAX_STATE;
+    else
+        return false;
     if (p->function && s->kind != LKS_SYNTAX_CONST) p->function->declares_variables = true;
     s->target = lks_parse_name(p);
     s->annotation = parse_annotation(p);
@@ -79,7 +85,8 @@ static void check_target(const lks_parser *p, const lks_expression *target) {
         lks_raise_at(p->lexer.arena, &target->where,
                      "a tensor can't be changed in part; write `x = update(x, t, value, axis)`");
     if (target->kind != LKS_SYNTAX_NAME && target->kind != LKS_SYNTAX_INDEX)
-        lks_raise_at(p->lexer.arena, &target->where, "only a name can stand before `=`; to store a variable, write `:=`");
+        lks_raise_at(p->lexer.arena, &target->where,
+                     "only a name can stand before `=`; to store a variable, write `:=`");
 }
 
 static bool parse_compound(lks_parser *p, lks_statement *s) {
@@ -134,16 +141,22 @@ static void parse_else(lks_parser *p, lks_statement *s) {
     if (!lks_accept(&ahead, "else")) return;
     p->lexer = ahead;
     lks_parser_descend(p);
-    if (lks_looking_at(&p->lexer, "if")) LKS_PUSH(p->lexer.arena, s->otherwise, parse_statement(p));
-    else s->otherwise = parse_block(p);
+    if (lks_looking_at(&p->lexer, "if"))
+        LKS_PUSH(p->lexer.arena, s->otherwise, parse_statement(p));
+    else
+        s->otherwise = parse_block(p);
     p->depth--;
 }
 
 static bool parse_control(lks_parser *p, lks_statement *s) {
-    if (lks_accept(&p->lexer, "if")) s->kind = LKS_SYNTAX_IF;
-    else if (lks_accept(&p->lexer, "while")) s->kind = LKS_SYNTAX_WHILE;
-    else if (lks_accept(&p->lexer, "for")) s->kind = LKS_SYNTAX_FOR;
-    else return false;
+    if (lks_accept(&p->lexer, "if"))
+        s->kind = LKS_SYNTAX_IF;
+    else if (lks_accept(&p->lexer, "while"))
+        s->kind = LKS_SYNTAX_WHILE;
+    else if (lks_accept(&p->lexer, "for"))
+        s->kind = LKS_SYNTAX_FOR;
+    else
+        return false;
     if (s->kind == LKS_SYNTAX_FOR) {
         s->target = lks_parse_loop_names(p);
         lks_expect(&p->lexer, "in");
@@ -243,8 +256,8 @@ static void parse_version(lks_parser *p) {
     if (!lks_accept(&p->lexer, "mir")) return;
     const lks_token version = lks_expect_kind(&p->lexer, LKS_TOKEN_INTEGER, "the language's version, 1");
     if (version.integer != 1)
-        lks_raise_at(p->lexer.arena, &version.where, "this Lockstep reads version 1 of the language, not %s; upgrade it",
-                     version.text);
+        lks_raise_at(p->lexer.arena, &version.where,
+                     "this Lockstep reads version 1 of the language, not %s; upgrade it", version.text);
     end_statement(p);
 }
 

@@ -47,8 +47,10 @@ static lks_dim count_of(lks_elaborator *e, const span *s) {
     const lks_dim width = width_of(e, s);
     const int64_t stride = s->step < 0 ? -s->step : s->step;
     if (width.scale % stride != 0)
-        lks_refuse(e, "with this step, the size of a slice of %s items is not of the form a * batch + b; mask the rows "
-                      "with where() instead", lks_dim_text(e->arena, width));
+        lks_refuse(e,
+                   "with this step, the size of a slice of %s items is not of the form a * batch + b; mask the rows "
+                   "with where() instead",
+                   lks_dim_text(e->arena, width));
     return (lks_dim){width.symbol, width.scale / stride, width.offset / stride + (width.offset % stride > 0)};
 }
 
@@ -86,7 +88,8 @@ lks_value *lks_guard_size(lks_elaborator *e, lks_value *x, int axis) {
 }
 
 static bool waits_for_the_step(lks_object bound) {
-    return bound.kind == LKS_KIND_QUANTITY || (bound.kind == LKS_KIND_TENSOR && !lks_made_by(bound.value, LKS_OP_CONSTANT));
+    return bound.kind == LKS_KIND_QUANTITY ||
+           (bound.kind == LKS_KIND_TENSOR && !lks_made_by(bound.value, LKS_OP_CONSTANT));
 }
 
 lks_value *lks_slice_axis(lks_elaborator *e, lks_value *x, int axis, const lks_bounds *bounds) {

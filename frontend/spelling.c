@@ -19,7 +19,8 @@ static int distance(const char *a, int a_length, const char *b, int b_length) {
         for (int j = 0; j <= b_length; j++) {
             int best = i + j;
             if (i > 0 && j > 0)
-                best = least(least(cost[i - 1][j], cost[i][j - 1]) + 1, cost[i - 1][j - 1] + !alike(a[i - 1], b[j - 1]));
+                best =
+                    least(least(cost[i - 1][j], cost[i][j - 1]) + 1, cost[i - 1][j - 1] + !alike(a[i - 1], b[j - 1]));
             if (i > 1 && j > 1 && a[i - 1] == b[j - 2] && a[i - 2] == b[j - 1])
                 best = least(best, cost[i - 2][j - 2] + 1);
             cost[i][j] = (unsigned char)best;

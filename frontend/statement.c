@@ -5,7 +5,8 @@ static void assign_entry(lks_elaborator *e, const lks_expression *target, lks_ob
     const lks_object set = lks_evaluate(e, target->parts.items[0]);
     const lks_expression *subscript = target->parts.items[1];
     if (set.kind != LKS_KIND_SET || subscript->kind == LKS_SYNTAX_SLICE || subscript->kind == LKS_SYNTAX_ELLIPSIS)
-        lks_refuse(e, "only a gradient set's entry can be assigned; for a tensor write `x = update(x, t, value, axis)`");
+        lks_refuse(e,
+                   "only a gradient set's entry can be assigned; for a tensor write `x = update(x, t, value, axis)`");
     const lks_object key = lks_evaluate_place(e, subscript);
     e->b.where = where;
     lks_bind_name(e, target->parts.items[0]->text, lks_set_with_entry(e, set, key, value), LKS_ASSIGNED);
@@ -27,8 +28,8 @@ static void assign(lks_elaborator *e, const lks_expression *target, lks_object v
 static void execute_assignment(lks_elaborator *e, const lks_statement *s) {
     const char *name = s->target->text;
     if (s->compound && s->target->kind == LKS_SYNTAX_NAME && lks_evaluate_place(e, s->target).kind == LKS_KIND_VARIABLE)
-        lks_refuse(e, "this would rebind the name and leave the variable as it is; to store, write `%s := %s ...`", name,
-                   name);
+        lks_refuse(e, "this would rebind the name and leave the variable as it is; to store, write `%s := %s ...`",
+                   name, name);
     const lks_object value = lks_evaluate(e, s->value);
     lks_locate(e, &s->where);
     assign(e, s->target, lks_check_annotation(e, name, s->annotation, value), LKS_ASSIGNED);
@@ -90,8 +91,10 @@ static void execute_body(lks_elaborator *e, const void *block) {
 
 static void execute_if(lks_elaborator *e, const lks_statement *s) {
     const lks_object condition = lks_evaluate_condition(e, s->value);
-    if (condition.kind == LKS_KIND_TENSOR) lks_run_time_if(e, s, condition.value);
-    else lks_execute(e, condition.truth ? &s->body : &s->otherwise);
+    if (condition.kind == LKS_KIND_TENSOR)
+        lks_run_time_if(e, s, condition.value);
+    else
+        lks_execute(e, condition.truth ? &s->body : &s->otherwise);
 }
 
 static void execute(lks_elaborator *e, const lks_statement *s) {
@@ -105,8 +108,10 @@ static void execute(lks_elaborator *e, const lks_statement *s) {
     case LKS_SYNTAX_IF: execute_if(e, s); break;
     case LKS_SYNTAX_RETURN: execute_return(e, s); break;
     default:
-        if (s->kind == LKS_SYNTAX_WHILE || s->value->kind == LKS_SYNTAX_RANGE) lks_run_time_loop(e, s);
-        else lks_unroll(e, s->target, s->value, execute_body, &s->body);
+        if (s->kind == LKS_SYNTAX_WHILE || s->value->kind == LKS_SYNTAX_RANGE)
+            lks_run_time_loop(e, s);
+        else
+            lks_unroll(e, s->target, s->value, execute_body, &s->body);
     }
 }
 

@@ -29,7 +29,8 @@ lks_value *lks_feed_value(lks_elaborator *e, lks_feed feed) {
 
 void lks_sparse_parts(lks_elaborator *e, int input, lks_value **parts) {
     static const lks_feed_kind kinds[LKS_SPARSE_PARTS] = {LKS_FEED_SPANS, LKS_FEED_COLUMNS, LKS_FEED_VALUES};
-    for (int i = 0; i < LKS_SPARSE_PARTS; i++) parts[i] = lks_feed_value(e, (lks_feed){.input = input, .kind = kinds[i]});
+    for (int i = 0; i < LKS_SPARSE_PARTS; i++)
+        parts[i] = lks_feed_value(e, (lks_feed){.input = input, .kind = kinds[i]});
 }
 
 static int64_t bound_size(const lks_frontend_options *options, const char *name) {
@@ -61,8 +62,10 @@ static void check_shape(lks_elaborator *e, const lks_input *input) {
     const bool has_rows = type->rank > 0 && lks_dim_equal(type->dims[0], lks_symbolic(LKS_BATCH));
     for (int axis = has_rows; axis < type->rank; axis++)
         if (type->dims[axis].symbol)
-            lks_refuse(e, "the input `%s` is %s, but only an input's first axis can vary, and it is then `batch` itself; "
-                          "transpose or reshape inside the step", input->name, lks_type_text(e->arena, type));
+            lks_refuse(e,
+                       "the input `%s` is %s, but only an input's first axis can vary, and it is then `batch` itself; "
+                       "transpose or reshape inside the step",
+                       input->name, lks_type_text(e->arena, type));
     if (input->layout == LKS_SPARSE && (input->is_text || !has_rows || type->rank != 2))
         lks_refuse(e, "a sparse input is a matrix of numbers; write it like `sparse f32[batch, 1000]`");
     if (input->layout == LKS_RAGGED && (!has_rows || type->rank != 2))
@@ -80,7 +83,8 @@ static const void *default_data(lks_elaborator *e, const lks_input *input, lks_o
     if (lks_made_by(value, LKS_OP_CONSTANT)) return value->node->attrs.data;
     const void *element = NULL;
     if (!lks_is_splat(value, &element))
-        lks_refuse(e, "the default of `%s` must be a number, or a list of its whole shape; compute it in the step instead",
+        lks_refuse(e,
+                   "the default of `%s` must be a number, or a list of its whole shape; compute it in the step instead",
                    input->name);
     const int64_t count = lks_element_count(&input->type, NULL);
     const size_t size = lks_dtype_bytes(input->type.dtype);
@@ -118,7 +122,8 @@ static void declare_inputs(lks_elaborator *e, const lks_function *function) {
     for (int i = 0; i < e->step->inputs.count; i++) {
         const lks_input *input = &e->step->inputs.items[i];
         lks_object object = {.kind = input->is_text ? LKS_KIND_TEXT : LKS_KIND_SPARSE, .index = i};
-        if (!input->is_text && input->layout != LKS_SPARSE) object = lks_of_tensor(lks_feed_value(e, (lks_feed){.input = i}));
+        if (!input->is_text && input->layout != LKS_SPARSE)
+            object = lks_of_tensor(lks_feed_value(e, (lks_feed){.input = i}));
         lks_locate(e, &function->parameters.items[i].where);
         lks_bind_name(e, input->name, object, LKS_ASSIGNED);
     }

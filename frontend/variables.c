@@ -36,7 +36,8 @@ static void refuse_accidental_tie(lks_elaborator *e, int index) {
     if (!again) return;
     lks_raise_at(e->arena, again->call,
                  "this call of `%s` would share `%s` with the one on line %d; give each its own name=\"...\", or both "
-                 "the same one to share", again->title, variable_at(e, index)->name, lks_user_location(first)->line);
+                 "the same one to share",
+                 again->title, variable_at(e, index)->name, lks_user_location(first)->line);
 }
 
 /* It is built in a block that no node owns, so it may use what the step has computed and leaves nothing there. */
@@ -63,7 +64,8 @@ static lks_value *initial_value(lks_elaborator *e, const lks_statement *s) {
 }
 
 static const char *declaration_text(lks_elaborator *e, const lks_variable *variable) {
-    return lks_format(e->arena, "%s %s", variable->trained ? "param" : "state", lks_type_text(e->arena, &variable->type));
+    return lks_format(e->arena, "%s %s", variable->trained ? "param" : "state",
+                      lks_type_text(e->arena, &variable->type));
 }
 
 static void add_variable(lks_elaborator *e, lks_variable variable, lks_value *value) {
@@ -76,7 +78,8 @@ static void add_variable(lks_elaborator *e, lks_variable variable, lks_value *va
 
 lks_object lks_declare_variable(lks_elaborator *e, const lks_statement *s) {
     lks_variable variable = {.trained = s->kind == LKS_SYNTAX_PARAM, .where = lks_locate(e, &s->where)};
-    const char *name = lks_format(e->arena, "%s%s%s", e->frame->scope, s->target->text, variable.trained ? "" : e->param_name);
+    const char *name =
+        lks_format(e->arena, "%s%s%s", e->frame->scope, s->target->text, variable.trained ? "" : e->param_name);
     variable.name = lks_of_string(e, name).text;
     lks_value *value = initial_value(e, s);
     variable.type = value->type;

@@ -24,7 +24,7 @@ static lks_value *origin(lks_elaborator *e, const lks_builtin *self, lks_object 
     return lks_variable_of(x) < 0 ? value : all_reads(e, lks_variable_of(x));
 }
 
-static lks_object grad(lks_elaborator *e, const lks_builtin *self, const lks_object *args) {
+LKS_BUILTIN(grad) {
     const lks_list xs = lks_one_or_many(e, args[1]);
     lks_value **operands = LKS_NEW(e->arena, lks_value *, 1 + xs.count);
     operands[0] = scalar_to_differentiate(e, self, args[0]);
@@ -34,12 +34,12 @@ static lks_object grad(lks_elaborator *e, const lks_builtin *self, const lks_obj
     return args[1].kind == LKS_KIND_LIST ? lks_of_values(e, gradients, xs.count) : lks_of_tensor(gradients[0]);
 }
 
-static lks_object jvp(lks_elaborator *e, const lks_builtin *self, const lks_object *args) {
+LKS_BUILTIN(jvp) {
     lks_value *y = lks_to_float_tensor(e, args[0], self->name), *x = origin(e, self, args[1]);
     return lks_of_tensor(lks_emit(&e->b, LKS_OP_JVP, y, x, lks_convert_to(e, args[2], &x->type, "the tangent"), NULL));
 }
 
-static lks_object stop_gradient(lks_elaborator *e, const lks_builtin *self, const lks_object *args) {
+LKS_BUILTIN(stop_gradient) {
     if (lks_is_number(args[0])) return args[0];
     return lks_of_tensor(lks_unary(&e->b, LKS_OP_STOP_GRADIENT, lks_to_tensor(e, args[0])));
 }
@@ -74,7 +74,7 @@ static const bool *match_prefixes(lks_elaborator *e, lks_object prefixes) {
     return matches;
 }
 
-static lks_object grads(lks_elaborator *e, const lks_builtin *self, const lks_object *args) {
+LKS_BUILTIN(grads) {
     lks_values operands = {0};
     LKS_PUSH(e->arena, operands, scalar_to_differentiate(e, self, args[0]));
     const bool *reached = lks_reached_variables(e, operands.items[0]);
@@ -86,14 +86,15 @@ static lks_object grads(lks_elaborator *e, const lks_builtin *self, const lks_ob
     if (count == 0) return lks_new_set(e, NULL, 0);
     lks_value *const *gradients = lks_emit_node(&e->b, LKS_OP_GRAD, operands.items, operands.count, NULL)->results;
     lks_object *entries = LKS_NEW(e->arena, lks_object, count);
-    for (int i = 0; i < count; i++) entries[i] = lks_new_entry(e, operands.items[1 + i]->node->attrs.index, gradients[i]);
+    for (int i = 0; i < count; i++)
+        entries[i] = lks_new_entry(e, operands.items[1 + i]->node->attrs.index, gradients[i]);
     return lks_new_set(e, entries, count);
 }
 
 const lks_builtin lks_derivative_builtins[] = {
-    {"grad", "y, x", grad},
-    {"grads", "y, only=None, frozen=None", grads},
-    {"jvp", "y, x, tangent", jvp},
-    {"stop_gradient", "x", stop_gradient},
+    {"grad", "y, x", .apply = grad},
+    {"grads", "y, only=None, frozen=None", .apply = grads},
+    {"jvp", "y, x, tangent", .apply = jvp},
+    {"stop_gradient", "x", .apply = stop_gradient},
     {0},
 };

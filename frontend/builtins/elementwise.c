@@ -1,31 +1,32 @@
 #include "frontend/builtins/builtins.h"
 
-static lks_object unary(lks_elaborator *e, const lks_builtin *self, const lks_object *args) {
+LKS_BUILTIN(unary) {
     return lks_apply_unary(e, self->op, args[0]);
 }
 
-static lks_object binary(lks_elaborator *e, const lks_builtin *self, const lks_object *args) {
+LKS_BUILTIN(binary) {
     return lks_apply_binary(e, self->op, args[0], args[1]);
 }
 
-static lks_object clip(lks_elaborator *e, const lks_builtin *self, const lks_object *args) {
+LKS_BUILTIN(clip) {
     const lks_object raised = lks_is_given(args[1]) ? lks_apply_binary(e, LKS_OP_MAXIMUM, args[0], args[1]) : args[0];
     return lks_is_given(args[2]) ? lks_apply_binary(e, LKS_OP_MINIMUM, raised, args[2]) : raised;
 }
 
-static lks_object where(lks_elaborator *e, const lks_builtin *self, const lks_object *args) {
+LKS_BUILTIN(where) {
     if (args[0].kind == LKS_KIND_BOOL && lks_is_number(args[1]) && args[1].kind == args[2].kind)
         return args[args[0].truth ? 1 : 2];
     const lks_dtype dtype = lks_common_dtype(e, args + 1, 2);
     lks_value *values[3] = {lks_to_tensor(e, args[0])};
     if (values[0]->type.dtype != LKS_BOOL)
-        lks_refuse(e, "the condition of where must be bool, not %s; compare it with something", lks_type_of(e, values[0]));
+        lks_refuse(e, "the condition of where must be bool, not %s; compare it with something",
+                   lks_type_of(e, values[0]));
     for (int i = 1; i < 3; i++) values[i] = lks_convert(e, args[i], dtype);
     lks_stretch_together(e, values, 3);
     return lks_of_tensor(lks_where(&e->b, values[0], values[1], values[2]));
 }
 
-static lks_object cast(lks_elaborator *e, const lks_builtin *self, const lks_object *args) {
+LKS_BUILTIN(cast) {
     return lks_of_tensor(lks_cast_object(e, args[0], lks_to_dtype(e, args[1], "`dtype`")));
 }
 
@@ -51,8 +52,8 @@ const lks_builtin lks_elementwise_builtins[] = {
     {"isnan", "x", unary, LKS_OP_ISNAN},
     {"maximum", "a, b", binary, LKS_OP_MAXIMUM},
     {"minimum", "a, b", binary, LKS_OP_MINIMUM},
-    {"clip", "x, lo, hi", clip},
-    {"where", "c, a, b", where},
-    {"cast", "x, dtype", cast},
+    {"clip", "x, lo, hi", .apply = clip},
+    {"where", "c, a, b", .apply = where},
+    {"cast", "x, dtype", .apply = cast},
     {0},
 };

@@ -12,7 +12,7 @@ static int input_of(const lks_elaborator *e, lks_object x) {
     return feed->kind == LKS_FEED_LENGTHS ? -1 : feed->input;
 }
 
-static lks_object lengths(lks_elaborator *e, const lks_builtin *self, const lks_object *args) {
+LKS_BUILTIN(lengths) {
     const int input = input_of(e, args[0]);
     if (input < 0 || e->step->inputs.items[input].layout != LKS_RAGGED)
         lks_refuse(e, "lengths takes a ragged input, not %s; declare it `ragged`, and ask before you compute with it",
@@ -20,7 +20,7 @@ static lks_object lengths(lks_elaborator *e, const lks_builtin *self, const lks_
     return lks_of_tensor(lks_feed_value(e, (lks_feed){.input = input, .kind = LKS_FEED_LENGTHS}));
 }
 
-static lks_object to_dense(lks_elaborator *e, const lks_builtin *self, const lks_object *args) {
+LKS_BUILTIN(to_dense) {
     if (args[0].kind != LKS_KIND_SPARSE) return lks_of_tensor(lks_to_tensor(e, args[0]));
     lks_value *parts[LKS_SPARSE_PARTS];
     lks_sparse_parts(e, args[0].index, parts);
@@ -34,14 +34,14 @@ static lks_feed text_feed(lks_elaborator *e, const lks_builtin *self, lks_object
     return (lks_feed){.input = s.index, .kind = kind};
 }
 
-static lks_object hash_bucket(lks_elaborator *e, const lks_builtin *self, const lks_object *args) {
+LKS_BUILTIN(hash_bucket) {
     lks_feed feed = text_feed(e, self, args[0], LKS_FEED_HASHES);
     feed.buckets = lks_to_positive(e, args[1], "the number of buckets");
     return lks_of_tensor(lks_feed_value(e, feed));
 }
 
 /* The file is looked for beside the program that names it, and then in the working directory. */
-static lks_object lookup(lks_elaborator *e, const lks_builtin *self, const lks_object *args) {
+LKS_BUILTIN(lookup) {
     lks_feed feed = text_feed(e, self, args[0], LKS_FEED_WORDS);
     const char *name = lks_to_string(e, args[1], "the vocabulary's file");
     const char *beside = lks_path_beside(e->arena, e->frame->unit->source->path, name);
@@ -50,9 +50,9 @@ static lks_object lookup(lks_elaborator *e, const lks_builtin *self, const lks_o
 }
 
 const lks_builtin lks_input_builtins[] = {
-    {"lengths", "x", lengths},
-    {"to_dense", "x", to_dense},
-    {"hash_bucket", "s, n", hash_bucket},
-    {"lookup", "s, vocabulary", lookup},
+    {"lengths", "x", .apply = lengths},
+    {"to_dense", "x", .apply = to_dense},
+    {"hash_bucket", "s, n", .apply = hash_bucket},
+    {"lookup", "s, vocabulary", .apply = lookup},
     {0},
 };

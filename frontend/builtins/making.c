@@ -5,11 +5,11 @@ static lks_object filled(lks_elaborator *e, const lks_object *args, double numbe
     return lks_of_tensor(lks_full(&e->b, lks_to_shape(e, args[0], lks_to_dtype(e, args[1], "`dtype`")), number));
 }
 
-static lks_object zeros(lks_elaborator *e, const lks_builtin *self, const lks_object *args) {
+LKS_BUILTIN(zeros) {
     return filled(e, args, 0);
 }
 
-static lks_object ones(lks_elaborator *e, const lks_builtin *self, const lks_object *args) {
+LKS_BUILTIN(ones) {
     return filled(e, args, 1);
 }
 
@@ -19,15 +19,15 @@ static lks_object filled_like(lks_elaborator *e, const lks_object *args, double 
     return lks_of_tensor(lks_full(&e->b, type, number));
 }
 
-static lks_object zeros_like(lks_elaborator *e, const lks_builtin *self, const lks_object *args) {
+LKS_BUILTIN(zeros_like) {
     return args[0].kind == LKS_KIND_SET ? lks_set_of_zeros(e, args[0]) : filled_like(e, args, 0);
 }
 
-static lks_object ones_like(lks_elaborator *e, const lks_builtin *self, const lks_object *args) {
+LKS_BUILTIN(ones_like) {
     return filled_like(e, args, 1);
 }
 
-static lks_object full(lks_elaborator *e, const lks_builtin *self, const lks_object *args) {
+LKS_BUILTIN(full) {
     lks_value *value = lks_is_given(args[2]) ? lks_cast_object(e, args[1], lks_to_dtype(e, args[2], "`dtype`"))
                                              : lks_to_tensor(e, args[1]);
     const lks_type type = lks_to_shape(e, args[0], value->type.dtype);
@@ -45,23 +45,25 @@ static progression progression_of(lks_elaborator *e, const lks_object *args) {
     const lks_object stop = lks_of_size(lks_to_size(e, args[!from_zero], "the end"));
     p.step = lks_of_integer(lks_to_integer(e, args[2], "`step`"));
     if (lks_dim_is(p.step.size, 0)) lks_refuse(e, "`step` can't be 0; leave it out for 1");
-    const lks_object behind = lks_apply_binary(e, LKS_OP_FLOOR_DIV, lks_apply_binary(e, LKS_OP_SUB, p.start, stop), p.step);
+    const lks_object behind =
+        lks_apply_binary(e, LKS_OP_FLOOR_DIV, lks_apply_binary(e, LKS_OP_SUB, p.start, stop), p.step);
     p.count = lks_to_size(e, lks_apply_unary(e, LKS_OP_NEG, behind), "the number of items");
     if (lks_always_at_most(p.count, lks_fixed(0))) p.count = lks_fixed(0);
     return p;
 }
 
-static lks_object arange(lks_elaborator *e, const lks_builtin *self, const lks_object *args) {
+LKS_BUILTIN(arange) {
     const progression p = progression_of(e, args);
     lks_object items = lks_of_tensor(lks_iota(&e->b, lks_to_shape(e, lks_of_size(p.count), LKS_I32), 0));
     if (!lks_dim_is(p.step.size, 1)) items = lks_apply_binary(e, LKS_OP_MUL, items, p.step);
     return lks_dim_is(p.start.size, 0) ? items : lks_apply_binary(e, LKS_OP_ADD, items, p.start);
 }
 
-static lks_object range(lks_elaborator *e, const lks_builtin *self, const lks_object *args) {
+LKS_BUILTIN(range) {
     for (int i = 0; i < 2; i++)
         if (!lks_is_known(args[i]) && !(args[i].kind == LKS_KIND_TENSOR && lks_made_by(args[i].value, LKS_OP_CONSTANT)))
-            lks_refuse(e, "range makes a list at compile time, so it can't take %s; write `for t in 0..n`, or arange(n)",
+            lks_refuse(e,
+                       "range makes a list at compile time, so it can't take %s; write `for t in 0..n`, or arange(n)",
                        lks_describe(e, args[i]));
     const progression p = progression_of(e, args);
     lks_spend(e, p.count.offset);
@@ -70,23 +72,24 @@ static lks_object range(lks_elaborator *e, const lks_builtin *self, const lks_ob
     return lks_of_list(e, items, (int)p.count.offset);
 }
 
-static lks_object one_hot(lks_elaborator *e, const lks_builtin *self, const lks_object *args) {
+LKS_BUILTIN(one_hot) {
     lks_value *ids = lks_to_integers(e, args[0]);
     const int rank = ids->type.rank;
     const lks_dim n = lks_to_shape(e, lks_of_size(lks_to_size(e, args[1], "`n`")), LKS_I32).dims[0];
     lks_value *classes = lks_iota(&e->b, lks_insert_axis(ids->type, rank, n), rank);
-    lks_value *hot = lks_binary(&e->b, LKS_OP_EQ, lks_broadcast(&e->b, ids, classes->type, lks_axis_range(0, rank)), classes);
+    lks_value *hot =
+        lks_binary(&e->b, LKS_OP_EQ, lks_broadcast(&e->b, ids, classes->type, lks_axis_range(0, rank)), classes);
     return lks_of_tensor(lks_cast(&e->b, hot, lks_to_dtype(e, args[2], "`dtype`")));
 }
 
 const lks_builtin lks_making_builtins[] = {
-    {"zeros", "shape, dtype=f32", zeros},
-    {"ones", "shape, dtype=f32", ones},
-    {"full", "shape, value, dtype=None", full},
-    {"zeros_like", "x, dtype=None", zeros_like},
-    {"ones_like", "x, dtype=None", ones_like},
-    {"arange", "n, stop=None, step=1", arange},
-    {"range", "n, stop=None, step=1", range},
-    {"one_hot", "ids, n, dtype=f32", one_hot},
+    {"zeros", "shape, dtype=f32", .apply = zeros},
+    {"ones", "shape, dtype=f32", .apply = ones},
+    {"full", "shape, value, dtype=None", .apply = full},
+    {"zeros_like", "x, dtype=None", .apply = zeros_like},
+    {"ones_like", "x, dtype=None", .apply = ones_like},
+    {"arange", "n, stop=None, step=1", .apply = arange},
+    {"range", "n, stop=None, step=1", .apply = range},
+    {"one_hot", "ids, n, dtype=f32", .apply = one_hot},
     {0},
 };

@@ -21,11 +21,12 @@ static lks_value *tick_within(lks_elaborator *e, const lks_open_loop *loop) {
 
 static lks_value *draw(lks_elaborator *e, lks_object shape) {
     const lks_attrs attrs = {.type = lks_to_shape(e, shape, LKS_F32)};
-    lks_value *key = lks_random_key(&e->b, lks_format(e->arena, "step %s", e->step ? e->step->name : ""), e->random_count++);
+    lks_value *key =
+        lks_random_key(&e->b, lks_format(e->arena, "step %s", e->step ? e->step->name : ""), e->random_count++);
     return lks_emit(&e->b, LKS_OP_UNIFORM, key, tick_within(e, e->loop), NULL, &attrs);
 }
 
-static lks_object uniform(lks_elaborator *e, const lks_builtin *self, const lks_object *args) {
+LKS_BUILTIN(uniform) {
     const lks_dtype dtype = lks_common_float_dtype(e, args + 1, 2, self->name);
     lks_value *x = lks_cast(&e->b, draw(e, args[0]), dtype);
     const lks_object low = args[1].kind == LKS_KIND_LIST ? lks_of_tensor(lks_convert(e, args[1], dtype)) : args[1];
@@ -39,16 +40,17 @@ static lks_object uniform(lks_elaborator *e, const lks_builtin *self, const lks_
 }
 
 /* Box and Muller's method. 1 - u is exact and never 0. */
-static lks_object normal(lks_elaborator *e, const lks_builtin *self, const lks_object *args) {
+LKS_BUILTIN(normal) {
     lks_builder *b = &e->b;
     lks_value *u = draw(e, args[0]), *v = draw(e, args[0]);
     lks_value *logarithm = lks_unary(b, LKS_OP_LOG, lks_binary(b, LKS_OP_SUB, lks_number(b, LKS_F32, 1), u));
     lks_value *radius = lks_unary(b, LKS_OP_SQRT, lks_with_number(b, LKS_OP_MUL, logarithm, -2));
-    return lks_of_tensor(lks_binary(b, LKS_OP_MUL, radius, lks_unary(b, LKS_OP_COS, lks_with_number(b, LKS_OP_MUL, v, 2 * M_PI))));
+    return lks_of_tensor(
+        lks_binary(b, LKS_OP_MUL, radius, lks_unary(b, LKS_OP_COS, lks_with_number(b, LKS_OP_MUL, v, 2 * M_PI))));
 }
 
 const lks_builtin lks_random_builtins[] = {
-    {"uniform", "shape, lo=0, hi=1", uniform},
-    {"normal", "shape", normal},
+    {"uniform", "shape, lo=0, hi=1", .apply = uniform},
+    {"normal", "shape", .apply = normal},
     {0},
 };

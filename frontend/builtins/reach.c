@@ -50,9 +50,12 @@ const bool *lks_reached_variables(lks_elaborator *e, const lks_value *y) {
     reach(&w, y);
     for (int i = 0; i < w.found.count; i++) {
         const lks_value *value = w.found.items[i];
-        if (!value->node) follow_param(&w, value);
-        else if (value->node->op == LKS_OP_LOAD) reached[value->node->attrs.index] = true;
-        else follow_result(&w, value);
+        if (!value->node)
+            follow_param(&w, value);
+        else if (value->node->op == LKS_OP_LOAD)
+            reached[value->node->attrs.index] = true;
+        else
+            follow_result(&w, value);
     }
     return reached;
 }

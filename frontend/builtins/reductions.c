@@ -20,7 +20,8 @@ static lks_axes reduced_axes(lks_elaborator *e, const lks_builtin *self, lks_obj
     return lks_other_axes(&kept, type->rank);
 }
 
-static lks_object with_kept_dims(lks_elaborator *e, lks_value *reduced, lks_type type, lks_axes axes, lks_object keepdims) {
+static lks_object with_kept_dims(lks_elaborator *e, lks_value *reduced, lks_type type, lks_axes axes,
+                                 lks_object keepdims) {
     if (!lks_to_bool(e, keepdims, "`keepdims`")) return lks_of_tensor(reduced);
     for (int i = 0; i < axes.count; i++) type.dims[axes.at[i]] = lks_fixed(1);
     return lks_of_tensor(lks_reshape(&e->b, reduced, type));
@@ -31,11 +32,12 @@ static lks_object reduce_value(lks_elaborator *e, const lks_builtin *self, lks_v
     const lks_axes axes = reduced_axes(e, self, args[1], &x->type);
     for (int i = 0; i < axes.count && self->op != LKS_OP_SUM && x->type.dtype != LKS_BOOL; i++)
         if (lks_dim_is(x->type.dims[axes.at[i]], 0))
-            lks_refuse(e, "%s needs at least one element, and axis %d of %s is empty", self->name, axes.at[i], lks_type_of(e, x));
+            lks_refuse(e, "%s needs at least one element, and axis %d of %s is empty", self->name, axes.at[i],
+                       lks_type_of(e, x));
     return with_kept_dims(e, lks_reduce(&e->b, self->op, x, axes), x->type, axes, args[2]);
 }
 
-static lks_object reduce(lks_elaborator *e, const lks_builtin *self, const lks_object *args) {
+LKS_BUILTIN(reduce) {
     return reduce_value(e, self, lks_to_tensor(e, args[0]), args);
 }
 
@@ -46,7 +48,7 @@ static bool is_list_of_numbers(lks_object x) {
 }
 
 /* A list of numbers gives a number, which can be a size. */
-static lks_object reduce_numbers(lks_elaborator *e, const lks_builtin *self, const lks_object *args) {
+LKS_BUILTIN(reduce_numbers) {
     if (!is_list_of_numbers(args[0]) || lks_is_given(args[1]) || lks_to_bool(e, args[2], "`keepdims`"))
         return reduce(e, self, args);
     const lks_op extreme = self->op == LKS_OP_MAX ? LKS_OP_MAXIMUM : LKS_OP_MINIMUM;
@@ -57,7 +59,7 @@ static lks_object reduce_numbers(lks_elaborator *e, const lks_builtin *self, con
     return result;
 }
 
-static lks_object reduce_truths(lks_elaborator *e, const lks_builtin *self, const lks_object *args) {
+LKS_BUILTIN(reduce_truths) {
     return reduce_value(e, self, lks_cast_object(e, args[0], LKS_BOOL), args);
 }
 
@@ -67,7 +69,7 @@ static lks_value *mean_over(lks_elaborator *e, lks_value *x, lks_axes axes) {
 }
 
 /* The mean, or with LKS_OP_MUL the mean of the centred squares. */
-static lks_object moment(lks_elaborator *e, const lks_builtin *self, const lks_object *args) {
+LKS_BUILTIN(moment) {
     lks_value *x = lks_to_float_tensor(e, args[0], self->name);
     const lks_axes axes = reduced_axes(e, self, args[1], &x->type);
     lks_value *wide = lks_cast(&e->b, x, lks_wide_dtype(x->type.dtype)), *result = mean_over(e, wide, axes);
@@ -79,7 +81,7 @@ static lks_object moment(lks_elaborator *e, const lks_builtin *self, const lks_o
     return with_kept_dims(e, lks_cast(&e->b, result, x->type.dtype), x->type, axes, args[2]);
 }
 
-static lks_object cumsum(lks_elaborator *e, const lks_builtin *self, const lks_object *args) {
+LKS_BUILTIN(cumsum) {
     lks_value *x = lks_to_tensor(e, args[0]);
     lks_require_accepted(e, self->op, &x->type);
     if (!lks_is_given(args[1]) && x->type.rank > 1) lks_refuse(e, "cumsum of %s needs an `axis`", lks_type_of(e, x));
@@ -91,14 +93,15 @@ static lks_value *take_along(lks_elaborator *e, lks_value *x, lks_value *ids, in
     return lks_emit(&e->b, LKS_OP_TAKE_ALONG, x, ids, NULL, &(lks_attrs){.axis = axis});
 }
 
-static lks_object sort(lks_elaborator *e, const lks_builtin *self, const lks_object *args) {
+LKS_BUILTIN(sort) {
     lks_value *x = lks_to_tensor(e, args[0]);
-    const lks_attrs attrs = {.axis = lks_to_axis(e, args[1], &x->type, 0), .flag = lks_to_bool(e, args[2], "`descending`")};
+    const lks_attrs attrs = {.axis = lks_to_axis(e, args[1], &x->type, 0),
+                             .flag = lks_to_bool(e, args[2], "`descending`")};
     lks_value *order = lks_emit(&e->b, LKS_OP_ARGSORT, x, NULL, NULL, &attrs);
     return lks_of_tensor(self->op == LKS_OP_ARGSORT ? order : take_along(e, x, order, attrs.axis));
 }
 
-static lks_object top_k(lks_elaborator *e, const lks_builtin *self, const lks_object *args) {
+LKS_BUILTIN(top_k) {
     lks_value *x = lks_to_tensor(e, args[0]);
     const lks_dim k = lks_fixed(lks_to_positive(e, args[1], "`k`"));
     const int axis = lks_to_axis(e, args[2], &x->type, 0);
@@ -109,12 +112,13 @@ static lks_object top_k(lks_elaborator *e, const lks_builtin *self, const lks_ob
     return lks_of_values(e, (lks_value *[]){take_along(e, x, ids, axis), ids}, 2);
 }
 
-static lks_object batch_norm(lks_elaborator *e, const lks_builtin *self, const lks_object *args) {
+LKS_BUILTIN(batch_norm) {
     const lks_dtype dtype = lks_common_float_dtype(e, args, 4, self->name);
     lks_value *operands[4] = {lks_convert(e, args[0], dtype)};
     const lks_type *type = &operands[0]->type;
     if (type->rank == 0 || type->dims[type->rank - 1].symbol)
-        lks_refuse(e, "batch norm needs a last axis of channels, and %s has none; add one with x[..., None]", lks_type_of(e, operands[0]));
+        lks_refuse(e, "batch norm needs a last axis of channels, and %s has none; add one with x[..., None]",
+                   lks_type_of(e, operands[0]));
     const lks_type channels = {dtype, 1, {type->dims[type->rank - 1]}}, scalar = lks_scalar_type(dtype);
     operands[1] = lks_convert_to(e, args[1], &channels, "`gamma`");
     operands[2] = lks_convert_to(e, args[2], &channels, "`beta`");
@@ -137,7 +141,7 @@ const lks_builtin lks_reduction_builtins[] = {
     {"cumsum", "x, axis=None", cumsum, LKS_OP_CUMSUM},
     {"sort", "x, axis=-1, descending=false", sort, LKS_OP_TAKE_ALONG},
     {"argsort", "x, axis=-1, descending=false", sort, LKS_OP_ARGSORT},
-    {"top_k", "x, k, axis=-1", top_k},
+    {"top_k", "x, k, axis=-1", .apply = top_k},
     {"batch_norm_training", "x, gamma, beta, eps", batch_norm, LKS_OP_BATCH_NORM},
     {0},
 };

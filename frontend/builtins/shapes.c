@@ -21,14 +21,15 @@ static void solve_for_axis(const lks_type *from, lks_type *to, int axis) {
         const double second = count_at(from, symbol, high) / count_at(to, symbol, high);
         const double scale = nearbyint((second - first) / low), offset = nearbyint(2 * first - second);
         if (!(scale >= 0 && scale + fabs(offset) <= (double)LKS_MAX_ELEMENTS)) continue;
-        const lks_type solved = lks_with_dim(*to, axis, (lks_dim){scale > 0 ? symbol : LKS_FIXED, (int64_t)scale, (int64_t)offset});
+        const lks_type solved =
+            lks_with_dim(*to, axis, (lks_dim){scale > 0 ? symbol : LKS_FIXED, (int64_t)scale, (int64_t)offset});
         if (!lks_same_count(from, &solved)) continue;
         *to = solved;
         return;
     }
 }
 
-static lks_object reshape(lks_elaborator *e, const lks_builtin *self, const lks_object *args) {
+LKS_BUILTIN(reshape) {
     lks_value *x = lks_to_tensor(e, args[0]);
     const lks_list written = lks_one_or_many(e, args[1]);
     lks_object *sizes = LKS_NEW(e->arena, lks_object, written.count);
@@ -44,25 +45,28 @@ static lks_object reshape(lks_elaborator *e, const lks_builtin *self, const lks_
     if (!lks_same_count(&x->type, &type))
         lks_refuse(e, "%s can't be reshaped to %s, which holds another number of elements; %s", lks_type_of(e, x),
                    lks_object_text(e, args[1]),
-                   lks_is_fixed(&x->type) || !lks_is_fixed(&type) ? "change a size" : "it must fit every batch, so write `batch` for the rows");
+                   lks_is_fixed(&x->type) || !lks_is_fixed(&type)
+                       ? "change a size"
+                       : "it must fit every batch, so write `batch` for the rows");
     return lks_of_tensor(lks_reshape(&e->b, x, type));
 }
 
-static lks_object transpose(lks_elaborator *e, const lks_builtin *self, const lks_object *args) {
+LKS_BUILTIN(transpose) {
     lks_value *x = lks_to_tensor(e, args[0]);
     lks_axes order = {.count = x->type.rank};
     for (int i = 0; i < order.count; i++) order.at[i] = order.count - 1 - i;
     if (lks_is_given(args[1])) {
         const lks_list listed = lks_to_list(e, args[1], "`axes`");
-        for (int i = 0; i < order.count && i < listed.count; i++) order.at[i] = lks_to_axis(e, listed.items[i], &x->type, 0);
+        for (int i = 0; i < order.count && i < listed.count; i++)
+            order.at[i] = lks_to_axis(e, listed.items[i], &x->type, 0);
         if (listed.count != order.count || lks_other_axes(&order, order.count).count > 0)
-            lks_refuse(e, "%s is not an order for the axes of %s; name each of the %d once", lks_object_text(e, args[1]),
-                       lks_type_of(e, x), order.count);
+            lks_refuse(e, "%s is not an order for the axes of %s; name each of the %d once",
+                       lks_object_text(e, args[1]), lks_type_of(e, x), order.count);
     }
     return lks_of_tensor(lks_transpose(&e->b, x, order));
 }
 
-static lks_object broadcast_to(lks_elaborator *e, const lks_builtin *self, const lks_object *args) {
+LKS_BUILTIN(broadcast_to) {
     lks_value *x = lks_to_tensor(e, args[0]);
     const lks_type type = lks_to_shape(e, args[1], x->type.dtype);
     return lks_of_tensor(lks_stretch(e, x, &type, "the tensor"));
@@ -70,14 +74,15 @@ static lks_object broadcast_to(lks_elaborator *e, const lks_builtin *self, const
 
 static lks_value **parts_of(lks_elaborator *e, const lks_builtin *self, lks_object list) {
     if (list.kind != LKS_KIND_LIST || list.list.count == 0)
-        lks_refuse(e, "%s takes a list of at least one tensor, not %s; write %s([a, b])", self->name, lks_describe(e, list), self->name);
+        lks_refuse(e, "%s takes a list of at least one tensor, not %s; write %s([a, b])", self->name,
+                   lks_describe(e, list), self->name);
     const lks_dtype dtype = lks_common_dtype(e, &list, 1);
     lks_value **parts = LKS_NEW(e->arena, lks_value *, list.list.count);
     for (int i = 0; i < list.list.count; i++) parts[i] = lks_convert(e, list.list.items[i], dtype);
     return parts;
 }
 
-static lks_object concat(lks_elaborator *e, const lks_builtin *self, const lks_object *args) {
+LKS_BUILTIN(concat) {
     lks_value **parts = parts_of(e, self, args[0]);
     const lks_type first = parts[0]->type;
     if (first.rank == 0) lks_refuse(e, "scalars have no axis to join along; use stack()");
@@ -89,29 +94,33 @@ static lks_object concat(lks_elaborator *e, const lks_builtin *self, const lks_o
                        lks_type_text(e->arena, &first), lks_type_of(e, parts[i]), axis);
         parts[i] = lks_guard_size(e, parts[i], axis);
     }
-    return lks_of_tensor(lks_emit_node(&e->b, LKS_OP_CONCAT, parts, args[0].list.count, &(lks_attrs){.axis = axis})->results[0]);
+    return lks_of_tensor(
+        lks_emit_node(&e->b, LKS_OP_CONCAT, parts, args[0].list.count, &(lks_attrs){.axis = axis})->results[0]);
 }
 
-static lks_object stack(lks_elaborator *e, const lks_builtin *self, const lks_object *args) {
+LKS_BUILTIN(stack) {
     lks_value **parts = parts_of(e, self, args[0]);
     return lks_of_tensor(lks_stack(e, parts, args[0].list.count, lks_to_axis(e, args[1], &parts[0]->type, 1)));
 }
 
-static lks_object pad(lks_elaborator *e, const lks_builtin *self, const lks_object *args) {
+LKS_BUILTIN(pad) {
     lks_value *x = lks_to_tensor(e, args[0]);
     const lks_type scalar = lks_scalar_type(x->type.dtype);
     lks_value *fill = lks_convert_to(e, args[2], &scalar, "`value`");
     const lks_list widths = lks_to_list(e, args[1], "`widths`");
     bool paired = widths.count == x->type.rank;
-    for (int i = 0; i < widths.count; i++) paired &= widths.items[i].kind == LKS_KIND_LIST && widths.items[i].list.count == 2;
+    for (int i = 0; i < widths.count; i++)
+        paired &= widths.items[i].kind == LKS_KIND_LIST && widths.items[i].list.count == 2;
     if (!paired)
-        lks_refuse(e, "%s does not fit %s; give [before, after] for each of its axes", lks_object_text(e, args[1]), lks_type_of(e, x));
+        lks_refuse(e, "%s does not fit %s; give [before, after] for each of its axes", lks_object_text(e, args[1]),
+                   lks_type_of(e, x));
     for (int axis = 0; axis < widths.count; axis++) {
         const lks_type pair = lks_to_shape(e, widths.items[axis], LKS_I32);
         if (lks_dim_is(pair.dims[0], 0) && lks_dim_is(pair.dims[1], 0)) continue;
         lks_attrs attrs = {.axis = axis, .start = pair.dims[0], .step = 1};
         if (!lks_always_at_most(lks_fixed(0), pair.dims[0]) || !lks_always_at_most(lks_fixed(0), pair.dims[1]) ||
-            !lks_dim_add(pair.dims[0], pair.dims[1], &attrs.size) || !lks_dim_add(attrs.size, x->type.dims[axis], &attrs.size))
+            !lks_dim_add(pair.dims[0], pair.dims[1], &attrs.size) ||
+            !lks_dim_add(attrs.size, x->type.dims[axis], &attrs.size))
             lks_refuse(e, "axis %d of %s can't be padded by %s for every batch; give sizes of 0 or more", axis,
                        lks_type_of(e, x), lks_object_text(e, widths.items[axis]));
         x = lks_emit(&e->b, LKS_OP_PAD, lks_guard_size(e, x, axis), fill, NULL, &attrs);
@@ -120,11 +129,11 @@ static lks_object pad(lks_elaborator *e, const lks_builtin *self, const lks_obje
 }
 
 const lks_builtin lks_shape_builtins[] = {
-    {"reshape", "x, shape", reshape},
-    {"transpose", "x, axes=None", transpose},
-    {"broadcast_to", "x, shape", broadcast_to},
-    {"concat", "list, axis=0", concat},
-    {"stack", "list, axis=0", stack},
-    {"pad", "x, widths, value=0", pad},
+    {"reshape", "x, shape", .apply = reshape},
+    {"transpose", "x, axes=None", .apply = transpose},
+    {"broadcast_to", "x, shape", .apply = broadcast_to},
+    {"concat", "list, axis=0", .apply = concat},
+    {"stack", "list, axis=0", .apply = stack},
+    {"pad", "x, widths, value=0", .apply = pad},
     {0},
 };

@@ -56,8 +56,10 @@ static lks_type windowed_type(lks_elaborator *e, geometry *g, const lks_value *x
         if (g->same) pad_to_same(g, i, length);
         const int64_t room = g->window.before[i] + length + g->after[i] - reach(g, i);
         if (room < 0)
-            lks_refuse(e, "a window of %" PRId64 " by %" PRId64 " does not fit in the images %s; make it smaller, or "
-                          "write padding=\"same\"", reach(g, 0), reach(g, 1), lks_type_of(e, x));
+            lks_refuse(e,
+                       "a window of %" PRId64 " by %" PRId64 " does not fit in the images %s; make it smaller, or "
+                       "write padding=\"same\"",
+                       reach(g, 0), reach(g, 1), lks_type_of(e, x));
         type.dims[1 + i] = lks_fixed(room / g->window.stride[i] + 1);
     }
     return type;
@@ -70,7 +72,8 @@ static lks_type unwindowed_type(lks_elaborator *e, geometry *g, const lks_value 
         const int64_t stride = g->window.stride[i], least = type.dims[1 + i].offset * stride;
         int64_t length = least - stride + reach(g, i) - g->window.before[i] - g->after[i];
         if (g->same || (g->valid && length < least)) length = least;
-        if (length < 1) lks_refuse(e, "this padding leaves nothing of the images %s; make it smaller", lks_type_of(e, x));
+        if (length < 1)
+            lks_refuse(e, "this padding leaves nothing of the images %s; make it smaller", lks_type_of(e, x));
         if (g->same) pad_to_same(g, i, length);
         type.dims[1 + i] = lks_fixed(length);
     }
@@ -79,26 +82,32 @@ static lks_type unwindowed_type(lks_elaborator *e, geometry *g, const lks_value 
 
 static bool has_plain_axes(const lks_type *type, int first) {
     bool plain = type->rank == 4;
-    for (int i = first; i < type->rank; i++) plain &= !type->dims[i].symbol && type->dims[i].offset > 0 && type->dims[i].offset <= INT32_MAX;
+    for (int i = first; i < type->rank; i++)
+        plain &= !type->dims[i].symbol && type->dims[i].offset > 0 && type->dims[i].offset <= INT32_MAX;
     return plain;
 }
 
 static lks_value *images(lks_elaborator *e, const lks_builtin *self, lks_value *x) {
     if (!has_plain_axes(&x->type, 1))
-        lks_refuse(e, "%s takes images [batch, height, width, channels], not %s; reshape it, or add an axis as in "
-                      "x[..., None]", self->name, lks_type_of(e, x));
+        lks_refuse(e,
+                   "%s takes images [batch, height, width, channels], not %s; reshape it, or add an axis as in "
+                   "x[..., None]",
+                   self->name, lks_type_of(e, x));
     return x;
 }
 
-static lks_object convolve(lks_elaborator *e, const lks_builtin *self, const lks_object *args) {
+LKS_BUILTIN(convolve) {
     const lks_dtype dtype = lks_common_float_dtype(e, args, 2, self->name);
     lks_value *x = images(e, self, lks_convert(e, args[0], dtype)), *w = lks_convert(e, args[1], dtype);
     const bool forward = self->op == LKS_OP_CONV;
     const int64_t groups = lks_to_positive(e, args[5], "`groups`");
     const int64_t narrow = w->type.dims[2].offset, wide = w->type.dims[3].offset;
-    if (!has_plain_axes(&w->type, 0) || wide % groups != 0 || x->type.dims[3].offset != (forward ? narrow * groups : wide))
-        lks_refuse(e, "the filters %s don't fit the images %s with groups=%" PRId64 "; give [height, width, %s], where "
-                      "groups divides both counts", lks_type_of(e, w), lks_type_of(e, x), groups,
+    if (!has_plain_axes(&w->type, 0) || wide % groups != 0 ||
+        x->type.dims[3].offset != (forward ? narrow * groups : wide))
+        lks_refuse(e,
+                   "the filters %s don't fit the images %s with groups=%" PRId64 "; give [height, width, %s], where "
+                   "groups divides both counts",
+                   lks_type_of(e, w), lks_type_of(e, x), groups,
                    forward ? "channels / groups, filters" : "filters / groups, channels");
     geometry g = {.window.groups = groups, .size = {w->type.dims[0].offset, w->type.dims[1].offset}};
     read_pair(e, args[2], "`stride`", g.window.stride);
@@ -116,10 +125,12 @@ static lks_value *reduce_windows(lks_elaborator *e, const geometry *g, lks_op op
         x = lks_pad(&e->b, x, op == LKS_OP_MAX ? -INFINITY : 0, first + i, lks_fixed(before), lks_fixed(length), 1);
     }
     for (int i = 0; i < 2; i++) {
-        const lks_attrs attrs = {.axis = first + 2 * i, .size = lks_fixed(g->size[i]), .step = g->window.stride[i], .dilation = 1};
+        const lks_attrs attrs = {
+            .axis = first + 2 * i, .size = lks_fixed(g->size[i]), .step = g->window.stride[i], .dilation = 1};
         x = lks_emit(&e->b, LKS_OP_UNFOLD, x, NULL, NULL, &attrs);
     }
-    return lks_emit(&e->b, op, x, NULL, NULL, &(lks_attrs){.axes = {2, {first + 1, first + 3}}, .flag = op == LKS_OP_MAX});
+    return lks_emit(&e->b, op, x, NULL, NULL,
+                    &(lks_attrs){.axes = {2, {first + 1, first + 3}}, .flag = op == LKS_OP_MAX});
 }
 
 /* How many elements of each window are not padding. */
@@ -130,7 +141,7 @@ static lks_value *window_counts(lks_elaborator *e, const geometry *g, const lks_
     return lks_broadcast(&e->b, reduce_windows(e, g, LKS_OP_SUM, inside, 0), *result, lks_axis_range(1, 3));
 }
 
-static lks_object pool(lks_elaborator *e, const lks_builtin *self, const lks_object *args) {
+LKS_BUILTIN(pool) {
     const bool averages = self->op == LKS_OP_SUM;
     lks_value *x = images(e, self, averages ? lks_to_float_tensor(e, args[0], self->name) : lks_to_tensor(e, args[0]));
     lks_require_accepted(e, LKS_OP_SUM, &x->type);
