@@ -11,7 +11,7 @@ lks_type lks_annotated_type(lks_elaborator *e, const lks_annotation *annotation)
         lks_object found;
         lks_locate(e, &annotation->element->where);
         if (!lks_find_value(e, element, &found))
-            lks_refuse(e, "`%s` is not an element type; write one of bool, u8, i32, i64, f16, bf16, f32 and f64",
+            lks_reject(e, "`%s` is not an element type; write one of bool, u8, i32, i64, f16, bf16, f32 and f64",
                        element);
         dtype = lks_to_dtype(e, found, "an element type");
     }
@@ -41,7 +41,7 @@ static void bind_new_sizes(lks_elaborator *e, const lks_annotation *annotation, 
 
 void lks_require_dense(lks_elaborator *e, const lks_annotation *annotation) {
     if (annotation->layout != LKS_DENSE || strcmp(annotation->element->text, "str") == 0)
-        lks_refuse(e, "only a step's input can be ragged, sparse or str; leave the type out here");
+        lks_reject(e, "only a step's input can be ragged, sparse or str; leave the type out here");
 }
 
 lks_object lks_check_annotation(lks_elaborator *e, const char *name, const lks_annotation *annotation, lks_object x) {
@@ -49,10 +49,10 @@ lks_object lks_check_annotation(lks_elaborator *e, const char *name, const lks_a
     lks_require_dense(e, annotation);
     if (x.kind == LKS_KIND_TENSOR) bind_new_sizes(e, annotation, &x.value->type);
     const lks_type type = lks_annotated_type(e, annotation);
-    lks_value *value = x.kind == LKS_KIND_TENSOR ? lks_to_tensor(e, x) : lks_convert(e, x, type.dtype);
+    lks_value *value = x.kind == LKS_KIND_TENSOR ? lks_to_tensor(e, x) : lks_coerce(e, x, type.dtype);
     if (x.kind != LKS_KIND_TENSOR && value->type.rank == 0) value = lks_splat(&e->b, value, type);
     if (!lks_same_type(&value->type, &type))
-        lks_refuse(e, "`%s` is stated to be %s, but its value is %s; change one of them", name,
+        lks_reject(e, "`%s` is stated to be %s, but its value is %s; change one of them", name,
                    lks_type_text(e->arena, &type), lks_type_of(e, value));
     return lks_of_tensor(value);
 }

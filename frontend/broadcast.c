@@ -38,14 +38,14 @@ static lks_type broadcast_pair(lks_elaborator *e, const lks_type *a, const lks_t
     lks_type result;
     const int clash = merge_shapes(a, b, &result);
     if (clash >= 0)
-        lks_refuse(e,
+        lks_reject(e,
                    "%s and %s don't broadcast: lined up from the last axis, %s meets %s; make those sizes equal, or "
                    "add an axis as in y[:, None]",
                    lks_type_text(e->arena, whole_a), lks_type_text(e->arena, whole_b),
                    lks_dim_text(e->arena, aligned_dim(a, result.rank, clash)),
                    lks_dim_text(e->arena, aligned_dim(b, result.rank, clash)));
     if (adds_batch_axis(a, b) || adds_batch_axis(b, a))
-        lks_refuse(e,
+        lks_reject(e,
                    "broadcasting %s with %s would make a second batch axis; write y[:, None] to pair each row with "
                    "its own, or y[None] to pair it with every row",
                    lks_type_text(e->arena, whole_a), lks_type_text(e->arena, whole_b));
@@ -71,7 +71,7 @@ lks_value *lks_stretch(lks_elaborator *e, lks_value *x, const lks_type *shape, c
     lks_type merged;
     if (merge_shapes(&x->type, shape, &merged) >= 0 || !lks_same_shape(&merged, shape)) {
         const lks_type wanted = lks_with_dtype(*shape, x->type.dtype);
-        lks_refuse(e, "%s is %s, which does not broadcast to %s; give it that shape", what, lks_type_of(e, x),
+        lks_reject(e, "%s is %s, which does not broadcast to %s; give it that shape", what, lks_type_of(e, x),
                    lks_type_text(e->arena, &wanted));
     }
     const lks_axes kept = drop_stretched(e, &x, x->type.rank, shape);
@@ -92,20 +92,20 @@ void lks_stretch_together(lks_elaborator *e, lks_value **values, int count) {
 static void require_inner_sizes(lks_elaborator *e, const lks_type *a, const lks_type *b) {
     const char *left = lks_type_text(e->arena, a), *right = lks_type_text(e->arena, b);
     if (a->rank == 0 || b->rank == 0)
-        lks_refuse(e, "%s @ %s: a scalar is not a matrix; multiply with `*`", left, right);
+        lks_reject(e, "%s @ %s: a scalar is not a matrix; multiply with `*`", left, right);
     const lks_dim columns = a->dims[a->rank - 1], rows = b->dims[b->rank > 1 ? b->rank - 2 : 0];
     if (!lks_dim_equal(columns, rows))
-        lks_refuse(e, "%s @ %s: the inner sizes %s and %s differ; make them equal, or transpose one side", left, right,
+        lks_reject(e, "%s @ %s: the inner sizes %s and %s differ; make them equal, or transpose one side", left, right,
                    lks_dim_text(e->arena, columns), lks_dim_text(e->arena, rows));
-    if (a->dtype == LKS_BOOL) lks_refuse(e, "`@` takes numbers, not %s; cast it, as in f32(x)", left);
+    if (a->dtype == LKS_BOOL) lks_reject(e, "`@` takes numbers, not %s; cast it, as in f32(x)", left);
 }
 
 static lks_value *sparse_matmul(lks_elaborator *e, lks_object sparse, lks_object dense) {
     const lks_type type = lks_object_type(e, sparse);
-    lks_value *operands[LKS_SPARSE_PARTS + 1], *w = lks_convert(e, dense, type.dtype);
+    lks_value *operands[LKS_SPARSE_PARTS + 1], *w = lks_coerce(e, dense, type.dtype);
     require_inner_sizes(e, &type, &w->type);
     if (w->type.rank > 2)
-        lks_refuse(e, "a sparse input multiplies a matrix or a vector, not %s; reshape it", lks_type_of(e, w));
+        lks_reject(e, "a sparse input multiplies a matrix or a vector, not %s; reshape it", lks_type_of(e, w));
     const bool vector = w->type.rank == 1;
     lks_sparse_parts(e, sparse.index, operands);
     operands[LKS_SPARSE_PARTS] = vector ? lks_reshape(&e->b, w, lks_insert_axis(w->type, 1, lks_fixed(1))) : w;
@@ -121,7 +121,7 @@ static lks_type leading_axes(lks_type type) {
 lks_value *lks_matmul(lks_elaborator *e, lks_object a, lks_object b) {
     if (a.kind == LKS_KIND_SPARSE) return sparse_matmul(e, a, b);
     const lks_dtype dtype = lks_common_dtype(e, (lks_object[]){a, b}, 2);
-    lks_value *x = lks_convert(e, a, dtype), *y = lks_convert(e, b, dtype);
+    lks_value *x = lks_coerce(e, a, dtype), *y = lks_coerce(e, b, dtype);
     require_inner_sizes(e, &x->type, &y->type);
     const lks_type x_stack = leading_axes(x->type), y_stack = leading_axes(y->type);
     const lks_type stack = broadcast_pair(e, &x_stack, &y_stack, &x->type, &y->type);

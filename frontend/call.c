@@ -25,7 +25,7 @@ static const char *signature_text(lks_elaborator *e, const matching *m) {
 /* The parameter that a keyword names, or -1 for a `name=` that is not also one. */
 static int match_keyword(lks_elaborator *e, matching *m, const char *keyword, lks_object value) {
     const bool names_call = strcmp(keyword, "name") == 0;
-    if (names_call && m->name) lks_refuse(e, "`name` is given twice; leave one out");
+    if (names_call && m->name) lks_reject(e, "`name` is given twice; leave one out");
     if (names_call) m->name = lks_to_string(e, value, "`name`");
     const int count = m->function->parameters.count;
     lks_spend(e, count);
@@ -35,7 +35,7 @@ static int match_keyword(lks_elaborator *e, matching *m, const char *keyword, lk
     lks_spelling spelling = {.written = keyword};
     for (int i = 0; i < count; i++) lks_consider(&spelling, m->function->parameters.items[i].name);
     lks_consider(&spelling, "name");
-    lks_refuse(e, "%s has no parameter `%s`; %s", signature_text(e, m), keyword,
+    lks_reject(e, "%s has no parameter `%s`; %s", signature_text(e, m), keyword,
                lks_suggestion(e->arena, &spelling, "leave it out"));
 }
 
@@ -50,19 +50,19 @@ static void match_arguments(lks_elaborator *e, matching *m, const lks_expression
         const bool keyword = argument->kind == LKS_SYNTAX_KEYWORD;
         const lks_object value = lks_evaluate(e, keyword ? argument->parts.items[0] : argument);
         lks_locate(e, &argument->where);
-        if (after_keyword && !keyword) lks_refuse(e, "this follows a keyword argument, so give it a keyword too");
+        if (after_keyword && !keyword) lks_reject(e, "this follows a keyword argument, so give it a keyword too");
         after_keyword = keyword;
         const int slot = keyword ? match_keyword(e, m, argument->text, value) : i - 1;
         if (slot < 0) continue;
-        if (slot >= count) lks_refuse(e, "this is one argument too many for %s", signature_text(e, m));
-        if (m->given[slot]) lks_refuse(e, "`%s` is given twice; leave one out", argument->text);
+        if (slot >= count) lks_reject(e, "this is one argument too many for %s", signature_text(e, m));
+        if (m->given[slot]) lks_reject(e, "`%s` is given twice; leave one out", argument->text);
         m->values[slot] = value;
         m->given[slot] = true;
     }
     lks_locate(e, &call->where);
     for (int i = 0; i < count; i++)
         if (!m->given[i] && !m->function->parameters.items[i].fallback)
-            lks_refuse(e, "%s needs a value for `%s`", signature_text(e, m), m->function->parameters.items[i].name);
+            lks_reject(e, "%s needs a value for `%s`", signature_text(e, m), m->function->parameters.items[i].name);
 }
 
 static lks_object call_builtin(lks_elaborator *e, const matching *m) {
@@ -83,7 +83,7 @@ static lks_object inline_function(lks_elaborator *e, const matching *m) {
     const lks_function *function = m->function;
     for (const lks_frame *frame = e->frame; frame; frame = frame->caller)
         if (frame->function == function)
-            lks_refuse(e, "`%s` calls itself, but functions are inlined and can't recurse; use a loop", m->title);
+            lks_reject(e, "`%s` calls itself, but functions are inlined and can't recurse; use a loop", m->title);
     lks_frame frame = lks_new_frame(e, function->unit, function);
     frame.caller = e->frame;
     frame.call = e->b.where;
@@ -106,7 +106,7 @@ static lks_object inline_function(lks_elaborator *e, const matching *m) {
 static lks_object call_cast(lks_elaborator *e, lks_dtype dtype, const lks_expression *call) {
     const char *name = lks_dtype_text(dtype);
     if (call->parts.count != 2 || call->parts.items[1]->kind == LKS_SYNTAX_KEYWORD)
-        lks_refuse(e, "a cast takes one value, as in %s(x) or %s([1, 2])", name, name);
+        lks_reject(e, "a cast takes one value, as in %s(x) or %s([1, 2])", name, name);
     const lks_object x = lks_evaluate(e, call->parts.items[1]);
     lks_locate(e, &call->where);
     return lks_of_tensor(lks_cast_object(e, x, dtype));
@@ -117,7 +117,7 @@ lks_object lks_evaluate_call(lks_elaborator *e, const lks_expression *call) {
     const lks_object callee = head->kind == LKS_SYNTAX_NAME ? lks_look_up_callee(e, head->text) : lks_evaluate(e, head);
     if (callee.kind == LKS_KIND_DTYPE) return call_cast(e, callee.dtype, call);
     if (callee.kind != LKS_KIND_FUNCTION)
-        lks_refuse(e, "only a function can be called, and this is %s; index with [], or multiply with `*`",
+        lks_reject(e, "only a function can be called, and this is %s; index with [], or multiply with `*`",
                    lks_describe(e, callee));
     const lks_function *function = callee.function;
     matching m = {.function = function, .title = function->name};

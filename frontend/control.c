@@ -111,7 +111,7 @@ static lks_object yield_differences(lks_elaborator *e, lks_block *const *blocks,
     const lks_dtype dtype = lks_common_dtype(e, both, 2);
     for (int k = 0; k < 2; k++) {
         e->b.block = blocks[k];
-        lks_yield(&e->b, lks_convert(e, both[k], dtype));
+        lks_yield(&e->b, lks_coerce(e, both[k], dtype));
         lks_end_block(&e->b);
     }
     return lks_of_tensor(NULL);
@@ -133,7 +133,7 @@ lks_object lks_run_time_choice(lks_elaborator *e, const lks_expression *choice, 
     }
     lks_locate(e, &choice->where);
     if (!agree(e, values[0], values[1]))
-        lks_refuse(e, "a run-time choice is between %s and %s; give both one type", lks_describe(e, values[0]),
+        lks_reject(e, "a run-time choice is between %s and %s; give both one type", lks_describe(e, values[0]),
                    lks_describe(e, values[1]));
     const lks_object pattern = yield_differences(e, blocks, values[0], values[1]);
     lks_value *const *results = emit_if(e, &choice->where, condition, blocks);
@@ -170,7 +170,7 @@ static lks_binding merge(lks_elaborator *e, lks_block *const *blocks, const lks_
     const char *problem = lks_format(
         e->arena, "`%s` is %s if the condition holds, and %s if not; a run-time `if` must leave it with one type",
         before->name, lks_describe(e, a->object), lks_describe(e, b->object));
-    if (lks_is_bound(before)) lks_refuse(e, "%s", problem);
+    if (lks_is_bound(before)) lks_reject(e, "%s", problem);
     return (lks_binding){before->name, LKS_SPOILED, {.kind = LKS_KIND_STRING, .text = problem}, e->b.where};
 }
 
@@ -218,8 +218,8 @@ static lks_object yield_carried(lks_elaborator *e, lks_object inner, lks_object 
     }
     if (inner.kind != LKS_KIND_TENSOR) return inner;
     const lks_dtype dtype = lks_common_dtype(e, (lks_object[]){inner, next}, 2);
-    lks_convert(e, inner, dtype);
-    lks_yield(&e->b, lks_convert(e, next, dtype));
+    lks_coerce(e, inner, dtype);
+    lks_yield(&e->b, lks_coerce(e, next, dtype));
     return lks_of_tensor(NULL);
 }
 
@@ -228,7 +228,7 @@ static void end_trip(lks_elaborator *e, rebound_name *name) {
     if (end->where) e->b.where = end->where;
     const lks_object next = lks_read(e, lks_look_up(e, end->name));
     if (!agree(e, name->inner, next))
-        lks_refuse(e,
+        lks_reject(e,
                    "`%s` enters this loop as %s, but here it becomes %s; a run-time loop keeps a name's type, so "
                    "start it with that one",
                    end->name, lks_describe(e, name->inner), lks_describe(e, next));
@@ -246,7 +246,7 @@ static void bind_carried(lks_elaborator *e, const rebound_names *found, lks_valu
 static lks_value *loop_bound(lks_elaborator *e, lks_object bound) {
     lks_value *value = lks_to_tensor(e, bound);
     if (!lks_is_integer(value->type.dtype) || value->type.rank > 0)
-        lks_refuse(e, "a loop's bound must be an integer scalar, not %s; divide with `//`, or cast with i32(...)",
+        lks_reject(e, "a loop's bound must be an integer scalar, not %s; divide with `//`, or cast with i32(...)",
                    lks_describe(e, bound));
     return lks_cast(&e->b, value, LKS_I32);
 }
@@ -257,7 +257,7 @@ static lks_values loop_head(lks_elaborator *e, const lks_statement *s) {
         LKS_PUSH(e->arena, operands, lks_to_tensor(e, lks_evaluate_condition(e, s->value)));
         return operands;
     }
-    if (s->target->kind != LKS_SYNTAX_NAME) lks_refuse(e, "a range gives one number a trip, so write one name");
+    if (s->target->kind != LKS_SYNTAX_NAME) lks_reject(e, "a range gives one number a trip, so write one name");
     for (int k = 0; k < 2; k++) LKS_PUSH(e->arena, operands, loop_bound(e, lks_evaluate(e, s->value->parts.items[k])));
     return operands;
 }
@@ -310,7 +310,7 @@ void lks_run_time_loop(lks_elaborator *e, const lks_statement *s) {
     lks_end_block(&e->b);
     lks_locate(e, &s->where);
     for (int i = 0; i < loop.initial.count; i++)
-        LKS_PUSH(e->arena, operands, lks_convert(e, loop.initial.items[i], body->params.items[1 + i]->type.dtype));
+        LKS_PUSH(e->arena, operands, lks_coerce(e, loop.initial.items[i], body->params.items[1 + i]->type.dtype));
     const lks_op op = s->kind == LKS_SYNTAX_WHILE ? LKS_OP_WHILE : LKS_OP_FOR;
     bind_carried(e, &found, lks_emit_control(&e->b, op, operands.items, operands.count, body, NULL)->results);
 }

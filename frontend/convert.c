@@ -19,7 +19,7 @@ static _Noreturn void refuse_kind(lks_elaborator *e, lks_object x) {
     if (x.kind == LKS_KIND_SET) advice = "; take its entries with `for p, g in set`";
     if (x.kind == LKS_KIND_NONE) advice = "; is a `return` missing?";
     if (x.kind == LKS_KIND_FUNCTION) advice = "; call it";
-    lks_refuse(e, "a tensor or a number is needed here, not %s%s", lks_describe(e, x), advice);
+    lks_reject(e, "a tensor or a number is needed here, not %s%s", lks_describe(e, x), advice);
 }
 
 typedef struct {
@@ -37,7 +37,7 @@ static void meet(lks_elaborator *e, meeting *m, lks_object x) {
     } else if (x.kind == LKS_KIND_TENSOR) {
         const lks_dtype other = m->tensor ? m->tensor->type.dtype : x.value->type.dtype, own = x.value->type.dtype;
         if (other != own)
-            lks_refuse(e, "%s and %s have different element types, which never mix; cast one, as in %s(x)",
+            lks_reject(e, "%s and %s have different element types, which never mix; cast one, as in %s(x)",
                        lks_type_of(e, m->tensor), lks_type_of(e, x.value), lks_dtype_text(other > own ? other : own));
         m->tensor = x.value;
     } else if (x.kind == LKS_KIND_BOOL) {
@@ -68,10 +68,10 @@ bool lks_holds_number(lks_dtype dtype, lks_object x) {
 
 static _Noreturn void refuse_number(lks_elaborator *e, lks_object x, lks_dtype dtype) {
     const char *text = lks_describe(e, x), *type = lks_dtype_text(dtype);
-    if (x.kind == LKS_KIND_BOOL) lks_refuse(e, "%s is not a number, and %s is needed here; write 0 or 1", text, type);
+    if (x.kind == LKS_KIND_BOOL) lks_reject(e, "%s is not a number, and %s is needed here; write 0 or 1", text, type);
     if (lks_is_known_integer(x) && dtype != LKS_BOOL)
-        lks_refuse(e, "%s does not fit in %s; cast to a wider type, as in i64(x)", text, type);
-    lks_refuse(e, "%s can't become %s, as it would have to here; cast what it meets, as in f32(x)", text, type);
+        lks_reject(e, "%s does not fit in %s; cast to a wider type, as in i64(x)", text, type);
+    lks_reject(e, "%s can't become %s, as it would have to here; cast what it meets, as in f32(x)", text, type);
 }
 
 typedef struct {
@@ -84,7 +84,7 @@ typedef struct {
 static void fill_literal(lks_elaborator *e, literal *l, lks_object x, int axis) {
     const bool listed = x.kind == LKS_KIND_LIST;
     if (listed != (axis < l->type.rank) || (listed && x.list.count != l->type.dims[axis].offset))
-        lks_refuse(e, "a tensor's rows have one length, but %s does not fit the shape of the first, %s; even them out",
+        lks_reject(e, "a tensor's rows have one length, but %s does not fit the shape of the first, %s; even them out",
                    lks_describe(e, x), lks_type_text(e->arena, &l->type));
     if (listed) {
         for (int i = 0; i < x.list.count; i++) fill_literal(e, l, x.list.items[i], axis + 1);
@@ -103,7 +103,7 @@ static void fill_literal(lks_elaborator *e, literal *l, lks_object x, int axis) 
 static lks_value *known_constant(lks_elaborator *e, lks_object x, lks_dtype dtype, bool casting) {
     literal l = {.type = lks_scalar_type(dtype), .casting = casting};
     for (lks_object row = x; row.kind == LKS_KIND_LIST; row = row.list.count ? row.list.items[0] : lks_none()) {
-        if (l.type.rank == LKS_MAX_RANK) lks_refuse(e, "a tensor has at most %d axes; merge some", LKS_MAX_RANK);
+        if (l.type.rank == LKS_MAX_RANK) lks_reject(e, "a tensor has at most %d axes; merge some", LKS_MAX_RANK);
         l.type.dims[l.type.rank++] = lks_fixed(row.list.count);
     }
     const int room = x.kind == LKS_KIND_LIST ? x.list.total : 1;
@@ -117,7 +117,7 @@ lks_value *lks_stack(lks_elaborator *e, lks_value *const *values, int count, int
     lks_value **slices = LKS_NEW(e->arena, lks_value *, count);
     for (int i = 0; i < count; i++) {
         if (!lks_same_shape(&values[i]->type, &values[0]->type))
-            lks_refuse(e, "%s and %s can't be stacked; give them one shape, or join them with concat()",
+            lks_reject(e, "%s and %s can't be stacked; give them one shape, or join them with concat()",
                        lks_type_of(e, values[0]), lks_type_of(e, values[i]));
         slices[i] = lks_reshape(&e->b, values[i], lks_insert_axis(values[i]->type, axis, lks_fixed(1)));
     }
@@ -132,7 +132,7 @@ static lks_value *convert_tensor(lks_elaborator *e, lks_object x, lks_dtype dtyp
         lks_map_put(&e->untyped, &value->id, sizeof value->id, NULL);
     }
     if (value->type.dtype != dtype)
-        lks_refuse(e, "%s is needed here, not %s; cast it with %s(...)", lks_dtype_text(dtype), lks_type_of(e, value),
+        lks_reject(e, "%s is needed here, not %s; cast it with %s(...)", lks_dtype_text(dtype), lks_type_of(e, value),
                    lks_dtype_text(dtype));
     return value;
 }
@@ -152,7 +152,7 @@ static lks_value *convert(lks_elaborator *e, lks_object x, lks_dtype dtype, bool
     return x.kind == LKS_KIND_INTEGER ? lks_size(&e->b, x.size, dtype) : lks_cast(&e->b, x.value, dtype);
 }
 
-lks_value *lks_convert(lks_elaborator *e, lks_object x, lks_dtype dtype) {
+lks_value *lks_coerce(lks_elaborator *e, lks_object x, lks_dtype dtype) {
     return convert(e, x, dtype, false);
 }
 
@@ -160,24 +160,24 @@ lks_value *lks_cast_object(lks_elaborator *e, lks_object x, lks_dtype dtype) {
     return convert(e, x, dtype, true);
 }
 
-lks_value *lks_convert_to(lks_elaborator *e, lks_object x, const lks_type *type, const char *what) {
-    return lks_stretch(e, lks_convert(e, x, type->dtype), type, what);
+lks_value *lks_coerce_to(lks_elaborator *e, lks_object x, const lks_type *type, const char *what) {
+    return lks_stretch(e, lks_coerce(e, x, type->dtype), type, what);
 }
 
 lks_value *lks_to_tensor(lks_elaborator *e, lks_object x) {
-    return lks_convert(e, x, lks_common_dtype(e, &x, 1));
+    return lks_coerce(e, x, lks_common_dtype(e, &x, 1));
 }
 
 lks_dtype lks_common_float_dtype(lks_elaborator *e, const lks_object *objects, int count, const char *what) {
     meeting m = {0};
     for (int i = 0; i < count; i++) meet(e, &m, objects[i]);
     if (m.tensor && !lks_is_float(m.tensor->type.dtype))
-        lks_refuse(e, "%s takes floats, not %s; cast it, as in f32(x)", what, lks_type_of(e, m.tensor));
+        lks_reject(e, "%s takes floats, not %s; cast it, as in f32(x)", what, lks_type_of(e, m.tensor));
     return m.tensor ? m.tensor->type.dtype : LKS_F32;
 }
 
 lks_value *lks_to_float_tensor(lks_elaborator *e, lks_object x, const char *what) {
-    return lks_convert(e, x, lks_common_float_dtype(e, &x, 1, what));
+    return lks_coerce(e, x, lks_common_float_dtype(e, &x, 1, what));
 }
 
 lks_type lks_object_type(lks_elaborator *e, lks_object x) {

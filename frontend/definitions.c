@@ -25,7 +25,7 @@ static lks_object override_value(lks_elaborator *e, const lks_definition *defini
         return a.value;
     }
     if (declared == LKS_SYNTAX_INTEGER || declared == LKS_SYNTAX_FLOAT)
-        lks_refuse(e, "-D sets the number `%s` to \"%s\"; give a number or an expression", definition->name, text);
+        lks_reject(e, "-D sets the number `%s` to \"%s\"; give a number or an expression", definition->name, text);
     return lks_of_string(e, text);
 }
 
@@ -35,7 +35,7 @@ static lks_object constant_value(lks_elaborator *e, const lks_definition *defini
     const lks_object value = definition->override ? override_value(e, definition) : lks_evaluate(e, s->value);
     lks_locate(e, &s->where);
     if (e->random_count != drawn || lks_variable_of(value) >= 0)
-        lks_refuse(e, "a `const` can't be random or read a variable; declare `%s` as `state`", definition->name);
+        lks_reject(e, "a `const` can't be random or read a variable; declare `%s` as `state`", definition->name);
     const lks_object checked = lks_check_annotation(e, definition->name, s->annotation, value);
     return lks_is_known_number(value) && s->annotation && s->annotation->dims.count == 0 ? value : checked;
 }
@@ -47,7 +47,7 @@ lks_object lks_definition_value(lks_elaborator *e, lks_unit *unit, lks_definitio
     if (definition->value) return *definition->value;
     for (const lks_pending *p = e->pending; p; p = p->outer)
         if (p->definition == definition)
-            lks_refuse(e, "`%s` is defined in terms of itself; break the circle", definition->name);
+            lks_reject(e, "`%s` is defined in terms of itself; break the circle", definition->name);
     const lks_elaborator before = *e;
     lks_frame frame = lks_new_frame(e, unit, NULL);
     const lks_pending pending = {.outer = e->pending, .definition = definition};

@@ -2,7 +2,7 @@
 
 enum { MAX_EFFORT = 20000000, MAX_DEPTH = 1000 };
 
-void lks_refuse(lks_elaborator *e, const char *format, ...) {
+void lks_reject(lks_elaborator *e, const char *format, ...) {
     lks_text message = {.arena = e->arena};
     va_list args;
     va_start(args, format);
@@ -13,7 +13,7 @@ void lks_refuse(lks_elaborator *e, const char *format, ...) {
 
 void lks_spend(lks_elaborator *e, int64_t effort) {
     if (effort > MAX_EFFORT - e->shared->spent)
-        lks_refuse(e,
+        lks_reject(e,
                    "the program is too large once its calls are inlined and its lists unrolled; use `for t in a..b`, "
                    "which is not unrolled");
     e->shared->spent += effort;
@@ -21,7 +21,7 @@ void lks_spend(lks_elaborator *e, int64_t effort) {
 
 void lks_descend(lks_elaborator *e) {
     lks_spend(e, 1);
-    if (++e->depth > MAX_DEPTH) lks_refuse(e, "expressions and calls are nested too deeply here; give the parts names");
+    if (++e->depth > MAX_DEPTH) lks_reject(e, "expressions and calls are nested too deeply here; give the parts names");
 }
 
 const lks_location *lks_locate(lks_elaborator *e, const lks_location *place) {

@@ -86,7 +86,7 @@ struct lks_elaborator {
 };
 
 /* elaborator.c */
-LKS_PRINTF(2) _Noreturn void lks_refuse(lks_elaborator *e, const char *format, ...);
+LKS_PRINTF(2) _Noreturn void lks_reject(lks_elaborator *e, const char *format, ...);
 /* Bounds the time and memory that a program can take to elaborate. */
 void lks_spend(lks_elaborator *e, int64_t effort);
 /* Counts one level of recursion, which the caller takes off `depth` again. */

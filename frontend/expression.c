@@ -31,7 +31,7 @@ static lks_object evaluate_template(lks_elaborator *e, const lks_expression *x) 
     for (int i = 0; i < x->parts.count; i++) {
         const lks_object piece = lks_evaluate(e, x->parts.items[i]);
         if (piece.kind != LKS_KIND_LIST && piece.kind != LKS_KIND_INTEGER && !lks_is_known(piece))
-            lks_refuse(e,
+            lks_reject(e,
                        "a string can only hold compile-time values, not %s; to count at compile time, write "
                        "`for i in range(n)`",
                        lks_describe(e, piece));
@@ -57,7 +57,7 @@ static lks_object evaluate_test(lks_elaborator *e, const lks_expression *x) {
     if (x->kind == LKS_SYNTAX_IS) return lks_of_bool(lks_identical(a, b));
     const lks_list list = lks_to_list(e, b, "what follows `in`");
     if (!lks_is_known(a) || !lks_is_known(b))
-        lks_refuse(e, "`in` takes compile-time values; for tensors write any(x == y)");
+        lks_reject(e, "`in` takes compile-time values; for tensors write any(x == y)");
     for (int i = 0; i < list.count; i++)
         if (lks_identical(a, list.items[i])) return lks_of_bool(true);
     return lks_of_bool(false);
@@ -69,10 +69,10 @@ lks_object lks_evaluate_condition(lks_elaborator *e, const lks_expression *x) {
     if (lks_is_known_number(condition)) return lks_of_bool(lks_known_number(condition) != 0);
     if (condition.kind == LKS_KIND_NONE) return lks_of_bool(false);
     if (condition.kind != LKS_KIND_TENSOR || condition.value->type.dtype != LKS_BOOL)
-        lks_refuse(e, "a condition must be a bool scalar, not %s; compare it with something",
+        lks_reject(e, "a condition must be a bool scalar, not %s; compare it with something",
                    lks_describe(e, condition));
     if (condition.value->type.rank > 0)
-        lks_refuse(e,
+        lks_reject(e,
                    "a condition must be a scalar, not %s; reduce it with any() or all(), or choose elements with "
                    "where()",
                    lks_type_of(e, condition.value));
@@ -108,7 +108,7 @@ static lks_object dispatch(lks_elaborator *e, const lks_expression *x) {
     case LKS_SYNTAX_CHOICE: return evaluate_choice(e, x);
     case LKS_SYNTAX_CALL: return lks_evaluate_call(e, x);
     case LKS_SYNTAX_INDEX: return lks_evaluate_index(e, x);
-    default: lks_refuse(e, "a range can only follow `for NAME in`; write a:b to slice, range(a, b) or arange(a, b)");
+    default: lks_reject(e, "a range can only follow `for NAME in`; write a:b to slice, range(a, b) or arange(a, b)");
     }
 }
 

@@ -4,8 +4,8 @@
 #include <inttypes.h>
 
 static _Noreturn void refuse_index(lks_elaborator *e, int64_t index, int64_t size) {
-    if (size == 0) lks_refuse(e, "the index %" PRId64 " is out of range, since there are no items", index);
-    lks_refuse(e, "the index %" PRId64 " is out of range for %" PRId64 " items; give one from 0 to %" PRId64, index,
+    if (size == 0) lks_reject(e, "the index %" PRId64 " is out of range, since there are no items", index);
+    lks_reject(e, "the index %" PRId64 " is out of range for %" PRId64 " items; give one from 0 to %" PRId64, index,
                size, size - 1);
 }
 
@@ -31,13 +31,13 @@ lks_value *lks_to_integers(lks_elaborator *e, lks_object ids) {
     const bool empty = ids.kind == LKS_KIND_LIST && ids.list.count == 0;
     const lks_dtype dtype = empty ? LKS_I32 : lks_common_dtype(e, &ids, 1);
     if (dtype == LKS_BOOL)
-        lks_refuse(e,
+        lks_reject(e,
                    "an index must be an integer, not %s; a mask would make a size depend on the data, so use where()",
                    lks_describe(e, ids));
     if (!lks_is_integer(dtype))
-        lks_refuse(e, "an index must be an integer, not %s; divide with `//`, or cast with i32(...)",
+        lks_reject(e, "an index must be an integer, not %s; divide with `//`, or cast with i32(...)",
                    lks_describe(e, ids));
-    return lks_cast(&e->b, lks_convert(e, ids, dtype), dtype == LKS_U8 ? LKS_I32 : dtype);
+    return lks_cast(&e->b, lks_coerce(e, ids, dtype), dtype == LKS_U8 ? LKS_I32 : dtype);
 }
 
 lks_value *lks_to_indices(lks_elaborator *e, lks_object ids, lks_dim size) {
@@ -50,7 +50,7 @@ lks_value *lks_to_indices(lks_elaborator *e, lks_object ids, lks_dim size) {
 lks_value *lks_to_index(lks_elaborator *e, lks_object index, lks_dim size) {
     lks_value *value = lks_to_indices(e, index, size);
     if (value->type.rank > 0)
-        lks_refuse(e, "this takes one index, not %s; for many, use take() or scatter_add()", lks_type_of(e, value));
+        lks_reject(e, "this takes one index, not %s; for many, use take() or scatter_add()", lks_type_of(e, value));
     return value;
 }
 
@@ -71,7 +71,7 @@ static lks_value *take_many(lks_elaborator *e, lks_value *x, lks_axes axes, lks_
     for (int i = 1; i < axes.count; i++) {
         lks_type merged = lks_remove_axis(x->type, 1);
         if (!lks_dim_multiply(x->type.dims[0], x->type.dims[1], &merged.dims[0]))
-            lks_refuse(e, "two batch axes can't be indexed by tensors at once; use take_along_axis()");
+            lks_reject(e, "two batch axes can't be indexed by tensors at once; use take_along_axis()");
         flat = lks_binary(&e->b, LKS_OP_MUL, lks_cast(&e->b, flat, LKS_I64), lks_size(&e->b, x->type.dims[1], LKS_I64));
         flat = lks_binary(&e->b, LKS_OP_ADD, flat, lks_cast(&e->b, ids[i], LKS_I64));
         x = lks_reshape(&e->b, x, merged);
@@ -112,9 +112,9 @@ static int axes_left_out(lks_elaborator *e, const lks_value *x, const subscript 
         used += subscripts[i].kind >= SLICE;
         ellipses += subscripts[i].kind == ELLIPSIS;
     }
-    if (ellipses > 1) lks_refuse(e, "an index can hold only one `...`; write `:` for each other axis");
+    if (ellipses > 1) lks_reject(e, "an index can hold only one `...`; write `:` for each other axis");
     if (used > x->type.rank)
-        lks_refuse(e, "%s has %d ax%cs, but this indexes %d; leave some out", lks_type_of(e, x), x->type.rank,
+        lks_reject(e, "%s has %d ax%cs, but this indexes %d; leave some out", lks_type_of(e, x), x->type.rank,
                    x->type.rank == 1 ? 'i' : 'e', used);
     return x->type.rank - used;
 }

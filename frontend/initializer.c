@@ -13,7 +13,7 @@ typedef struct {
 typedef LKS_LIST(const lks_node *) node_list;
 
 static _Noreturn void refuse_dependence(const extraction *x, const char *what) {
-    lks_refuse(x->e,
+    lks_reject(x->e,
                "the initial value of `%s` depends on %s, but it is computed once, before any step; use constants, "
                "shapes, random ops and other variables",
                x->name, what);

@@ -17,7 +17,7 @@ lks_binding *lks_binding_of(lks_elaborator *e, const char *name) {
 void lks_bind_name(lks_elaborator *e, const char *name, lks_object object, lks_binding_kind kind) {
     lks_object literal;
     if (lks_find_literal(name, &literal) && (literal.kind == LKS_KIND_BOOL || literal.kind == LKS_KIND_NONE))
-        lks_refuse(e, "`%s` is a value of its own; choose another name", name);
+        lks_reject(e, "`%s` is a value of its own; choose another name", name);
     if (object.kind == LKS_KIND_TENSOR && !object.value->name) object.value->name = name;
     *lks_binding_of(e, name) = (lks_binding){.name = name, .kind = kind, .object = object, .where = e->b.where};
 }
@@ -79,10 +79,10 @@ lks_object lks_look_up(lks_elaborator *e, const char *name) {
     if (definition) return lks_definition_value(e, e->frame->unit, definition);
     if (lks_find_literal(name, &found) || lks_find_builtin(e, name, &found)) return found;
     if (binding && binding->where)
-        lks_refuse(e,
+        lks_reject(e,
                    "`%s` is local to the loop or branch that binds it on line %d; give it a value before that begins",
                    name, binding->where->line);
-    lks_refuse(e, "`%s` is not defined; %s", name, advice_for_unknown(e, name));
+    lks_reject(e, "`%s` is not defined; %s", name, advice_for_unknown(e, name));
 }
 
 /* A value can't be called, so one called `mean` leaves mean(x) as it was. */
@@ -98,7 +98,7 @@ lks_object lks_look_up_callee(lks_elaborator *e, const char *name) {
 
 lks_object lks_look_up_member(lks_elaborator *e, lks_object owner, const char *name) {
     if (owner.kind != LKS_KIND_MODULE)
-        lks_refuse(e, "only a module has members, and this is %s; write a call, such as %s(x)", lks_describe(e, owner),
+        lks_reject(e, "only a module has members, and this is %s; write a call, such as %s(x)", lks_describe(e, owner),
                    strcmp(name, "T") == 0 ? "transpose" : name);
     lks_definition *definition = find_definition(owner.unit, name);
     if (definition && (name[0] != '_' || !owner.unit->source->built_in))
@@ -106,7 +106,7 @@ lks_object lks_look_up_member(lks_elaborator *e, lks_object owner, const char *n
     lks_object builtin;
     lks_spelling spelling = {.written = name};
     consider_definitions(&spelling, owner.unit);
-    lks_refuse(e, "%s has no `%s`; %s", owner.unit->source->path, name,
+    lks_reject(e, "%s has no `%s`; %s", owner.unit->source->path, name,
                lks_find_builtin(e, name, &builtin) ? "that is a built-in, so write it without the module"
                                                    : lks_suggestion(e->arena, &spelling, "check the name"));
 }

@@ -142,7 +142,7 @@ static bool fold_integers(lks_elaborator *e, lks_op op, lks_dim a, lks_dim b, lk
     *result = lks_of_integer(0);
     if (fold_sizes(op, a, b, &result->size)) return true;
     if (a.symbol || b.symbol || lks_dim_is(b, 0)) return false;
-    lks_refuse(e, "this integer does not fit in i64; add `.0` to a number to make it a float");
+    lks_reject(e, "this integer does not fit in i64; add `.0` to a number to make it a float");
 }
 
 static bool fold_numbers(lks_elaborator *e, lks_op op, lks_object a, lks_object b, lks_object *result) {

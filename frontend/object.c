@@ -8,7 +8,7 @@ enum { MAX_STRING = 4096, MAX_LIST_DEPTH = 32, MAX_LIST_TOTAL = 1 << 22, DESCRIB
 
 lks_object lks_of_string(lks_elaborator *e, const char *text) {
     const size_t length = strlen(text);
-    if (length > MAX_STRING) lks_refuse(e, "this string is longer than %d bytes; shorten it", MAX_STRING);
+    if (length > MAX_STRING) lks_reject(e, "this string is longer than %d bytes; shorten it", MAX_STRING);
     lks_spend(e, (int64_t)length / 8);
     return (lks_object){.kind = LKS_KIND_STRING, .text = lks_duplicate(e->arena, text, length + 1, 1)};
 }
@@ -20,7 +20,7 @@ lks_object lks_of_list(lks_elaborator *e, const lks_object *items, int count) {
         list.total += lks_has_items(items[i]) ? items[i].list.total + 1 : 1;
         if (lks_has_items(items[i]) && items[i].list.depth >= list.depth) list.depth = items[i].list.depth + 1;
         if (list.total > MAX_LIST_TOTAL || list.depth > MAX_LIST_DEPTH)
-            lks_refuse(e, "this list is too large or nested too deeply; use a tensor");
+            lks_reject(e, "this list is too large or nested too deeply; use a tensor");
     }
     list.items = lks_duplicate(e->arena, items, (size_t)count, sizeof *items);
     return (lks_object){.kind = LKS_KIND_LIST, .list = list};
@@ -132,7 +132,7 @@ const char *lks_describe(lks_elaborator *e, lks_object x) {
 }
 
 static void require(lks_elaborator *e, bool holds, lks_object x, const char *what, const char *wanted) {
-    if (!holds) lks_refuse(e, "%s must be %s, not %s", what, wanted, lks_describe(e, x));
+    if (!holds) lks_reject(e, "%s must be %s, not %s", what, wanted, lks_describe(e, x));
 }
 
 bool lks_to_bool(lks_elaborator *e, lks_object x, const char *what) {
@@ -146,7 +146,7 @@ lks_dim lks_to_size(lks_elaborator *e, lks_object x, const char *what) {
         lks_is_integer(x.value->type.dtype))
         x = lks_of_integer(lks_get_integer(x.value->type.dtype, x.value->node->attrs.data, 0));
     if (x.kind == LKS_KIND_FLOAT)
-        lks_refuse(e, "%s must be an integer, not %s; divide with `//`, or round down with i32(...)", what,
+        lks_reject(e, "%s must be an integer, not %s; divide with `//`, or round down with i32(...)", what,
                    lks_describe(e, x));
     require(e, x.kind == LKS_KIND_INTEGER, x, what, "a compile-time integer, or of the form a * batch + b");
     const int64_t most = LKS_MAX_ELEMENTS;
@@ -190,16 +190,16 @@ lks_list lks_one_or_many(lks_elaborator *e, lks_object x) {
 int lks_to_axis(lks_elaborator *e, lks_object x, const lks_type *type, int extra) {
     const int64_t axis = lks_to_integer(e, x, "an axis");
     const int rank = type->rank + extra;
-    if (rank == 0) lks_refuse(e, "%s is a scalar, so it has no axis %" PRId64, lks_type_text(e->arena, type), axis);
+    if (rank == 0) lks_reject(e, "%s is a scalar, so it has no axis %" PRId64, lks_type_text(e->arena, type), axis);
     if (axis < -rank || axis >= rank)
-        lks_refuse(e, "%s has no axis %" PRId64 "; give one from %d to %d", lks_type_text(e->arena, type), axis, -rank,
+        lks_reject(e, "%s has no axis %" PRId64 "; give one from %d to %d", lks_type_text(e->arena, type), axis, -rank,
                    rank - 1);
     return (int)(axis < 0 ? axis + rank : axis);
 }
 
 lks_type lks_to_shape(lks_elaborator *e, lks_object x, lks_dtype dtype) {
     const lks_list sizes = lks_one_or_many(e, x);
-    if (sizes.count > LKS_MAX_RANK) lks_refuse(e, "a tensor has at most %d axes; merge some", LKS_MAX_RANK);
+    if (sizes.count > LKS_MAX_RANK) lks_reject(e, "a tensor has at most %d axes; merge some", LKS_MAX_RANK);
     lks_type type = {.dtype = dtype, .rank = sizes.count};
     double count = 1;
     for (int i = 0; i < sizes.count; i++) {
@@ -209,6 +209,6 @@ lks_type lks_to_shape(lks_elaborator *e, lks_object x, lks_dtype dtype) {
         type.dims[i] = dim;
     }
     if (count > (double)LKS_MAX_ELEMENTS)
-        lks_refuse(e, "%s has more than 2^40 elements; make it smaller", lks_type_text(e->arena, &type));
+        lks_reject(e, "%s has more than 2^40 elements; make it smaller", lks_type_text(e->arena, &type));
     return type;
 }

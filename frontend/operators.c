@@ -14,8 +14,8 @@ void lks_require_accepted(lks_elaborator *e, lks_op op, const lks_type *type) {
     if (lks_op_accepts(op, type->dtype)) return;
     const char *text = lks_type_text(e->arena, type);
     if (lks_ops[op].accepts == LKS_ACCEPTS_BOOLEAN)
-        lks_refuse(e, "%s takes bool, not %s; compare it with something", op_title(op), text);
-    lks_refuse(e, "%s takes %s, not %s; cast it, as in f32(x)%s", op_title(op),
+        lks_reject(e, "%s takes bool, not %s; compare it with something", op_title(op), text);
+    lks_reject(e, "%s takes %s, not %s; cast it, as in f32(x)%s", op_title(op),
                lks_ops[op].accepts == LKS_ACCEPTS_FLOAT ? "floats" : "numbers", text,
                op == LKS_OP_DIV && type->dtype != LKS_BOOL ? ", or round down with `//`" : "");
 }
@@ -36,7 +36,7 @@ lks_object lks_apply_unary(lks_elaborator *e, lks_op op, lks_object x) {
         dtype = needs_float || lks_is_fraction(x) ? LKS_F64 : LKS_I64;
     else if (needs_float && x.kind == LKS_KIND_LIST)
         dtype = lks_common_float_dtype(e, &x, 1, op_title(op));
-    lks_value *value = lks_convert(e, x, dtype);
+    lks_value *value = lks_coerce(e, x, dtype);
     if (lks_is_integer(dtype) && lks_rounds(op)) return wrap(value, lks_is_number(x));
     if (lks_is_integer(dtype) && (op == LKS_OP_ISFINITE || op == LKS_OP_ISNAN))
         return lks_of_tensor(lks_full(&e->b, lks_with_dtype(value->type, LKS_BOOL), op == LKS_OP_ISFINITE));
@@ -47,7 +47,7 @@ lks_object lks_apply_unary(lks_elaborator *e, lks_op op, lks_object x) {
 static lks_value *checked_divisor(lks_elaborator *e, lks_object divisor, lks_value *value) {
     if (!lks_is_known_number(divisor))
         return lks_emit(&e->b, LKS_OP_CHECK, value, NULL, NULL, &(lks_attrs){.check = LKS_CHECK_DIVISOR});
-    if (lks_known_number(divisor) == 0) lks_refuse(e, "this divides an integer by zero; change the divisor");
+    if (lks_known_number(divisor) == 0) lks_reject(e, "this divides an integer by zero; change the divisor");
     return value;
 }
 
@@ -58,7 +58,7 @@ static bool needs_wider_type(lks_op op, lks_dtype dtype, lks_object x) {
 
 static void refuse_list_arithmetic(lks_elaborator *e, lks_object list, lks_object other) {
     if (list.kind == LKS_KIND_LIST && other.kind != LKS_KIND_TENSOR)
-        lks_refuse(e, "%s is not a tensor, and a list only joins another with `+`; cast it, as in f32([1, 2])",
+        lks_reject(e, "%s is not a tensor, and a list only joins another with `+`; cast it, as in f32([1, 2])",
                    lks_describe(e, list));
 }
 
@@ -79,7 +79,7 @@ lks_object lks_apply_binary(lks_elaborator *e, lks_op op, lks_object a, lks_obje
     lks_require_accepted(e, op, &type);
     lks_value *values[2];
     for (int k = 0; k < 2; k++)
-        values[k] = widens ? lks_cast_object(e, both[k], LKS_I64) : lks_convert(e, both[k], dtype);
+        values[k] = widens ? lks_cast_object(e, both[k], LKS_I64) : lks_coerce(e, both[k], dtype);
     if ((op == LKS_OP_FLOOR_DIV || op == LKS_OP_MOD) && lks_is_integer(dtype))
         values[1] = checked_divisor(e, b, values[1]);
     lks_stretch_together(e, values, 2);

@@ -22,7 +22,7 @@ static lks_object gradient_at(lks_object set, int position) {
 static int key_variable(lks_elaborator *e, lks_object key) {
     const int variable = lks_variable_of(key.kind == LKS_KIND_STRING ? lks_variable_named(e, key.text) : key);
     if (variable < 0 || !e->module->variables.items[variable].trained)
-        lks_refuse(e, "a gradient set is indexed by a param or its full name, not %s; write `for p, g in set`",
+        lks_reject(e, "a gradient set is indexed by a param or its full name, not %s; write `for p, g in set`",
                    lks_describe(e, variable < 0 ? key : lks_of_variable(variable)));
     return variable;
 }
@@ -32,7 +32,7 @@ lks_object lks_set_entry(lks_elaborator *e, lks_object set, lks_object key) {
     lks_spend(e, set.list.count / 16);
     for (int i = 0; i < set.list.count; i++)
         if (variable_at(set, i) == variable) return gradient_at(set, i);
-    lks_refuse(e,
+    lks_reject(e,
                "this set has no gradient for `%s`, which is frozen or does not reach the loss; loop over the set "
                "with `for p, g in set`",
                e->module->variables.items[variable].name);
@@ -42,7 +42,7 @@ lks_object lks_set_with_entry(lks_elaborator *e, lks_object set, lks_object key,
     const int variable = key_variable(e, key);
     const lks_variable target = e->module->variables.items[variable];
     lks_value *value =
-        lks_convert_to(e, gradient, &target.type, lks_format(e->arena, "the gradient of `%s`", target.name));
+        lks_coerce_to(e, gradient, &target.type, lks_format(e->arena, "the gradient of `%s`", target.name));
     lks_objects entries = {0};
     int at = 0;
     for (; variable_at(set, at) < variable; at++) LKS_PUSH(e->arena, entries, set.list.items[at]);
@@ -85,7 +85,7 @@ lks_object lks_set_arithmetic(lks_elaborator *e, lks_op op, lks_object a, lks_ob
     if (a.kind == b.kind && (op == LKS_OP_ADD || op == LKS_OP_SUB)) return combine(e, op, a, b);
     if ((op == LKS_OP_MUL || op == LKS_OP_DIV) && is_scalar(b)) return scale(e, op, a, b);
     if (op == LKS_OP_MUL && is_scalar(a)) return scale(e, op, b, a);
-    lks_refuse(e,
+    lks_reject(e,
                "this can't combine %s with %s; write set * scalar, set / scalar or set + set, or else loop with "
                "`for p, g in set`",
                lks_describe(e, a), lks_describe(e, b));

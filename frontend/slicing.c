@@ -16,7 +16,7 @@ static lks_dim position(lks_elaborator *e, lks_object bound, lks_dim whole, int6
     if (bound.kind == LKS_KIND_NONE) return otherwise;
     lks_dim at = lks_to_size(e, bound, "a slice's bound");
     if (lks_always_at_most(at, lks_fixed(-1)) && !lks_dim_add(whole, at, &at))
-        lks_refuse(e, "this slice mixes batch and local_batch; use one of them");
+        lks_reject(e, "this slice mixes batch and local_batch; use one of them");
     at = shifted(at, shift);
     if (lks_always_at_most(at, lks_fixed(0))) return lks_fixed(0);
     return lks_always_at_most(whole, at) ? whole : at;
@@ -24,7 +24,7 @@ static lks_dim position(lks_elaborator *e, lks_object bound, lks_dim whole, int6
 
 static int64_t step_of(lks_elaborator *e, const lks_bounds *bounds) {
     const int64_t step = bounds->step.kind == LKS_KIND_NONE ? 1 : lks_to_integer(e, bounds->step, "a slice's step");
-    if (step == 0) lks_refuse(e, "a slice's step can't be 0; leave it out for 1");
+    if (step == 0) lks_reject(e, "a slice's step can't be 0; leave it out for 1");
     return step;
 }
 
@@ -39,7 +39,7 @@ static lks_dim width_of(lks_elaborator *e, const span *s) {
     lks_dim width;
     if (lks_always_at_most(s->high, s->low)) return lks_fixed(0);
     if (!lks_dim_subtract(s->high, s->low, &width) || width.scale < 0)
-        lks_refuse(e, "the size of this slice is not of the form a * batch + b; count both bounds from the same end");
+        lks_reject(e, "the size of this slice is not of the form a * batch + b; count both bounds from the same end");
     return width;
 }
 
@@ -47,7 +47,7 @@ static lks_dim count_of(lks_elaborator *e, const span *s) {
     const lks_dim width = width_of(e, s);
     const int64_t stride = s->step < 0 ? -s->step : s->step;
     if (width.scale % stride != 0)
-        lks_refuse(e,
+        lks_reject(e,
                    "with this step, the size of a slice of %s items is not of the form a * batch + b; mask the rows "
                    "with where() instead",
                    lks_dim_text(e->arena, width));
@@ -56,7 +56,7 @@ static lks_dim count_of(lks_elaborator *e, const span *s) {
 
 lks_object lks_slice_list(lks_elaborator *e, lks_list list, const lks_bounds *bounds) {
     const span s = span_of(e, bounds, lks_fixed(list.count));
-    if (s.low.symbol || s.high.symbol) lks_refuse(e, "a list is sliced at compile time; cast it to a tensor first");
+    if (s.low.symbol || s.high.symbol) lks_reject(e, "a list is sliced at compile time; cast it to a tensor first");
     const int count = (int)count_of(e, &s).offset;
     lks_object *items = LKS_NEW(e->arena, lks_object, count);
     for (int i = 0; i < count; i++) items[i] = list.items[(s.step > 0 ? s.low.offset : s.high.offset - 1) + i * s.step];
@@ -73,7 +73,7 @@ lks_value *lks_window_at(lks_elaborator *e, lks_value *x, int axis, lks_object s
         start = lks_apply_binary(e, LKS_OP_ADD, start, lks_of_size(whole));
     lks_dim last;
     if (!lks_dim_subtract(whole, size, &last) || (!last.symbol && last.offset < 0))
-        lks_refuse(e, "%s has no %s items in a row on axis %d; take fewer", lks_type_of(e, x),
+        lks_reject(e, "%s has no %s items in a row on axis %d; take fewer", lks_type_of(e, x),
                    lks_dim_text(e->arena, size), axis);
     if (start.kind == LKS_KIND_INTEGER && lks_always_at_most(lks_fixed(0), start.size) &&
         lks_always_at_most(start.size, last))
@@ -97,7 +97,7 @@ lks_value *lks_slice_axis(lks_elaborator *e, lks_value *x, int axis, const lks_b
     if (waits_for_the_step(bounds->start) || waits_for_the_step(bounds->stop)) {
         int64_t width = 0;
         if (s.step < 0 || !lks_constant_difference(e, bounds->stop, bounds->start, &width) || width < 0)
-            lks_refuse(e, "a slice's size must be known at compile time; with a run-time start, write x[t:t + n] or "
+            lks_reject(e, "a slice's size must be known at compile time; with a run-time start, write x[t:t + n] or "
                           "slice(x, t, n, axis)");
         s.high = lks_fixed(width);
         x = lks_window_at(e, x, axis, bounds->start, s.high);

@@ -5,7 +5,7 @@ static void assign_entry(lks_elaborator *e, const lks_expression *target, lks_ob
     const lks_object set = lks_evaluate(e, target->parts.items[0]);
     const lks_expression *subscript = target->parts.items[1];
     if (set.kind != LKS_KIND_SET || subscript->kind == LKS_SYNTAX_SLICE || subscript->kind == LKS_SYNTAX_ELLIPSIS)
-        lks_refuse(e,
+        lks_reject(e,
                    "only a gradient set's entry can be assigned; for a tensor write `x = update(x, t, value, axis)`");
     const lks_object key = lks_evaluate_place(e, subscript);
     e->b.where = where;
@@ -19,7 +19,7 @@ static void assign(lks_elaborator *e, const lks_expression *target, lks_object v
         assign_entry(e, target, value);
     } else {
         if (value.kind != LKS_KIND_LIST || value.list.count != target->parts.count)
-            lks_refuse(e, "%d names can't be bound to %s; give one name for each value", target->parts.count,
+            lks_reject(e, "%d names can't be bound to %s; give one name for each value", target->parts.count,
                        lks_describe(e, value));
         for (int i = 0; i < target->parts.count; i++) assign(e, target->parts.items[i], value.list.items[i], kind);
     }
@@ -28,7 +28,7 @@ static void assign(lks_elaborator *e, const lks_expression *target, lks_object v
 static void execute_assignment(lks_elaborator *e, const lks_statement *s) {
     const char *name = s->target->text;
     if (s->compound && s->target->kind == LKS_SYNTAX_NAME && lks_evaluate_place(e, s->target).kind == LKS_KIND_VARIABLE)
-        lks_refuse(e, "this would rebind the name and leave the variable as it is; to store, write `%s := %s ...`",
+        lks_reject(e, "this would rebind the name and leave the variable as it is; to store, write `%s := %s ...`",
                    name, name);
     const lks_object value = lks_evaluate(e, s->value);
     lks_locate(e, &s->where);
@@ -41,7 +41,7 @@ static void execute_store(lks_elaborator *e, const lks_statement *s) {
     const bool passed = binding && binding->kind == LKS_PASSED;
     const int variable = target.kind == LKS_KIND_VARIABLE || passed ? lks_variable_of(target) : -1;
     if (variable < 0)
-        lks_refuse(e, "`:=` stores a variable, but this is %s; bind a name with `=`, or declare it as `state`",
+        lks_reject(e, "`:=` stores a variable, but this is %s; bind a name with `=`, or declare it as `state`",
                    lks_describe(e, target));
     lks_locate(e, &s->where);
     lks_store(e, variable, value);
@@ -50,7 +50,7 @@ static void execute_store(lks_elaborator *e, const lks_statement *s) {
 
 static void execute_return(lks_elaborator *e, const lks_statement *s) {
     if (e->frame->run_time_depth > 0)
-        lks_refuse(e, "`return` can't leave a run-time loop or branch; bind a name there, and return it afterwards");
+        lks_reject(e, "`return` can't leave a run-time loop or branch; bind a name there, and return it afterwards");
     if (s->value) e->frame->result = lks_evaluate(e, s->value);
     e->frame->returned = s;
 }
@@ -66,7 +66,7 @@ void lks_unroll(lks_elaborator *e, const lks_expression *names, const lks_expres
                 void (*body)(lks_elaborator *e, const void *context), const void *context) {
     const lks_object items = lks_evaluate(e, sequence);
     if (!lks_has_items(items))
-        lks_refuse(e, "`for` takes a range a..b, a list or a gradient set, not %s; loop over 0..n instead",
+        lks_reject(e, "`for` takes a range a..b, a list or a gradient set, not %s; loop over 0..n instead",
                    lks_describe(e, items));
     const bool single = names->kind == LKS_SYNTAX_NAME;
     const int count = single ? 1 : names->parts.count;

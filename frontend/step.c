@@ -62,28 +62,28 @@ static void check_shape(lks_elaborator *e, const lks_input *input) {
     const bool has_rows = type->rank > 0 && lks_dim_equal(type->dims[0], lks_symbolic(LKS_BATCH));
     for (int axis = has_rows; axis < type->rank; axis++)
         if (type->dims[axis].symbol)
-            lks_refuse(e,
+            lks_reject(e,
                        "the input `%s` is %s, but only an input's first axis can vary, and it is then `batch` itself; "
                        "transpose or reshape inside the step",
                        input->name, lks_type_text(e->arena, type));
     if (input->layout == LKS_SPARSE && (input->is_text || !has_rows || type->rank != 2))
-        lks_refuse(e, "a sparse input is a matrix of numbers; write it like `sparse f32[batch, 1000]`");
+        lks_reject(e, "a sparse input is a matrix of numbers; write it like `sparse f32[batch, 1000]`");
     if (input->layout == LKS_RAGGED && (!has_rows || type->rank != 2))
-        lks_refuse(e, "a ragged input has rows and a longest length; write it like `ragged i32[batch, 64]`");
+        lks_reject(e, "a ragged input has rows and a longest length; write it like `ragged i32[batch, 64]`");
     if (input->layout == LKS_DENSE && input->is_text && (!has_rows || type->rank != 1))
-        lks_refuse(e, "a str input is `str[batch]`, or `ragged str[batch, 64]` for several strings a row");
+        lks_reject(e, "a str input is `str[batch]`, or `ragged str[batch, 64]` for several strings a row");
     if (input->layout != LKS_DENSE && type->dims[1].offset > INT32_MAX)
-        lks_refuse(e, "the rows of `%s` are too wide; the limit is 2^31 - 1", input->name);
+        lks_reject(e, "the rows of `%s` are too wide; the limit is 2^31 - 1", input->name);
 }
 
 static const void *default_data(lks_elaborator *e, const lks_input *input, lks_object fallback) {
     if (!lks_is_fixed(&input->type))
-        lks_refuse(e, "`%s` has a row for each example, so it can't have a default; leave that out", input->name);
-    const lks_value *value = lks_convert_to(e, fallback, &input->type, "the default");
+        lks_reject(e, "`%s` has a row for each example, so it can't have a default; leave that out", input->name);
+    const lks_value *value = lks_coerce_to(e, fallback, &input->type, "the default");
     if (lks_made_by(value, LKS_OP_CONSTANT)) return value->node->attrs.data;
     const void *element = NULL;
     if (!lks_is_splat(value, &element))
-        lks_refuse(e,
+        lks_reject(e,
                    "the default of `%s` must be a number, or a list of its whole shape; compute it in the step instead",
                    input->name);
     const int64_t count = lks_element_count(&input->type, NULL);
@@ -99,8 +99,8 @@ static lks_input declare_input(lks_elaborator *e, const lks_parameter *parameter
     lks_input input = {.name = parameter->name};
     const lks_object fallback = parameter->fallback ? lks_evaluate(e, parameter->fallback) : lks_none();
     lks_locate(e, &parameter->where);
-    if (is_named_dim(e, input.name)) lks_refuse(e, "`%s` names both an input and a size; rename one", input.name);
-    if (!annotation) lks_refuse(e, "a step's input needs a type; write it like `%s: f32[batch, 10]`", input.name);
+    if (is_named_dim(e, input.name)) lks_reject(e, "`%s` names both an input and a size; rename one", input.name);
+    if (!annotation) lks_reject(e, "a step's input needs a type; write it like `%s: f32[batch, 10]`", input.name);
     input.type = lks_annotated_type(e, annotation);
     input.layout = annotation->layout;
     input.is_text = strcmp(annotation->element->text, "str") == 0;
@@ -132,11 +132,11 @@ static void declare_inputs(lks_elaborator *e, const lks_function *function) {
 static void add_output(lks_elaborator *e, const lks_expression *name, lks_object value) {
     lks_locate(e, &name->where);
     if (name->kind != LKS_SYNTAX_NAME)
-        lks_refuse(e, "a step returns names, which name its outputs; bind this first, as in `y = ...`, and return `y`");
+        lks_reject(e, "a step returns names, which name its outputs; bind this first, as in `y = ...`, and return `y`");
     lks_spend(e, e->step->outputs.count);
     for (int i = 0; i < e->step->outputs.count; i++)
         if (strcmp(e->step->outputs.items[i], name->text) == 0)
-            lks_refuse(e, "`%s` is returned twice; leave one out", name->text);
+            lks_reject(e, "`%s` is returned twice; leave one out", name->text);
     lks_yield(&e->b, lks_to_tensor(e, value));
     LKS_PUSH(e->arena, e->step->outputs, name->text);
 }

@@ -12,9 +12,9 @@ lks_dtype lks_common_float_dtype(lks_elaborator *e, const lks_object *objects, i
 /* Whether a known number keeps its value in this type, rounding of floats aside. */
 bool lks_holds_number(lks_dtype dtype, lks_object x);
 /* Numbers and lists take the element type; a tensor must have it already. */
-lks_value *lks_convert(lks_elaborator *e, lks_object x, lks_dtype dtype);
+lks_value *lks_coerce(lks_elaborator *e, lks_object x, lks_dtype dtype);
 /* The same, broadcast to `type`. `what` names it in the error. */
-lks_value *lks_convert_to(lks_elaborator *e, lks_object x, const lks_type *type, const char *what);
+lks_value *lks_coerce_to(lks_elaborator *e, lks_object x, const lks_type *type, const char *what);
 lks_value *lks_to_tensor(lks_elaborator *e, lks_object x);
 lks_value *lks_to_float_tensor(lks_elaborator *e, lks_object x, const char *what);
 lks_value *lks_cast_object(lks_elaborator *e, lks_object x, lks_dtype dtype);

@@ -52,7 +52,7 @@ static lks_value *initial_value(lks_elaborator *e, const lks_statement *s) {
     if (s->annotation) {
         lks_require_dense(e, s->annotation);
         const lks_type type = lks_annotated_type(e, s->annotation);
-        value = lks_convert_to(e, x, &type, "the initial value");
+        value = lks_coerce_to(e, x, &type, "the initial value");
     } else {
         value = lks_to_tensor(e, x);
     }
@@ -84,14 +84,14 @@ lks_object lks_declare_variable(lks_elaborator *e, const lks_statement *s) {
     lks_value *value = initial_value(e, s);
     variable.type = value->type;
     if (!lks_is_fixed(&variable.type))
-        lks_refuse(e, "`%s` would be %s, but a variable's shape can't depend on batch; leave that axis out", name,
+        lks_reject(e, "`%s` would be %s, but a variable's shape can't depend on batch; leave that axis out", name,
                    lks_type_of(e, value));
     if (!lks_map_get(&e->shared->variables, name, strlen(name))) add_variable(e, variable, value);
     const lks_object declared = lks_variable_named(e, name);
     refuse_accidental_tie(e, declared.index);
     const lks_variable *first = variable_at(e, declared.index);
     if (!lks_same_type(&first->type, &variable.type) || first->trained != variable.trained)
-        lks_refuse(e, "`%s` is declared here as %s, but on line %d as %s; give each call its own name=\"...\"", name,
+        lks_reject(e, "`%s` is declared here as %s, but on line %d as %s; give each call its own name=\"...\"", name,
                    declaration_text(e, &variable), lks_user_location(first->where)->line, declaration_text(e, first));
     return declared;
 }
@@ -102,7 +102,7 @@ lks_object lks_variable_named(lks_elaborator *e, const char *name) {
     lks_spelling spelling = {.written = name};
     for (int i = 0; i < e->module->variables.count; i++) lks_consider(&spelling, variable_at(e, i)->name);
     e->missed_variable = true;
-    lks_refuse(e, "there is no variable `%s`; %s", name,
+    lks_reject(e, "there is no variable `%s`; %s", name,
                lks_suggestion(e->arena, &spelling, "give its full name, after the call that declares it"));
 }
 
@@ -124,12 +124,12 @@ static const char *advice_for_store(const lks_type *value, const lks_type *varia
 void lks_store(lks_elaborator *e, int variable, lks_object x) {
     const lks_variable *target = variable_at(e, variable);
     if (e->initializing || e->pending)
-        lks_refuse(e, "a constant or an initial value can't store `%s`; do that in a step", target->name);
+        lks_reject(e, "a constant or an initial value can't store `%s`; do that in a step", target->name);
     const bool typed = x.kind == LKS_KIND_TENSOR && !lks_is_untyped(e, x);
-    lks_value *value = typed ? x.value : lks_convert(e, x, target->type.dtype);
+    lks_value *value = typed ? x.value : lks_coerce(e, x, target->type.dtype);
     if (!typed && value->type.rank == 0) value = lks_splat(&e->b, value, target->type);
     if (!lks_same_type(&value->type, &target->type))
-        lks_refuse(e, "`%s` is %s, so it can't store %s; %s", target->name, lks_type_text(e->arena, &target->type),
+        lks_reject(e, "`%s` is %s, so it can't store %s; %s", target->name, lks_type_text(e->arena, &target->type),
                    lks_type_of(e, value), advice_for_store(&value->type, &target->type));
     e->last_store = lks_emit_node(&e->b, LKS_OP_STORE, &value, 1, &(lks_attrs){.index = variable})->id;
 }

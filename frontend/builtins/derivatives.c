@@ -6,7 +6,7 @@
 static lks_value *scalar_to_differentiate(lks_elaborator *e, const lks_builtin *self, lks_object y) {
     lks_value *value = lks_to_float_tensor(e, y, self->name);
     if (value->type.rank > 0)
-        lks_refuse(e, "%s needs a scalar to differentiate, not %s; reduce it with sum() or mean()", self->name,
+        lks_reject(e, "%s needs a scalar to differentiate, not %s; reduce it with sum() or mean()", self->name,
                    lks_type_of(e, value));
     return value;
 }
@@ -18,7 +18,7 @@ static lks_value *all_reads(lks_elaborator *e, int variable) {
 static lks_value *origin(lks_elaborator *e, const lks_builtin *self, lks_object x) {
     x = lks_read(e, x);
     if (x.kind != LKS_KIND_TENSOR)
-        lks_refuse(e, "%s differentiates by a float tensor or a variable, not %s%s", self->name, lks_describe(e, x),
+        lks_reject(e, "%s differentiates by a float tensor or a variable, not %s%s", self->name, lks_describe(e, x),
                    lks_is_number(x) || x.kind == LKS_KIND_LIST ? "; bind it as f32(...) before it is used" : "");
     lks_value *value = lks_to_float_tensor(e, x, self->name);
     return lks_variable_of(x) < 0 ? value : all_reads(e, lks_variable_of(x));
@@ -36,7 +36,7 @@ LKS_BUILTIN(grad) {
 
 LKS_BUILTIN(jvp) {
     lks_value *y = lks_to_float_tensor(e, args[0], self->name), *x = origin(e, self, args[1]);
-    return lks_of_tensor(lks_emit(&e->b, LKS_OP_JVP, y, x, lks_convert_to(e, args[2], &x->type, "the tangent"), NULL));
+    return lks_of_tensor(lks_emit(&e->b, LKS_OP_JVP, y, x, lks_coerce_to(e, args[2], &x->type, "the tangent"), NULL));
 }
 
 LKS_BUILTIN(stop_gradient) {
@@ -53,7 +53,7 @@ static _Noreturn void refuse_prefix(lks_elaborator *e, const char *prefix) {
                 lks_consider(&spelling, lks_format(e->arena, "%.*s", (int)end, variable->name));
     }
     e->missed_variable = true;
-    lks_refuse(e, "no param's name begins with \"%s\"; %s", prefix,
+    lks_reject(e, "no param's name begins with \"%s\"; %s", prefix,
                lks_suggestion(e->arena, &spelling, "give the start of a full name, such as a call's name=\"...\""));
 }
 

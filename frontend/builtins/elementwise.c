@@ -19,9 +19,9 @@ LKS_BUILTIN(where) {
     const lks_dtype dtype = lks_common_dtype(e, args + 1, 2);
     lks_value *values[3] = {lks_to_tensor(e, args[0])};
     if (values[0]->type.dtype != LKS_BOOL)
-        lks_refuse(e, "the condition of where must be bool, not %s; compare it with something",
+        lks_reject(e, "the condition of where must be bool, not %s; compare it with something",
                    lks_type_of(e, values[0]));
-    for (int i = 1; i < 3; i++) values[i] = lks_convert(e, args[i], dtype);
+    for (int i = 1; i < 3; i++) values[i] = lks_coerce(e, args[i], dtype);
     lks_stretch_together(e, values, 3);
     return lks_of_tensor(lks_where(&e->b, values[0], values[1], values[2]));
 }

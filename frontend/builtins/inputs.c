@@ -15,7 +15,7 @@ static int input_of(const lks_elaborator *e, lks_object x) {
 LKS_BUILTIN(lengths) {
     const int input = input_of(e, args[0]);
     if (input < 0 || e->step->inputs.items[input].layout != LKS_RAGGED)
-        lks_refuse(e, "lengths takes a ragged input, not %s; declare it `ragged`, and ask before you compute with it",
+        lks_reject(e, "lengths takes a ragged input, not %s; declare it `ragged`, and ask before you compute with it",
                    lks_describe(e, args[0]));
     return lks_of_tensor(lks_feed_value(e, (lks_feed){.input = input, .kind = LKS_FEED_LENGTHS}));
 }
@@ -30,7 +30,7 @@ LKS_BUILTIN(to_dense) {
 
 static lks_feed text_feed(lks_elaborator *e, const lks_builtin *self, lks_object s, lks_feed_kind kind) {
     if (s.kind != LKS_KIND_TEXT)
-        lks_refuse(e, "%s takes a str input, not %s; declare it as `str[batch]`", self->name, lks_describe(e, s));
+        lks_reject(e, "%s takes a str input, not %s; declare it as `str[batch]`", self->name, lks_describe(e, s));
     return (lks_feed){.input = s.index, .kind = kind};
 }
 

@@ -44,7 +44,7 @@ static progression progression_of(lks_elaborator *e, const lks_object *args) {
     progression p = {.start = lks_of_size(from_zero ? lks_fixed(0) : lks_to_size(e, args[0], "the start"))};
     const lks_object stop = lks_of_size(lks_to_size(e, args[!from_zero], "the end"));
     p.step = lks_of_integer(lks_to_integer(e, args[2], "`step`"));
-    if (lks_dim_is(p.step.size, 0)) lks_refuse(e, "`step` can't be 0; leave it out for 1");
+    if (lks_dim_is(p.step.size, 0)) lks_reject(e, "`step` can't be 0; leave it out for 1");
     const lks_object behind =
         lks_apply_binary(e, LKS_OP_FLOOR_DIV, lks_apply_binary(e, LKS_OP_SUB, p.start, stop), p.step);
     p.count = lks_to_size(e, lks_apply_unary(e, LKS_OP_NEG, behind), "the number of items");
@@ -62,7 +62,7 @@ LKS_BUILTIN(arange) {
 LKS_BUILTIN(range) {
     for (int i = 0; i < 2; i++)
         if (!lks_is_known(args[i]) && !(args[i].kind == LKS_KIND_TENSOR && lks_made_by(args[i].value, LKS_OP_CONSTANT)))
-            lks_refuse(e,
+            lks_reject(e,
                        "range makes a list at compile time, so it can't take %s; write `for t in 0..n`, or arange(n)",
                        lks_describe(e, args[i]));
     const progression p = progression_of(e, args);

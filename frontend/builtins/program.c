@@ -16,13 +16,13 @@ LKS_BUILTIN(dtype) {
 LKS_BUILTIN(len) {
     if (lks_has_items(args[0])) return lks_of_integer(args[0].list.count);
     const lks_type type = lks_object_type(e, args[0]);
-    if (type.rank == 0) lks_refuse(e, "a scalar has no length; for the number of axes, write len(shape(x))");
+    if (type.rank == 0) lks_reject(e, "a scalar has no length; for the number of axes, write len(shape(x))");
     return lks_of_size(type.dims[0]);
 }
 
 LKS_BUILTIN(name) {
     const int variable = lks_variable_of(args[0]);
-    if (variable < 0) lks_refuse(e, "only a variable has a full name, and this is %s", lks_describe(e, args[0]));
+    if (variable < 0) lks_reject(e, "only a variable has a full name, and this is %s", lks_describe(e, args[0]));
     return lks_of_string(e, e->module->variables.items[variable].name);
 }
 
@@ -40,7 +40,7 @@ LKS_BUILTIN(params) {
 
 LKS_BUILTIN(assertion) {
     const char *message = lks_to_string(e, args[1], "`message`");
-    if (!lks_to_bool(e, args[0], "an assertion is checked at compile time, so it")) lks_refuse(e, "%s", message);
+    if (!lks_to_bool(e, args[0], "an assertion is checked at compile time, so it")) lks_reject(e, "%s", message);
     return lks_none();
 }
 

@@ -29,13 +29,13 @@ static lks_value *draw(lks_elaborator *e, lks_object shape) {
 LKS_BUILTIN(uniform) {
     const lks_dtype dtype = lks_common_float_dtype(e, args + 1, 2, self->name);
     lks_value *x = lks_cast(&e->b, draw(e, args[0]), dtype);
-    const lks_object low = args[1].kind == LKS_KIND_LIST ? lks_of_tensor(lks_convert(e, args[1], dtype)) : args[1];
-    const lks_object high = args[2].kind == LKS_KIND_LIST ? lks_of_tensor(lks_convert(e, args[2], dtype)) : args[2];
+    const lks_object low = args[1].kind == LKS_KIND_LIST ? lks_of_tensor(lks_coerce(e, args[1], dtype)) : args[1];
+    const lks_object high = args[2].kind == LKS_KIND_LIST ? lks_of_tensor(lks_coerce(e, args[2], dtype)) : args[2];
     const lks_object width = lks_apply_binary(e, LKS_OP_SUB, high, low);
     if (!lks_identical(width, lks_of_integer(1)))
-        x = lks_binary(&e->b, LKS_OP_MUL, x, lks_convert_to(e, width, &x->type, "the range"));
+        x = lks_binary(&e->b, LKS_OP_MUL, x, lks_coerce_to(e, width, &x->type, "the range"));
     if (!lks_identical(low, lks_of_integer(0)))
-        x = lks_binary(&e->b, LKS_OP_ADD, x, lks_convert_to(e, low, &x->type, "`lo`"));
+        x = lks_binary(&e->b, LKS_OP_ADD, x, lks_coerce_to(e, low, &x->type, "`lo`"));
     return lks_of_tensor(x);
 }
 

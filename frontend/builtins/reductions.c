@@ -7,13 +7,13 @@ static lks_axes reduced_axes(lks_elaborator *e, const lks_builtin *self, lks_obj
     if (!lks_is_given(axis)) return lks_axis_range(0, type->rank);
     if ((self->op == LKS_OP_MAX || self->op == LKS_OP_MIN) && axis.kind != LKS_KIND_LIST &&
         (type->rank == 0 || !lks_is_known_integer(axis)))
-        lks_refuse(e, "%s reduces one tensor over an axis; to compare two values, write %simum(a, b)",
+        lks_reject(e, "%s reduces one tensor over an axis; to compare two values, write %simum(a, b)",
                    lks_ops[self->op].text, lks_ops[self->op].text);
     const lks_list listed = lks_one_or_many(e, axis);
     lks_axes axes = {0};
     for (int i = 0; i < listed.count; i++) {
         const int one = lks_to_axis(e, listed.items[i], type, 0);
-        if (lks_axes_find(&axes, one) >= 0) lks_refuse(e, "axis %d is named twice; leave one out", one);
+        if (lks_axes_find(&axes, one) >= 0) lks_reject(e, "axis %d is named twice; leave one out", one);
         axes.at[axes.count++] = one;
     }
     const lks_axes kept = lks_other_axes(&axes, type->rank);
@@ -32,7 +32,7 @@ static lks_object reduce_value(lks_elaborator *e, const lks_builtin *self, lks_v
     const lks_axes axes = reduced_axes(e, self, args[1], &x->type);
     for (int i = 0; i < axes.count && self->op != LKS_OP_SUM && x->type.dtype != LKS_BOOL; i++)
         if (lks_dim_is(x->type.dims[axes.at[i]], 0))
-            lks_refuse(e, "%s needs at least one element, and axis %d of %s is empty", self->name, axes.at[i],
+            lks_reject(e, "%s needs at least one element, and axis %d of %s is empty", self->name, axes.at[i],
                        lks_type_of(e, x));
     return with_kept_dims(e, lks_reduce(&e->b, self->op, x, axes), x->type, axes, args[2]);
 }
@@ -84,7 +84,7 @@ LKS_BUILTIN(moment) {
 LKS_BUILTIN(cumsum) {
     lks_value *x = lks_to_tensor(e, args[0]);
     lks_require_accepted(e, self->op, &x->type);
-    if (!lks_is_given(args[1]) && x->type.rank > 1) lks_refuse(e, "cumsum of %s needs an `axis`", lks_type_of(e, x));
+    if (!lks_is_given(args[1]) && x->type.rank > 1) lks_reject(e, "cumsum of %s needs an `axis`", lks_type_of(e, x));
     const int axis = lks_to_axis(e, lks_is_given(args[1]) ? args[1] : lks_of_integer(0), &x->type, 0);
     return lks_of_tensor(lks_emit(&e->b, self->op, x, NULL, NULL, &(lks_attrs){.axis = axis}));
 }
@@ -107,22 +107,22 @@ LKS_BUILTIN(top_k) {
     const int axis = lks_to_axis(e, args[2], &x->type, 0);
     lks_value *order = lks_emit(&e->b, LKS_OP_ARGSORT, x, NULL, NULL, &(lks_attrs){.axis = axis, .flag = true});
     if (!x->type.dims[axis].symbol && k.offset > x->type.dims[axis].offset)
-        lks_refuse(e, "axis %d of %s has fewer than %" PRId64 " items; lower `k`", axis, lks_type_of(e, x), k.offset);
+        lks_reject(e, "axis %d of %s has fewer than %" PRId64 " items; lower `k`", axis, lks_type_of(e, x), k.offset);
     lks_value *ids = lks_window_at(e, order, axis, lks_of_integer(0), k);
     return lks_of_values(e, (lks_value *[]){take_along(e, x, ids, axis), ids}, 2);
 }
 
 LKS_BUILTIN(batch_norm) {
     const lks_dtype dtype = lks_common_float_dtype(e, args, 4, self->name);
-    lks_value *operands[4] = {lks_convert(e, args[0], dtype)};
+    lks_value *operands[4] = {lks_coerce(e, args[0], dtype)};
     const lks_type *type = &operands[0]->type;
     if (type->rank == 0 || type->dims[type->rank - 1].symbol)
-        lks_refuse(e, "batch norm needs a last axis of channels, and %s has none; add one with x[..., None]",
+        lks_reject(e, "batch norm needs a last axis of channels, and %s has none; add one with x[..., None]",
                    lks_type_of(e, operands[0]));
     const lks_type channels = {dtype, 1, {type->dims[type->rank - 1]}}, scalar = lks_scalar_type(dtype);
-    operands[1] = lks_convert_to(e, args[1], &channels, "`gamma`");
-    operands[2] = lks_convert_to(e, args[2], &channels, "`beta`");
-    operands[3] = lks_convert_to(e, args[3], &scalar, "`eps`");
+    operands[1] = lks_coerce_to(e, args[1], &channels, "`gamma`");
+    operands[2] = lks_coerce_to(e, args[2], &channels, "`beta`");
+    operands[3] = lks_coerce_to(e, args[3], &scalar, "`eps`");
     return lks_of_values(e, lks_emit_node(&e->b, self->op, operands, 4, NULL)->results, 3);
 }
 

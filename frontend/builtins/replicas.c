@@ -14,12 +14,12 @@ LKS_BUILTIN(num_replicas) {
 static lks_value *own_copy(lks_elaborator *e, const lks_builtin *self, lks_object object) {
     lks_value *x = lks_to_tensor(e, object);
     if (lks_find_axis(&x->type, LKS_LOCAL_BATCH) >= 0)
-        lks_refuse(e,
+        lks_reject(e,
                    "%s needs one shape on every replica, but each holds another number of the rows of %s; reduce "
                    "them first, or join them with sharded(x)",
                    self->name, lks_type_of(e, x));
     if (!lks_is_fixed(&x->type))
-        lks_refuse(e,
+        lks_reject(e,
                    "%s takes each replica's copy of a value, but %s is sharded: each holds other rows; reduce over "
                    "the batch axis, which covers all replicas, or reduce local(x) first",
                    self->name, lks_type_of(e, x));
@@ -37,7 +37,7 @@ LKS_BUILTIN(all_reduce) {
     for (int i = 0; i < LKS_COUNT(reductions); i++)
         if (strcmp(op, lks_ops[reductions[i]].text) == 0)
             return lks_of_tensor(combine(e, own_copy(e, self, args[0]), reductions[i]));
-    if (strcmp(op, "mean") != 0) lks_refuse(e, "`op` must be \"sum\", \"mean\", \"max\" or \"min\", not \"%s\"", op);
+    if (strcmp(op, "mean") != 0) lks_reject(e, "`op` must be \"sum\", \"mean\", \"max\" or \"min\", not \"%s\"", op);
     lks_value *x = own_copy(e, self, lks_of_tensor(lks_to_float_tensor(e, args[0], "a mean")));
     lks_value *sum = combine(e, lks_cast(&e->b, x, lks_wide_dtype(x->type.dtype)), LKS_OP_SUM);
     return lks_of_tensor(lks_cast(&e->b, lks_with_number(&e->b, LKS_OP_DIV, sum, e->module->replicas), x->type.dtype));
@@ -50,7 +50,7 @@ LKS_BUILTIN(all_gather) {
 LKS_BUILTIN(broadcast) {
     const int count = e->module->replicas;
     if (lks_is_known_integer(args[1]) && (args[1].size.offset < -count || args[1].size.offset >= count))
-        lks_refuse(e, "there is no replica %s among %d; give a `root` below num_replicas()",
+        lks_reject(e, "there is no replica %s among %d; give a `root` below num_replicas()",
                    lks_object_text(e, args[1]), count);
     return lks_of_tensor(lks_pick(e, all_gather(e, self, args).value, 0, args[1]));
 }
@@ -60,7 +60,7 @@ LKS_BUILTIN(convert_rows) {
     const lks_symbol symbol = self->op == LKS_OP_LOCAL ? LKS_BATCH : LKS_LOCAL_BATCH;
     const int axis = lks_find_axis(&x->type, symbol);
     if (axis < 0 || x->type.dims[axis].offset != 0)
-        lks_refuse(e, "%s needs an axis that is a multiple of %s, and %s has none; %s", self->name,
+        lks_reject(e, "%s needs an axis that is a multiple of %s, and %s has none; %s", self->name,
                    lks_symbol_text(symbol), lks_type_of(e, x),
                    self->op == LKS_OP_LOCAL ? "apply it to an input's rows" : "apply it to what local(x) gave");
     return lks_of_tensor(lks_emit(&e->b, self->op, x, NULL, NULL, &(lks_attrs){.axis = axis}));

@@ -36,14 +36,14 @@ LKS_BUILTIN(reshape) {
     int unknown = -1;
     for (int i = 0; i < written.count; i++) {
         const bool open = lks_identical(written.items[i], lks_of_integer(-1));
-        if (open && unknown >= 0) lks_refuse(e, "a shape can hold only one -1; state the other size");
+        if (open && unknown >= 0) lks_reject(e, "a shape can hold only one -1; state the other size");
         if (open) unknown = i;
         sizes[i] = open ? lks_of_integer(1) : written.items[i];
     }
     lks_type type = lks_to_shape(e, lks_of_list(e, sizes, written.count), x->type.dtype);
     if (unknown >= 0) solve_for_axis(&x->type, &type, unknown);
     if (!lks_same_count(&x->type, &type))
-        lks_refuse(e, "%s can't be reshaped to %s, which holds another number of elements; %s", lks_type_of(e, x),
+        lks_reject(e, "%s can't be reshaped to %s, which holds another number of elements; %s", lks_type_of(e, x),
                    lks_object_text(e, args[1]),
                    lks_is_fixed(&x->type) || !lks_is_fixed(&type)
                        ? "change a size"
@@ -60,7 +60,7 @@ LKS_BUILTIN(transpose) {
         for (int i = 0; i < order.count && i < listed.count; i++)
             order.at[i] = lks_to_axis(e, listed.items[i], &x->type, 0);
         if (listed.count != order.count || lks_other_axes(&order, order.count).count > 0)
-            lks_refuse(e, "%s is not an order for the axes of %s; name each of the %d once",
+            lks_reject(e, "%s is not an order for the axes of %s; name each of the %d once",
                        lks_object_text(e, args[1]), lks_type_of(e, x), order.count);
     }
     return lks_of_tensor(lks_transpose(&e->b, x, order));
@@ -74,23 +74,23 @@ LKS_BUILTIN(broadcast_to) {
 
 static lks_value **parts_of(lks_elaborator *e, const lks_builtin *self, lks_object list) {
     if (list.kind != LKS_KIND_LIST || list.list.count == 0)
-        lks_refuse(e, "%s takes a list of at least one tensor, not %s; write %s([a, b])", self->name,
+        lks_reject(e, "%s takes a list of at least one tensor, not %s; write %s([a, b])", self->name,
                    lks_describe(e, list), self->name);
     const lks_dtype dtype = lks_common_dtype(e, &list, 1);
     lks_value **parts = LKS_NEW(e->arena, lks_value *, list.list.count);
-    for (int i = 0; i < list.list.count; i++) parts[i] = lks_convert(e, list.list.items[i], dtype);
+    for (int i = 0; i < list.list.count; i++) parts[i] = lks_coerce(e, list.list.items[i], dtype);
     return parts;
 }
 
 LKS_BUILTIN(concat) {
     lks_value **parts = parts_of(e, self, args[0]);
     const lks_type first = parts[0]->type;
-    if (first.rank == 0) lks_refuse(e, "scalars have no axis to join along; use stack()");
+    if (first.rank == 0) lks_reject(e, "scalars have no axis to join along; use stack()");
     const int axis = lks_to_axis(e, args[1], &first, 0);
     for (int i = 0; i < args[0].list.count; i++) {
         const lks_type resized = lks_with_dim(parts[i]->type, axis, first.dims[axis]);
         if (!lks_same_shape(&first, &resized))
-            lks_refuse(e, "%s and %s can't be joined along axis %d; their other sizes must be equal, so check `axis`",
+            lks_reject(e, "%s and %s can't be joined along axis %d; their other sizes must be equal, so check `axis`",
                        lks_type_text(e->arena, &first), lks_type_of(e, parts[i]), axis);
         parts[i] = lks_guard_size(e, parts[i], axis);
     }
@@ -106,13 +106,13 @@ LKS_BUILTIN(stack) {
 LKS_BUILTIN(pad) {
     lks_value *x = lks_to_tensor(e, args[0]);
     const lks_type scalar = lks_scalar_type(x->type.dtype);
-    lks_value *fill = lks_convert_to(e, args[2], &scalar, "`value`");
+    lks_value *fill = lks_coerce_to(e, args[2], &scalar, "`value`");
     const lks_list widths = lks_to_list(e, args[1], "`widths`");
     bool paired = widths.count == x->type.rank;
     for (int i = 0; i < widths.count; i++)
         paired &= widths.items[i].kind == LKS_KIND_LIST && widths.items[i].list.count == 2;
     if (!paired)
-        lks_refuse(e, "%s does not fit %s; give [before, after] for each of its axes", lks_object_text(e, args[1]),
+        lks_reject(e, "%s does not fit %s; give [before, after] for each of its axes", lks_object_text(e, args[1]),
                    lks_type_of(e, x));
     for (int axis = 0; axis < widths.count; axis++) {
         const lks_type pair = lks_to_shape(e, widths.items[axis], LKS_I32);
@@ -121,7 +121,7 @@ LKS_BUILTIN(pad) {
         if (!lks_always_at_most(lks_fixed(0), pair.dims[0]) || !lks_always_at_most(lks_fixed(0), pair.dims[1]) ||
             !lks_dim_add(pair.dims[0], pair.dims[1], &attrs.size) ||
             !lks_dim_add(attrs.size, x->type.dims[axis], &attrs.size))
-            lks_refuse(e, "axis %d of %s can't be padded by %s for every batch; give sizes of 0 or more", axis,
+            lks_reject(e, "axis %d of %s can't be padded by %s for every batch; give sizes of 0 or more", axis,
                        lks_type_of(e, x), lks_object_text(e, widths.items[axis]));
         x = lks_emit(&e->b, LKS_OP_PAD, lks_guard_size(e, x, axis), fill, NULL, &attrs);
     }

@@ -14,7 +14,7 @@ typedef struct {
 static void read_pair(lks_elaborator *e, lks_object x, const char *what, int64_t *pair) {
     const lks_list items = lks_one_or_many(e, x);
     if (x.kind == LKS_KIND_LIST && items.count != 2)
-        lks_refuse(e, "%s must be a number or [height, width], not %s", what, lks_describe(e, x));
+        lks_reject(e, "%s must be a number or [height, width], not %s", what, lks_describe(e, x));
     for (int i = 0; i < 2; i++) pair[i] = lks_to_positive(e, items.items[i % items.count], what);
 }
 
@@ -34,7 +34,7 @@ static void read_padding(lks_elaborator *e, lks_object padding, geometry *g) {
         }
     }
     if (!sound)
-        lks_refuse(e, "`padding` must be \"valid\", \"same\", a number or [[top, bottom], [left, right]], not %s",
+        lks_reject(e, "`padding` must be \"valid\", \"same\", a number or [[top, bottom], [left, right]], not %s",
                    lks_describe(e, padding));
 }
 
@@ -56,7 +56,7 @@ static lks_type windowed_type(lks_elaborator *e, geometry *g, const lks_value *x
         if (g->same) pad_to_same(g, i, length);
         const int64_t room = g->window.before[i] + length + g->after[i] - reach(g, i);
         if (room < 0)
-            lks_refuse(e,
+            lks_reject(e,
                        "a window of %" PRId64 " by %" PRId64 " does not fit in the images %s; make it smaller, or "
                        "write padding=\"same\"",
                        reach(g, 0), reach(g, 1), lks_type_of(e, x));
@@ -73,7 +73,7 @@ static lks_type unwindowed_type(lks_elaborator *e, geometry *g, const lks_value 
         int64_t length = least - stride + reach(g, i) - g->window.before[i] - g->after[i];
         if (g->same || (g->valid && length < least)) length = least;
         if (length < 1)
-            lks_refuse(e, "this padding leaves nothing of the images %s; make it smaller", lks_type_of(e, x));
+            lks_reject(e, "this padding leaves nothing of the images %s; make it smaller", lks_type_of(e, x));
         if (g->same) pad_to_same(g, i, length);
         type.dims[1 + i] = lks_fixed(length);
     }
@@ -89,7 +89,7 @@ static bool has_plain_axes(const lks_type *type, int first) {
 
 static lks_value *images(lks_elaborator *e, const lks_builtin *self, lks_value *x) {
     if (!has_plain_axes(&x->type, 1))
-        lks_refuse(e,
+        lks_reject(e,
                    "%s takes images [batch, height, width, channels], not %s; reshape it, or add an axis as in "
                    "x[..., None]",
                    self->name, lks_type_of(e, x));
@@ -98,13 +98,13 @@ static lks_value *images(lks_elaborator *e, const lks_builtin *self, lks_value *
 
 LKS_BUILTIN(convolve) {
     const lks_dtype dtype = lks_common_float_dtype(e, args, 2, self->name);
-    lks_value *x = images(e, self, lks_convert(e, args[0], dtype)), *w = lks_convert(e, args[1], dtype);
+    lks_value *x = images(e, self, lks_coerce(e, args[0], dtype)), *w = lks_coerce(e, args[1], dtype);
     const bool forward = self->op == LKS_OP_CONV;
     const int64_t groups = lks_to_positive(e, args[5], "`groups`");
     const int64_t narrow = w->type.dims[2].offset, wide = w->type.dims[3].offset;
     if (!has_plain_axes(&w->type, 0) || wide % groups != 0 ||
         x->type.dims[3].offset != (forward ? narrow * groups : wide))
-        lks_refuse(e,
+        lks_reject(e,
                    "the filters %s don't fit the images %s with groups=%" PRId64 "; give [height, width, %s], where "
                    "groups divides both counts",
                    lks_type_of(e, w), lks_type_of(e, x), groups,
