@@ -27,3 +27,5 @@ foreach name : suites
        env: {'LOCKSTEP_BUILD': meson.project_build_root(), 'LOCKSTEP_CACHE': meson.project_build_root() / 'test-cache',
              'CK_DEFAULT_TIMEOUT': '120'})
 endforeach
+
+subdir('gpu')
