@@ -10,6 +10,8 @@ static char *spans; /* device memory, then pinned memory */
 static size_t taken[2];
 static sim_allocation **owners; /* by granule */
 static bool is_exposed;
+/* A protection key hides device memory at no cost. Without one, each change goes through all of its pages. */
+static int key = -1;
 
 static void *map(void *address, size_t bytes, int protection) {
     const int flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | (address ? MAP_FIXED : 0);
@@ -19,9 +21,11 @@ static void *map(void *address, size_t bytes, int protection) {
 }
 
 void sim_expose_memory(bool exposed) {
-    if (exposed != is_exposed && spans && mprotect(spans, taken[0], exposed ? PROT_READ | PROT_WRITE : PROT_NONE))
-        abort();
+    if (exposed == is_exposed) return;
     is_exposed = exposed;
+    if (spans && (key >= 0 ? pkey_set(key, exposed ? 0 : PKEY_DISABLE_ACCESS)
+                           : mprotect(spans, taken[0], exposed ? PROT_READ | PROT_WRITE : PROT_NONE)))
+        abort();
 }
 
 void sim_poison(void *address, size_t bytes) {
@@ -74,8 +78,7 @@ static size_t room_for(size_t bytes) {
 
 static void give_back(void *object) {
     const sim_allocation *allocation = object;
-    const int protection = is_exposed && !allocation->pinned ? PROT_READ | PROT_WRITE : PROT_NONE;
-    map((char *)allocation->start - ALIGNMENT, room_for(allocation->bytes), protection);
+    map((char *)allocation->start - ALIGNMENT, room_for(allocation->bytes), PROT_NONE);
     if (!allocation->pinned) allocation->object.context->used -= round_up(allocation->bytes, ALIGNMENT);
 }
 
@@ -86,14 +89,18 @@ static CUresult allocate(uintptr_t *address, size_t bytes, bool pinned) {
     REQUIRE_VALUE(bytes, "it asks for 0 bytes");
     if (bytes > SPAN || room_for(bytes) > SPAN - taken[pinned]) return CUDA_ERROR_OUT_OF_MEMORY;
     if (!pinned && context->used + bytes > sim_knobs.memory) return CUDA_ERROR_OUT_OF_MEMORY;
+    sim_expose_memory(false);
     if (!spans) {
+        key = pkey_alloc(0, PKEY_DISABLE_ACCESS);
         spans = map(NULL, 2 * SPAN, PROT_NONE);
         owners = map(NULL, 2 * SPAN / GRANULE * sizeof *owners, PROT_READ | PROT_WRITE);
     }
     const size_t offset = pinned * SPAN + taken[pinned], room = room_for(bytes);
     char *memory = map(spans + offset, room, PROT_READ | PROT_WRITE);
     sim_poison(memory + ALIGNMENT, bytes);
-    if (!pinned && !is_exposed) mprotect(memory, room, PROT_NONE);
+    if (!pinned &&
+        (key >= 0 ? pkey_mprotect(memory, room, PROT_READ | PROT_WRITE, key) : mprotect(memory, room, PROT_NONE)))
+        abort();
     taken[pinned] += room;
     if (!pinned) context->used += round_up(bytes, ALIGNMENT);
 

@@ -92,8 +92,8 @@ static void translate(const char *source, sim_text *out) {
 }
 
 static bool run_compiler(const char *source, const char *object, const char *messages) {
-    const char *const command[] = {SIM_COMPILER, FLAGS,  "-include", SIM_PRELUDE, source, SIM_FOLDER "/libcuda.so.1",
-                                   "-o",         object, NULL};
+    const char *driver = SIM_FOLDER "/libcuda.so.1";
+    const char *const command[] = {SIM_COMPILER, FLAGS, "-include", SIM_PRELUDE, source, driver, "-o", object, NULL};
     posix_spawn_file_actions_t actions;
     posix_spawn_file_actions_init(&actions);
     posix_spawn_file_actions_addopen(&actions, STDERR_FILENO, messages, O_WRONLY | O_CREAT | O_TRUNC, 0644);

@@ -104,7 +104,7 @@ START_TEST(an_epilogue_holds_to_what_its_algorithm_was_chosen_for) {
     cublasLtMatrixLayout_t column = NULL, scalar = NULL;
     cublasLtMatmulPreference_t preference = NULL;
     cublasLtMatmulHeuristicResult_t found;
-    float *a = FLOATS(1, -2, 3, -4, 5), *bias = FLOATS(1, 1, 1, 20), *out = allocate(16), result[4];
+    float *a = FLOATS(1, -2, 3, -4, 5), *bias = FLOATS(1, 1, 1, 20), *out = allocate(16), result[4] = {0};
     OK(cublasLtCreate(&lt));
     OK(cublasLtMatmulDescCreate(&op, CUBLAS_COMPUTE_32F, CUDA_R_32F));
     OK(cublasLtMatmulDescSetAttribute(op, CUBLASLT_MATMUL_DESC_EPILOGUE, &(uint32_t){CUBLASLT_EPILOGUE_RELU_BIAS}, 4));
@@ -123,7 +123,7 @@ START_TEST(an_epilogue_holds_to_what_its_algorithm_was_chosen_for) {
                    stream)
     OK(MATMUL(a));
     download(result, out, sizeof result);
-    ck_assert_mem_eq(result, ((float[]){4, 0, 10, 8}), sizeof result);
+    for (int i = 0; i < 4; i++) ck_assert_float_eq(result[i], ((float[]){4, 0, 10, 8})[i]);
     ck_assert_int_eq(MATMUL(a + 1), _i ? CUBLAS_STATUS_SUCCESS : CUBLAS_STATUS_NOT_SUPPORTED);
 }
 
@@ -237,7 +237,7 @@ START_TEST(convolutions_are_checked) {
 
 START_TEST(a_transform_follows_the_strides) {
     describe_convolution(CUDNN_TENSOR_NCHW);
-    float *out = allocate(24), result[6];
+    float *out = allocate(24), result[6] = {0};
     OK(cudnnSetTensor4dDescriptor(x_shape, CUDNN_TENSOR_NCHW, CUDNN_DATA_FLOAT, 1, 1, 2, 3));
     OK(cudnnSetTensor4dDescriptorEx(y_shape, CUDNN_DATA_FLOAT, 1, 1, 2, 3, 6, 6, 1, 2));
     OK(cudnnTransformTensor(dnn, &one, x_shape, FLOATS(1, 2, 3, 4, 5, 6), &zero, y_shape, out));

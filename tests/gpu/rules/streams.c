@@ -13,8 +13,10 @@ static float *pinned(float value) {
 }
 
 START_TEST(the_host_cannot_touch_device_memory) {
+    while (_i && pkey_alloc(0, 0) >= 0) continue; /* leaves the simulator no protection key */
     start();
     const volatile float *value = FLOATS(1);
+    ck_assert_float_eq(fetch((const float *)value), 1);
     signal(SIGSEGV, SIG_DFL);
     ck_abort_msg("read %g", *value);
 }
@@ -186,7 +188,7 @@ START_TEST(a_library_can_be_made_unloadable) {
 
 TCase *stream_rules(void) {
     TCase *rules = tcase_create("streams");
-    tcase_add_test_raise_signal(rules, the_host_cannot_touch_device_memory, SIGSEGV);
+    tcase_add_loop_test_raise_signal(rules, the_host_cannot_touch_device_memory, SIGSEGV, 0, 2);
     tcase_add_test(rules, memory_is_poisoned_and_finite);
     tcase_add_test(rules, copies_are_checked);
     tcase_add_loop_test(rules, pinned_memory_is_used_late_and_pageable_memory_at_once, 0, 2);
