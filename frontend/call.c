@@ -86,8 +86,10 @@ static lks_object inline_function(lks_elaborator *e, const matching *m) {
             lks_reject(e, "`%s` calls itself, but functions are inlined and can't recurse; use a loop", m->title);
     lks_frame frame = lks_new_frame(e, function->unit, function);
     frame.caller = e->frame;
-    frame.call = e->b.where;
-    frame.title = m->title;
+    /* To its users the library is a set of ops, so the calls within it are not shown. */
+    const bool hidden = function->unit->source->built_in && e->frame->unit->source->built_in;
+    frame.call = hidden ? e->frame->call : e->b.where;
+    frame.title = hidden ? e->frame->title : m->title;
     frame.named = m->name != NULL;
     frame.scope = scope_of(e, m);
     e->frame = &frame;

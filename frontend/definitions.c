@@ -29,22 +29,31 @@ static lks_object override_value(lks_elaborator *e, const lks_definition *defini
     return lks_of_string(e, text);
 }
 
+static bool loads_since(const lks_block *block, int first) {
+    for (int i = first; i < block->nodes.count; i++)
+        if (block->nodes.items[i]->op == LKS_OP_LOAD) return true;
+    return false;
+}
+
 static lks_object constant_value(lks_elaborator *e, const lks_definition *definition) {
     const lks_statement *s = definition->statement;
-    const int drawn = e->random_count;
+    const int drawn = e->random_count, first_node = e->b.block->nodes.count;
     const lks_object value = definition->override ? override_value(e, definition) : lks_evaluate(e, s->value);
     lks_locate(e, &s->where);
-    if (e->random_count != drawn || lks_variable_of(value) >= 0)
+    if (e->random_count != drawn || (!lks_is_known(value) && loads_since(e->b.block, first_node)))
         lks_reject(e, "a `const` can't be random or read a variable; declare `%s` as `state`", definition->name);
     const lks_object checked = lks_check_annotation(e, definition->name, s->annotation, value);
     return lks_is_known_number(value) && s->annotation && s->annotation->dims.count == 0 ? value : checked;
 }
 
-/* A constant that holds a tensor is built again wherever it is mentioned. */
+/* A constant that holds a tensor is built once in each graph, in its outermost block. */
 lks_object lks_definition_value(lks_elaborator *e, lks_unit *unit, lks_definition *definition) {
     if (definition->function) return (lks_object){.kind = LKS_KIND_FUNCTION, .function = definition->function};
     if (!definition->statement) return (lks_object){.kind = LKS_KIND_MODULE, .unit = definition->imported};
     if (definition->value) return *definition->value;
+    const uintptr_t key = (uintptr_t)definition;
+    const lks_object *built = lks_map_get(&e->constants, &key, sizeof key);
+    if (built) return *built;
     for (const lks_pending *p = e->pending; p; p = p->outer)
         if (p->definition == definition)
             lks_reject(e, "`%s` is defined in terms of itself; break the circle", definition->name);
@@ -54,15 +63,21 @@ lks_object lks_definition_value(lks_elaborator *e, lks_unit *unit, lks_definitio
     e->frame = &frame;
     e->pending = &pending;
     e->param_name = "";
+    e->b.block = e->b.graph->body;
+    e->loop = NULL;
     lks_locate(e, &definition->where);
     const lks_object value = definition->statement->kind == LKS_SYNTAX_CONST
                                  ? constant_value(e, definition)
                                  : lks_declare_variable(e, definition->statement);
+    lks_object *kept = lks_duplicate(e->arena, &value, 1, sizeof value);
     if (lks_is_known(value) || value.kind == LKS_KIND_VARIABLE)
-        definition->value = lks_duplicate(e->arena, &value, 1, sizeof value);
+        definition->value = kept;
+    else
+        lks_map_put(&e->constants, &key, sizeof key, kept);
     e->frame = before.frame;
     e->pending = before.pending;
     e->param_name = before.param_name;
-    e->b.where = before.b.where;
+    e->b = before.b;
+    e->loop = before.loop;
     return value;
 }

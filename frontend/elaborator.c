@@ -4,6 +4,7 @@ enum { MAX_EFFORT = 20000000, MAX_DEPTH = 1000 };
 
 void lks_reject(lks_elaborator *e, const char *format, ...) {
     lks_text message = {.arena = e->arena};
+    if (e->frame && e->frame->title && e->frame->unit->source->built_in) lks_append(&message, "%s: ", e->frame->title);
     va_list args;
     va_start(args, format);
     lks_append_list(&message, format, args);

@@ -78,6 +78,7 @@ struct lks_elaborator {
     bool initializing;      /* inside an initial value */
     bool repeating;         /* inside the second copy of a `while` condition */
     lks_map unnamed_calls;  /* see variables.c */
+    lks_map constants;      /* see definitions.c */
     lks_map untyped;        /* see convert.c */
     lks_value **copies;     /* see initializer.c */
     int copy_capacity;

@@ -41,6 +41,7 @@ static lks_status attempt(task *t, lks_module *module, lks_shared *shared, lks_e
                             .last_store = -1,
                             .param_name = "",
                             .unnamed_calls.arena = arena,
+                            .constants.arena = arena,
                             .untyped.arena = arena,
                             .params_seen = -1};
     const lks_status status = lks_guard(arena, err, elaborate, t);

@@ -77,6 +77,8 @@ lks_object lks_apply_binary(lks_elaborator *e, lks_op op, lks_object a, lks_obje
     const lks_type type =
         lks_with_dtype(shown.kind == LKS_KIND_TENSOR ? shown.value->type : lks_scalar_type(dtype), dtype);
     lks_require_accepted(e, op, &type);
+    if (op == LKS_OP_POW && a.kind == LKS_KIND_FLOAT && !lks_is_float(dtype))
+        lks_reject(e, "a float can't be raised to the power of %s; cast that, as in f32(x)", lks_describe(e, b));
     lks_value *values[2];
     for (int k = 0; k < 2; k++)
         values[k] = widens ? lks_cast_object(e, both[k], LKS_I64) : lks_coerce(e, both[k], dtype);

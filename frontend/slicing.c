@@ -67,6 +67,12 @@ static lks_value *dynamic_slice(lks_elaborator *e, lks_value *x, int axis, lks_v
     return lks_emit(&e->b, LKS_OP_DYNAMIC_SLICE, x, start, NULL, &(lks_attrs){.axis = axis, .size = size});
 }
 
+/* `start`, once an axis of size `whole` is found to have `needed` items. A failure names the last of them. */
+static lks_value *start_after_check(lks_elaborator *e, int64_t start, int64_t needed, lks_dim whole) {
+    lks_value *last = lks_to_index(e, lks_of_integer(needed - 1), whole);
+    return lks_binary(&e->b, LKS_OP_SUB, last, lks_integer(&e->b, last->type.dtype, needed - 1 - start));
+}
+
 lks_value *lks_window_at(lks_elaborator *e, lks_value *x, int axis, lks_object start, lks_dim size) {
     const lks_dim whole = x->type.dims[axis];
     if (lks_is_known_integer(start) && start.size.offset < 0)
@@ -75,16 +81,18 @@ lks_value *lks_window_at(lks_elaborator *e, lks_value *x, int axis, lks_object s
     if (!lks_dim_subtract(whole, size, &last) || (!last.symbol && last.offset < 0))
         lks_reject(e, "%s has no %s items in a row on axis %d; take fewer", lks_type_of(e, x),
                    lks_dim_text(e->arena, size), axis);
-    if (start.kind == LKS_KIND_INTEGER && lks_always_at_most(lks_fixed(0), start.size) &&
-        lks_always_at_most(start.size, last))
-        return lks_slice(&e->b, x, axis, start.size, size, 1);
+    const bool begins_inside = start.kind == LKS_KIND_INTEGER && lks_always_at_most(lks_fixed(0), start.size);
+    if (begins_inside && lks_always_at_most(start.size, last)) return lks_slice(&e->b, x, axis, start.size, size, 1);
+    if (begins_inside && whole.symbol && !start.size.symbol && !size.symbol && size.offset > 0)
+        return dynamic_slice(e, x, axis,
+                             start_after_check(e, start.size.offset, start.size.offset + size.offset, whole), size);
     return dynamic_slice(e, x, axis, lks_to_index(e, start, shifted(last, 1)), size);
 }
 
 lks_value *lks_guard_size(lks_elaborator *e, lks_value *x, int axis) {
     const lks_dim size = x->type.dims[axis];
     if (lks_always_at_most(lks_fixed(0), size)) return x;
-    return dynamic_slice(e, x, axis, lks_to_index(e, lks_of_integer(0), shifted(size, 1)), size);
+    return dynamic_slice(e, x, axis, start_after_check(e, 0, -size.offset, shifted(size, -size.offset)), size);
 }
 
 static bool waits_for_the_step(lks_object bound) {

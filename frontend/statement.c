@@ -58,13 +58,17 @@ static void execute_return(lks_elaborator *e, const lks_statement *s) {
 /* State that is declared in a loop over params exists once for each. */
 static const char *param_name_for(lks_elaborator *e, lks_object item) {
     if (item.kind == LKS_KIND_LIST && item.list.count > 0) item = item.list.items[0];
-    if (item.kind != LKS_KIND_VARIABLE) return e->param_name;
-    return lks_of_string(e, lks_format(e->arena, "%s.%s", e->param_name, lks_object_text(e, item))).text;
+    const int variable = lks_variable_of(item);
+    if (variable < 0 || !e->module->variables.items[variable].trained) return e->param_name;
+    return lks_of_string(e, lks_format(e->arena, "%s.%s", e->param_name, e->module->variables.items[variable].name))
+        .text;
 }
 
 void lks_unroll(lks_elaborator *e, const lks_expression *names, const lks_expression *sequence,
                 void (*body)(lks_elaborator *e, const void *context), const void *context) {
     const lks_object items = lks_evaluate(e, sequence);
+    if (!lks_has_items(items) && e->frame->unit->source->built_in)
+        lks_reject(e, "this takes a gradient set, not %s; make one with grads(loss)", lks_describe(e, items));
     if (!lks_has_items(items))
         lks_reject(e, "`for` takes a range a..b, a list or a gradient set, not %s; loop over 0..n instead",
                    lks_describe(e, items));

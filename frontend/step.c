@@ -68,9 +68,9 @@ static void check_shape(lks_elaborator *e, const lks_input *input) {
                        input->name, lks_type_text(e->arena, type));
     if (input->layout == LKS_SPARSE && (input->is_text || !has_rows || type->rank != 2))
         lks_reject(e, "a sparse input is a matrix of numbers; write it like `sparse f32[batch, 1000]`");
-    if (input->layout == LKS_RAGGED && (!has_rows || type->rank != 2))
+    if (input->layout == LKS_RAGGED && (!has_rows || type->rank < 2))
         lks_reject(e, "a ragged input has rows and a longest length; write it like `ragged i32[batch, 64]`");
-    if (input->layout == LKS_DENSE && input->is_text && (!has_rows || type->rank != 1))
+    if (input->is_text && !has_rows)
         lks_reject(e, "a str input is `str[batch]`, or `ragged str[batch, 64]` for several strings a row");
     if (input->layout != LKS_DENSE && type->dims[1].offset > INT32_MAX)
         lks_reject(e, "the rows of `%s` are too wide; the limit is 2^31 - 1", input->name);

@@ -92,6 +92,7 @@ static lks_unit *resolve(lks_arena *arena, lks_units *units, const lks_source *i
     return unit;
 }
 
+/* A bare name also reaches the constant of an import, unless an earlier file has one of that name. */
 static void override(lks_arena *arena, const lks_units *units, const lks_define *define) {
     lks_spelling spelling = {.written = define->name};
     for (int u = 0; u < units->count; u++)
@@ -100,7 +101,7 @@ static void override(lks_arena *arena, const lks_units *units, const lks_define 
             if (!definition->statement || definition->statement->kind != LKS_SYNTAX_CONST) continue;
             const char *name = lks_format(arena, "%s%s", units->items[u]->prefix, definition->name);
             lks_consider(&spelling, name);
-            if (strcmp(name, define->name) != 0) continue;
+            if (strcmp(name, define->name) != 0 && strcmp(definition->name, define->name) != 0) continue;
             definition->override = lks_format(arena, "%s", define->value);
             return;
         }

@@ -34,10 +34,16 @@ static void refuse_accidental_tie(lks_elaborator *e, int index) {
         }
     }
     if (!again) return;
+    const lks_location *earlier = lks_user_location(first), *later = lks_user_location(again->call);
+    if (earlier->source == later->source && earlier->line == later->line && earlier->column == later->column)
+        lks_raise_at(e->arena, again->call,
+                     "this call of `%s` is unrolled, and each copy would share `%s`; give each its own "
+                     "name, as in name=\"layer{i}\", or all one name to share",
+                     again->title, variable_at(e, index)->name);
     lks_raise_at(e->arena, again->call,
                  "this call of `%s` would share `%s` with the one on line %d; give each its own name=\"...\", or both "
                  "the same one to share",
-                 again->title, variable_at(e, index)->name, lks_user_location(first)->line);
+                 again->title, variable_at(e, index)->name, earlier->line);
 }
 
 /* It is built in a block that no node owns, so it may use what the step has computed and leaves nothing there. */

@@ -3,7 +3,7 @@
 
 #include <inttypes.h>
 #include <math.h>
-#include <string.h>
+#include <strings.h>
 
 typedef struct {
     lks_window window;
@@ -144,7 +144,8 @@ static lks_value *window_counts(lks_elaborator *e, const geometry *g, const lks_
 LKS_BUILTIN(pool) {
     const bool averages = self->op == LKS_OP_SUM;
     lks_value *x = images(e, self, averages ? lks_to_float_tensor(e, args[0], self->name) : lks_to_tensor(e, args[0]));
-    lks_require_accepted(e, LKS_OP_SUM, &x->type);
+    if (x->type.dtype == LKS_BOOL)
+        lks_reject(e, "max_pool takes numbers, not %s; cast it, as in u8(x)", lks_type_of(e, x));
     geometry g = {.window.dilation = {1, 1}};
     read_pair(e, args[1], "`size`", g.size);
     read_pair(e, lks_is_given(args[2]) ? args[2] : args[1], "`stride`", g.window.stride);
