@@ -6,6 +6,12 @@ suites = [
   'data',
   'data_binary',
   'data_text',
+  'frontend_errors',
+  'frontend_expressions',
+  'frontend_files',
+  'frontend_nn',
+  'frontend_optim',
+  'frontend_programs',
   'support',
 ]
 

@@ -1,0 +1,123 @@
+/* The optimizers of optim.mir, against their formulas written out in C. */
+#include "tests/helpers/run.h"
+#include "tests/helpers/suite.h"
+
+#include "support/text.h"
+
+#include <math.h>
+
+static const double lr = 0.125;
+
+typedef struct {
+    double p, m, v;
+    int t;
+} trajectory;
+
+static void sgd(trajectory *s, double g) {
+    s->p -= lr * g;
+}
+
+static void momentum(trajectory *s, double g) {
+    s->m = 0.5 * s->m - lr * g;
+    s->p += s->m;
+}
+
+static void nesterov(trajectory *s, double g) {
+    s->m = 0.5 * s->m - lr * g;
+    s->p += 0.5 * s->m - lr * g;
+}
+
+static void adagrad(trajectory *s, double g) {
+    s->v += g * g;
+    s->p -= lr * g / sqrt(0.1 + s->v + 1e-7);
+}
+
+static void rmsprop(trajectory *s, double g) {
+    s->v = 0.9 * s->v + 0.1 * g * g;
+    s->p -= lr * g / sqrt(s->v + 1e-7);
+}
+
+static void adam(trajectory *s, double g) {
+    s->t++;
+    s->m = 0.9 * s->m + 0.1 * g;
+    s->v = 0.999 * s->v + 0.001 * g * g;
+    s->p -= lr * sqrt(1 - pow(0.999, s->t)) / (1 - pow(0.9, s->t)) * s->m / (sqrt(s->v) + 1e-7);
+}
+
+static void adamw(trajectory *s, double g) {
+    s->p -= lr * 0.004 * s->p;
+    adam(s, g);
+}
+
+static const struct {
+    const char *call;
+    void (*update)(trajectory *s, double g);
+} optimizers[] = {
+    {"sgd(g, lr)", sgd},
+    {"sgd(g, lr, momentum=0.5)", momentum},
+    {"sgd(g, lr, 0.5, nesterov=true)", nesterov},
+    {"adagrad(g, lr)", adagrad},
+    {"rmsprop(g, lr)", rmsprop},
+    {"adam(g, lr)", adam},
+    {"adamw(g, lr)", adamw},
+};
+
+/* The small gradient shows where each formula has its eps. */
+START_TEST(an_optimizer_follows_its_formula) {
+    lks_arena arena = {0};
+    test_run *run =
+        test_open(lks_format(&arena,
+                             "import optim\nparam w = f32([1, 0.01]); param wide = f64([1, 0.01]); param stem = 7.0\n"
+                             "step train(lr: f32 = 0.125) {\n"
+                             "  g = grads(f64(sum(w ** 3) + stem) + sum(wide ** 3), frozen=[\"stem\"]); optim.%s }",
+                             optimizers[_i].call),
+                  (test_way){.replicas = 2, .optimize = true});
+    trajectory s[2] = {{.p = 1}, {.p = 0.01}};
+    for (int call = 0; call < 3; call++) {
+        test_call(run);
+        for (int k = 0; k < 2; k++) optimizers[_i].update(&s[k], 3 * s[k].p * s[k].p);
+        test_assert_numbers(test_variable(run, "w"), 1e-6, TEST_NUMBERS(s[0].p, s[1].p));
+        test_assert_numbers(test_variable(run, "wide"), 1e-8, TEST_NUMBERS(s[0].p, s[1].p));
+    }
+    test_assert_numbers(test_variable(run, "stem"), 0, TEST_NUMBERS(7));
+    test_close(run);
+    lks_arena_release(&arena);
+}
+
+START_TEST(clipping_takes_the_norm_of_all_gradients) {
+    test_run *run = test_open(
+        "import optim\nparam a = 0.0; param b = 0.0\n"
+        "step main() { g = grads(3 * a + 4 * b)\n"
+        "  y = [v for p, v in optim.clip_by_global_norm(g, 1)] + [v for p, v in optim.clip_by_global_norm(g, 6)]\n"
+        "  return y }",
+        (test_way){0});
+    test_call(run);
+    test_assert_numbers(test_output(run, "y"), 1e-6, TEST_NUMBERS(.6, .8, 3, 4));
+    test_close(run);
+}
+
+START_TEST(the_loss_scale_halves_and_doubles) {
+    test_run *run =
+        test_open("import optim\nparam w = 0.0\n"
+                  "step main(x: f32) { g, finite = optim.scaled_grads(w * x, initial=8, growth_steps=2)\n"
+                  "  if finite { optim.sgd(g, 1) }\n"
+                  "  y = [w, variable(\"scaled_grads.scale\"), f32(variable(\"scaled_grads.good\"))]; return y }",
+                  (test_way){.replicas = 2});
+    static const double calls[][4] = {{1, -1, 8, 1}, {1e38, -1, 4, 0}, {1, -2, 4, 1}, {1, -3, 8, 0}, {NAN, -3, 4, 0}};
+    for (int i = 0; i < LKS_COUNT(calls); i++) {
+        test_set(test_input(run, "x"), calls[i], 1);
+        test_call(run);
+        test_assert_numbers(test_output(run, "y"), 0, calls[i] + 1, 3);
+    }
+    test_close(run);
+}
+
+Suite *test_suite(void) {
+    Suite *suite = suite_create("frontend_optim");
+    TCase *cases = tcase_create("optim");
+    tcase_add_loop_test(cases, an_optimizer_follows_its_formula, 0, LKS_COUNT(optimizers));
+    tcase_add_test(cases, clipping_takes_the_norm_of_all_gradients);
+    tcase_add_test(cases, the_loss_scale_halves_and_doubles);
+    suite_add_tcase(suite, cases);
+    return suite;
+}
