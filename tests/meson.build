@@ -23,6 +23,7 @@ test_helpers = static_library('test-helpers', files(
   'helpers/op_case.c',
   'helpers/op_known.c',
   'helpers/op_tables.c',
+  'helpers/programs.c',
   'helpers/run.c',
   'helpers/tensor.c',
 ), dependencies: [core, check])

@@ -19,7 +19,8 @@ static lks_status open_step(test_run *run) {
     const test_way *way = &run->way;
     compiled_step *step = run->engine_state = calloc(1, sizeof *step);
     if (!step) return lks_fail(&run->err, LKS_NO_MEMORY, "out of memory");
-    const lks_compile_options options = {.capacity = way->capacity, .threads = way->threads, .cpu = way->cpu};
+    const lks_compile_options options = {
+        .capacity = way->capacity, .threads = way->threads, .cpu = way->cpu, .cache = way->cache};
     lks_status status = lks_executable_open(run->step, &options, &step->executable, &run->err);
     if (status == LKS_OK) status = lks_team_open(way->replicas, way->threads, &step->team, &run->err);
     if (status != LKS_OK) close_step(run);

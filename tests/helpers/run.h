@@ -36,9 +36,10 @@ typedef struct test_way {
     lks_stage stage;           /* takes the step at least this far */
     const test_engine *engine; /* see compiled.h */
     bool unfused;
-    int threads;      /* in each replica; 1 if 0 */
-    const char *cpu;  /* NULL for this machine's instruction set */
-    int64_t capacity; /* the batch if 0 */
+    int threads;       /* in each replica; 1 if 0 */
+    const char *cpu;   /* NULL for this machine's instruction set */
+    int64_t capacity;  /* the batch if 0 */
+    const char *cache; /* a folder for compiled code, or NULL */
 } test_way;
 
 typedef LKS_LIST(test_tensor) test_tensors;

@@ -1,0 +1,75 @@
+/* What fusion and memory planning achieve. tests/programs.c checks that the results are right. */
+#include "tests/helpers/compiled.h"
+#include "tests/helpers/suite.h"
+
+static lks_executable_info describe(const char *text, test_way way) {
+    way.engine = &test_compiled;
+    test_run *run = test_open(text, way);
+    const lks_executable_info info = test_describe(run);
+    test_close(run);
+    return info;
+}
+
+static const struct {
+    int kernels;
+    const char *text;
+} counted[] = {
+    {1, "step s(x: f32[batch, 40], b: f32[40]) { y = tanh(x * 2 + b) * sigmoid(x); return y }"},
+    {1, "step s(x: f32[batch, 6, 8]) { y = exp(reshape(transpose(x, [0, 2, 1]), [batch, 48]))[:, ::2]; return y }"},
+    {1, "step s(x: f32[batch, 40]) { a = sum(x * x, axis=1); b = max(x, axis=1); return a, b }"},
+    {1, "import nn\nstep s(x: f32[batch, 40]) { y = nn.softmax(x); return y }"},
+    {1, "import nn\nstep s(x: f32[batch, 40]) { y = nn.layer_norm(x); return y }"},
+    {1, "import nn\nstep s(x: f32[batch, 40]) { y = relu(nn.dense(x, 50)); return y }"},
+    {1, "import nn\nstep s(x: f32[batch, 9, 9, 4]) { y = relu(nn.conv(x, 16, 3)); return y }"},
+    {2, "step s(x: f32[batch, 40], w: f32[40, 40]) { y = exp(x) @ w; return y }"},
+};
+
+START_TEST(chains_become_few_kernels) {
+    ck_assert_int_eq(describe(counted[_i].text, (test_way){.batch = 32}).kernels, counted[_i].kernels);
+}
+
+static const char mlp[] = "import nn\nimport optim\n"
+                          "step s(x: f32[batch, 100], y: f32[batch, 16]) {\n"
+                          "  for i in [1, 2, 3] { x = relu(nn.dense(x, 256, name=\"d{i}\")) }\n"
+                          "  loss = mean((nn.dense(nn.batch_norm(x, true), 16, name=\"out\") - y) ** 2)\n"
+                          "  optim.sgd(grads(loss), 0.01, momentum=0.5)\n"
+                          "  return loss\n"
+                          "}";
+
+START_TEST(a_training_step_needs_a_third_of_the_kernels) {
+    const int fused = describe(mlp, (test_way){.replicas = 2, .batch = 32}).kernels;
+    ck_assert_int_le(fused, describe(mlp, (test_way){.replicas = 2, .batch = 32, .unfused = true}).kernels / 3);
+}
+
+START_TEST(a_long_chain_reuses_its_memory) {
+    const char *text = "step s(x: f32[batch, 4096]) { for i in range(30) { x = sin(x[:, ::-1]) }; return x }";
+    const int64_t tensor = sizeof(float) * 8 * 4096;
+    ck_assert_int_le(describe(text, (test_way){.batch = 8, .unfused = true}).arena_bytes, 2 * tensor);
+}
+
+START_TEST(variables_are_updated_in_place) {
+    const char *text = "state v = zeros([100000])\nstep s(x: f32) { v := v * 0.5 + x; return x }";
+    ck_assert_int_lt(describe(text, (test_way){.replicas = 2}).arena_bytes, 1000);
+}
+
+START_TEST(a_convolution_stores_no_patches) {
+    const char *text = "step s(x: f32[batch, 32, 32, 16], w: f32[5, 5, 16, 16]) {\n"
+                       "  y = conv2d(x, w)\n"
+                       "  dx = grad(sum(y * y), x); dw = grad(sum(y * y), w)\n"
+                       "  return dx, dw\n"
+                       "}";
+    const int64_t image = sizeof(float) * 32 * 32 * 16;
+    ck_assert_int_lt(describe(text, (test_way){.batch = 64}).arena_bytes, 64 * image * 4);
+}
+
+Suite *test_suite(void) {
+    Suite *suite = suite_create("fusion");
+    TCase *all = tcase_create("fusion");
+    tcase_add_loop_test(all, chains_become_few_kernels, 0, LKS_COUNT(counted));
+    tcase_add_test(all, a_training_step_needs_a_third_of_the_kernels);
+    tcase_add_test(all, a_long_chain_reuses_its_memory);
+    tcase_add_test(all, variables_are_updated_in_place);
+    tcase_add_test(all, a_convolution_stores_no_patches);
+    suite_add_tcase(suite, all);
+    return suite;
+}

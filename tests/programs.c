@@ -1,0 +1,27 @@
+/* The programs of tests/programs on the CPU back end, against the interpreter. */
+#include "tests/helpers/programs.h"
+#include "tests/helpers/compiled.h"
+#include "tests/helpers/suite.h"
+
+START_TEST(on_threads_and_replicas_below_the_capacity) {
+    test_compare_program(
+        _i, (test_way){.engine = &test_compiled, .replicas = 2, .threads = 2, .batch = 29, .capacity = 40});
+}
+
+START_TEST(with_an_empty_share) {
+    test_compare_program(_i, (test_way){.engine = &test_compiled, .replicas = 3, .batch = 2, .capacity = 32});
+}
+
+START_TEST(unfused_on_a_lesser_instruction_set) {
+    test_compare_program(_i, (test_way){.engine = &test_compiled, .batch = 13, .unfused = true, .cpu = test_cpu(1)});
+}
+
+Suite *test_suite(void) {
+    Suite *suite = suite_create("programs");
+    TCase *all = tcase_create("programs");
+    tcase_add_loop_test(all, on_threads_and_replicas_below_the_capacity, 0, test_program_count());
+    tcase_add_loop_test(all, with_an_empty_share, 0, test_program_count());
+    tcase_add_loop_test(all, unfused_on_a_lesser_instruction_set, 0, test_program_count());
+    suite_add_tcase(suite, all);
+    return suite;
+}
