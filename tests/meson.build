@@ -12,6 +12,9 @@ suites = [
   'frontend_nn',
   'frontend_optim',
   'frontend_programs',
+  'executor',
+  'fusion',
+  'programs',
   'support',
 ]
 
