@@ -7,7 +7,7 @@
 #include <string.h>
 
 static const char *const splits[] = {[LKS_SPLIT_WORDS] = "words", [LKS_SPLIT_CHARACTERS] = "characters", NULL};
-static const char *const formats[] = {"auto", "tsv", "lines", "jsonl", "libsvm", "bytes", NULL};
+static const char *const formats[] = {"auto", "tsv", "csv", "lines", "jsonl", "libsvm", "bytes", NULL};
 static const char *const headers[] = {
     [LKS_HEADER_DETECT] = "auto", [LKS_HEADER_PRESENT] = "true", [LKS_HEADER_ABSENT] = "false", NULL};
 

@@ -1,0 +1,108 @@
+/* `lockstep train` and `lockstep evaluate`. */
+#include "tests/helpers/command.h"
+#include "tests/helpers/datasets.h"
+#include "tests/helpers/suite.h"
+
+#include <math.h>
+#include <unistd.h>
+
+static double history(const json_t *json, const char *metric, size_t epoch) {
+    const json_t *value = json_array_get(json_object_get(json_object_get(json, "history"), metric), epoch);
+    ck_assert_msg(json_is_number(value), "no %s for epoch %zu", metric, epoch);
+    return json_number_value(value);
+}
+
+/* 5,000 rows split into whole batches of 32 to train on, and 1,000 to validate with that end in a batch of 8. With 7
+ * more, training ends in a batch of 5. */
+static const int row_counts[] = {5000, 5007};
+
+START_TEST(mlp_bn_has_one_history_on_any_replica_count) {
+    enum { EPOCHS = 3 };
+    TEST_DATA_SAVE("rows.mir",
+                   "const ROWS = 1\n"
+                   "step main() { x = normal([ROWS, 100]); y = tanh(x @ normal([100, 16]) / 10); return x, y }");
+    test_command_text("run rows.mir -D ROWS=%d --interpret --output rows.npz", row_counts[_i]);
+    const json_t *runs[3];
+    for (int n = 0; n < 3; n++)
+        runs[n] = test_command_json("train examples/mlp_bn.mir --data rows.npz --batch 32 --validation-split 0.2 "
+                                    "--epochs %d --replicas %d --json",
+                                    EPOCHS, n + 1);
+    for (int m = 0; m < 2; m++) {
+        const char *metric = m ? "val_loss" : "loss";
+        ck_assert_double_lt(history(runs[0], metric, EPOCHS - 1), 0.9 * history(runs[0], metric, 0));
+        for (int n = 1; n < 3; n++)
+            for (size_t epoch = 0; epoch < EPOCHS; epoch++) {
+                const double alone = history(runs[0], metric, epoch);
+                ck_assert_double_eq_tol(history(runs[n], metric, epoch), alone, 1e-3 * fmin(alone, 1));
+            }
+    }
+}
+
+static void write_line_fit(void) {
+    TEST_DATA_SAVE("line.mir", "import optim\n"
+                               "param w = 0.0\n"
+                               "fn error(x, y) { return mean((w * x - y) ** 2) }\n"
+                               "step train(x: f32[batch], y: f32[batch], lr: f32 = 0) {\n"
+                               "  loss = error(x, y); optim.sgd(grads(loss), lr); return loss\n"
+                               "}\n"
+                               "step evaluate(x: f32[batch], y: f32[batch]) { loss = error(x, y); return loss }\n");
+    TEST_DATA_SAVE("train.tsv", "x\ty\n1\t2\n-1\t-2\n1\t2\n");
+    TEST_DATA_SAVE("test.tsv", "x\ty\n3\t6\n");
+}
+
+static const char *const ways[] = {"--interpret", "--replicas 2"};
+
+/* Each step halves the distance from w to 2. */
+START_TEST(trained_weights_evaluate_as_they_validated) {
+    write_line_fit();
+    ck_assert_str_eq(test_command_text("train line.mir --data train.tsv --validation-data test.tsv --input lr=0.25 "
+                                       "--epochs 2 --save w.safetensors --json %s",
+                                       ways[_i]),
+                     "{\"history\": {\"loss\": [4, 1], \"val_loss\": [9, 2.25]}}\n");
+    ck_assert_str_eq(test_command_text("evaluate line.mir --data test.tsv --weights w.safetensors --json %s", ways[_i]),
+                     "{\"loss\": 2.25}\n");
+}
+
+START_TEST(progress_and_results_go_apart) {
+    write_line_fit();
+    const test_outcome outcome = test_command("train line.mir --data train.tsv --input lr=0.25 --epochs 2 --interpret");
+    ck_assert_str_eq(outcome.out, "loss = 1\n");
+    test_assert_holds(outcome.errors, "epoch 1/2");
+    test_assert_holds(outcome.errors, "loss 4\nepoch 2/2");
+}
+
+static const struct {
+    const char *flags;
+    int status;
+    const char *words;
+} faults[] = {
+    {"--save absent/w.safetensors", 1, "absent/w.safetensors"},
+    {"--save train.tsv", 2, "would overwrite train.tsv"},
+    {"--epochs many", 2, "--epochs must be"},
+    {"--validation-split 20", 2, "--validation-split must be a fraction"},
+    {"--validation-data absent.npz", 1, "absent.npz"},
+    {"--input rate=0.1", 1, "no input 'rate'"},
+    {"--column z=1", 1, "no input 'z'"},
+};
+
+START_TEST(a_fault_is_found_before_the_first_epoch) {
+    write_line_fit();
+    const test_outcome outcome =
+        test_command("train line.mir --data train.tsv --interpret --save w.safetensors %s", faults[_i].flags);
+    test_assert_holds(outcome.errors, faults[_i].words);
+    ck_assert_int_eq(outcome.status, faults[_i].status);
+    ck_assert_ptr_null(strstr(outcome.errors, "epoch 1"));
+    ck_assert_int_ne(access("w.safetensors", F_OK), 0);
+}
+
+Suite *test_suite(void) {
+    TCase *tests = tcase_create("training");
+    tcase_add_checked_fixture(tests, test_command_begin, test_command_end);
+    tcase_add_loop_test(tests, mlp_bn_has_one_history_on_any_replica_count, 0, LKS_COUNT(row_counts));
+    tcase_add_loop_test(tests, trained_weights_evaluate_as_they_validated, 0, LKS_COUNT(ways));
+    tcase_add_test(tests, progress_and_results_go_apart);
+    tcase_add_loop_test(tests, a_fault_is_found_before_the_first_epoch, 0, LKS_COUNT(faults));
+    Suite *suite = suite_create("command_training");
+    suite_add_tcase(suite, tests);
+    return suite;
+}

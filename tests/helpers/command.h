@@ -1,0 +1,27 @@
+/* Runs the built `lockstep` as a user would, in an empty folder in which `examples` leads to the project's. */
+#ifndef TESTS_HELPERS_COMMAND_H
+#define TESTS_HELPERS_COMMAND_H
+
+#include "support/error.h"
+
+#include <jansson.h>
+
+/* A checked fixture. What the functions below give lasts until the test ends. */
+void test_command_begin(void);
+void test_command_end(void);
+
+typedef struct test_outcome {
+    int status;
+    const char *out, *errors;
+} test_outcome;
+
+/* The line is split at spaces. A crash fails the test. */
+LKS_PRINTF(1) test_outcome test_command(const char *format, ...);
+/* These two fail the test unless the status is 0. */
+LKS_PRINTF(1) const char *test_command_text(const char *format, ...);
+LKS_PRINTF(1) json_t *test_command_json(const char *format, ...);
+
+const char *test_file_text(const char *path);
+void test_assert_holds(const char *text, const char *words);
+
+#endif
