@@ -47,4 +47,7 @@ lockstep = executable('lockstep', command_sources, include_directories: public_i
                       implicit_include_directories: false, link_with: core_library,
                       dependencies: dependency('jansson'))
 
+embed_example = executable('embed', 'examples/embed.c', include_directories: public_includes,
+                           implicit_include_directories: false, link_with: core_library)
+
 subdir('tests')

@@ -3,6 +3,10 @@ check = declare_dependency(dependencies: dependency('check'), link_args: '-Wl,--
 
 # Each suite is tests/NAME.c, which defines test_suite().
 suites = [
+  'api',
+  'api_training',
+  'command',
+  'command_training',
   'data',
   'data_binary',
   'data_text',
@@ -19,6 +23,8 @@ suites = [
 ]
 
 test_helpers = static_library('test-helpers', files(
+  'helpers/api.c',
+  'helpers/command.c',
   'helpers/compiled.c',
   'helpers/datasets.c',
   'helpers/feeds.c',
@@ -33,9 +39,11 @@ test_helpers = static_library('test-helpers', files(
 
 foreach name : suites
   program = executable('test-' + name.replace('/', '-'), name + '.c', link_with: test_helpers, dependencies: [core, check])
-  test(name, program, workdir: meson.project_source_root(), timeout: 600,
+  test(name, program, workdir: meson.project_source_root(), timeout: 600, depends: [lockstep, generator],
        env: {'LOCKSTEP_BUILD': meson.project_build_root(), 'LOCKSTEP_CACHE': meson.project_build_root() / 'test-cache',
              'CK_DEFAULT_TIMEOUT': '120'})
 endforeach
+
+test('embed-example', embed_example, depends: generator, env: {'LOCKSTEP_CACHE': meson.project_build_root() / 'test-cache'})
 
 subdir('gpu')

@@ -2,7 +2,6 @@
 
 #include <stdlib.h>
 #include <string.h>
-#include <xxhash.h>
 
 struct lks_lexicon {
     lks_vocabulary *vocabulary;
@@ -80,7 +79,7 @@ static void derive(const lks_feed *feed, const lks_feed_state *state, const lks_
         const char *word = ((const char *const *)array->values)[first + i];
         const size_t length = strlen(word);
         ids[i] = feed->kind == LKS_FEED_WORDS ? lks_vocabulary_find(state->vocabulary, word, length)
-                                              : (int32_t)(XXH3_64bits(word, length) % (uint64_t)feed->buckets);
+                                              : lks_hash_bucket(word, length, feed->buckets);
     }
 }
 
