@@ -6,6 +6,7 @@ suites = [
   'api',
   'api_training',
   'command',
+  'command_inputs',
   'command_training',
   'data',
   'data_binary',
