@@ -47,6 +47,9 @@ lockstep = executable('lockstep', command_sources, include_directories: public_i
                       implicit_include_directories: false, link_with: core_library,
                       dependencies: dependency('jansson'))
 
+# What it takes to run the command, without the tests.
+alias_target('command', lockstep, generator)
+
 embed_example = executable('embed', 'examples/embed.c', include_directories: public_includes,
                            implicit_include_directories: false, link_with: core_library)
 

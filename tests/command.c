@@ -64,6 +64,10 @@ START_TEST(weights_that_do_not_fit_are_refused_or_listed) {
     ck_assert_int_eq(outcome.status, 0);
     test_assert_holds(outcome.errors, "'y'");
     test_assert_holds(outcome.errors, "'so_far'");
+    test_command_text("run fails.mir --input at=0 --output one.npy --interpret");
+    outcome = test_command("run m.mir --random-inputs --weights one.npy --interpret");
+    ck_assert_int_eq(outcome.status, 1);
+    test_assert_holds(outcome.errors, "no name, as one in a .safetensors");
 }
 
 START_TEST(random_inputs_follow_the_seed_the_batch_and_the_dimensions) {

@@ -9,6 +9,7 @@
 oldest_llvm=19
 newest_llvm=40
 build_packages=(gcc libc6-dev meson ninja-build pkg-config check libjansson-dev libzip-dev libxxhash-dev zlib1g-dev)
+build_targets=() # a script that needs less than everything names it here
 
 is_installed() {
     [[ $(dpkg-query --show --showformat '${db:Status-Status}' "$1" 2>/dev/null) == installed* ]]
@@ -78,7 +79,7 @@ build() {
     elif (($# > 0)); then
         meson configure "$folder" "$@" >&2 || return
     fi
-    ninja -C "$folder" >&2
+    ninja -C "$folder" "${build_targets[@]}" >&2
 }
 
 set_up() {

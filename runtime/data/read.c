@@ -209,6 +209,7 @@ static const char *choose_name(const lks_reader *reader, const lks_array *array)
         }
         if (count == 1) return name;
     }
+    if (!reader->options->wants) lks_refuse(reader, "its array has no name, as one in a .safetensors or .npz file has");
     lks_refuse(reader, "its array has no name; say which input it is for, as NAME=%s", reader->path);
 }
 

@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
 #include <sys/stat.h>
 #include <time.h>
 #include <unistd.h>
@@ -150,7 +151,17 @@ static lks_status check_destination(const session *s, const char *flag, const ch
     return lks_check_output(path, -1, s->err);
 }
 
+/* Weights are written as safetensors under almost any name, but not under one that promises another format. */
+static lks_status check_weights_name(const session *s) {
+    const char *path = flag_value(&s->args, "--save");
+    const char *extension = path ? strrchr(path, '.') : NULL;
+    if (!extension || (strcasecmp(extension, ".npy") != 0 && strcasecmp(extension, ".csv") != 0)) return LKS_OK;
+    return fail(s->err, LKS_MISUSE, "a %s file holds one array without a name; give --save a .safetensors or .npz file",
+                extension);
+}
+
 lks_status check_destinations(session *s) {
+    TRY(check_weights_name(s));
     TRY(check_destination(s, "--output", (const char *[]){"--input", "--weights", "--save", NULL}));
     return check_destination(s, "--save", (const char *[]){"--input", "--data", "--validation-data", NULL});
 }

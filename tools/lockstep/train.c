@@ -29,12 +29,18 @@ static int terminal_columns(void) {
     return ioctl(STDERR_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col > 0 ? size.ws_col : 80;
 }
 
+/* printf shows the sign of a NaN, which means nothing. */
+static double metric_at(const lks_tensor *metric, int64_t at) {
+    const double value = lks_tensor_number(metric, at);
+    return isnan(value) ? fabs(value) : value;
+}
+
 static line list_metrics(const lks_data *metrics) {
     line list = {""};
     for (int i = 0; lks_data_at(metrics, i); i++) {
         const lks_tensor *metric = lks_data_at(metrics, i);
         const size_t used = strlen(list.text);
-        snprintf(list.text + used, sizeof list.text - used, "  %s %.4g", metric->name, lks_tensor_number(metric, 0));
+        snprintf(list.text + used, sizeof list.text - used, "  %s %.4g", metric->name, metric_at(metric, 0));
     }
     return list;
 }
@@ -93,7 +99,7 @@ static lks_status prepare_loop(session *s) {
 static void print_last_epoch(const lks_data *history) {
     for (int i = 0; lks_data_at(history, i); i++) {
         const lks_tensor *metric = lks_data_at(history, i);
-        if (metric->shape[0] > 0) printf("%s = %.6g\n", metric->name, lks_tensor_number(metric, metric->shape[0] - 1));
+        if (metric->shape[0] > 0) printf("%s = %.6g\n", metric->name, metric_at(metric, metric->shape[0] - 1));
     }
 }
 
@@ -131,6 +137,6 @@ lks_status command_evaluate(session *s) {
         return LKS_OK;
     }
     for (int i = 0; lks_data_at(s->results, i); i++)
-        printf("%s = %.6g\n", lks_data_at(s->results, i)->name, lks_tensor_number(lks_data_at(s->results, i), 0));
+        printf("%s = %.6g\n", lks_data_at(s->results, i)->name, metric_at(lks_data_at(s->results, i), 0));
     return LKS_OK;
 }
