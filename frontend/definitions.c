@@ -2,6 +2,8 @@
 #include "frontend/elaborator.h"
 #include "frontend/parser.h"
 
+enum { DEFINITION_DEPTH = 4 }; /* it takes about as much stack as that many expressions */
+
 typedef struct {
     lks_elaborator e; /* a copy, since a failure leaves it anywhere */
     const lks_definition *definition;
@@ -63,6 +65,7 @@ lks_object lks_definition_value(lks_elaborator *e, lks_unit *unit, lks_definitio
     e->frame = &frame;
     e->pending = &pending;
     e->param_name = "";
+    e->depth += DEFINITION_DEPTH;
     e->b.block = e->b.graph->body;
     e->loop = NULL;
     lks_locate(e, &definition->where);
@@ -77,6 +80,7 @@ lks_object lks_definition_value(lks_elaborator *e, lks_unit *unit, lks_definitio
     e->frame = before.frame;
     e->pending = before.pending;
     e->param_name = before.param_name;
+    e->depth = before.depth;
     e->b = before.b;
     e->loop = before.loop;
     return value;
