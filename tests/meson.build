@@ -20,6 +20,11 @@ suites = [
   'executor',
   'fusion',
   'programs',
+  'derivative/control',
+  'derivative/cost',
+  'derivative/meaning',
+  'derivative/precision',
+  'derivative/rules',
   'support',
 ]
 
@@ -29,6 +34,7 @@ test_helpers = static_library('test-helpers', files(
   'helpers/compiled.c',
   'helpers/datasets.c',
   'helpers/feeds.c',
+  'helpers/differences.c',
   'helpers/main.c',
   'helpers/op_case.c',
   'helpers/op_known.c',

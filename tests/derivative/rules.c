@@ -1,0 +1,130 @@
+/* Every op's derivative rule, against finite differences. Each case is the body of `fn f(x, w, s)`. */
+#include "support/error.h"
+#include "tests/helpers/differences.h"
+#include "tests/helpers/suite.h"
+
+static const char *const elementwise[] = {
+    "return -x",
+    "return abs(x)",
+    "return relu(x)",
+    "return x + sign(x) + floor(3 * x) + ceil(x) + round(x)",
+    "return sqrt(x + 2)",
+    "return rsqrt(x + 2)",
+    "return exp(x)",
+    "return expm1(x)",
+    "return log(x + 2)",
+    "return log1p(x * x)",
+    "return sin(x) + cos(2 * x)",
+    "return tanh(x)",
+    "return sigmoid(x)",
+    "return erf(x)",
+    "return x + w[0] - w[1]",
+    "return x * w[0]",
+    "return x / (w[0] + 2) + x / 3",
+    "return (5 * x) % (w[0] + 2) + x // (w[1] + 2)",
+    "return x ** 0 + x ** 1 + x ** 2 + x ** 3 + (x + 2) ** -0.5",
+    "return (x + 2) ** w[0] + 2 ** x",
+    "return maximum(x, w[0]) - 2 * minimum(x, w[1])",
+    "return maximum(x, x) + clip(x, -0.5, 0.5)",
+    "return where(x > w[0], x * x, w[1])",
+    "return where(x > 0, sqrt(x) + log(x) + rsqrt(x + x) + x ** 1.5, 0) * x ** 4",
+    "return x * f64(i32(3 * x))",
+};
+
+static const char *const views[] = {
+    "return broadcast_to(w, [3, 4, 4]) * sum(x)",
+    "return reshape(x, [batch * 2, 2]) * w[0, :2]",
+    "return transpose(reshape(x, [batch, 2, 2]), [2, 0, 1]) * w[0, :2]",
+    "return x[:, 1:3] * x[:, :2] * x[:, 2:]",
+    "return x[:, :1] * x[:, 1:3] * x[:, 1:3] * x[:, 3:]",
+    "return x[:, ::-1] * w[0] + sum(w[::2, 3:0:-2] ** 2)",
+    "return w[:2, :] @ w[:, 2:] * w[1:3, 1:3]",
+    "return x[1:] * x[:-1] + x[0] * x[-1]",
+    "return x[::-1] * x",
+    "return pad(x, [[0, 0], [2, 1]]) + sum(pad(w, [[1, 0], [0, 3]]) ** 2)",
+    "return pad(x, [[1, 2], [0, 0]]) * w[0]",
+    "return concat([x, x * x, x[:, :1]], axis=1)",
+    "return concat([x, w, 2 * x])",
+    "return stack([x, x * w[0]], axis=1)",
+    "i = argmax(w[0]); return x[:, i] * x[:, 3 - i] * w[i, 0] + sum(x)",
+    "return take(w, argmax(x, axis=1)) * x",
+    "return take(x, i32([1, 0, 1])) * w[0]",
+    "return take_along_axis(x, i32(x > 0) * 3, 1) * x",
+    "return update(x, argmin(w[0]), x[:, 0] * x[:, 1], axis=1) * x",
+    "return scatter_add(w, argmax(x, axis=1), x * x)",
+    "return sort(x * w[0]) * w[1]",
+};
+
+static const char *const reductions[] = {
+    "return sum(x, axis=0) * sum(w, axis=1) + sum(x * x)",
+    "return mean(x, axis=0) + var(x, axis=0) * var(w)",
+    "return max(x, axis=1) * min(x, axis=1)",
+    "return max(x, axis=0) * min(x) * max(w, axis=1)",
+    "return max(concat([x, x], axis=1), axis=1)",
+    "return cumsum(x, 1) * cumsum(x, 0) + cumsum(w, 0)[2]",
+    "y, m, v = batch_norm_training(x, w[0], w[1], 0.1); return y",
+    "y, m, v = batch_norm_training(x, w[0], w[1], 0.1); return m * v",
+    "y, m, v = batch_norm_training(reshape(x, [batch, 2, 2]), w[0, :2], w[1, :2], 0.1 + w[2, 2] ** 2); return y * m + "
+    "v",
+    "return nn.softmax(x @ w) + nn.log_softmax(x) + nn.gelu(x) + nn.silu(x)",
+    "return nn.cross_entropy(x @ w, argmax(x, axis=1), smoothing=0.1)",
+};
+
+static const char *const products[] = {
+    "return x @ w @ w",
+    "return x @ w[0] + w[1] @ w[2]",
+    "return x @ transpose(x)",
+    "return transpose(x) @ x @ w",
+    "a = reshape(x, [batch, 2, 2]); return a @ a @ w[:2]",
+    "return (s @ w) * x + to_dense(s)",
+    "return conv2d(image(x, w), reshape(w, [2, 2, 2, 2]))",
+    "return conv2d(image(x, w), reshape(w, [2, 2, 2, 2]), stride=2, padding=\"same\")",
+    "return conv2d(image(x, w), reshape(w, [2, 2, 1, 4]), dilation=2, groups=2)",
+    "return conv2d_transpose(image(x, w), reshape(w, [2, 2, 2, 2]), stride=2)",
+    "return max_pool(image(x, w), 2)",
+    "return max_pool(image(x, w), 3, stride=2, padding=\"same\")",
+    "return avg_pool(image(x, w), 3, stride=2, padding=\"same\")",
+};
+
+static const char *const replicas[] = {
+    "return all_reduce(sin(w * f64(replica_id() + 1)))",
+    "return all_reduce(sum(local(x) @ w, axis=0) ** 2, op=\"mean\")",
+    "return all_reduce(sin(w * f64(replica_id() + 1)), op=\"max\") * all_reduce(w + f64(replica_id()), op=\"min\")",
+    "return all_reduce(w, op=\"max\") + all_reduce(w * w)",
+    "return all_gather(w * sum(local(x)))",
+    "return broadcast(w * sum(local(x)))",
+    "return sharded(local(x) * sum(local(x) @ w)) * x",
+    "y, m, v = batch_norm_training(local(x), w[0], w[1], 0.1); return sharded(y)",
+};
+
+START_TEST(elementwise_ops) {
+    test_derivatives(elementwise[_i]);
+}
+
+START_TEST(views_and_scatters) {
+    test_derivatives(views[_i]);
+}
+
+START_TEST(reductions_and_norms) {
+    test_derivatives(reductions[_i]);
+}
+
+START_TEST(products_and_windows) {
+    test_derivatives(products[_i]);
+}
+
+START_TEST(replica_ops) {
+    test_derivatives(replicas[_i]);
+}
+
+Suite *test_suite(void) {
+    TCase *cases = tcase_create("rules");
+    tcase_add_loop_test(cases, elementwise_ops, 0, LKS_COUNT(elementwise));
+    tcase_add_loop_test(cases, views_and_scatters, 0, LKS_COUNT(views));
+    tcase_add_loop_test(cases, reductions_and_norms, 0, LKS_COUNT(reductions));
+    tcase_add_loop_test(cases, products_and_windows, 0, LKS_COUNT(products));
+    tcase_add_loop_test(cases, replica_ops, 0, LKS_COUNT(replicas));
+    Suite *suite = suite_create("derivative rules");
+    suite_add_tcase(suite, cases);
+    return suite;
+}

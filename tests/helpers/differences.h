@@ -1,0 +1,10 @@
+/* Checks derivatives against finite differences. */
+#ifndef TESTS_HELPERS_DIFFERENCES_H
+#define TESTS_HELPERS_DIFFERENCES_H
+
+/* `body` is that of a function of x: f64[batch, 4], w: f64[4, 4] and s: sparse f64[batch, 4], and may call
+ * `image(x, w)` for an f64[batch, 4, 4, 2]. Checks its derivatives by x and w in both modes, up to the third order, on
+ * one device and on replicas with uneven and empty shares. */
+void test_derivatives(const char *body);
+
+#endif
