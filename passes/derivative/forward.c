@@ -49,9 +49,11 @@ static lks_value *push_extreme(const lks_site *s, int position, lks_value *tange
     return lks_share(s->b, &winners, won);
 }
 
-static void push_collective(const lks_site *s, lks_value *const *tangents, lks_value **results) {
+/* A collective or an extreme, which gives one result for each operand. */
+static void push_each(const lks_site *s, lks_value *const *tangents, lks_value **results) {
     const lks_node *node = s->node;
-    const bool linear = node->op == LKS_OP_ALL_GATHER || node->attrs.reduction == LKS_OP_SUM;
+    const bool linear =
+        node->op == LKS_OP_ALL_GATHER || (node->op == LKS_OP_ALL_REDUCE && node->attrs.reduction == LKS_OP_SUM);
     for (int i = 0; i < node->operand_count; i++) {
         if (!tangents[i]) continue;
         results[i] =
@@ -66,9 +68,12 @@ static void push_op(const lks_site *s, lks_value *const *tangents, lks_value **r
     case LKS_CLASS_CONTRACTION:
     case LKS_CLASS_SPARSE: results[0] = push_product(s, tangents); break;
     case LKS_CLASS_NORM: lks_batch_norm_tangents(s, tangents, results); break;
-    case LKS_CLASS_COLLECTIVE: push_collective(s, tangents, results); break;
+    case LKS_CLASS_COLLECTIVE: push_each(s, tangents, results); break;
     default:
-        results[0] = op == LKS_OP_MAX || op == LKS_OP_MIN ? push_extreme(s, 0, tangents[0]) : push_linear(s, tangents);
+        if (op == LKS_OP_MAX || op == LKS_OP_MIN)
+            push_each(s, tangents, results);
+        else
+            results[0] = push_linear(s, tangents);
     }
 }
 

@@ -82,8 +82,8 @@ static norm take_apart(const lks_site *site) {
     n.count = lks_with_number(b, LKS_OP_MAXIMUM, n.count, 1);
     n.centred = lks_binary(b, LKS_OP_SUB, x, spread(&n, mean));
     n.inverse = lks_unary(b, LKS_OP_RSQRT, lks_binary(b, LKS_OP_ADD, variance, eps));
-    n.normal = times(&n, n.centred, spread(&n, n.inverse));
-    n.gain = times(&n, gamma, n.inverse);
+    n.normal = lks_binary(b, LKS_OP_MUL, n.centred, spread(&n, n.inverse));
+    n.gain = lks_binary(b, LKS_OP_MUL, gamma, n.inverse);
     return n;
 }
 
@@ -107,7 +107,7 @@ static void narrow(const lks_site *site, lks_value **derivatives, int count) {
 void lks_batch_norm_tangents(const lks_site *site, lks_value *const *operands, lks_value **results) {
     const norm n = take_apart(site);
     lks_value *x = widened(&n, operands[0]), *gamma = widened(&n, operands[1]), *beta = widened(&n, operands[2]);
-    lks_value *eps = operands[3] ? lks_splat(n.b, widened(&n, operands[3]), n.gain->type) : NULL;
+    lks_value *eps = operands[3] ? lks_splat(n.b, widened(&n, operands[3]), site->node->operands[1]->type) : NULL;
     lks_value *mean = per_element(&n, total(&n, x));
     lks_value *variance = scaled(&n, per_element(&n, total(&n, times(&n, x, n.centred))), 2);
     lks_value *slope = lks_add_derivatives(n.b, gamma, through_variance(&n, lks_add_derivatives(n.b, variance, eps)));
