@@ -23,8 +23,7 @@ static const char *const counted_loops[] = {
     "a = x; b = x * x; for t in 0..3 { c = a; a = b; b = sin(c * a) }; return a",
     "a = x; b = zeros_like(x); c = b; for t in 0..4 { c = b * b; b = a; a = x @ w }; return c",
     "y = x; for t in 0..2 { y = x }; return y * w[0]",
-    "h = x[:, 0]; y = zeros_like(x); for t in 0..4 { h = tanh(h * w[t, t] + x[:, t]); y = update(y, t, h, axis=1) }; "
-    "return y",
+    "y = x; h = x[:, 0]; for t in 0..4 { h = sin(h * w[t, t] + x[:, t]); y = update(y, t, h, axis=1) }; return y",
     "for t in 1..4 { x = update(x, t, x[:, t] * x[:, t - 1], axis=1) }; return x",
     "y = x; for t in 0..3 { y = sin(y * (x @ transpose(w))) + take(w, (argmax(x, axis=1) + t) % 4) }; return y",
     "h = w[0]; for t in 0..3 { h = tanh(h @ w) + tanh(w @ h) }; return h * x",

@@ -64,8 +64,7 @@ static const char *const reductions[] = {
     "return cumsum(x, 1) * cumsum(x, 0) + cumsum(w, 0)[2]",
     "y, m, v = batch_norm_training(x, w[0], w[1], 0.1); return y",
     "y, m, v = batch_norm_training(x, w[0], w[1], 0.1); return m * v",
-    "y, m, v = batch_norm_training(reshape(x, [batch, 2, 2]), w[0, :2], w[1, :2], 0.1 + w[2, 2] ** 2); return y * m + "
-    "v",
+    "y, m, v = batch_norm_training(image(x, w), w[0, :2], w[1, :2], 0.1 + w[2, 2] ** 2); return y * m + v",
     "return nn.softmax(x @ w) + nn.log_softmax(x) + nn.gelu(x) + nn.silu(x)",
     "return nn.cross_entropy(x @ w, argmax(x, axis=1), smoothing=0.1)",
 };
