@@ -79,6 +79,11 @@ static norm take_apart(const lks_site *site) {
     lks_value *eps = widened(&n, lks_operand(site, 3));
     lks_value *mean = widened(&n, lks_result(site, 1)), *variance = widened(&n, lks_result(site, 2));
     n.count = lks_count(b, &n.shape, lks_axis_range(0, n.shape.rank - 1), n.shape.dtype);
+    /* A replica without rows has NaN for its moments, which must not reach a higher derivative by gamma. */
+    if (lks_find_axis(&n.shape, LKS_LOCAL_BATCH) >= 0) {
+        lks_value *has_rows = lks_splat(b, lks_with_number(b, LKS_OP_GT, n.count, 0), variance->type);
+        variance = lks_where(b, has_rows, variance, lks_number(b, n.shape.dtype, 1));
+    }
     n.count = lks_with_number(b, LKS_OP_MAXIMUM, n.count, 1);
     n.centred = lks_binary(b, LKS_OP_SUB, x, spread(&n, mean));
     n.inverse = lks_unary(b, LKS_OP_RSQRT, lks_binary(b, LKS_OP_ADD, variance, eps));

@@ -46,9 +46,8 @@ const bool *lks_values_to_replay(const lks_graph *graph, const lks_node *loop, c
 }
 
 /* Binds the loop's parameters to what a new loop over the earlier trips gives. */
-static void replay_earlier_trips(lks_rewriter *r, const lks_node *loop) {
+static void replay_earlier_trips(lks_rewriter *r, const lks_node *loop, lks_value *counter) {
     const lks_block *old = loop->blocks[0];
-    lks_value *counter = lks_mapped(r, old->params.items[0]);
     lks_value **operands = LKS_NEW(r->b.arena, lks_value *, 2 + loop->result_count);
     operands[0] = loop->op == LKS_OP_FOR ? lks_mapped(r, loop->operands[0]) : lks_integer(&r->b, LKS_I32, 0);
     operands[1] = counter;
@@ -66,8 +65,10 @@ static void replay_earlier_trips(lks_rewriter *r, const lks_node *loop) {
 }
 
 static void replay_up_to(lks_rewriter *r, const lks_node *loop, const lks_block *block, const lks_node *stop) {
+    /* Read first: replaying an outer loop binds this block's counter to that of a copy. */
+    lks_value *counter = lks_is_loop(block->owner) ? lks_mapped(r, block->params.items[0]) : NULL;
     if (block->owner != loop) replay_up_to(r, loop, block->parent, block->owner);
-    if (lks_is_loop(block->owner)) replay_earlier_trips(r, block->owner);
+    if (counter) replay_earlier_trips(r, block->owner, counter);
     lks_block start = *block;
     start.nodes.count = 0;
     while (block->nodes.items[start.nodes.count] != stop) start.nodes.count++;
