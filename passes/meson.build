@@ -6,6 +6,7 @@ core_sources += files(
   'derivative/replay.c',
   'derivative/reverse.c',
   'derivative/scalar.c',
+  'derivative/softmax.c',
   'derivative/tape.c',
   'derivative/transpose.c',
   'differentiate.c',

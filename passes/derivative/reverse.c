@@ -131,7 +131,7 @@ static void pull_back_node(lks_frame *frame, lks_node *node) {
         pull_back_loop(frame, node, cotangents);
     else if (node->op == LKS_OP_IF)
         pull_back_branch(frame, node, cotangents);
-    else
+    else if (!lks_pull_back_softmax(frame, node, cotangents[0]))
         lks_pull_back_op(frame, node, cotangents);
 }
 
@@ -145,11 +145,13 @@ void lks_gradients(const lks_differentiation *shared, lks_builder b, lks_value *
     const int values = b.graph->value_count;
     lks_reversal pass = {.shared = shared,
                          .path = lks_find_path(&b, y, xs, count),
+                         .asked = LKS_NEW(b.arena, bool, values),
                          .recalled = LKS_NEW(b.arena, lks_value *, values),
                          .recomputed = LKS_NEW(b.arena, lks_node *, b.graph->node_count),
                          .twins = LKS_NEW(b.arena, lks_value *, values),
                          .invariant = LKS_NEW(b.arena, bool, values),
                          .scratch = LKS_NEW(b.arena, lks_value *, values)};
+    for (int i = 0; i < count; i++) pass.asked[xs[i]->id] = true;
     lks_frame frame = {.pass = &pass, .b = b, .cotangents.arena = b.arena};
     lks_add_cotangent(&frame, y, lks_number(&frame.b, y->type.dtype, 1));
     pull_back_nodes(&frame, pass.path.nodes.items, pass.path.nodes.count);

@@ -10,6 +10,7 @@
 typedef struct lks_reversal {
     const lks_differentiation *shared;
     lks_path path;
+    bool *asked;           /* whether its gradient is a result */
     lks_value **recalled;  /* its value in the backward counterpart of its block */
     lks_node **recomputed; /* the node's copy there */
     lks_value **twins;     /* for a value in a recomputed loop: its copy in the copied loop */
@@ -63,6 +64,9 @@ lks_value *lks_tape(lks_frame *frame, lks_value *value);
 lks_value *lks_add_tape(lks_builder b, lks_node *loop, lks_dim room, lks_value *row, lks_value *value);
 lks_value *lks_add_trip_count(lks_builder b, lks_node *loop);
 lks_value *lks_checked_row(lks_builder *b, lks_dim room, lks_value *row);
+
+/* softmax.c. Gives false, and does nothing, unless `node` ends a softmax. */
+bool lks_pull_back_softmax(lks_frame *frame, const lks_node *node, lks_value *g);
 
 /* transpose.c. Passes the cotangents of a plain node's results on to its operands. */
 void lks_pull_back_op(lks_frame *frame, const lks_node *node, lks_value *const *cotangents);

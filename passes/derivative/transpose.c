@@ -104,8 +104,23 @@ static lks_value *pull_windows(const lks_site *s, int position, lks_value *g) {
     return lks_emit(s->b, folds ? LKS_OP_UNFOLD : LKS_OP_FOLD, g, NULL, NULL, &attrs);
 }
 
+/* Whether each trip writes the next slice of a carried value that starts off the path, as a recurrent layer collects
+ * its outputs. Nothing reads that slice's cotangent again, so it need not be cleared. */
+static bool collects_trips(const lks_site *s) {
+    const lks_block *body = s->frame->forward;
+    const lks_value *whole = s->node->operands[0];
+    const lks_dim size = type_of(s, 1)->dims[s->node->attrs.axis];
+    if (!s->frame->trips || whole->node || whole->block != body || size.symbol || size.offset != 1) return false;
+    const lks_value *start = s->node->operands[2];
+    if (lks_made_by(start, LKS_OP_CHECK)) start = start->node->operands[0];
+    const lks_carried carried = lks_carried_at(body->owner, whole->position - 1);
+    return start == body->params.items[0] && carried.next == s->node->results[0] &&
+           !lks_on_path(&s->frame->pass->path, carried.first);
+}
+
 static lks_value *pull_update(const lks_site *s, int position, lks_value *g) {
     lks_value *start = lks_operand(s, 2);
+    if (collects_trips(s)) return position == 0 ? g : slice_at(s, g, start, type_of(s, 1));
     if (position == 0) return emit_like(s, LKS_OP_UPDATE, g, lks_full(s->b, *type_of(s, 1), 0), start);
     /* A mere view of `g` would keep it from being cleared in place. */
     lks_value *slice = slice_at(s, g, start, type_of(s, 1));
