@@ -4,10 +4,14 @@
 
 #include <stdio.h>
 
-static test_run *open_gradient(const char *inputs, const char *body) {
+static test_run *open_gradient_in(test_way way, const char *inputs, const char *body) {
     char text[512];
-    snprintf(text, sizeof text, "step s(%s) { %s; g = grad(sum(y * y), w); return g }", inputs, body);
-    return test_open(text, (test_way){.optimize = true});
+    snprintf(text, sizeof text, "import nn\nstep s(%s) { %s; g = grad(sum(y * y), w); return g }", inputs, body);
+    return test_open(text, way);
+}
+
+static test_run *open_gradient(const char *inputs, const char *body) {
+    return open_gradient_in((test_way){.optimize = true}, inputs, body);
 }
 
 static const lks_block *last_loop_body(const test_run *run) {
@@ -47,6 +51,34 @@ START_TEST(a_weights_gradient_is_one_product_after_the_loop) {
     test_run *run = open_gradient("y: f32[batch, 64], w: f32[64, 64]", "for t in 0..7 { y = tanh(y @ w) }");
     ck_assert_int_eq(test_count_ops(last_loop_body(run), LKS_OP_DOT), 1);
     ck_assert(lks_made_by(run->step->graph->body->yields.items[0], LKS_OP_DOT));
+    test_close(run);
+}
+
+/* A weight that is small beside the rows, whose gradient adds up in the loop; a large one; and an open loop. */
+static const char *const recurrences[][2] = {
+    {"y: f32[batch, 2], w: f32[2, 2]", "for t in 0..7 { y = tanh(y @ w + w[0]) }"},
+    {"y: f32[batch, 64], w: f32[64, 64]", "for t in 0..7 { y = tanh(y @ w + w[0]) }"},
+    {"y: f32[batch, 8], w: f32[8, 8], n: i32", "while n < 7 { y = tanh(y @ w); n = n + 1 }"},
+};
+
+START_TEST(a_weights_gradient_is_all_reduced_once_after_the_loop) {
+    test_run *run =
+        open_gradient_in((test_way){.optimize = true, .replicas = 2}, recurrences[_i][0], recurrences[_i][1]);
+    ck_assert_int_eq(test_count_ops(last_loop_body(run), LKS_OP_ALL_REDUCE), 0);
+    ck_assert_int_eq(count(run, LKS_OP_ALL_REDUCE), 1);
+    test_close(run);
+}
+
+START_TEST(collected_outputs_are_not_cleared_on_the_way_back) {
+    test_run *run =
+        open_gradient("h: f32[8], w: f32[8]", "y = zeros([7, 8]); for t in 0..7 { h = h + w; y = update(y, t, h) }");
+    ck_assert_int_eq(test_count_ops(last_loop_body(run), LKS_OP_UPDATE), 0);
+    test_close(run);
+}
+
+START_TEST(softmax_goes_back_without_dividing) {
+    test_run *run = open_gradient("w: f32[batch, 3, 9]", "y = nn.softmax(w)");
+    ck_assert_int_eq(count(run, LKS_OP_DIV) + count(run, LKS_OP_CHAIN_DIV), 1);
     test_close(run);
 }
 
@@ -101,6 +133,9 @@ Suite *test_suite(void) {
     TCase *cases = tcase_create("cost");
     tcase_add_test(cases, code_does_not_grow_with_the_trip_count);
     tcase_add_test(cases, a_weights_gradient_is_one_product_after_the_loop);
+    tcase_add_loop_test(cases, a_weights_gradient_is_all_reduced_once_after_the_loop, 0, LKS_COUNT(recurrences));
+    tcase_add_test(cases, collected_outputs_are_not_cleared_on_the_way_back);
+    tcase_add_test(cases, softmax_goes_back_without_dividing);
     tcase_add_test(cases, invariants_have_no_tape);
     tcase_add_test(cases, an_invariant_product_leaves_both_loops);
     tcase_add_test(cases, a_trip_costs_only_the_slices_that_it_reads);

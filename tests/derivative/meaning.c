@@ -1,5 +1,5 @@
 /* What finite differences can't show: kinks, masked NaN, variables, and derivatives taken within loops. */
-#include "tests/helpers/run.h"
+#include "tests/helpers/compiled.h"
 #include "tests/helpers/suite.h"
 
 #include <stdio.h>
@@ -9,8 +9,8 @@ typedef struct {
     double wanted[4];
 } example;
 
-#define GRADIENT(x, y) "step s() { x = f64(" x "); g = grad(sum(" y "), x); return g }"
-#define TANGENT(x, y) "step s() { x = f64(" x "); g = jvp(" y ", x, f64([1, 2, 4, 8])); return g }"
+#define GRADIENT(x, y) "param x = f64(" x ")\nstep s() { g = grad(sum(" y "), x); return g }"
+#define TANGENT(x, y) "param x = f64(" x ")\nstep s() { g = jvp(" y ", x, f64([1, 2, 4, 8])); return g }"
 
 static const example kinks[] = {
     {GRADIENT("[-1, 0, 0, 2]", "relu(x)"), {0, 0, 0, 1}},
@@ -31,6 +31,7 @@ static const example masked[] = {
     {GRADIENT("[-1, 0, 1, 4]", "where(x > 0, x ** 0.5, 0)"), {0, 0, 0.5, 0.25}},
     {GRADIENT("[inf, 1000, nan, 0]", "where(x < 1, exp(x), 0)"), {0, 0, 0, 1}},
     {GRADIENT("[-1, 0, 1, 4]", "grad(sum(where(x > 0, sqrt(x), 0)), x)"), {0, 0, -0.25, -0.03125}},
+    {"import nn\n" GRADIENT("[-inf, -inf, 0, 0]", "nn.softmax(reshape(x, [2, 2]))[1, 0]"), {0, 0, 0.25, -0.25}},
     /* The inner gradient is 0 at x = 1, and still has a slope there. */
     {GRADIENT("[1, 1, 1, 1]", "grad(sum(log(x) ** 2), x)"), {2, 2, 2, 2}},
 };
@@ -50,8 +51,9 @@ static const example variables[] = {
 };
 
 static void check_example(const example *e) {
-    for (int optimize = 0; optimize < 2; optimize++) {
-        test_run *run = test_open(e->text, (test_way){.optimize = optimize});
+    const test_way ways[] = {{0}, {.optimize = true}, {.engine = &test_compiled}};
+    for (int i = 0; i < LKS_COUNT(ways); i++) {
+        test_run *run = test_open(e->text, ways[i]);
         test_call(run);
         test_assert_numbers(test_output(run, "g"), 1e-12, e->wanted, LKS_COUNT(e->wanted));
         test_close(run);

@@ -1,5 +1,5 @@
 /* Mixed precision: what runs in the half type, what stays f32, and that training still works. */
-#include "tests/helpers/run.h"
+#include "tests/helpers/compiled.h"
 #include "tests/helpers/suite.h"
 
 static const lks_dtype halves[] = {LKS_BF16, LKS_F16};
@@ -45,7 +45,7 @@ START_TEST(products_are_half_and_norms_losses_and_variables_are_not) {
 
 START_TEST(training_stays_near_f32) {
     test_run *wanted = test_open(network, (test_way){0});
-    test_run *got = test_open(network, (test_way){.precision = halves[_i], .replicas = 2, .optimize = true});
+    test_run *got = test_open(network, (test_way){.precision = halves[_i], .replicas = 2, .engine = &test_compiled});
     for (int call = 0; call < 3; call++) {
         test_call(wanted);
         test_call(got);
@@ -87,14 +87,15 @@ START_TEST(a_gradient_by_a_half_result_sees_every_use) {
 }
 
 START_TEST(every_replica_skips_a_step_that_overflows_on_one) {
-    test_run *run = test_open("import optim\n"
-                              "param w = ones([1, 1])\n"
-                              "step s(x: f32[batch, 1]) {\n"
-                              "  g, finite = optim.scaled_grads(sum(x @ w), initial=1024)\n"
-                              "  if finite { optim.sgd(g, 0.01) }\n"
-                              "  return finite\n"
-                              "}",
-                              (test_way){.precision = LKS_F16, .replicas = 2, .batch = 2, .optimize = true});
+    test_run *run =
+        test_open("import optim\n"
+                  "param w = ones([1, 1])\n"
+                  "step s(x: f32[batch, 1]) {\n"
+                  "  g, finite = optim.scaled_grads(sum(x @ w), initial=1024)\n"
+                  "  if finite { optim.sgd(g, 0.01) }\n"
+                  "  return finite\n"
+                  "}",
+                  (test_way){.precision = LKS_F16, .replicas = 2, .batch = 2, .engine = _i ? &test_compiled : NULL});
     test_set(test_input(run, "x"), TEST_NUMBERS(1, 99));
     test_call(run);
     test_assert_numbers(test_output(run, "finite"), 0, TEST_NUMBERS(0));
@@ -112,7 +113,7 @@ Suite *test_suite(void) {
     tcase_add_loop_test(cases, sums_and_small_updates_keep_their_digits, 0, LKS_COUNT(halves));
     tcase_add_test(cases, a_constant_beyond_f16_keeps_its_op_in_f32);
     tcase_add_loop_test(cases, a_gradient_by_a_half_result_sees_every_use, 0, LKS_COUNT(halves));
-    tcase_add_test(cases, every_replica_skips_a_step_that_overflows_on_one);
+    tcase_add_loop_test(cases, every_replica_skips_a_step_that_overflows_on_one, 0, 2);
     Suite *suite = suite_create("mixed precision");
     suite_add_tcase(suite, cases);
     return suite;

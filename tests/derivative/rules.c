@@ -1,4 +1,5 @@
 /* Every op's derivative rule, against finite differences. Each case is the body of `fn f(x, w, s)`. */
+#include "ir/op.h"
 #include "support/error.h"
 #include "tests/helpers/differences.h"
 #include "tests/helpers/suite.h"
@@ -66,6 +67,11 @@ static const char *const reductions[] = {
     "y, m, v = batch_norm_training(x, w[0], w[1], 0.1); return m * v",
     "y, m, v = batch_norm_training(image(x, w), w[0, :2], w[1, :2], 0.1 + w[2, 2] ** 2); return y * m + v",
     "return nn.softmax(x @ w) + nn.log_softmax(x) + nn.gelu(x) + nn.silu(x)",
+    "return nn.softmax(x * w[0], axis=0) + sum(nn.softmax(w, axis=[0, 1]) ** 2)",
+    "p = exp(x); return p / sum(p, axis=1, keepdims=true) + p + sum(exp(w) / sum(exp(w), axis=1))",
+    "p = exp(w); return p / sum(p, axis=1) * sum(x)",
+    "p = exp(x * w[0]); return grad(sum(sin(p / sum(p, axis=1, keepdims=true))), p)",
+    "p = exp(x * w[0]); t = sum(p, axis=1); return grad(sum(sin(p / t[:, None])), t)",
     "return nn.cross_entropy(x @ w, argmax(x, axis=1), smoothing=0.1)",
 };
 
@@ -96,24 +102,61 @@ static const char *const replicas[] = {
     "y, m, v = batch_norm_training(local(x), w[0], w[1], 0.1); return sharded(y)",
 };
 
+static void check_case(const char *body) {
+    test_derivatives(body);
+    test_compiled_derivatives(body);
+}
+
 START_TEST(elementwise_ops) {
-    test_derivatives(elementwise[_i]);
+    check_case(elementwise[_i]);
 }
 
 START_TEST(views_and_scatters) {
-    test_derivatives(views[_i]);
+    check_case(views[_i]);
 }
 
 START_TEST(reductions_and_norms) {
-    test_derivatives(reductions[_i]);
+    check_case(reductions[_i]);
 }
 
 START_TEST(products_and_windows) {
-    test_derivatives(products[_i]);
+    check_case(products[_i]);
 }
 
 START_TEST(replica_ops) {
-    test_derivatives(replicas[_i]);
+    check_case(replicas[_i]);
+}
+
+static void mark_ops(const char *const *bodies, int count, bool *seen) {
+    for (int i = 0; i < count; i++) test_mark_differentiated_ops(bodies[i], seen);
+}
+
+START_TEST(every_op_that_gives_floats_has_a_case) {
+    bool seen[LKS_OP_COUNT] = {/* These give no floats. */
+                               [LKS_OP_ISFINITE] = true,
+                               [LKS_OP_ISNAN] = true,
+                               [LKS_OP_NOT] = true,
+                               [LKS_OP_AND] = true,
+                               [LKS_OP_OR] = true,
+                               [LKS_OP_NE] = true,
+                               [LKS_OP_LE] = true,
+                               [LKS_OP_GE] = true,
+                               /* These are gone after differentiation, and the suite for meaning has them. */
+                               [LKS_OP_STOP_GRADIENT] = true,
+                               [LKS_OP_READ] = true,
+                               /* Replication makes it, later. */
+                               [LKS_OP_CROSS_REPLICA_BATCH_NORM] = true};
+    mark_ops(elementwise, LKS_COUNT(elementwise), seen);
+    mark_ops(views, LKS_COUNT(views), seen);
+    mark_ops(reductions, LKS_COUNT(reductions), seen);
+    mark_ops(products, LKS_COUNT(products), seen);
+    mark_ops(replicas, LKS_COUNT(replicas), seen);
+    for (int op = 0; op < LKS_OP_COUNT; op++) {
+        const lks_op_class op_class = lks_ops[op].op_class;
+        const bool has_rule = op_class != LKS_CLASS_SOURCE && op_class != LKS_CLASS_VARIABLE &&
+                              op_class != LKS_CLASS_DERIVATIVE && op_class != LKS_CLASS_CONTROL;
+        ck_assert_msg(seen[op] || !has_rule, "no case has the op %s", lks_ops[op].text);
+    }
 }
 
 Suite *test_suite(void) {
@@ -123,6 +166,7 @@ Suite *test_suite(void) {
     tcase_add_loop_test(cases, reductions_and_norms, 0, LKS_COUNT(reductions));
     tcase_add_loop_test(cases, products_and_windows, 0, LKS_COUNT(products));
     tcase_add_loop_test(cases, replica_ops, 0, LKS_COUNT(replicas));
+    tcase_add_test(cases, every_op_that_gives_floats_has_a_case);
     Suite *suite = suite_create("derivative rules");
     suite_add_tcase(suite, cases);
     return suite;

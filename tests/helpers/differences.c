@@ -1,6 +1,6 @@
 #include "tests/helpers/differences.h"
 
-#include "tests/helpers/run.h"
+#include "tests/helpers/compiled.h"
 
 #include <check.h>
 #include <math.h>
@@ -9,18 +9,24 @@
 /* An output is named for the modes that made it, r or f, the first applied first. Each is a slope along (dx, dw). */
 #define PROGRAM                                                                                                 \
     "import nn\n"                                                                                               \
+    "state v = zeros([4, 4], f64)\n"                                                                            \
     "fn f(x, w, s) { %s }\n"                                                                                    \
     "fn image(x, w) { return sin(x[:, :, None, None] * stack([w, w * w + 1], axis=2) + w[0, :, None]) }\n"      \
     "fn reverse(y, x, w, dx, dw) { return sum(grad(y, x) * dx) + sum(grad(y, w) * dw) }\n"                      \
     "fn forward(y, x, w, dx, dw) { return jvp(y, x, dx) + jvp(y, w, dw) }\n"                                    \
     "step probe(x: f64[batch, 4], w: f64[4, 4], s: sparse f64[batch, 4], dx: f64[batch, 4], dw: f64[4, 4]) {\n" \
+    "  v := ones_like(v)\n"                                                                                     \
     "  y = sum(sin(f(x, w, s)))\n"                                                                              \
     "  r = reverse(y, x, w, dx, dw); f1 = forward(y, x, w, dx, dw)\n"                                           \
-    "  rr = reverse(r, x, w, dx, dw); rf = forward(r, x, w, dx, dw)\n"                                          \
-    "  fr = reverse(f1, x, w, dx, dw); ff = forward(f1, x, w, dx, dw)\n"                                        \
-    "  rrr = sum(grad(rr, x) * dx) + sum(grad(rr, w) * dw)\n"                                                   \
-    "  return y, r, f1, rr, rf, fr, ff, rrr\n"                                                                  \
-    "}\n"
+    "%s}\n"
+
+static const char *const first_order = "  return y, r, f1\n";
+static const char *const higher_orders = "  rr = reverse(r, x, w, dx, dw); rf = forward(r, x, w, dx, dw)\n"
+                                         "  fr = reverse(f1, x, w, dx, dw); ff = forward(f1, x, w, dx, dw)\n"
+                                         "  rrr = reverse(rr, x, w, dx, dw)\n"
+                                         "  return y, r, f1, rr, rf, fr, ff, rrr\n";
+
+enum { TEXT_SIZE = 2048 };
 
 static const struct {
     const char *slope, *of;
@@ -62,10 +68,33 @@ static void check_in_way(const char *text, const char *body, test_way way) {
     test_close(run);
 }
 
+static void write_program(char *text, const char *body, const char *ending) {
+    ck_assert_int_lt(snprintf(text, TEXT_SIZE, PROGRAM, body, ending), TEXT_SIZE);
+}
+
 void test_derivatives(const char *body) {
-    char text[2048];
-    ck_assert_int_lt(snprintf(text, sizeof text, PROGRAM, body), sizeof text);
+    char text[TEXT_SIZE];
+    write_program(text, body, higher_orders);
     check_in_way(text, body, (test_way){0});
-    check_in_way(text, body, (test_way){.replicas = 2, .batch = 5});
     check_in_way(text, body, (test_way){.replicas = 4, .batch = 3, .optimize = true});
+}
+
+void test_compiled_derivatives(const char *body) {
+    char text[TEXT_SIZE];
+    write_program(text, body, first_order);
+    test_run *wanted = test_open(text, (test_way){.replicas = 2});
+    test_run *got = test_open(text, (test_way){.replicas = 2, .engine = &test_compiled});
+    test_call(wanted);
+    test_call(got);
+    test_assert_same(got, wanted, 1e-10);
+    test_close(got);
+    test_close(wanted);
+}
+
+void test_mark_differentiated_ops(const char *body, bool *seen) {
+    char text[TEXT_SIZE];
+    write_program(text, body, first_order);
+    test_run *run = test_open(text, (test_way){0});
+    for (int op = 0; op < LKS_OP_COUNT; op++) seen[op] |= test_count_ops(run->step->graph->body, (lks_op)op) > 0;
+    test_close(run);
 }
