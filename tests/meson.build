@@ -25,6 +25,9 @@ suites = [
   'derivative/meaning',
   'derivative/precision',
   'derivative/rules',
+  'passes',
+  'replica_ops',
+  'replicas',
   'support',
 ]
 
@@ -32,6 +35,8 @@ test_helpers = static_library('test-helpers', files(
   'helpers/api.c',
   'helpers/command.c',
   'helpers/compiled.c',
+  'helpers/feeds.c',
+  'helpers/files.c',
   'helpers/datasets.c',
   'helpers/feeds.c',
   'helpers/differences.c',
