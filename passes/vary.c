@@ -51,12 +51,13 @@ static lks_value *as_type(lks_builder *b, lks_value *x, lks_type type) {
     return x;
 }
 
-static void bind_results(lks_rewriter *r, const lks_node *old, const lks_node *made) {
+static void bind_result(lks_rewriter *r, const lks_value *old, lks_value *made) {
     const varier *v = r->context;
-    for (int i = 0; i < old->result_count; i++) {
-        const lks_value *result = old->results[i];
-        lks_bind(r, result, as_type(&r->b, made->results[i], v->divergent ? own_type(result) : result->type));
-    }
+    lks_bind(r, old, as_type(&r->b, made, v->divergent ? own_type(old) : old->type));
+}
+
+static void bind_results(lks_rewriter *r, const lks_node *old, const lks_node *made) {
+    for (int i = 0; i < old->result_count; i++) bind_result(r, old->results[i], made->results[i]);
 }
 
 /* What a branch or a loop gives for `result`. */
@@ -113,8 +114,7 @@ static void vary_indexed(lks_rewriter *r, const lks_node *node) {
     if (node->op == LKS_OP_UNIFORM && axis >= 0 && attrs.type.dims[axis].offset == 0)
         attrs.type.dims[axis].symbol = LKS_BATCH;
     const lks_node *whole = lks_emit_node(&r->b, node->op, lks_mapped_operands(r, node), node->operand_count, &attrs);
-    lks_node cut = {.results = (lks_value *[]){as_type(&r->b, whole->results[0], own_type(node->results[0]))}};
-    bind_results(r, node, &cut);
+    bind_result(r, node->results[0], as_type(&r->b, whole->results[0], own_type(node->results[0])));
 }
 
 static void vary_op(lks_rewriter *r, const lks_node *node) {

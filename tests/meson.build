@@ -28,6 +28,7 @@ suites = [
   'passes',
   'replica_ops',
   'replicas',
+  'replicas_random',
   'support',
 ]
 

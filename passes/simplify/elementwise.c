@@ -130,7 +130,9 @@ static lks_value *choose(lks_simplifier *s, lks_value *condition, lks_value *x, 
     return NULL;
 }
 
-static lks_value *algebra(lks_simplifier *s, const lks_draft *d, lks_value *x, lks_value *y) {
+/* Takes the operand at `first` as the first one. */
+static lks_value *algebra(lks_simplifier *s, const lks_draft *d, int first) {
+    lks_value *x = d->operands[first], *y = d->operands[d->operand_count > 1 ? 1 - first : 0];
     switch (d->op) {
     case LKS_OP_CAST: return cast(s, d, x);
     case LKS_OP_NEG:
@@ -154,11 +156,9 @@ static lks_value *algebra(lks_simplifier *s, const lks_draft *d, lks_value *x, l
 }
 
 lks_value *lks_simplify_elementwise(lks_simplifier *s, const lks_draft *d) {
-    lks_value *x = d->operands[0], *y = d->operands[d->operand_count > 1];
-    if (d->op == LKS_OP_CHECK) return lks_check_must_pass(s, d) ? x : NULL;
+    if (d->op == LKS_OP_CHECK) return lks_check_must_pass(s, d) ? d->operands[0] : NULL;
     lks_value *result = before_broadcast(s, d);
     if (!result) result = before_unit_axes(s, d);
-    if (!result) result = algebra(s, d, x, y);
-    if (!result && lks_commutes(d->op)) result = algebra(s, d, y, x);
+    for (int first = 0; !result && first <= lks_commutes(d->op); first++) result = algebra(s, d, first);
     return result;
 }

@@ -44,9 +44,8 @@ static labelled squeezed(const lks_type *type, const lks_axes *labels) {
 /* Where each label of `part` stands in `whole`; false if one is missing. */
 static bool place_in(const labelled *part, const labelled *whole, lks_axes *places) {
     places->count = part->labels.count;
-    for (int i = 0; i < places->count; i++)
-        if ((places->at[i] = lks_axes_find(&whole->labels, part->labels.at[i])) < 0) return false;
-    return true;
+    for (int i = 0; i < places->count; i++) places->at[i] = lks_axes_find(&whole->labels, part->labels.at[i]);
+    return lks_axes_find(places, -1) < 0;
 }
 
 /* If one of the three tensors has every axis, as in an outer product or that of a matrix and a vector, each of its
