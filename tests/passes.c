@@ -58,7 +58,8 @@ static int count_matches(const lks_block *block, const char *pattern) {
 }
 
 static void expect_counts(const test_case *c, int line, char *counts, lks_stage stage, int replicas) {
-    test_run *run = test_open(c->text, (test_way){.step = c->step, .replicas = replicas, .stage = stage, .optimize = true});
+    test_run *run =
+        test_open(c->text, (test_way){.step = c->step, .replicas = replicas, .stage = stage, .optimize = true});
     char *rest = NULL;
     for (char *pattern = strtok_r(counts, " ", &rest); pattern; pattern = strtok_r(NULL, " ", &rest)) {
         char *number = strchr(pattern, '=');

@@ -13,7 +13,8 @@ static const int batches[] = {1, 2, 7, 8};
 static bool knows_of_replicas(const lks_block *block) {
     for (int i = 0; i < block->nodes.count; i++) {
         const lks_node *node = block->nodes.items[i];
-        if (lks_ops[node->op].op_class == LKS_CLASS_COLLECTIVE || node->attrs.size.symbol == LKS_LOCAL_BATCH) return true;
+        if (lks_ops[node->op].op_class == LKS_CLASS_COLLECTIVE || node->attrs.size.symbol == LKS_LOCAL_BATCH)
+            return true;
         for (int k = 0; k < node->result_count; k++)
             if (lks_find_axis(&node->results[k]->type, LKS_LOCAL_BATCH) >= 0) return true;
         for (int k = 0; k < node->block_count; k++)

@@ -159,6 +159,7 @@ lks_value *lks_simplify_elementwise(lks_simplifier *s, const lks_draft *d) {
     if (d->op == LKS_OP_CHECK) return lks_check_must_pass(s, d) ? d->operands[0] : NULL;
     lks_value *result = before_broadcast(s, d);
     if (!result) result = before_unit_axes(s, d);
-    for (int first = 0; !result && first <= lks_commutes(d->op); first++) result = algebra(s, d, first);
+    const int orders = lks_commutes(d->op) ? 2 : 1;
+    for (int first = 0; first < orders && !result; first++) result = algebra(s, d, first);
     return result;
 }
