@@ -38,9 +38,10 @@ static lks_expr with_sign_of(lks_exprs *pool, lks_expr size, lks_expr x) {
     return BITS(BINARY(OR, BITS(size, I32), BINARY(AND, BITS(x, I32), I32(INT32_MIN))), F32);
 }
 
-/* e^x = scale * (1 + excess), for x in -87.5..88.3. With `halved`, the scale is half of that, and x may reach 89. */
+/* e^x = scale * growth, for x in -87.5..88.3. With `halved`, the scale is half of that, and x may reach 89.
+ * `excess` is growth - 1. Times a small scale it is subnormal, and a machine without FMA would flush it. */
 typedef struct {
-    lks_expr scale, excess;
+    lks_expr scale, growth, excess;
 } exponential;
 
 static exponential split_exponential(lks_exprs *pool, lks_expr x, bool halved) {
@@ -49,13 +50,14 @@ static exponential split_exponential(lks_exprs *pool, lks_expr x, bool halved) {
     const lks_expr r = FMA(twos, F32(-ln2_tail), FMA(twos, F32(-ln2_head), x));
     const lks_expr curve = POLYNOMIAL(r, 0.499999981, 0.166665433, 0.041667201, 0.00836655732, 0.00138825143);
     return (exponential){.scale = BITS(BINARY(SHL, BITS(biased, I32), I32(23)), F32),
+                         .growth = FMA(FMA(curve, r, F32(1)), r, F32(1)),
                          .excess = FMA(BINARY(MUL, r, r), curve, r)};
 }
 
 /* For x that is not positive. At the limit the scale's bits are all zeros. */
 static lks_expr decay(lks_exprs *pool, lks_expr x) {
     const exponential e = split_exponential(pool, at_least(pool, x, -88), false);
-    return FMA(e.scale, e.excess, e.scale);
+    return BINARY(MUL, e.scale, e.growth);
 }
 
 static lks_expr exp_of(lks_exprs *pool, lks_expr x) {
@@ -63,7 +65,7 @@ static lks_expr exp_of(lks_exprs *pool, lks_expr x) {
     const lks_expr positive = BINARY(LT, F32(1), x);
     const exponential e = split_exponential(pool, at_most(pool, at_least(pool, x, -88), 89), false);
     const lks_expr scale = BITS(BINARY(SUB, BITS(e.scale, I32), WHERE(positive, I32(1 << 23), I32(0))), F32);
-    const lks_expr result = FMA(scale, e.excess, scale);
+    const lks_expr result = BINARY(MUL, scale, e.growth);
     return WHERE(positive, BINARY(ADD, result, result), result);
 }
 
@@ -111,12 +113,12 @@ static lks_expr log1p_of(lks_exprs *pool, lks_expr x) {
 
 static lks_expr erf_of(lks_exprs *pool, lks_expr x) {
     const lks_expr size = at_most(pool, UNARY(ABS, x), 4), beyond = BINARY(SUB, size, F32(1));
-    const lks_expr near = POLYNOMIAL(BINARY(MUL, size, size), 0.128379166, -0.376126271, 0.112836002, -0.0268544446,
+    const lks_expr near = POLYNOMIAL(BINARY(MUL, size, size), 1.128379166, -0.376126271, 0.112836002, -0.0268544446,
                                      0.00518953545, -0.000802084226, 7.88912282e-05);
     const lks_expr log_erfc = POLYNOMIAL(beyond, -1.84960552, -2.63896682, -0.843118336, -0.0415006884, 0.00989089223,
                                          -0.00182616346, 0.000185574071);
     const lks_expr far = BINARY(SUB, F32(1), decay(pool, log_erfc));
-    return with_sign_of(pool, WHERE(BINARY(LT, F32(1), size), far, FMA(size, near, size)), x);
+    return with_sign_of(pool, WHERE(BINARY(LT, F32(1), size), far, BINARY(MUL, size, near)), x);
 }
 
 static lks_expr unless_rare(lks_exprs *pool, lks_expr common, lks_expr result, lks_function function, lks_expr x,
