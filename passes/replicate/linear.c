@@ -4,15 +4,24 @@
 #include <math.h>
 #include <string.h>
 
-/* An empty share's sum is 0, and must stay 0 when it is scaled: so the factor must be finite and not 0. */
-static bool is_plain_factor(const lks_value *value) {
+/* The integer that `value` is a cast of, to a float type that holds any; or NULL. */
+static const lks_value *integer_under(const lks_value *value) {
+    if (lks_made_by(value, LKS_OP_BROADCAST)) value = value->node->operands[0];
+    if (!lks_made_by(value, LKS_OP_CAST) || value->type.dtype < LKS_BF16) return NULL;
+    return lks_is_float(value->node->operands[0]->type.dtype) ? NULL : value->node->operands[0];
+}
+
+/* An empty share's sum is 0, and must stay 0 when it is scaled: so a divisor must not be 0, nor a factor infinite. */
+static bool is_plain_divisor(const lks_value *value) {
     const void *element = NULL;
     if (lks_is_splat(value, &element)) return isnormal(lks_get_float(value->type.dtype, element, 0));
-    if (lks_made_by(value, LKS_OP_BROADCAST)) value = value->node->operands[0];
-    if (!lks_made_by(value, LKS_OP_CAST) || value->type.dtype < LKS_BF16) return false;
-    const lks_value *size = value->node->operands[0];
-    return lks_made_by(size, LKS_OP_SIZE) && size->node->attrs.size.symbol == LKS_BATCH &&
+    const lks_value *size = integer_under(value);
+    return size && lks_made_by(size, LKS_OP_SIZE) && size->node->attrs.size.symbol == LKS_BATCH &&
            size->node->attrs.size.scale > 0 && size->node->attrs.size.offset >= 0;
+}
+
+static bool is_plain_factor(const lks_value *value) {
+    return is_plain_divisor(value) || integer_under(value);
 }
 
 static bool widens_a_float(const lks_node *cast) {
@@ -34,7 +43,7 @@ bool lks_is_linear_in(const lks_node *node, int position) {
     case LKS_OP_FOLD: return true;
     case LKS_OP_CAST: return widens_a_float(node);
     case LKS_OP_MUL: return is_plain_factor(node->operands[1 - position]) && !is_plain_factor(node->operands[position]);
-    case LKS_OP_DIV: return position == 0 && is_plain_factor(node->operands[1]);
+    case LKS_OP_DIV: return position == 0 && is_plain_divisor(node->operands[1]);
     case LKS_OP_DYNAMIC_SLICE: return position == 0;
     case LKS_OP_WHERE: return position > 0;
     default: return lks_ops[node->op].op_class == LKS_CLASS_SCATTER && position < 2;

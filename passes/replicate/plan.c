@@ -144,7 +144,10 @@ static void plan_branch(planner *p, const lks_node *node, bool divergent) {
     for (int k = 0; k < node->block_count; k++) plan_block(p, node->blocks[k], divergent);
     for (int i = 0; i < node->result_count; i++) {
         const lks_value *first = node->blocks[0]->yields.items[i], *second = node->blocks[1]->yields.items[i];
-        const lks_holding result = divergent ? own : join(held(p, first), held(p, second));
+        lks_holding result = divergent ? own : join(held(p, first), held(p, second));
+        /* If it is all-reduced at once, only the branch that makes a sum should pay for that. */
+        const bool one_sided = held(p, first).kind != held(p, second).kind;
+        if (result.kind == LKS_HELD_PARTIAL && one_sided && p->plan.settled[node->results[i]->id]) result = whole;
         p->plan.made[node->results[i]->id] = result;
         demand(p, first, result);
         demand(p, second, result);
