@@ -28,10 +28,14 @@ START_TEST(ops_give_known_values) {
     test_check_ops(&test_known_groups[_i], (test_way){.engine = &test_compiled, .replicas = 3, .batch = 4});
 }
 
+/* Compiling takes long. So f32 goes every way, and the other types take turns with the main ones. The half types
+ * also meet the lesser instruction sets, which convert them differently. */
 START_TEST(ops_match_the_interpreter) {
-    const int turn = _i / LKS_DTYPE_COUNT;
-    test_compare_ops(&test_op_groups[turn / way_count()], (lks_dtype)(_i % LKS_DTYPE_COUNT),
-                     way_at(turn % way_count()));
+    const int group = _i / LKS_DTYPE_COUNT, turn = (group + _i % LKS_DTYPE_COUNT) % LKS_COUNT(main_ways);
+    const lks_dtype dtype = (lks_dtype)(_i % LKS_DTYPE_COUNT);
+    for (int way = 0; way < way_count(); way++)
+        if (dtype == LKS_F32 || way == turn || (lks_is_half(dtype) && way >= LKS_COUNT(main_ways)))
+            test_compare_ops(&test_op_groups[group], dtype, way_at(way));
 }
 
 START_TEST(control_flow_and_variables_match_the_interpreter) {
@@ -67,8 +71,7 @@ Suite *test_suite(void) {
     suite_add_tcase(suite, programs);
     for (int i = 0; i < TEST_OP_GROUPS; i++) {
         TCase *group = tcase_create(test_op_groups[i].name);
-        const int turns = way_count() * LKS_DTYPE_COUNT;
-        tcase_add_loop_test(group, ops_match_the_interpreter, i * turns, (i + 1) * turns);
+        tcase_add_loop_test(group, ops_match_the_interpreter, i * LKS_DTYPE_COUNT, (i + 1) * LKS_DTYPE_COUNT);
         suite_add_tcase(suite, group);
     }
     return suite;

@@ -1,5 +1,5 @@
 /* The ops that can tell replicas apart, against results worked out by hand. */
-#include "tests/helpers/run.h"
+#include "tests/helpers/compiled.h"
 #include "tests/helpers/suite.h"
 
 #include <stdio.h>
@@ -48,15 +48,34 @@ static const example examples[] = {
     {"v = w; for i in 0..replica_id() { v = v * w }; y = grad(all_reduce(v), w)", 3, TEST_NUMBERS(17)},
     {"v = x; if replica_id() == 1 { v = x * w }; y = grad(sum(v), w)", 3, TEST_NUMBERS(7)},
     {"v = x; for i in 0..replica_id() { v = v * w }; y = grad(sum(v), x)", 3, TEST_NUMBERS(1, 1, 2, 2, 4)},
+    {"y = num_replicas() * w", 7, TEST_NUMBERS(14)},
+    {"y = nn.batch_norm(x[:, None], true, eps=0.75, sync=false)", 3, TEST_NUMBERS(-0.5, 0.5, -0.5, 0.5, 0)},
+    {"y = nn.batch_norm(x[:, None], true, eps=0.75, sync=false)", 8, TEST_NUMBERS(0, 0, 0, 0, 0)},
+    {"y = nn.batch_norm(x[:, None], true, eps=2)", 8, TEST_NUMBERS(-1, -0.5, 0, 0.5, 1)},
+    {"nn.batch_norm(x[:, None], true, momentum=0, sync=false, name=\"n\")\n"
+     "y = concat([variable(\"n.mean\"), variable(\"n.variance\")])",
+     3, TEST_NUMBERS(3, 0.2)},
+    {"nn.batch_norm(x[:, None], true, momentum=0, sync=false, name=\"n\")\n"
+     "y = concat([variable(\"n.mean\"), variable(\"n.variance\")])",
+     8, TEST_NUMBERS(3, 0)},
+    {"h = nn.batch_norm(x[:, None], true, eps=0.75, sync=false, name=\"n\")[:, 0]\n"
+     "y = concat([grad(sum(h * x), variable(\"n.gamma\")), grad(sum(h * x), variable(\"n.beta\"))])",
+     3, TEST_NUMBERS(1, 15)},
+    {"h = nn.batch_norm(x[:, None], true, eps=0.75, sync=false, name=\"n\")[:, 0]\n"
+     "y = concat([grad(sum(h * x), variable(\"n.gamma\")), grad(sum(h * x), variable(\"n.beta\"))])",
+     8, TEST_NUMBERS(0, 15)},
     {"y = jvp(all_reduce(w * sum(local(x))), w, 1.0)", 3, TEST_NUMBERS(15)},
 };
 
 START_TEST(an_example_holds) {
     const example *e = &examples[_i];
     char text[512];
-    snprintf(text, sizeof text, "step main(x: f32[batch], w: f32 = 2) {\n%s\nreturn y\n}", e->body);
-    for (int optimize = 0; optimize < 2; optimize++) {
-        test_run *run = test_open(text, (test_way){.replicas = e->replicas, .batch = 5, .optimize = optimize});
+    snprintf(text, sizeof text, "import nn\nstep main(x: f32[batch], w: f32 = 2) {\n%s\nreturn y\n}", e->body);
+    const test_way ways[] = {{.replicas = e->replicas, .batch = 5},
+                             {.replicas = e->replicas, .batch = 5, .optimize = true},
+                             {.replicas = e->replicas, .batch = 5, .engine = &test_compiled}};
+    for (int i = 0; i < LKS_COUNT(ways); i++) {
+        test_run *run = test_open(text, ways[i]);
         test_set(test_input(run, "x"), TEST_NUMBERS(1, 2, 3, 4, 5));
         test_call(run);
         test_assert_numbers(test_output(run, "y"), 1e-6, e->wanted, e->count);

@@ -1,14 +1,15 @@
 /* The promise: each step in tests/replicas gives the one-device result on any number of replicas. */
+#include "tests/helpers/compiled.h"
 #include "tests/helpers/files.h"
-#include "tests/helpers/run.h"
 #include "tests/helpers/suite.h"
 
 static lks_arena arena;
 static test_cases cases;
 
-static const int replica_counts[] = {1, 2, 3, 8};
-/* On those counts, these give even, uneven and empty shares. */
-static const int batches[] = {1, 2, 7, 8};
+/* Even, uneven and empty shares. */
+static const struct {
+    int replicas, batch;
+} splits[] = {{1, 7}, {2, 1}, {2, 8}, {3, 2}, {3, 7}, {4, 6}, {5, 8}, {6, 1}, {7, 7}, {8, 3}, {8, 9}};
 
 static bool knows_of_replicas(const lks_block *block) {
     for (int i = 0; i < block->nodes.count; i++) {
@@ -25,13 +26,23 @@ static bool knows_of_replicas(const lks_block *block) {
 
 START_TEST(replicas_give_the_one_device_result) {
     const test_case *c = &cases.items[_i];
-    for (int r = 0; r < LKS_COUNT(replica_counts); r++)
-        for (int b = 0; b < LKS_COUNT(batches); b++)
-            for (int optimize = 0; optimize < 2; optimize++) {
-                const test_way way = {
-                    .step = c->step, .replicas = replica_counts[r], .batch = batches[b], .optimize = optimize};
-                test_compare(c->text, way, 2e-5);
-            }
+    for (int i = 0; i < 2 * LKS_COUNT(splits); i++) {
+        const test_way way = {
+            .step = c->step, .replicas = splits[i / 2].replicas, .batch = splits[i / 2].batch, .optimize = i % 2};
+        test_compare(c->text, way, 2e-5);
+    }
+}
+END_TEST
+
+/* Compiling takes long, so the cases take turns with the counts from 2 to 8. The batches share one compilation. */
+START_TEST(compiled_replicas_give_the_one_device_result) {
+    const test_case *c = &cases.items[_i];
+    test_way way = {.step = c->step, .engine = &test_compiled, .replicas = 2 + _i % 7, .capacity = 12};
+    const int batches[] = {1, way.replicas, way.replicas + 3};
+    for (int i = 0; i < LKS_COUNT(batches); i++) {
+        way.batch = batches[i];
+        test_compare(c->text, way, 2e-5);
+    }
 }
 END_TEST
 
@@ -49,6 +60,7 @@ Suite *test_suite(void) {
     for (int i = 0; i < cases.count; i++) {
         TCase *tests = tcase_create(cases.items[i].step);
         tcase_add_loop_test(tests, replicas_give_the_one_device_result, i, i + 1);
+        tcase_add_loop_test(tests, compiled_replicas_give_the_one_device_result, i, i + 1);
         tcase_add_loop_test(tests, a_lone_replica_has_no_shares_and_no_collectives, i, i + 1);
         suite_add_tcase(suite, tests);
     }

@@ -1,6 +1,7 @@
 /* Printed stages and drawings. */
 #include "ir/dot.h"
 #include "ir/print.h"
+#include "tests/helpers/files.h"
 #include "tests/helpers/op_tables.h"
 #include "tests/helpers/suite.h"
 
@@ -73,12 +74,27 @@ static void assert_round_trip(test_run *run, test_way way) {
     test_close(run);
 }
 
-static const test_way stages[] = {{.optimize = false}, {.optimize = true}, {.replicas = 3, .optimize = true}};
+static const test_way stages[] = {{.optimize = false},
+                                  {.optimize = true},
+                                  {.replicas = 3, .optimize = true},
+                                  {.replicas = 2, .stage = LKS_STAGE_FUSED}};
 
 START_TEST(models_read_back_and_run_alike) {
     char text[TEST_PROGRAM_BYTES];
     assert_round_trip(test_open(test_op_program(text, LKS_F16), stages[_i]), stages[_i]);
     for (int i = 0; i < LKS_COUNT(models); i++) assert_round_trip(test_open(models[i], stages[_i]), stages[_i]);
+}
+
+START_TEST(the_replica_cases_read_back_and_run_alike) {
+    lks_arena arena = {0};
+    const test_cases cases = test_find_cases(&arena, "tests/replicas/*.mir");
+    ck_assert_int_gt(cases.count, 0);
+    test_way way = stages[_i];
+    for (int i = 0; i < cases.count; i++) {
+        way.step = cases.items[i].step;
+        assert_round_trip(test_open(cases.items[i].text, way), way);
+    }
+    lks_arena_release(&arena);
 }
 
 START_TEST(every_op_reads_back_and_runs_alike) {
@@ -218,6 +234,7 @@ Suite *test_suite(void) {
     Suite *suite = suite_create("stage");
     TCase *cases = tcase_create("stage");
     tcase_add_loop_test(cases, models_read_back_and_run_alike, 0, LKS_COUNT(stages));
+    tcase_add_loop_test(cases, the_replica_cases_read_back_and_run_alike, 0, LKS_COUNT(stages));
     tcase_add_loop_test(cases, every_op_reads_back_and_runs_alike, 0, LKS_COUNT(stages));
     tcase_add_test(cases, a_stage_reads_prints_and_runs);
     tcase_add_test(cases, a_stage_may_be_saved_on_windows);
