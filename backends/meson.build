@@ -27,6 +27,7 @@ lowering_sources = files(
   'kernel/tiling.c',
   'plan/barriers.c',
   'plan/coalesce.c',
+  'plan/extent.c',
   'plan/flatten.c',
   'plan/launches.c',
   'plan/place.c',
@@ -34,4 +35,5 @@ lowering_sources = files(
 )
 core_sources += lowering_sources
 
+subdir('cuda')
 subdir('llvm')

@@ -53,3 +53,10 @@ bool lks_is_splat_of(const lks_value *value, double number) {
     const void *element = NULL;
     return lks_is_splat(value, &element) && lks_get_float(value->type.dtype, element, 0) == number;
 }
+
+lks_conv_types lks_types_of_conv(const lks_node *conv) {
+    const lks_type *first = &conv->operands[0]->type, *second = &conv->operands[1]->type, *result = &conv->attrs.type;
+    if (conv->op == LKS_OP_CONV) return (lks_conv_types){first, second, result};
+    if (conv->op == LKS_OP_CONV_INPUT) return (lks_conv_types){result, second, first};
+    return (lks_conv_types){first, result, second};
+}

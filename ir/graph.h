@@ -95,12 +95,17 @@ typedef enum lks_stage {
     LKS_STAGE_FUSED       /* only fusions, collectives, variables and control flow */
 } lks_stage;
 
+#define LKS_NO_FAILURE INT64_MAX
+
 typedef struct lks_step {
     const char *name;
     lks_stage stage;
     LKS_LIST(lks_input) inputs;
     LKS_LIST(lks_feed) feeds;
     LKS_LIST(const char *) outputs; /* a name for each value that the graph yields */
+    /* If there are any, the graph holds none, and yields two more i64: the number of the first that failed, or
+     * LKS_NO_FAILURE, and the value that it met. */
+    LKS_LIST(const lks_node *) checks;
     lks_graph *graph;
     const lks_location *where;
 } lks_step;
@@ -124,6 +129,15 @@ static inline bool lks_is_loop(const lks_node *node) {
 }
 static inline bool lks_made_by(const lks_value *value, lks_op op) {
     return value->node && value->node->op == op;
+}
+
+/* The image, the filter and the output of any of the three convolutions. */
+typedef struct lks_conv_types {
+    const lks_type *x, *w, *y;
+} lks_conv_types;
+lks_conv_types lks_types_of_conv(const lks_node *conv);
+static inline bool lks_is_conv(const lks_node *node) {
+    return lks_op_has(node->op, LKS_ATTRIBUTE_WINDOW);
 }
 
 /* Whether `inner` is `outer` or lies within it. */

@@ -75,7 +75,13 @@ static lks_value *widen(lks_builder *b, lks_value *x) {
 }
 
 /* The product tile works in f32 or f64. */
-static lks_value *contract(lks_builder *b, const lks_node *node, lks_value *const *operands) {
+static lks_value *contract(lks_builder *b, const lks_node *node, lks_value *const *operands,
+                           const lks_pass_options *options) {
+    if (node->op == LKS_OP_DOT && options->platform.library_products) return NULL;
+    if (node->op != LKS_OP_DOT && options->platform.convolves) {
+        lks_value *by_library = lks_leave_conv(b, node, operands[0], operands[1], options);
+        if (by_library) return by_library;
+    }
     lks_value *first = widen(b, operands[0]), *second = widen(b, operands[1]);
     lks_value *result = node->op == LKS_OP_DOT ? lks_emit(b, LKS_OP_DOT, first, second, NULL, &node->attrs)
                                                : lks_expand_conv(b, node, first, second);
@@ -113,7 +119,7 @@ static bool visit(lks_rewriter *r, const lks_node *node) {
         normalise(r, node, operands);
         return true;
     }
-    if (op_class == LKS_CLASS_CONTRACTION) result = contract(b, node, operands);
+    if (op_class == LKS_CLASS_CONTRACTION) result = contract(b, node, operands, r->context);
     if (op_class == LKS_CLASS_REDUCTION) result = lks_expand_reduction(b, node->op, operands[0], node->attrs.axes);
     if (op_class == LKS_CLASS_SCATTER && node->op != LKS_OP_UPDATE) result = scatter_widely(b, node, operands);
     if (node->op == LKS_OP_ARGSORT) result = sort_last(b, node, operands[0]);
@@ -124,6 +130,5 @@ static bool visit(lks_rewriter *r, const lks_node *node) {
 }
 
 lks_graph *lks_pass_expand(const lks_graph *graph, const lks_pass_options *options) {
-    (void)options;
-    return lks_rewrite(graph, visit, NULL);
+    return lks_rewrite(graph, visit, (void *)options);
 }

@@ -3,9 +3,14 @@
 #define LKS_PASSES_EXPAND_H
 
 #include "ir/builder.h"
+#include "passes/passes.h"
 
 /* Any of the three convolutions, as one product over windows. */
 lks_value *lks_expand_conv(lks_builder *b, const lks_node *conv, lks_value *first, lks_value *second);
+
+/* The same as one op for the platform's library, or NULL if that does not take it. */
+lks_value *lks_leave_conv(lks_builder *b, const lks_node *conv, lks_value *first, lks_value *second,
+                          const lks_pass_options *options);
 
 /* Gives y, the mean and the variance. */
 void lks_expand_batch_norm(lks_builder *b, lks_value *const *operands, bool across_replicas, lks_value **results);

@@ -99,3 +99,27 @@ lks_value *lks_expand_conv(lks_builder *b, const lks_node *conv, lks_value *firs
     if (conv->op == LKS_OP_CONV_INPUT) return solve_for_input(b, first, second, &conv->attrs);
     return solve_for_weights(b, first, second, &conv->attrs);
 }
+
+lks_value *lks_leave_conv(lks_builder *b, const lks_node *conv, lks_value *first, lks_value *second,
+                          const lks_pass_options *options) {
+    const lks_conv_types types = lks_types_of_conv(conv);
+    const bool for_input = conv->op == LKS_OP_CONV_INPUT;
+    lks_attrs attrs = conv->attrs;
+    lks_window *window = &attrs.window;
+    bool padded[2];
+    for (int i = 0; i < 2; i++) {
+        const int64_t span =
+            (types.y->dims[1 + i].offset - 1) * window->stride[i] + (types.w->dims[i].offset - 1) * window->dilation[i];
+        const int64_t spare = types.x->dims[1 + i].offset + 2 * window->before[i] - (span + 1);
+        padded[i] = window->before[i] < 0 || spare < 0 || spare >= window->stride[i];
+        if (padded[i] && for_input) attrs.type.dims[1 + i] = lks_fixed(span + 1);
+        if (padded[i] && !for_input) first = place(b, first, 1 + i, window->before[i], span + 1, 1);
+        if (padded[i]) window->before[i] = 0;
+    }
+    lks_value *result = lks_emit(b, conv->op, first, second, NULL, &attrs);
+    const int64_t rows = lks_row_count(options->capacity, b->graph->module->replicas, 0);
+    if (!options->platform.convolves(options->platform.context, result->node, rows)) return NULL;
+    for (int i = 0; i < 2 && for_input; i++)
+        if (padded[i]) result = place(b, result, 1 + i, -conv->attrs.window.before[i], types.x->dims[1 + i].offset, 1);
+    return result;
+}

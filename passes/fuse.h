@@ -45,7 +45,9 @@ typedef struct lks_fusion {
     lks_arena *arena;
     const lks_graph *graph;
     bool enabled;           /* if not, only views are inlined, and each root has its own group */
+    bool library_products;  /* they read plain matrices, and take no epilogue but a bias */
     lks_fusion_role *roles; /* by node id */
+    int *use_counts;        /* by value id */
     bool *stored;           /* by value id: something outside its group reads it */
     lks_groups *readers;    /* by value id */
     int marks;

@@ -140,8 +140,8 @@ static lks_group own_form(const lks_node *root) {
         form.kind = LKS_GROUP_PRODUCT;
     } else if (root->op == LKS_OP_UPDATE) {
         form.shape = root->operands[1]->type;
-    } else if (root->op == LKS_OP_CHECK || op_class == LKS_CLASS_SCATTER || op_class == LKS_CLASS_SEQUENCE ||
-               op_class == LKS_CLASS_SPARSE) {
+    } else if (root->op == LKS_OP_CHECK || lks_is_conv(root) || op_class == LKS_CLASS_SCATTER ||
+               op_class == LKS_CLASS_SEQUENCE || op_class == LKS_CLASS_SPARSE) {
         form.kind = LKS_GROUP_CLOSED;
     }
     const bool is_empty = lks_element_count(&form.shape, &(lks_sizes){.of = {0, 1 << 20, 1 << 20, 1, 1}}) == 0;
@@ -171,9 +171,22 @@ static lks_level fit(const lks_group *group, const lks_group *form) {
                                                                                       : LKS_LEVEL_NONE;
 }
 
+static bool adds_bias_to(const grouper *g, const lks_node *root, const lks_group *product) {
+    const lks_node *dot = product->roots.items[0];
+    const int last = dot->attrs.rank - 1;
+    if (root->op != LKS_OP_ADD || product->roots.count > 1 || root->operands[0] != dot->results[0]) return false;
+    const lks_node *bias = root->operands[1]->node;
+    for (int label = 0; label <= last; label++)
+        if ((lks_axes_find(&dot->attrs.other_axes, label) >= 0) != (label == last)) return false;
+    return dot->results[0]->type.dtype == LKS_F32 && g->fusion->use_counts[dot->results[0]->id] == 1 && bias &&
+           bias->op == LKS_OP_BROADCAST && bias->attrs.axes.count == 1 && bias->attrs.axes.at[0] == last &&
+           !lks_inlines(g->fusion, bias, 0);
+}
+
 static bool can_join(grouper *g, lks_group *group, const lks_node *root, const lks_group *form, const reading *read) {
     const lks_level level = group ? fit(group, form) : LKS_LEVEL_NONE;
     if (level == LKS_LEVEL_NONE || group->size + read->size > MAX_GROUP_OPS) return false;
+    if (group->kind == LKS_GROUP_PRODUCT && g->fusion->library_products && !adds_bias_to(g, root, group)) return false;
     const int mark = g->fusion->marks + 1;
     g->fusion->marks += 3;
     if (!lines_up(g, group, form->kind == LKS_GROUP_REDUCTION ? form : group, root, level, mark)) return false;

@@ -20,7 +20,6 @@ typedef struct {
 typedef struct {
     lks_fusion *fusion;
     demand *demands;  /* by value id */
-    int *use_counts;  /* by value id */
     int *recomputed;  /* by value id: the ops that make it from at most one stored tensor of its size, or -1 */
     bool *reads_none; /* by value id: it reads no more than scalars from memory */
 } chooser;
@@ -33,7 +32,7 @@ bool lks_stands_alone(const lks_node *node) {
 }
 
 bool lks_needs_buffer(const lks_node *user, int position) {
-    return lks_stands_alone(user) || user->op == LKS_OP_ARGSORT ||
+    return lks_stands_alone(user) || user->op == LKS_OP_ARGSORT || lks_is_conv(user) ||
            (lks_ops[user->op].op_class == LKS_CLASS_SCATTER && position == 0);
 }
 
@@ -110,20 +109,29 @@ static bool keeps_strides(const lks_node *node) {
     return true;
 }
 
+/* A library needs an address that the host knows, and one stride for each axis. */
+static bool suits_library(const lks_node *view) {
+    if (view->op == LKS_OP_DYNAMIC_SLICE || view->op == LKS_OP_LOCAL) return false;
+    const lks_value *x = view->operands[0];
+    const bool merges = view->op == LKS_OP_RESHAPE &&
+                        plain_axes(&view->attrs.type, 0, view->attrs.type.rank) < plain_axes(&x->type, 0, x->type.rank);
+    return !merges || !x->node || x->node->op == LKS_OP_RESHAPE || !is_strided_view(x->node->op);
+}
+
 static void count_uses(chooser *c, const lks_block *block) {
     for (int i = 0; i < block->nodes.count; i++) {
         const lks_node *node = block->nodes.items[i];
-        for (int k = 0; k < node->operand_count; k++) c->use_counts[node->operands[k]->id]++;
+        for (int k = 0; k < node->operand_count; k++) c->fusion->use_counts[node->operands[k]->id]++;
         for (int k = 0; k < node->block_count; k++) count_uses(c, node->blocks[k]);
     }
-    for (int i = 0; i < block->yields.count; i++) c->use_counts[block->yields.items[i]->id]++;
+    for (int i = 0; i < block->yields.count; i++) c->fusion->use_counts[block->yields.items[i]->id]++;
 }
 
 /* The ops that give `value` again from something that is in memory anyway, or -1. */
 static int distance_from_memory(const chooser *c, const lks_value *value) {
     if (!value->node || lks_stands_alone(value->node)) return 0;
     if (c->recomputed[value->id] >= 0) return c->recomputed[value->id];
-    return c->use_counts[value->id] > 1 ? 0 : -1;
+    return c->fusion->use_counts[value->id] > 1 ? 0 : -1;
 }
 
 static void price_node(chooser *c, const lks_node *node) {
@@ -159,7 +167,8 @@ static bool should_inline(const chooser *c, const lks_node *node, const demand *
     if (is_free_source(node)) return !asked->strided;
     if (node->op == LKS_OP_UNIFORM && asked->owner && asked->uses == 1 && divides_random(asked->owner)) return true;
     if (asked->depth > MAX_INLINE_DEPTH) return false;
-    if (is_strided_view(node->op) && !divides_random(node)) return !asked->strided || keeps_strides(node);
+    if (is_strided_view(node->op) && !divides_random(node))
+        return !asked->strided || (keeps_strides(node) && (!c->fusion->library_products || suits_library(node)));
     if (!c->fusion->enabled || asked->buffered || asked->strided) return false;
     if (c->reads_none[result->id]) return true;
     /* A kernel computes a scalar once, before its loops. */
@@ -247,7 +256,6 @@ void lks_choose_roots(lks_fusion *fusion) {
     const int values = fusion->graph->value_count;
     chooser c = {.fusion = fusion,
                  .demands = LKS_NEW(fusion->arena, demand, values),
-                 .use_counts = LKS_NEW(fusion->arena, int, values),
                  .recomputed = LKS_NEW(fusion->arena, int, values),
                  .reads_none = LKS_NEW(fusion->arena, bool, values)};
     for (int id = 0; id < values; id++) c.recomputed[id] = -1;

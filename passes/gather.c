@@ -1,6 +1,6 @@
 /* Collectives for replicas that share memory. An all-gather costs them only a barrier, because each replica computes
  * its part straight into the common buffer. So an all-reduce becomes an all-gather and a sum in replica order, which
- * fuses into whatever uses it. */
+ * fuses into whatever uses it. A transport that can sum is left its sums. */
 #include "ir/rewrite.h"
 #include "passes/passes.h"
 
@@ -32,8 +32,12 @@ static bool factors_are_cheaper(const lks_value *partial, int64_t capacity) {
     return factors <= 1.5 * (double)lks_element_count(&partial->type, &sizes);
 }
 
-static lks_value *reduce_replicas(lks_builder *b, lks_op reduction, lks_value *partial, int64_t capacity) {
-    if (reduction == LKS_OP_SUM && factors_are_cheaper(partial, capacity)) {
+static lks_value *reduce_replicas(lks_builder *b, lks_op reduction, lks_value *partial,
+                                  const lks_pass_options *options) {
+    /* Their maxima lose NaNs, and they add half types without widening them. */
+    if (reduction == LKS_OP_SUM && options->platform.sums && !lks_is_half(partial->type.dtype))
+        return lks_emit(b, LKS_OP_ALL_REDUCE, partial, NULL, NULL, &(lks_attrs){.reduction = reduction});
+    if (reduction == LKS_OP_SUM && factors_are_cheaper(partial, options->capacity)) {
         lks_value *first = gather(b, partial->node->operands[0]), *second = gather(b, partial->node->operands[1]);
         return lks_emit(b, LKS_OP_DOT, first, second, NULL, &partial->node->attrs);
     }
@@ -42,19 +46,17 @@ static lks_value *reduce_replicas(lks_builder *b, lks_op reduction, lks_value *p
 
 static bool visit(lks_rewriter *r, const lks_node *node) {
     if (node->op != LKS_OP_ALL_REDUCE && node->op != LKS_OP_ALL_GATHER) return false;
-    const int64_t *capacity = r->context;
     for (int i = 0; i < node->operand_count; i++) {
         lks_value *x = lks_mapped(r, node->operands[i]);
         /* A combined collective has one place, and each of its parts has a better one. */
         if (x->node && x->node->where) r->b.where = x->node->where;
         lks_bind(r, node->results[i],
                  node->op == LKS_OP_ALL_GATHER ? gather(&r->b, x)
-                                               : reduce_replicas(&r->b, node->attrs.reduction, x, *capacity));
+                                               : reduce_replicas(&r->b, node->attrs.reduction, x, r->context));
     }
     return true;
 }
 
 lks_graph *lks_pass_gather(const lks_graph *graph, const lks_pass_options *options) {
-    int64_t capacity = options->capacity;
-    return lks_rewrite(graph, visit, &capacity);
+    return lks_rewrite(graph, visit, (void *)options);
 }

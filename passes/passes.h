@@ -5,11 +5,24 @@
 
 #include "ir/graph.h"
 
+/* What the devices that will run a fused step are like. {0} is CPU devices in one process. */
+typedef struct lks_platform {
+    bool apart;            /* a GPU is among them, or they don't all share memory */
+    bool mixed;            /* they are of different kinds */
+    bool sums;             /* their transport can all-reduce sums, and not only gather */
+    bool overlaps;         /* and does so while they compute */
+    bool library_products; /* a library multiplies matrices, of half types too */
+    /* Whether a library takes this convolution, whose padding is the same on both sides. May be NULL. */
+    bool (*convolves)(void *context, const lks_node *conv, int64_t rows);
+    void *context;
+} lks_platform;
+
 typedef struct lks_pass_options {
     bool optimize;       /* false for the interpreter: only the passes that give the program its meaning run */
     bool fuse;           /* false: one op a kernel */
     lks_dtype precision; /* LKS_F32, or the half type of mixed precision */
     int64_t capacity;    /* the batch size to tune for; the result is right for any */
+    lks_platform platform;
 } lks_pass_options;
 
 typedef lks_graph *lks_pass_fn(const lks_graph *graph, const lks_pass_options *options);
@@ -39,6 +52,8 @@ lks_pass_fn lks_pass_combine; /* merges independent collectives of one kind */
 /* To LKS_STAGE_FUSED. */
 lks_pass_fn lks_pass_expand; /* batch norm, convolution and half arithmetic become plainer ops */
 lks_pass_fn lks_pass_gather; /* in shared memory every collective is an all-gather */
+lks_pass_fn lks_pass_follow_first;
+lks_pass_fn lks_pass_bucket;
 lks_pass_fn lks_pass_fuse;
 
 #endif

@@ -1,4 +1,5 @@
 #include "ir/verify.h"
+#include "passes/apart.h"
 #include "passes/passes.h"
 #include "passes/placement.h"
 
@@ -27,7 +28,9 @@ static const pass pipeline[] = {
     {"gather",          lks_pass_gather,          LKS_STAGE_FUSED,      LKS_STAGE_REPLICATED, false},
     {"expand",          lks_pass_expand,          LKS_STAGE_FUSED,      LKS_STAGE_REPLICATED, false},
     {"simplify",        lks_pass_simplify,        LKS_STAGE_FUSED,      LKS_STAGE_REPLICATED, false},
+    {"follow_first",    lks_pass_follow_first,    LKS_STAGE_FUSED,      LKS_STAGE_REPLICATED, false},
     {"combine",         lks_pass_combine,         LKS_STAGE_FUSED,      LKS_STAGE_REPLICATED, false},
+    {"bucket",          lks_pass_bucket,          LKS_STAGE_FUSED,      LKS_STAGE_REPLICATED, false},
     {"fuse",            lks_pass_fuse,            LKS_STAGE_FUSED,      LKS_STAGE_FUSED,      false},
 };
 /* clang-format on */
@@ -52,7 +55,16 @@ static void run_pass(const pass *p, lks_step *step, const lks_pass_options *opti
                   err.message);
 }
 
+static const lks_step *set_apart(const lks_step *step, const lks_pass_options *options) {
+    lks_step *result = lks_run_passes(step, LKS_STAGE_REPLICATED, options);
+    if (result->stage == LKS_STAGE_FUSED) lks_dissolve_fusions(result);
+    lks_infer_placements(result->graph, result->stage);
+    lks_defer_checks(result, options->platform.mixed);
+    return result;
+}
+
 lks_step *lks_run_passes(const lks_step *step, lks_stage stage, const lks_pass_options *options) {
+    if (stage == LKS_STAGE_FUSED && options->platform.apart) step = set_apart(step, options);
     lks_step *result = lks_duplicate(step->graph->module->arena, step, 1, sizeof *step);
     /* A printed stage may have been edited, and then it is at fault, not the first pass. */
     lks_verify_step(step);

@@ -1,151 +1,196 @@
 #include "runtime/executor.h"
 
-#include "runtime/cpu/compile.h"
-#include "runtime/cpu/instance.h"
+#include "runtime/parties.h"
 
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 enum { FIRST_TRIPS = 64 };
 
+/* One party's share of the executable, and of a call. */
+typedef struct {
+    lks_loaded *loaded;
+    void **variables; /* its copies */
+    lks_failure failure;
+    lks_error error;
+} share;
+
+typedef struct {
+    int index;
+    bool stored;
+    lks_mirror *mirror; /* NULL until the first call */
+} use;
+
 struct lks_executable {
+    lks_arena arena;
+    lks_devices *devices;
     const lks_step *step;
-    char *cache;
-    lks_instance *instance;
+    const char *cache;
+    lks_plan_options planned;
+    share *shares;
+    /* Only for devices that are apart. */
+    LKS_LIST(use) uses;
+    void **outputs; /* the caller's, then those two */
+    int64_t failed_check, culprit;
+    const lks_call *call;
 };
 
-static lks_status plan_options_from(const lks_compile_options *options, lks_plan_options *planned, lks_error *err) {
-    *planned = (lks_plan_options){
-        .capacity = options->capacity, .trips = FIRST_TRIPS, .threads = options->threads, .profile = options->profile};
+lks_status lks_plan_options_from(const lks_compile_options *options, lks_plan_options *planned, lks_error *err) {
+    *planned = (lks_plan_options){.capacity = options->capacity,
+                                  .trips = FIRST_TRIPS,
+                                  .profile = options->profile,
+                                  .share_launches = !options->unfused};
     return lks_find_target(options->cpu, &planned->target, err);
 }
 
-lks_status lks_executable_open(const lks_step *step, const lks_compile_options *options, lks_executable **out,
-                               lks_error *err) {
+static void make_tables(void *context) {
+    lks_executable *e = context;
+    const lks_block *body = e->step->graph->body;
+    if (e->cache) e->cache = lks_format(&e->arena, "%s", e->cache);
+    e->shares = LKS_NEW(&e->arena, share, e->devices->count);
+    if (!e->devices->platform.apart) return;
+    for (int i = 0; i < e->devices->count; i++)
+        e->shares[i].variables = LKS_NEW(&e->arena, void *, e->step->graph->module->variables.count);
+    for (int i = 0; i < body->nodes.count; i++)
+        if (lks_ops[body->nodes.items[i]->op].op_class == LKS_CLASS_VARIABLE)
+            LKS_PUSH(
+                &e->arena, e->uses,
+                (use){.index = body->nodes.items[i]->attrs.index, .stored = body->nodes.items[i]->op == LKS_OP_STORE});
+    e->outputs = LKS_NEW(&e->arena, void *, e->step->outputs.count + 2);
+    e->outputs[e->step->outputs.count] = &e->failed_check;
+    e->outputs[e->step->outputs.count + 1] = &e->culprit;
+}
+
+/* Loads it on each party that lacks it, or has it with other tapes. */
+static lks_status load(lks_executable *e, lks_error *err) {
+    for (int i = 0; i < e->devices->count; i++) {
+        lks_party *party = e->devices->parties[i];
+        lks_loaded *old = e->shares[i].loaded;
+        if (old && old->plan->options.trips == e->planned.trips) continue;
+        lks_plan_options planned = e->planned;
+        planned.replicas = party->replicas;
+        planned.threads = party->threads;
+        LKS_TRY(party->kind->load(party, e->step, &planned, e->cache, &e->shares[i].loaded, err));
+        if (old) party->kind->unload(party, old);
+    }
+    return LKS_OK;
+}
+
+lks_status lks_executable_open(lks_devices *devices, const lks_step *step, const lks_compile_options *options,
+                               lks_executable **out, lks_error *err) {
     lks_plan_options planned;
-    LKS_TRY(plan_options_from(options, &planned, err));
+    LKS_TRY(lks_plan_options_from(options, &planned, err));
     if (!lks_runs_here(&planned.target))
         return lks_fail(err, LKS_UNAVAILABLE, "this machine can't run %s code; name another instruction set, or none",
                         planned.target.name);
-    lks_executable *executable = calloc(1, sizeof *executable);
-    if (executable)
-        *executable = (lks_executable){.step = step, .cache = options->cache ? strdup(options->cache) : NULL};
-    const lks_status status =
-        executable ? lks_instance_open(step->graph, &planned, executable->cache, &executable->instance, err)
-                   : lks_fail(err, LKS_NO_MEMORY, "out of memory");
+    lks_executable *e = calloc(1, sizeof *e);
+    if (!e) return lks_fail(err, LKS_NO_MEMORY, "out of memory");
+    *e = (lks_executable){.devices = devices, .step = step, .cache = options->cache, .planned = planned};
+    lks_status status = lks_guard(&e->arena, err, make_tables, e);
+    if (status == LKS_OK) status = load(e, err);
     if (status == LKS_OK)
-        *out = executable;
+        *out = e;
     else
-        lks_executable_close(executable);
+        lks_executable_close(e);
     return status;
 }
 
 void lks_executable_close(lks_executable *executable) {
     if (!executable) return;
-    lks_instance_close(executable->instance);
-    free(executable->cache);
+    for (int i = 0; executable->shares && i < executable->devices->count; i++) {
+        lks_party *party = executable->devices->parties[i];
+        if (executable->shares[i].loaded) party->kind->unload(party, executable->shares[i].loaded);
+    }
+    lks_arena_release(&executable->arena);
     free(executable);
 }
 
-static lks_status lengthen_tapes(lks_executable *executable, int64_t trip, lks_error *err) {
-    lks_plan_options planned = executable->instance->plan->options;
-    do planned.trips *= 2;
-    while (planned.trips <= trip);
-    lks_instance *longer = NULL;
-    LKS_TRY(lks_instance_open(executable->step->graph, &planned, executable->cache, &longer, err));
-    lks_instance_close(executable->instance);
-    executable->instance = longer;
+static lks_status send_variables(lks_executable *e, const lks_call *call, lks_error *err) {
+    for (use *u = e->uses.items; u < e->uses.items + e->uses.count; u++) {
+        const size_t bytes = (size_t)lks_byte_count(&e->step->graph->module->variables.items[u->index].type, NULL);
+        if (!u->mirror) LKS_TRY(lks_find_mirror(e->devices, call->variables[u->index], bytes, &u->mirror, err));
+        LKS_TRY(lks_send_mirror(e->devices, u->mirror, err));
+        u->mirror->ahead |= u->stored;
+        for (int i = 0; i < e->devices->count; i++) e->shares[i].variables[u->index] = u->mirror->copies[i];
+    }
     return LKS_OK;
 }
 
-lks_status lks_executable_call(lks_executable *executable, lks_team *team, const lks_call *call, lks_error *err) {
+static void call_share(void *context, int number) {
+    const lks_executable *e = context;
+    lks_party *party = e->devices->parties[number];
+    share *own = &e->shares[number];
+    lks_call call = *e->call;
+    call.variables = own->variables;
+    call.outputs = e->outputs;
+    own->error.status = party->kind->call(party, own->loaded, &call, &own->failure, &own->error);
+}
+
+static lks_status call_apart(lks_executable *e, const lks_call *call, lks_failure *failure, lks_error *err) {
+    lks_devices *devices = e->devices;
+    if (devices->broken.status != LKS_OK)
+        return lks_fail(err, devices->broken.status, "a device has failed, so open the model again: %s",
+                        devices->broken.message);
+    LKS_TRY(send_variables(e, call, err));
+    for (int i = 0; i < e->step->outputs.count; i++) e->outputs[i] = call->outputs[i];
+    e->failed_check = LKS_NO_FAILURE;
+    e->call = call;
+    if (devices->hosts)
+        lks_team_run(devices->hosts, call_share, e);
+    else
+        call_share(e, 0);
+    const lks_error *cause = NULL;
+    for (int i = 0; i < devices->count; i++) cause = lks_likelier_cause(cause, &e->shares[i].error);
+    if (cause) {
+        devices->broken = *cause;
+        return lks_fail(err, cause->status, "%s", cause->message);
+    }
+    if (e->failed_check >= 0 && e->failed_check < e->step->checks.count)
+        *failure = (lks_failure){e->step->checks.items[e->failed_check], e->culprit,
+                                 lks_replica_sizes(e->shares[0].loaded->plan, call->batch, 0)};
+    return LKS_OK;
+}
+
+lks_status lks_executable_call(lks_executable *executable, const lks_call *call, lks_error *err) {
+    lks_party *first = executable->devices->parties[0];
     for (;;) {
-        const lks_failure failure = lks_instance_run(executable->instance, team, call);
+        lks_failure failure = {0};
+        LKS_TRY(load(executable, err));
+        LKS_TRY(executable->devices->platform.apart
+                    ? call_apart(executable, call, &failure, err)
+                    : first->kind->call(first, executable->shares[0].loaded, call, &failure, err));
         if (!failure.check) return LKS_OK;
         if (failure.check->attrs.check != LKS_CHECK_TRIPS || failure.culprit < 0 || failure.culprit > INT32_MAX)
             return lks_fail_check(err, failure.check, failure.culprit, &failure.sizes);
-        LKS_TRY(lengthen_tapes(executable, failure.culprit, err));
+        const int64_t trips = executable->planned.trips;
+        do executable->planned.trips *= 2;
+        while (executable->planned.trips <= failure.culprit);
+        const lks_status status = load(executable, err);
+        if (status != LKS_OK) executable->planned.trips = trips;
+        LKS_TRY(status);
     }
 }
 
 lks_executable_info lks_executable_describe(const lks_executable *executable) {
-    const lks_plan *plan = executable->instance->plan;
-    return (lks_executable_info){
-        .kernels = plan->launches.count,
-        .collectives = plan->collectives,
-        .arena_bytes =
-            plan->shared_bytes + plan->replicas * (plan->private_bytes + plan->options.threads * plan->scratch_bytes),
-        .from_cache = executable->instance->from_cache};
+    const lks_loaded *first = executable->shares[0].loaded;
+    lks_executable_info info = {.kernels = first->kernels, .collectives = first->plan->collectives, .from_cache = true};
+    for (int i = 0; i < executable->devices->count; i++) {
+        info.arena_bytes += executable->shares[i].loaded->bytes;
+        info.from_cache &= executable->shares[i].loaded->from_cache;
+    }
+    return info;
 }
 
-lks_kernel_profile lks_executable_profile(const lks_executable *executable, int kernel) {
-    const lks_plan *plan = executable->instance->plan;
-    const lks_launch *launch = &plan->launches.items[kernel];
-    const lks_launch_time *time = &executable->instance->times[launch->instruction];
-    return (lks_kernel_profile){.ops = launch->ops,
-                                .where = launch->where,
-                                .launches = time->launches,
-                                .seconds = 1e-9 * (double)time->nanoseconds,
-                                .flops = launch->flops,
-                                .bytes = launch->bytes};
-}
-
-typedef struct {
-    lks_arena arena;
-    const lks_step *step;
-    lks_plan_options planned;
-    lks_compilation compilation;
-    lks_text text;
-} listing_job;
-
-static void plan_listing(void *context) {
-    listing_job *job = context;
-    job->compilation.plan = lks_make_plan(&job->arena, job->step->graph, &job->planned);
-    job->compilation.blobs = LKS_NEW(&job->arena, lks_blob, job->compilation.plan->codes.count + 1);
-}
-
-/* Each part has the compiled text if there is one, and else the plan's own. */
-static void write_listing(void *context) {
-    listing_job *job = context;
-    const lks_plan *plan = job->compilation.plan;
-    const lks_blob *blobs = job->compilation.blobs;
-    const char *comment = job->compilation.format == LKS_CODE_LLVM ? ";" : "#";
-    for (int code = 0; code < plan->codes.count; code++)
-        lks_append(&job->text, "%s kernel %d\n%s\n", comment, code,
-                   blobs[code].bytes ? blobs[code].bytes : plan->codes.items[code].text);
-    lks_append(&job->text, "%s ", comment);
-    if (blobs[plan->codes.count].bytes)
-        lks_append(&job->text, "step\n%s", blobs[plan->codes.count].bytes);
-    else
-        lks_print_plan(&job->text, plan, true);
-}
-
-static lks_status list(listing_job *job, lks_listing listing, char **text, lks_error *err) {
-    LKS_TRY(lks_guard(&job->arena, err, plan_listing, job));
-    if (listing != LKS_LISTING_KERNELS) LKS_TRY(lks_compile_plan(&job->compilation, err));
-    LKS_TRY(lks_guard(&job->arena, err, write_listing, job));
-    *text = strdup(job->text.chars);
-    return *text ? LKS_OK : lks_fail(err, LKS_NO_MEMORY, "out of memory");
-}
-
-lks_status lks_list_code(const lks_step *step, const lks_compile_options *options, lks_listing listing, char **text,
-                         lks_error *err) {
-    listing_job job = {.step = step,
-                       .compilation.format = listing == LKS_LISTING_LLVM ? LKS_CODE_LLVM : LKS_CODE_ASSEMBLY};
-    job.text.arena = &job.arena;
-    LKS_TRY(plan_options_from(options, &job.planned, err));
-    const lks_status status = list(&job, listing, text, err);
-    lks_free_blobs(&job.compilation);
-    lks_arena_release(&job.arena);
-    return status;
-}
-
-lks_status lks_describe_generator(char *text, size_t size, lks_error *err) {
-    const lks_generator *generator = NULL;
-    lks_target target;
-    LKS_TRY(lks_find_target(NULL, &target, err));
-    LKS_TRY(lks_load_generator(&generator, err));
-    (void)snprintf(text, size, "%s, %s", generator->version, target.name);
-    return LKS_OK;
+bool lks_executable_profile(const lks_executable *executable, int kernel, lks_kernel_profile *profile) {
+    const lks_loaded *first = executable->shares[0].loaded;
+    if (kernel >= first->plan->launches.count) return false;
+    const lks_launch *launch = &first->plan->launches.items[kernel];
+    const lks_launch_time *time = &first->times[launch->instruction];
+    *profile = (lks_kernel_profile){.ops = launch->ops,
+                                    .where = launch->where,
+                                    .launches = time->launches,
+                                    .seconds = 1e-9 * (double)time->nanoseconds,
+                                    .flops = launch->flops,
+                                    .bytes = launch->bytes};
+    return true;
 }

@@ -1,16 +1,16 @@
-/* Compiled steps on CPU devices. The code generator is loaded only when the cache lacks the code. */
+/* A compiled step on a model's devices. A code generator is loaded only when the cache lacks the code. */
 #ifndef LKS_RUNTIME_EXECUTOR_H
 #define LKS_RUNTIME_EXECUTOR_H
 
 #include "backends/call.h"
-#include "runtime/team.h"
+#include "runtime/devices.h"
 
 typedef struct lks_executable lks_executable;
 
 typedef struct lks_compile_options {
     int64_t capacity;  /* the largest batch that it will be called with */
-    int threads;       /* in each device; the replica count is the module's */
     bool profile;      /* time every kernel */
+    bool unfused;      /* a GPU's kernels don't share launches either */
     const char *cpu;   /* an instruction set of backends/kernel/target.c, or NULL for this machine's */
     const char *cache; /* the code cache's folder, made if need be, or NULL for none */
 } lks_compile_options;
@@ -30,26 +30,21 @@ typedef struct lks_kernel_profile {
     double flops, bytes;       /* of one launch on all replicas together, at the capacity */
 } lks_kernel_profile;
 
-/* `step` is at LKS_STAGE_FUSED. Its module must outlive the executable. Needs no guard. */
-lks_status lks_executable_open(const lks_step *step, const lks_compile_options *options, lks_executable **out,
-                               lks_error *err);
+/* `step` is at LKS_STAGE_FUSED, for the devices' platform. Its module must outlive the executable. Needs no guard. */
+lks_status lks_executable_open(lks_devices *devices, const lks_step *step, const lks_compile_options *options,
+                               lks_executable **out, lks_error *err);
 void lks_executable_close(lks_executable *executable);
 
-/* The team has the executable's replicas and threads, and `call->batch` is within its capacity. All the CPU devices
- * share the one copy of the variables in `call`; it is fastest if each is aligned to 64 bytes. */
-lks_status lks_executable_call(lks_executable *executable, lks_team *team, const lks_call *call, lks_error *err);
+/* `call->batch` is within the capacity. Its variables are their homes, as devices.h describes, and the same in every
+ * call; it is fastest if each is aligned to 64 bytes. */
+lks_status lks_executable_call(lks_executable *executable, const lks_call *call, lks_error *err);
 
 lks_executable_info lks_executable_describe(const lks_executable *executable);
-/* For `kernel` below the info's count. The times are 0 unless it was compiled with `profile`. */
-lks_kernel_profile lks_executable_profile(const lks_executable *executable, int kernel);
+/* Gives false past the last kernel. The times are 0 unless it was compiled with `profile`. */
+bool lks_executable_profile(const lks_executable *executable, int kernel, lks_kernel_profile *profile);
 
-typedef enum lks_listing { LKS_LISTING_KERNELS, LKS_LISTING_LLVM, LKS_LISTING_ASM } lks_listing;
-
-/* The generated code as text, which the caller frees. */
-lks_status lks_list_code(const lks_step *step, const lks_compile_options *options, lks_listing listing, char **text,
-                         lks_error *err);
-
-/* Writes the generator's version and this machine's instruction set, or fails with why it can't be loaded. */
-lks_status lks_describe_generator(char *text, size_t size, lks_error *err);
+/* All but the party's own part. */
+struct lks_plan_options;
+lks_status lks_plan_options_from(const lks_compile_options *options, struct lks_plan_options *planned, lks_error *err);
 
 #endif

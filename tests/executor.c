@@ -1,4 +1,5 @@
 /* The code cache, the team of threads, and calls of one executable at many batch sizes. */
+#include "runtime/team.h"
 #include "tests/helpers/compiled.h"
 #include "tests/helpers/datasets.h"
 #include "tests/helpers/suite.h"

@@ -63,3 +63,13 @@ endforeach
 test('embed-example', embed_example, depends: generator, env: {'LOCKSTEP_CACHE': meson.project_build_root() / 'test-cache'})
 
 subdir('gpu')
+
+# The GPU back end, on the simulated GPU.
+foreach name : ['gpu_kernels']
+  program = executable('test-' + name, name + '.c', link_with: test_helpers, dependencies: [core, check])
+  if has_simulated_gpu
+    test(name, program, workdir: meson.project_source_root(), timeout: 600, env: simulated_gpu_env, depends: simulated_gpu)
+  else
+    test(name, find_program('sh'), args: ['-c', 'echo "needs the simulated GPU"; exit 77'])
+  endif
+endforeach

@@ -2,18 +2,13 @@
 #ifndef LKS_BACKENDS_LLVM_GENERATOR_H
 #define LKS_BACKENDS_LLVM_GENERATOR_H
 
+#include "backends/blob.h"
 #include "backends/plan/plan.h"
 
 #define LKS_GENERATOR_FILE "liblockstep-llvm.so"
 #define LKS_GENERATOR_SYMBOL "lks_llvm_generator"
 
 typedef enum lks_code_format { LKS_CODE_OBJECT, LKS_CODE_LLVM, LKS_CODE_ASSEMBLY } lks_code_format;
-
-/* From malloc, with a NUL after its `size` bytes. */
-typedef struct lks_blob {
-    char *bytes;
-    size_t size;
-} lks_blob;
 
 typedef struct lks_generator {
     const char *build; /* LKS_BUILD_ID: the structures above are private to one build */

@@ -88,7 +88,7 @@ static void run(const stepper *s, int first, int end) {
             run_loop(s, i);
             i = at->partner;
         } else {
-            lks_ll_call_back(s->w, offsetof(lks_thread, perform), LLVMVoidTypeInContext(s->w->context), i);
+            stop_unless(s, lks_ll_call_back(s->w, offsetof(lks_thread, perform), s->w->i1, i), i);
         }
     }
 }

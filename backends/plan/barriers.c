@@ -13,10 +13,7 @@ typedef LKS_LIST(touch) touches;
 
 static bool overlap(const lks_slot *a, const lks_slot *b) {
     if (!a || !b) return (a && a->space == LKS_SPACE_VARIABLE) || (b && b->space == LKS_SPACE_VARIABLE);
-    if (a->whole) a = a->whole;
-    if (b->whole) b = b->whole;
-    if (a->space != b->space || a->space > LKS_SPACE_SHARED) return a == b;
-    return a->offset < b->offset + b->bytes && b->offset < a->offset + a->bytes;
+    return lks_slots_overlap(a, b);
 }
 
 static bool is_one_thread(const lks_plan *plan, lks_crew crew) {
@@ -46,7 +43,7 @@ static void add_touch(const lks_plan *plan, touches *list, touch added) {
 }
 
 static void add_touches(const lks_plan *plan, touches *list, const lks_instruction *at) {
-    if (at->schedule && at->schedule->kernel->check) add_touch(plan, list, (touch){.crew = at->crew});
+    if (at->kernel && at->kernel->check) add_touch(plan, list, (touch){.crew = at->crew});
     for (int i = 0; i < at->cells.count; i++) {
         const lks_slot *slot = at->cells.items[i]->slot;
         const bool is_private = slot->space == LKS_SPACE_PRIVATE && !slot->whole;

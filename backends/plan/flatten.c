@@ -127,9 +127,9 @@ static void reserve_scratch(lks_plan *plan, int64_t bytes) {
 static void launch(flattener *f, const lks_node *fusion) {
     lks_plan *plan = f->plan;
     const lks_kernel *kernel = lks_lower_fusion(plan->arena, fusion, &plan->capacity);
-    lks_schedule *schedule = LKS_NEW(plan->arena, lks_schedule, 1);
-    *schedule = lks_schedule_kernel(kernel, &plan->options.target);
-    bool mirrored = true, large = schedule->cycles >= SHARED_CYCLES;
+    lks_schedule *schedule = plan->options.threads > 0 ? LKS_NEW(plan->arena, lks_schedule, 1) : NULL;
+    if (schedule) *schedule = lks_schedule_kernel(kernel, &plan->options.target);
+    bool mirrored = true, large = schedule && schedule->cycles >= SHARED_CYCLES;
     for (int i = 0; i < fusion->result_count; i++) {
         mirrored &= fusion->results[i]->placement == LKS_MIRRORED;
         large |= is_worth_sharing(f, fusion->results[i]);
@@ -146,14 +146,22 @@ static void launch(flattener *f, const lks_node *fusion) {
     }
     for (int i = fusion->result_count; i < kernel->buffers.count; i++)
         cells[i] = use_value(f, kernel->buffers.items[i]);
+    lks_instruction *instruction = emit(f, LKS_DO_LAUNCH, fusion, cells, kernel->buffers.count);
+    instruction->written = fusion->result_count;
+    instruction->kernel = kernel;
+    if (kernel->check) plan->last_check = f->moment;
+    if (!schedule) return;
     const lks_crew available = crew_for(f, cells[0]);
     lks_share_work(schedule, available, available.team ? plan->replicas : 1);
     reserve_scratch(plan, schedule->scratch_bytes);
-    lks_instruction *instruction = emit(f, LKS_DO_LAUNCH, fusion, cells, kernel->buffers.count);
-    instruction->written = fusion->result_count;
     instruction->schedule = schedule;
     instruction->crew = schedule->crew;
-    if (kernel->check) plan->last_check = f->moment;
+}
+
+static void convolve(flattener *f, const lks_value *result, const lks_node *conv) {
+    lks_cell *cells[] = {define(f, result, home_for(f, result)), use_value(f, conv->operands[0]),
+                         use_value(f, conv->operands[1])};
+    emit(f, LKS_DO_CONVOLVE, conv, cells, LKS_COUNT(cells))->written = 1;
 }
 
 static void sort(flattener *f, const lks_node *fusion, const lks_node *argsort) {
@@ -172,6 +180,8 @@ static void flatten_fusion(flattener *f, const lks_node *fusion) {
     if (only && only != body->nodes.items[0]) only = NULL;
     if (only && only->op == LKS_OP_ARGSORT) {
         sort(f, fusion, only);
+    } else if (only && lks_is_conv(only) && f->plan->options.threads == 0) {
+        convolve(f, fusion->results[0], only);
     } else if (only && only->op == LKS_OP_RESHAPE && lks_is_compact(&only->attrs.type) &&
                lks_is_compact(&only->operands[0]->type)) {
         copy(f, define(f, fusion->results[0], home_for(f, fusion->results[0])), f->cells[only->operands[0]->id]);
@@ -185,24 +195,43 @@ static int64_t bytes_per_row(const flattener *f, const lks_type *type) {
     return lks_byte_count(&row, &f->plan->capacity);
 }
 
-static void gather(flattener *f, const lks_node *node, int position) {
+/* Gives the cell that the other parties must fill, if any. */
+static lks_cell *combine(flattener *f, const lks_node *node, int position) {
     lks_cell *part = f->cells[node->operands[position]->id];
     const lks_value *result = node->results[position];
     const int local_axis = lks_find_axis(&part->type, LKS_LOCAL_BATCH);
+    if (node->op == LKS_OP_ALL_REDUCE && f->plan->replicas == 1 && node->attrs.reduction == LKS_OP_SUM)
+        return copy(f, define(f, result, home_for(f, result)), part);
     if (node->op != LKS_OP_ALL_GATHER || local_axis > 0 || f->region->divergent)
         lks_raise_at(f->plan->arena, node->where, "%s can't be run in this form", lks_ops[node->op].text);
     if (part->slot->space == LKS_SPACE_FEED && local_axis == 0) {
         define(f, result, new_cell(f, LKS_SPACE_FEED, &result->type))->slot->index = part->slot->index;
-        return;
+        return NULL;
     }
     lks_cell *whole = define(f, result, new_cell(f, LKS_SPACE_SHARED, &result->type));
     lks_cell *window = copy(f, new_cell(f, LKS_SPACE_PRIVATE, &part->type), part);
     whole->slot->read_only = true;
+    whole->slot->window = window->slot;
     window->slot->whole = whole->slot;
     if (local_axis == 0)
         window->slot->row_stride = bytes_per_row(f, &part->type);
     else
         window->slot->replica_stride = window->slot->bytes;
+    return whole;
+}
+
+static void flatten_collective(flattener *f, const lks_node *node) {
+    lks_cell **cells = LKS_NEW(f->plan->arena, lks_cell *, node->operand_count);
+    int count = 0;
+    for (int i = 0; i < node->operand_count; i++) {
+        cells[count] = combine(f, node, i);
+        count += cells[count] != NULL;
+    }
+    f->plan->collectives++;
+    if (count == 0 || f->plan->replicas == f->plan->all_replicas) return;
+    lks_instruction *exchange = emit(f, LKS_DO_EXCHANGE, node, cells, count);
+    exchange->written = count;
+    exchange->crew = (lks_crew){.workers = 1, .team = true};
 }
 
 static void flatten_block(flattener *f, const lks_block *block);
@@ -304,8 +333,7 @@ static void flatten_node(flattener *f, const lks_node *node) {
     } else if (lks_is_loop(node)) {
         flatten_loop(f, node);
     } else if (lks_ops[node->op].op_class == LKS_CLASS_COLLECTIVE) {
-        for (int i = 0; i < node->operand_count; i++) gather(f, node, i);
-        f->plan->collectives++;
+        flatten_collective(f, node);
     } else if (result && node->op == LKS_OP_CONSTANT) {
         define(f, result, new_cell(f, LKS_SPACE_CONSTANT, &result->type))->slot->data = node->attrs.data;
     } else if (result && node->op == LKS_OP_EMPTY) {

@@ -24,7 +24,7 @@ static const char *name_ops(lks_arena *arena, const lks_block *body) {
 }
 
 static lks_launch describe(lks_plan *plan, const lks_instruction *at) {
-    const lks_kernel *kernel = at->schedule->kernel;
+    const lks_kernel *kernel = at->kernel;
     const lks_block *body = kernel->fusion->blocks[0];
     const double points = lks_point_count(kernel, ~UINT32_C(0));
     lks_launch launch = {.ops = name_ops(plan->arena, body), .where = kernel->fusion->where};
@@ -42,16 +42,27 @@ static lks_launch describe(lks_plan *plan, const lks_instruction *at) {
         launch.bytes +=
             fmin((double)lks_element_count(type, &plan->capacity), points) * (double)lks_dtype_bytes(type->dtype);
     }
-    launch.flops *= at->crew.team ? 1 : plan->replicas;
-    launch.bytes *= at->crew.team ? 1 : plan->replicas;
+    return launch;
+}
+
+static lks_launch describe_convolution(const lks_plan *plan, const lks_instruction *at) {
+    const lks_conv_types types = lks_types_of_conv(at->node);
+    const lks_type pixels = lks_remove_axis(*types.y, 3);
+    lks_launch launch = {.ops = lks_ops[at->node->op].text, .where = at->node->where};
+    launch.flops = 2 * (double)lks_element_count(&pixels, &plan->capacity) * (double)lks_element_count(types.w, NULL);
+    for (int i = 0; i < at->cells.count; i++) launch.bytes += (double)at->cells.items[i]->slot->bytes;
     return launch;
 }
 
 void lks_describe_launches(lks_plan *plan) {
     for (int i = 0; i < plan->instructions.count; i++) {
-        if (plan->instructions.items[i].action != LKS_DO_LAUNCH) continue;
-        lks_launch launch = describe(plan, &plan->instructions.items[i]);
+        const lks_instruction *at = &plan->instructions.items[i];
+        if (at->action != LKS_DO_LAUNCH && at->action != LKS_DO_CONVOLVE) continue;
+        lks_launch launch = at->kernel ? describe(plan, at) : describe_convolution(plan, at);
+        const double copies = (double)plan->all_replicas / (at->crew.team ? plan->replicas : 1);
         launch.instruction = i;
+        launch.flops *= copies;
+        launch.bytes *= copies;
         LKS_PUSH(plan->arena, plan->launches, launch);
     }
 }

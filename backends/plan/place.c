@@ -4,7 +4,7 @@
 #include <limits.h>
 #include <stdlib.h>
 
-enum { ALIGNMENT = 64 };
+enum { LINE_BYTES = 64, GPU_ALIGNMENT = 256 };
 
 #define MAX_ARENA_BYTES (INT64_C(1) << 46)
 
@@ -27,8 +27,9 @@ static void cover(tenancy *t, const lks_slot *slot) {
     }
 }
 
-static int64_t end_of(const lks_slot *slot) {
-    return slot->offset + lks_divide_up(slot->bytes, ALIGNMENT) * ALIGNMENT;
+static int64_t end_of(const lks_plan *plan, const lks_slot *slot) {
+    const int64_t unit = plan->options.threads > 0 ? LINE_BYTES : GPU_ALIGNMENT;
+    return slot->offset + lks_divide_up(slot->bytes, unit) * unit;
 }
 
 static int64_t place_space(lks_plan *plan, lks_space space) {
@@ -38,8 +39,7 @@ static int64_t place_space(lks_plan *plan, lks_space space) {
         if (slot->space != space || !slot->used || slot->whole) continue;
         tenancy t = {.slot = slot, .number = i, .born = INT_MAX};
         cover(&t, slot);
-        /* A gathered tensor's window is the next slot. */
-        if (i + 1 < plan->slots.count && plan->slots.items[i + 1]->whole == slot) cover(&t, plan->slots.items[i + 1]);
+        if (slot->window) cover(&t, slot->window);
         if (space == LKS_SPACE_THREAD) t.dies = INT_MAX;
         LKS_PUSH(plan->arena, all, t);
     }
@@ -51,15 +51,15 @@ static int64_t place_space(lks_plan *plan, lks_space space) {
         if (t.slot->bytes > MAX_ARENA_BYTES - total)
             lks_raise(plan->arena, LKS_NO_MEMORY,
                       "the step needs more memory than any machine has; use a smaller batch");
-        for (int i = 0; i < next && all.items[i].slot->offset < end_of(t.slot); i++) {
+        for (int i = 0; i < next && all.items[i].slot->offset < end_of(plan, t.slot); i++) {
             const tenancy *other = &all.items[i];
-            if (other->born <= t.dies && t.born <= other->dies && end_of(other->slot) > t.slot->offset)
-                t.slot->offset = end_of(other->slot);
+            if (other->born <= t.dies && t.born <= other->dies && end_of(plan, other->slot) > t.slot->offset)
+                t.slot->offset = end_of(plan, other->slot);
         }
         int at = next;
         for (; at > 0 && all.items[at - 1].slot->offset > t.slot->offset; at--) all.items[at] = all.items[at - 1];
         all.items[at] = t;
-        if (total < end_of(t.slot)) total = end_of(t.slot);
+        if (total < end_of(plan, t.slot)) total = end_of(plan, t.slot);
     }
     return total;
 }
@@ -75,4 +75,11 @@ void lks_place_slots(lks_plan *plan) {
     plan->private_bytes = place_space(plan, LKS_SPACE_PRIVATE);
     plan->shared_bytes = place_space(plan, LKS_SPACE_SHARED);
     plan->counter_bytes = place_space(plan, LKS_SPACE_THREAD);
+}
+
+bool lks_slots_overlap(const lks_slot *a, const lks_slot *b) {
+    if (a->whole) a = a->whole;
+    if (b->whole) b = b->whole;
+    if (a->space != b->space || a->space > LKS_SPACE_SHARED) return a == b;
+    return a->offset < b->offset + b->bytes && b->offset < a->offset + a->bytes;
 }

@@ -2,13 +2,14 @@
 
 #include <inttypes.h>
 
-bool lks_is_compact(const lks_type *type) {
-    bool leading = true;
-    for (int i = 0; i < type->rank; i++) {
-        if (type->dims[i].symbol && !leading) return false;
-        leading &= lks_dim_is(type->dims[i], 1);
-    }
-    return true;
+lks_sizes lks_replica_sizes(const lks_plan *plan, int64_t batch, int replica) {
+    return (lks_sizes){.of = {[LKS_BATCH] = batch,
+                              [LKS_LOCAL_BATCH] = lks_row_count(batch, plan->all_replicas, replica),
+                              [LKS_TRIPS] = plan->options.trips}};
+}
+
+int64_t lks_own_offset(const lks_slot *slot, int replica, int64_t first_row) {
+    return slot->replica_stride * replica + slot->row_stride * first_row;
 }
 
 static int code_for(lks_plan *plan, lks_map *known, const lks_schedule *schedule) {
@@ -27,10 +28,9 @@ lks_plan *lks_make_plan(lks_arena *arena, const lks_graph *graph, const lks_plan
     lks_plan *plan = LKS_NEW(arena, lks_plan, 1);
     plan->arena = arena;
     plan->options = *options;
-    plan->replicas = graph->module->replicas;
-    plan->capacity.of[LKS_BATCH] = options->capacity;
-    plan->capacity.of[LKS_LOCAL_BATCH] = lks_row_count(options->capacity, plan->replicas, 0);
-    plan->capacity.of[LKS_TRIPS] = options->trips;
+    plan->replicas = options->replicas;
+    plan->all_replicas = graph->module->replicas;
+    plan->capacity = lks_replica_sizes(plan, options->capacity, 0);
     lks_flatten(plan, graph);
     lks_coalesce(plan);
     lks_place_slots(plan);
@@ -41,7 +41,7 @@ lks_plan *lks_make_plan(lks_arena *arena, const lks_graph *graph, const lks_plan
         lks_instruction *at = &plan->instructions.items[i];
         at->first_argument = plan->argument_count;
         plan->argument_count += at->cells.count;
-        if (at->action == LKS_DO_LAUNCH) at->code = code_for(plan, &known, at->schedule);
+        if (at->schedule) at->code = code_for(plan, &known, at->schedule);
     }
     return plan;
 }
@@ -55,7 +55,8 @@ static void print_cell(lks_text *text, const lks_cell *cell) {
 }
 
 void lks_print_plan(lks_text *text, const lks_plan *plan, bool places) {
-    static const char *const actions[] = {"launch", "copy", "clear", "sort", "for", "while", "if", "else", "end"};
+    static const char *const actions[] = {"launch", "copy",  "clear", "sort", "convolve", "exchange",
+                                          "for",    "while", "if",    "else", "end"};
     lks_append(text, "step%s\n", plan->options.profile ? ", profiled" : "");
     for (int i = 0; i < plan->instructions.count; i++) {
         const lks_instruction *at = &plan->instructions.items[i];

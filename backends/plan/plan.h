@@ -1,8 +1,10 @@
-/* A fused step as one flat program, which every thread of every CPU device runs, with a place for every tensor. */
+/* A fused step as one flat program, with a place for every tensor. It is for one party: a GPU, or CPU devices that
+ * share memory, all of whose threads run it. */
 #ifndef LKS_BACKENDS_PLAN_PLAN_H
 #define LKS_BACKENDS_PLAN_PLAN_H
 
 #include "backends/kernel/schedule.h"
+#include "backends/plan/extent.h"
 
 typedef enum lks_space {
     LKS_SPACE_PRIVATE, /* each replica has its own */
@@ -24,7 +26,8 @@ typedef struct lks_slot {
     int64_t offset, bytes;
     /* A replica finds its own part this much further on, for each replica and for each row before it. */
     int64_t replica_stride, row_stride;
-    struct lks_slot *whole; /* if it is a replica's window on a gathered tensor; that one has the offset */
+    struct lks_slot *whole;        /* if it is a replica's window on a gathered tensor; that one has the offset */
+    const struct lks_slot *window; /* if it is a gathered tensor */
     bool read_only, used;
     LKS_LIST(lks_cell *) cells;
 } lks_slot;
@@ -44,13 +47,15 @@ struct lks_cell {
 };
 
 typedef enum lks_action {
-    LKS_DO_LAUNCH, /* the kernel's buffers */
-    LKS_DO_COPY,   /* (to, from) */
-    LKS_DO_CLEAR,  /* (to) */
-    LKS_DO_SORT,   /* (order, keys) */
-    LKS_DO_FOR,    /* (counter, begin, end) */
-    LKS_DO_WHILE,  /* (counter, go) */
-    LKS_DO_IF,     /* (condition) */
+    LKS_DO_LAUNCH,   /* the kernel's buffers */
+    LKS_DO_COPY,     /* (to, from) */
+    LKS_DO_CLEAR,    /* (to) */
+    LKS_DO_SORT,     /* (order, keys) */
+    LKS_DO_CONVOLVE, /* (result, first, second), by a library */
+    LKS_DO_EXCHANGE, /* with the other parties: each cell is summed in place, or gets their parts */
+    LKS_DO_FOR,      /* (counter, begin, end) */
+    LKS_DO_WHILE,    /* (counter, go) */
+    LKS_DO_IF,       /* (condition) */
     LKS_DO_ELSE,
     LKS_DO_END /* (go), if it ends a `while` */
 } lks_action;
@@ -66,7 +71,8 @@ typedef struct lks_instruction {
     int first_argument; /* where its cells' addresses are in a thread's table */
     int partner;        /* of a FOR, WHILE or IF: its ELSE or END; of an ELSE: its END */
     int code;           /* of a launch: its number among the plan's distinct kernels */
-    const lks_schedule *schedule;
+    const lks_kernel *kernel;
+    const lks_schedule *schedule; /* on a CPU */
     const lks_node *node;
 } lks_instruction;
 
@@ -85,15 +91,17 @@ typedef struct lks_launch {
 typedef struct lks_plan_options {
     lks_target target;
     int64_t capacity, trips;
-    int threads; /* in each device */
+    int replicas; /* of the module's, those in this party */
+    int threads;  /* in each device, or 0 for a GPU */
     bool profile;
+    bool share_launches; /* on a GPU */
 } lks_plan_options;
 
 typedef struct lks_plan {
     lks_arena *arena;
     lks_plan_options options;
     lks_sizes capacity;
-    int replicas;
+    int replicas, all_replicas;
     LKS_LIST(lks_instruction) instructions;
     LKS_LIST(lks_code) codes;
     LKS_LIST(lks_launch) launches;
@@ -109,8 +117,12 @@ lks_plan *lks_make_plan(lks_arena *arena, const lks_graph *graph, const lks_plan
 /* All that decides the code of the function that runs the instructions. With `places`, where each tensor lies too. */
 void lks_print_plan(lks_text *text, const lks_plan *plan, bool places);
 
-/* Whether the tensor's elements are one run of bytes at every size, as they are in the caller's memory. */
-bool lks_is_compact(const lks_type *type);
+/* The sizes of one replica in one call. */
+lks_sizes lks_replica_sizes(const lks_plan *plan, int64_t batch, int replica);
+/* Where a replica's part of a slot begins. */
+int64_t lks_own_offset(const lks_slot *slot, int replica, int64_t first_row);
+
+bool lks_slots_overlap(const lks_slot *a, const lks_slot *b);
 
 /* The steps of lks_make_plan, in order. */
 void lks_flatten(lks_plan *plan, const lks_graph *graph);

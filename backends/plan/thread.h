@@ -24,7 +24,7 @@ struct lks_thread {
     const void *zeros;      /* read in place of what a guard forbids */
     int64_t failed, culprit;
     bool (*wait)(lks_thread *thread, int32_t for_team);
-    void (*perform)(lks_thread *thread, int32_t instruction); /* a copy, a clear or a sort */
+    bool (*perform)(lks_thread *thread, int32_t instruction); /* a copy, a clear, a sort or an exchange */
     void (*clock)(lks_thread *thread, int32_t instruction);   /* -1 before a launch, then its number after it */
 };
 

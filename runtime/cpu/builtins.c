@@ -15,23 +15,6 @@ static part part_of(int64_t count, int64_t unit, int64_t worker, int workers) {
     return (part){units * worker / workers * unit, end < count ? end : count};
 }
 
-/* The elements from the first to the last that are in use, with the gaps that the capacity's strides leave. */
-static int64_t span_of(const lks_type *type, const lks_sizes *sizes, const lks_sizes *capacity) {
-    int64_t span = 1;
-    for (int i = 0; i < type->rank; i++) span *= lks_dim_size(type->dims[i], span == 1 ? sizes : capacity);
-    return span;
-}
-
-/* Closes those gaps, for the caller's outputs. Gives the end of what it wrote. */
-static char *copy_compactly(char *to, const char *from, const lks_type *type, const lks_sizes *sizes,
-                            const lks_sizes *capacity) {
-    if (lks_is_compact(type)) return mempcpy(to, from, (size_t)lks_byte_count(type, sizes));
-    const lks_type row = lks_remove_axis(*type, 0);
-    for (int64_t i = 0; i < lks_dim_size(type->dims[0], sizes); i++)
-        to = copy_compactly(to, from + i * lks_byte_count(&row, capacity), &row, sizes, capacity);
-    return to;
-}
-
 typedef struct {
     uint64_t key;
     int64_t position;
@@ -73,7 +56,7 @@ static void sort_rows(const lks_plan *plan, const lks_instruction *sort, const l
     const int64_t length = lks_dim_size(type->dims[type->rank - 1], sizes),
                   stride = lks_dim_size(type->dims[type->rank - 1], &plan->capacity);
     const uint64_t flip = sort->node->attrs.flag ? UINT64_MAX : 0;
-    const part rows = part_of(span_of(&leading, sizes, &plan->capacity), 1, worker, sort->crew.workers);
+    const part rows = part_of(lks_span(&leading, sizes, &plan->capacity), 1, worker, sort->crew.workers);
     entry *entries = (entry *)thread->scratch;
     for (int64_t row = rows.begin; row < rows.end; row++) {
         for (int64_t i = 0; i < length; i++)
@@ -92,10 +75,9 @@ void lks_perform(const lks_plan *plan, const lks_instruction *instruction, const
     if (instruction->action == LKS_DO_SORT) {
         sort_rows(plan, instruction, thread, sizes, worker);
     } else if (to->slot->space == LKS_SPACE_OUTPUT && !lks_is_compact(&to->type)) {
-        if (worker == 0 && lks_element_count(&to->type, sizes) > 0)
-            copy_compactly(cells[0], cells[1], &to->type, sizes, &plan->capacity);
+        if (worker == 0) lks_copy_compactly(cells[0], cells[1], &to->type, sizes, &plan->capacity);
     } else {
-        const int64_t bytes = span_of(&to->type, sizes, &plan->capacity) * (int64_t)lks_dtype_bytes(to->type.dtype);
+        const int64_t bytes = lks_span_bytes(&to->type, sizes, &plan->capacity);
         const part own = part_of(bytes, LINE_BYTES, worker, instruction->crew.workers);
         if (own.end <= own.begin) return;
         if (instruction->action == LKS_DO_CLEAR)

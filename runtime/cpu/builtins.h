@@ -1,4 +1,4 @@
-/* The instructions that need no generated code: copies, clears and sorts. */
+/* The instructions that need no generated code and no other party: copies, clears and sorts. */
 #ifndef LKS_RUNTIME_CPU_BUILTINS_H
 #define LKS_RUNTIME_CPU_BUILTINS_H
 

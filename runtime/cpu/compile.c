@@ -1,20 +1,13 @@
 #include "runtime/cpu/compile.h"
 
 #include "build_id.h"
-#include "runtime/cpu/cache.h"
-#include "runtime/team.h"
 
 #include <dlfcn.h>
 #include <limits.h>
 #include <link.h>
-#include <pthread.h>
-#include <stdatomic.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
-
-enum { MAX_COMPILERS = 32, COMPILER_STACK_BYTES = 16 << 20 };
 
 /* The generator's path beside the program or library that holds this code. */
 static bool path_beside_us(char path[PATH_MAX]) {
@@ -43,58 +36,31 @@ lks_status lks_load_generator(const lks_generator **generator, lks_error *err) {
     return LKS_OK;
 }
 
+lks_build lks_build_for(const lks_plan *plan, const char *cache) {
+    const int count = plan->codes.count + 1;
+    const char **texts = LKS_NEW(plan->arena, const char *, count);
+    lks_text step = {.arena = plan->arena};
+    lks_print_plan(&step, plan, false);
+    for (int i = 0; i < count; i++) texts[i] = i < plan->codes.count ? plan->codes.items[i].text : step.chars;
+    return (lks_build){.texts = texts, .count = count, .cache = cache, .blobs = LKS_NEW(plan->arena, lks_blob, count)};
+}
+
 typedef struct {
-    const lks_compilation *compilation;
+    const lks_plan *plan;
+    lks_code_format format;
     const lks_generator *generator;
-    atomic_int next;
-    atomic_bool failed;
-    lks_error error;
-} queue;
+} job;
 
-static lks_cache_key key_of(const lks_compilation *c, int code) {
-    return lks_cache_key_of(&c->plan->options.target,
-                            code < c->plan->codes.count ? c->plan->codes.items[code].text : c->step_text);
+static lks_status start(void *context, lks_error *err) {
+    return lks_load_generator(&((job *)context)->generator, err);
 }
 
-static void *compile_some(void *argument) {
-    queue *q = argument;
-    const lks_compilation *c = q->compilation;
-    lks_error err;
-    for (int code = q->next++; code <= c->plan->codes.count && !q->failed; code = q->next++) {
-        if (c->blobs[code].bytes) continue;
-        if (q->generator->compile(c->plan, code, c->format, &c->blobs[code], &err) != LKS_OK) {
-            if (!atomic_exchange(&q->failed, true)) q->error = err;
-        } else if (c->cache) {
-            lks_cache_put(c->cache, key_of(c, code), &c->blobs[code]);
-        }
-    }
-    return NULL;
+static lks_status compile(void *context, int number, lks_blob *out, lks_error *err) {
+    const job *j = context;
+    return j->generator->compile(j->plan, number, j->format, out, err);
 }
 
-lks_status lks_compile_plan(lks_compilation *compilation, lks_error *err) {
-    int missing = 0;
-    for (int code = 0; code <= compilation->plan->codes.count; code++)
-        missing += !compilation->cache ||
-                   !lks_cache_get(compilation->cache, key_of(compilation, code), &compilation->blobs[code]);
-    compilation->all_cached = missing == 0;
-    if (missing == 0) return LKS_OK;
-    queue q = {.compilation = compilation};
-    LKS_TRY(lks_load_generator(&q.generator, err));
-    pthread_t others[MAX_COMPILERS];
-    pthread_attr_t attributes;
-    pthread_attr_init(&attributes);
-    pthread_attr_setstacksize(&attributes, COMPILER_STACK_BYTES);
-    int started = 0;
-    for (const int cores = lks_usable_cores(); started + 1 < cores && started + 1 < missing && started < MAX_COMPILERS;
-         started++)
-        if (pthread_create(&others[started], &attributes, compile_some, &q) != 0) break;
-    pthread_attr_destroy(&attributes);
-    compile_some(&q);
-    while (started-- > 0) pthread_join(others[started], NULL);
-    return q.failed ? lks_fail(err, q.error.status, "%s", q.error.message) : LKS_OK;
-}
-
-void lks_free_blobs(const lks_compilation *compilation) {
-    for (int code = 0; compilation->blobs && code <= compilation->plan->codes.count; code++)
-        free(compilation->blobs[code].bytes);
+lks_status lks_compile_plan(const lks_plan *plan, lks_code_format format, lks_build *build, lks_error *err) {
+    job j = {.plan = plan, .format = format};
+    return lks_run_build(build, &(lks_compiler){plan->options.target.name, start, compile, &j}, err);
 }

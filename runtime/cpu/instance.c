@@ -16,6 +16,7 @@ struct lks_member {
     lks_team *team;
     lks_sizes sizes;
     char *bases[LKS_SPACE_THREAD + 1];
+    int replica; /* within the party */
     int stopped_at;
     int64_t launched_at;
 };
@@ -32,13 +33,29 @@ typedef struct {
 } running;
 
 static bool wait_for_others(lks_thread *thread, int32_t for_team) {
-    return lks_team_wait(((struct lks_member *)thread)->team, for_team ? -1 : (int)thread->scalars[LKS_SCALAR_REPLICA]);
+    const struct lks_member *member = (struct lks_member *)thread;
+    return lks_team_wait(member->team, for_team ? -1 : member->replica);
 }
 
-static void perform(lks_thread *thread, int32_t instruction) {
-    const struct lks_member *member = (struct lks_member *)thread;
-    const lks_plan *plan = member->instance->plan;
-    lks_perform(plan, &plan->instructions.items[instruction], thread, &member->sizes);
+static bool exchange(struct lks_member *member, const lks_instruction *at) {
+    lks_instance *instance = member->instance;
+    lks_transport *transport = instance->party->transport;
+    uint64_t addresses[at->cells.count];
+    for (int i = 0; i < at->cells.count; i++)
+        addresses[i] = (uintptr_t)member->thread.arguments[at->first_argument + i];
+    const lks_exchange wanted =
+        lks_describe_exchange(instance->loaded.plan, at, addresses, &member->sizes, instance->parcels);
+    member->thread.failed = transport->exchange(transport, instance->party, &wanted, &instance->error) != LKS_OK;
+    return !member->thread.failed;
+}
+
+static bool perform(lks_thread *thread, int32_t instruction) {
+    struct lks_member *member = (struct lks_member *)thread;
+    const lks_plan *plan = member->instance->loaded.plan;
+    const lks_instruction *at = &plan->instructions.items[instruction];
+    if (at->action == LKS_DO_EXCHANGE) return thread->in_team > 0 || exchange(member, at);
+    lks_perform(plan, at, thread, &member->sizes);
+    return true;
 }
 
 static void clock_launch(lks_thread *thread, int32_t instruction) {
@@ -48,8 +65,8 @@ static void clock_launch(lks_thread *thread, int32_t instruction) {
     clock_gettime(CLOCK_MONOTONIC, &time);
     const int64_t now = time.tv_sec * INT64_C(1000000000) + time.tv_nsec;
     if (instruction >= 0) {
-        member->instance->times[instruction].launches++;
-        member->instance->times[instruction].nanoseconds += now - member->launched_at;
+        member->instance->loaded.times[instruction].launches++;
+        member->instance->loaded.times[instruction].nanoseconds += now - member->launched_at;
     }
     member->launched_at = now;
 }
@@ -60,8 +77,7 @@ static bool moves_with_call(const lks_slot *slot) {
 
 static char *own_part(char *start, const lks_slot *slot, const struct lks_member *member) {
     const int64_t *scalars = member->thread.scalars;
-    const int64_t own =
-        slot->replica_stride * scalars[LKS_SCALAR_REPLICA] + slot->row_stride * scalars[LKS_SCALAR_FIRST_ROW];
+    const int64_t own = lks_own_offset(slot, (int)scalars[LKS_SCALAR_REPLICA], scalars[LKS_SCALAR_FIRST_ROW]);
     return own ? start + own : start;
 }
 
@@ -75,7 +91,7 @@ static char *address_in_call(const lks_slot *slot, const struct lks_member *memb
     switch (slot->space) {
     case LKS_SPACE_FEED: return own_part((char *)call->feeds[slot->index], slot, member);
     case LKS_SPACE_VARIABLE: return call->variables[slot->index];
-    case LKS_SPACE_OUTPUT: return call->outputs[slot->index];
+    case LKS_SPACE_OUTPUT: return (member->instance->outputs ? member->instance->outputs : call->outputs)[slot->index];
     default: return planned_address(slot, member);
     }
 }
@@ -85,7 +101,7 @@ static void work(void *context, int number) {
     const lks_instance *instance = run->instance;
     struct lks_member *member = &instance->members[number];
     int64_t *scalars = member->thread.scalars;
-    const int replicas = instance->plan->replicas, replica = (int)scalars[LKS_SCALAR_REPLICA];
+    const int replicas = instance->loaded.plan->all_replicas, replica = (int)scalars[LKS_SCALAR_REPLICA];
     member->team = run->team;
     member->thread.failed = 0;
     member->sizes.of[LKS_BATCH] = scalars[LKS_SCALAR_BATCH] = run->call->batch;
@@ -98,20 +114,23 @@ static void work(void *context, int number) {
         const struct lks_binding *binding = &instance->bindings.items[i];
         member->thread.arguments[binding->argument] = address_in_call(binding->slot, member, run->call);
     }
-    member->stopped_at = ((lks_step_fn *)instance->entries[instance->plan->codes.count])(&member->thread);
+    member->stopped_at = ((lks_step_fn *)instance->entries[instance->loaded.plan->codes.count])(&member->thread);
     if (member->thread.failed) lks_team_abandon(run->team);
 }
 
-lks_failure lks_instance_run(lks_instance *instance, lks_team *team, const lks_call *call) {
-    const lks_plan *plan = instance->plan;
+lks_status lks_instance_run(lks_instance *instance, lks_team *team, const lks_call *call, lks_failure *failure,
+                            lks_error *err) {
+    const lks_plan *plan = instance->loaded.plan;
     lks_team_run(team, work, &(running){instance, team, call});
     const struct lks_member *first = NULL;
     for (const struct lks_member *m = instance->members;
          m < instance->members + (ptrdiff_t)plan->replicas * plan->options.threads; m++)
         if (m->thread.failed && (!first || m->stopped_at < first->stopped_at)) first = m;
-    if (!first) return (lks_failure){0};
-    return (lks_failure){plan->instructions.items[first->stopped_at].schedule->kernel->check, first->thread.culprit,
-                         first->sizes};
+    if (!first) return LKS_OK;
+    const lks_kernel *kernel = plan->instructions.items[first->stopped_at].kernel;
+    if (!kernel) return lks_fail(err, instance->error.status, "%s", instance->error.message);
+    *failure = (lks_failure){kernel->check, first->thread.culprit, first->sizes};
+    return LKS_OK;
 }
 
 static int64_t in_pages(int64_t bytes) {
@@ -129,7 +148,7 @@ static void fill_arguments(const lks_plan *plan, struct lks_member *member) {
 
 /* The mapping holds zeros and the members, the shared memory, each replica's, and each thread's. */
 static lks_status map_memory(lks_instance *instance, lks_error *err) {
-    const lks_plan *plan = instance->plan;
+    const lks_plan *plan = instance->loaded.plan;
     const int threads = plan->options.threads, members = plan->replicas * threads;
     const int64_t table = in_pages(plan->counter_bytes + plan->argument_count * (int64_t)sizeof(void *));
     const int64_t head = in_pages(LKS_ZERO_BYTES + members * (int64_t)sizeof(struct lks_member));
@@ -155,7 +174,8 @@ static lks_status map_memory(lks_instance *instance, lks_error *err) {
     for (int i = 0; i < members; i++) {
         char *own = memory + head + shared + each_replica * plan->replicas + each_thread * i;
         instance->members[i] = (struct lks_member){
-            .thread = {.scalars = {[LKS_SCALAR_TRIPS] = plan->options.trips, [LKS_SCALAR_REPLICA] = i / threads},
+            .thread = {.scalars = {[LKS_SCALAR_TRIPS] = plan->options.trips,
+                                   [LKS_SCALAR_REPLICA] = instance->party->first_replica + i / threads},
                        .in_device = i % threads,
                        .in_team = i,
                        .arguments = (void **)(own + plan->counter_bytes),
@@ -167,6 +187,7 @@ static lks_status map_memory(lks_instance *instance, lks_error *err) {
                        .perform = perform,
                        .clock = clock_launch},
             .instance = instance,
+            .replica = i / threads,
             .sizes = plan->capacity,
             .bases = {[LKS_SPACE_PRIVATE] = memory + head + shared + each_replica * (i / threads),
                       [LKS_SPACE_SHARED] = memory + head,
@@ -178,22 +199,18 @@ static lks_status map_memory(lks_instance *instance, lks_error *err) {
 
 typedef struct {
     lks_instance *instance;
-    const lks_graph *graph;
     const lks_plan_options *options;
-    lks_compilation compilation;
+    lks_build build;
 } opening;
 
 static void make_plan(void *context) {
     opening *o = context;
     lks_instance *instance = o->instance;
-    lks_arena *arena = &instance->arena;
-    const lks_plan *plan = instance->plan = o->compilation.plan = lks_make_plan(arena, o->graph, o->options);
-    lks_text text = {.arena = arena};
-    lks_print_plan(&text, plan, false);
-    o->compilation.step_text = text.chars;
-    o->compilation.blobs = LKS_NEW(arena, lks_blob, plan->codes.count + 1);
-    instance->entries = LKS_NEW(arena, lks_entry_fn *, plan->codes.count + 1);
-    instance->times = LKS_NEW(arena, lks_launch_time, plan->instructions.count);
+    lks_arena *arena = &instance->loaded.arena;
+    const lks_plan *plan = lks_plan_loaded(&instance->loaded, o->options);
+    const lks_values *yields = &instance->loaded.step->graph->body->yields;
+    o->build = lks_build_for(plan, o->build.cache);
+    instance->entries = LKS_NEW(arena, lks_entry_fn *, o->build.count);
     for (int i = 0; i < plan->instructions.count; i++) {
         const lks_instruction *at = &plan->instructions.items[i];
         for (int k = 0; k < at->cells.count; k++)
@@ -201,38 +218,47 @@ static void make_plan(void *context) {
                 LKS_PUSH(arena, instance->bindings,
                          (struct lks_binding){at->first_argument + k, at->cells.items[k]->slot});
     }
+    if (instance->party->transport) instance->parcels = LKS_NEW(arena, lks_parcel, plan->argument_count);
+    if (instance->party->number == 0) return;
+    instance->outputs = LKS_NEW(arena, void *, yields->count);
+    for (int i = 0; i < yields->count; i++)
+        instance->outputs[i] = LKS_NEW(arena, char, lks_byte_count(&yields->items[i]->type, &plan->capacity));
 }
 
 static lks_status prepare(opening *o, lks_error *err) {
     lks_instance *instance = o->instance;
-    LKS_TRY(lks_guard(&instance->arena, err, make_plan, o));
+    lks_loaded *loaded = &instance->loaded;
+    LKS_TRY(lks_guard(&loaded->arena, err, make_plan, o));
+    const lks_plan *plan = loaded->plan;
     LKS_TRY(map_memory(instance, err));
-    LKS_TRY(lks_compile_plan(&o->compilation, err));
-    instance->from_cache = o->compilation.all_cached;
-    return lks_load_objects(o->compilation.blobs, instance->plan->codes.count + 1, &instance->code, instance->entries,
-                            err);
+    LKS_TRY(lks_compile_plan(plan, LKS_CODE_OBJECT, &o->build, err));
+    loaded->kernels = plan->launches.count;
+    loaded->bytes =
+        plan->shared_bytes + plan->replicas * (plan->private_bytes + plan->options.threads * plan->scratch_bytes);
+    loaded->from_cache = o->build.all_cached;
+    return lks_load_objects(o->build.blobs, o->build.count, &instance->code, instance->entries, err);
 }
 
-lks_status lks_instance_open(const lks_graph *graph, const lks_plan_options *options, const char *cache,
-                             lks_instance **out, lks_error *err) {
-    opening o = {.instance = calloc(1, sizeof(lks_instance)),
-                 .graph = graph,
-                 .options = options,
-                 .compilation = {.format = LKS_CODE_OBJECT, .cache = cache}};
+lks_status lks_instance_open(lks_party *party, const lks_step *step, const lks_plan_options *options, const char *cache,
+                             lks_loaded **out, lks_error *err) {
+    opening o = {.instance = calloc(1, sizeof(lks_instance)), .options = options, .build.cache = cache};
     if (!o.instance) return lks_fail(err, LKS_NO_MEMORY, "out of memory");
+    o.instance->party = party;
+    o.instance->loaded.step = step;
     const lks_status status = prepare(&o, err);
-    lks_free_blobs(&o.compilation);
+    lks_free_blobs(&o.build);
     if (status == LKS_OK)
-        *out = o.instance;
+        *out = &o.instance->loaded;
     else
-        lks_instance_close(o.instance);
+        lks_instance_close(party, &o.instance->loaded);
     return status;
 }
 
-void lks_instance_close(lks_instance *instance) {
-    if (!instance) return;
+void lks_instance_close(lks_party *party, lks_loaded *loaded) {
+    lks_instance *instance = (lks_instance *)loaded;
+    (void)party;
     if (instance->memory) munmap(instance->memory, instance->memory_bytes);
     lks_unload_code(&instance->code);
-    lks_arena_release(&instance->arena);
+    lks_arena_release(&loaded->arena);
     free(instance);
 }

@@ -1,6 +1,9 @@
 /* The machine and a model, as JSON. A builder here gives NULL when memory runs out, and jansson passes that on. */
 #include "runtime/model/inputs.h"
 
+#include "runtime/machine.h"
+#include "runtime/team.h"
+
 #include <jansson.h>
 #include <stdlib.h>
 #include <string.h>
@@ -41,22 +44,31 @@ static lks_status dump(json_t *document, char **json, lks_error *err) {
     return lks_no_memory(err);
 }
 
-static json_t *describe_back_end(const char *name, bool available, const char *detail) {
-    return json_pack("{ss sb so}", "name", name, "available", available, "detail", any_text(detail));
+static json_t *describe_gpus(const lks_nvidia *api, json_t **devices) {
+    json_t *gpus = json_array();
+    lks_card card;
+    for (int i = 0; api->has[LKS_DRIVER] && lks_describe_card(api, i, &card, NULL) == LKS_OK; i++) {
+        *devices = append(*devices, json_sprintf("gpu:%d", i));
+        gpus = append(gpus, json_pack("{so so sI}", "name", any_text(card.name), "arch",
+                                      json_sprintf("sm_%d", card.capability), "bytes", (json_int_t)card.bytes));
+    }
+    return gpus;
 }
 
 lks_status lks_describe_machine(char **json, lks_error *err) {
     LKS_REQUIRE(json, err);
     const int cores = lks_usable_cores();
-    json_t *devices = json_array();
+    lks_nvidia api = {0};
+    lks_offer offers[LKS_OFFER_COUNT];
+    lks_list_offers(&api, offers);
+    json_t *devices = json_array(), *back_ends = json_array();
     for (int core = 0; core < cores; core++) devices = append(devices, json_sprintf("cpu:%d", core));
-    char generator[256];
-    lks_error missing;
-    const bool compiles = lks_describe_generator(generator, sizeof generator, &missing) == LKS_OK;
-    return dump(json_pack("{ss si so s[ooo]}", "version", lks_version(), "cores", cores, "devices", devices,
-                          "back_ends", describe_back_end("llvm", compiles, compiles ? generator : missing.message),
-                          describe_back_end("interpreter", true, "the reference, op by op"),
-                          describe_back_end("cuda", false, LKS_NO_CUDA)),
+    json_t *gpus = describe_gpus(&api, &devices);
+    for (const lks_offer *offer = offers; offer < offers + LKS_OFFER_COUNT; offer++)
+        back_ends = append(back_ends, json_pack("{ss sb so}", "name", offer->name, "available", offer->available,
+                                                "detail", any_text(offer->detail)));
+    return dump(json_pack("{ss si so so so}", "version", lks_version(), "cores", cores, "devices", devices, "gpus",
+                          gpus, "back_ends", back_ends),
                 json, err);
 }
 
@@ -82,8 +94,7 @@ static json_t *describe_input(const lks_input *input) {
                      "optional", input->default_data != NULL);
 }
 
-static json_t *describe_kernel(const lks_executable *executable, int kernel) {
-    const lks_kernel_profile profile = lks_executable_profile(executable, kernel);
+static json_t *describe_kernel(lks_kernel_profile profile) {
     const lks_location *where = lks_user_location(profile.where);
     return json_pack("{ss so so sI sf sf sf}", "ops", profile.ops, "file",
                      where ? any_text(where->source->path) : json_null(), "line",
@@ -99,8 +110,9 @@ static json_t *add_code(json_t *step, const lks_executable *executable, bool pro
     step = set(step, "from_cache", json_boolean(info.from_cache));
     if (!profiled) return step;
     json_t *profile = json_array();
-    for (int kernel = 0; kernel < info.kernels; kernel++)
-        profile = append(profile, describe_kernel(executable, kernel));
+    lks_kernel_profile kernel;
+    for (int i = 0; lks_executable_profile(executable, i, &kernel); i++)
+        profile = append(profile, describe_kernel(kernel));
     return set(step, "profile", profile);
 }
 
@@ -130,7 +142,7 @@ lks_status lks_model_describe(lks_model *model, const char *const *options, char
     for (int i = 0; i < current->module->variables.count; i++)
         variables = append(variables, describe_variable(&current->module->variables.items[i]));
     for (int i = 0; i < model->entries.count; i++) steps = append(steps, describe_step(model, &current->programs[i]));
-    return dump(json_pack("{si si so so so}", "replicas", current->module->replicas, "threads", model->settings.threads,
-                          "dims", dims, "variables", variables, "steps", steps),
+    return dump(json_pack("{si si so so so}", "replicas", current->module->replicas, "threads",
+                          model->settings.devices.threads, "dims", dims, "variables", variables, "steps", steps),
                 json, err);
 }

@@ -2,7 +2,7 @@ core_sources += files(
   'bounds.c',
   'call.c',
   'describe.c',
-  'devices.c',
+  'device_names.c',
   'elaboration.c',
   'emit.c',
   'feeds.c',

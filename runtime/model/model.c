@@ -35,6 +35,7 @@ static lks_status set_up(lks_model *model, const char *const *options, lks_error
     lks_file_close(&file);
     LKS_TRY(kept);
     LKS_TRY(lks_read_outline(model, err));
+    LKS_TRY(lks_devices_open(&model->settings.devices, &model->devices, err));
     return model->dims.count == 0 ? lks_elaborate(model, NULL, NULL, err) : LKS_OK;
 }
 
@@ -70,12 +71,12 @@ lks_status lks_model_open_text(const char *text, const char *path, const char *c
 
 void lks_model_close(lks_model *model) {
     if (!model) return;
-    if (model->team) lks_team_close(model->team);
     while (model->elaborations) {
         lks_elaboration *next = model->elaborations->next;
         lks_elaboration_close(model->elaborations);
         model->elaborations = next;
     }
+    lks_devices_close(model->devices);
     lks_lexicons_close(model->lexicons);
     lks_store_release(&model->store);
     lks_data_release(&model->variables);
@@ -104,8 +105,8 @@ lks_status lks_model_check(lks_model *model, lks_error *err) {
     LKS_TRY(lks_elaborate(model, NULL, NULL, err));
     for (int i = 0; i < model->entries.count; i++) {
         lks_step *lowered = NULL;
-        LKS_TRY(lks_lower(model, model->current->programs[i].source, LKS_STAGE_REPLICATED, LKS_DEFAULT_BATCH, &lowered,
-                          err));
+        LKS_TRY(lks_lower(model, model->current->programs[i].source, LKS_STAGE_REPLICATED, LKS_DEFAULT_BATCH, NULL,
+                          &lowered, err));
     }
     return LKS_OK;
 }

@@ -66,7 +66,7 @@ struct lks_model {
     lks_elaboration *elaborations, *current;
     lks_store store;
     lks_lexicon *lexicons;
-    lks_team *team; /* NULL until the first compiled call */
+    lks_devices *devices;
     lks_data variables, unwanted_outputs;
     lks_observer *observer;
     void *observer_context;
@@ -86,9 +86,9 @@ lks_status lks_read_outline(lks_model *model, lks_error *err);
 lks_status lks_elaborate(lks_model *model, const lks_entry *entry, const int64_t *sizes, lks_error *err);
 void lks_elaboration_close(lks_elaboration *elaboration);
 
-/* program.c */
+/* program.c. `platform` may be NULL for CPU devices. */
 lks_status lks_lower(const lks_model *model, const lks_step *step, lks_stage stage, int64_t capacity,
-                     lks_step **lowered, lks_error *err);
+                     const lks_platform *platform, lks_step **lowered, lks_error *err);
 lks_compile_options lks_compile_options_for(const lks_model *model, int64_t capacity);
 /* Compiles the program, unless it has the capacity already. */
 lks_status lks_program_prepare(lks_model *model, lks_program *program, int64_t batch, lks_error *err);

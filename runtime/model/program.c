@@ -19,7 +19,7 @@ static void run_passes(void *context) {
 }
 
 lks_status lks_lower(const lks_model *model, const lks_step *step, lks_stage stage, int64_t capacity,
-                     lks_step **lowered, lks_error *err) {
+                     const lks_platform *platform, lks_step **lowered, lks_error *err) {
     const lks_settings *settings = &model->settings;
     lowering job = {.step = step,
                     .stage = stage,
@@ -27,6 +27,7 @@ lks_status lks_lower(const lks_model *model, const lks_step *step, lks_stage sta
                                 .fuse = settings->mode != LKS_MODE_UNFUSED,
                                 .precision = settings->precision,
                                 .capacity = capacity}};
+    if (platform) job.options.platform = *platform;
     LKS_TRY(lks_guard(step->graph->module->arena, err, run_passes, &job));
     *lowered = job.lowered;
     return LKS_OK;
@@ -35,7 +36,7 @@ lks_status lks_lower(const lks_model *model, const lks_step *step, lks_stage sta
 lks_compile_options lks_compile_options_for(const lks_model *model, int64_t capacity) {
     const lks_settings *settings = &model->settings;
     return (lks_compile_options){.capacity = capacity,
-                                 .threads = settings->threads,
+                                 .unfused = settings->mode == LKS_MODE_UNFUSED,
                                  .profile = settings->profile,
                                  .cpu = settings->cpu,
                                  .cache = settings->cache};
@@ -52,10 +53,11 @@ static lks_status compile(const lks_model *model, lks_program *program, int64_t 
     const bool interpreted = model->settings.mode == LKS_MODE_INTERPRETED;
     lks_step *whole = NULL, *lowered = NULL;
     lks_executable *executable = NULL;
-    LKS_TRY(lks_lower(model, program->source, LKS_STAGE_IR, capacity, &whole, err));
-    LKS_TRY(lks_lower(model, whole, interpreted ? LKS_STAGE_REPLICATED : LKS_STAGE_FUSED, capacity, &lowered, err));
+    LKS_TRY(lks_lower(model, program->source, LKS_STAGE_IR, capacity, NULL, &whole, err));
+    LKS_TRY(lks_lower(model, whole, interpreted ? LKS_STAGE_REPLICATED : LKS_STAGE_FUSED, capacity,
+                      lks_devices_platform(model->devices), &lowered, err));
     const lks_compile_options options = lks_compile_options_for(model, capacity);
-    if (!interpreted) LKS_TRY(lks_executable_open(lowered, &options, &executable, err));
+    if (!interpreted) LKS_TRY(lks_executable_open(model->devices, lowered, &options, &executable, err));
     if (program->executable) lks_executable_close(program->executable);
     const lks_sizes sizes = lks_batch_sizes(capacity);
     program->executable = executable;
@@ -76,6 +78,8 @@ lks_status lks_program_prepare(lks_model *model, lks_program *program, int64_t b
 }
 
 static lks_status find_variables(lks_model *model, lks_program *program, lks_error *err) {
+    /* An initial value may be computed from other variables. */
+    LKS_TRY(lks_devices_fetch(model->devices, err));
     LKS_TRY(lks_store_initialize(&model->store, program->elaboration->module, model->settings.seed, err));
     LKS_TRY(lks_store_lend(&model->store, program->lowered->graph, program->variables, err));
     program->has_variables = true;
@@ -95,9 +99,9 @@ static lks_status reserve_outputs(lks_program *program, int64_t batch, lks_data 
 
 static lks_status launch(lks_model *model, const lks_program *program, const lks_call *call, lks_error *err) {
     if (!program->executable) return lks_interpret(program->lowered->graph, call, err);
-    if (!model->team)
-        LKS_TRY(lks_team_open(model->settings.frontend.replicas, model->settings.threads, &model->team, err));
-    return lks_executable_call(program->executable, model->team, call, err);
+    const lks_status status = lks_executable_call(program->executable, call, err);
+    for (char remark[LKS_REMARK_BYTES]; lks_devices_remark(model->devices, remark);) lks_note(model, "%s", remark);
+    return status;
 }
 
 lks_status lks_program_run(lks_model *model, lks_program *program, const lks_item *const *items, lks_rows rows,

@@ -1,11 +1,14 @@
 #include "runtime/model/settings.h"
 
+#include "runtime/machine.h"
 #include "runtime/model/options.h"
 #include "runtime/team.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
+
+enum { DEFAULT_TIMEOUT = 600 };
 
 typedef struct copying {
     lks_arena *arena;
@@ -63,26 +66,46 @@ static void copy_texts(void *context) {
     settings->frontend.import_path_count = paths.count;
     settings->frontend.dims = dims.items;
     settings->frontend.dim_count = dims.count;
+    settings->devices.list =
+        lks_duplicate(arena, settings->devices.list, (size_t)settings->devices.count, sizeof(lks_device));
     if (settings->cpu) settings->cpu = lks_format(arena, "%s", settings->cpu);
     settings->cache = choose_cache(arena, settings->cache);
 }
 
-static lks_status choose_replicas(const char *devices, int64_t asked, int *replicas, lks_error *err) {
-    *replicas = asked ? (int)asked : 1;
-    if (!devices) return LKS_OK;
-    LKS_TRY(lks_count_devices(devices, replicas, err));
-    if (asked && asked != *replicas)
+/* Fills `list`, which has room for the most. */
+static lks_status choose_devices(const char *names, int64_t asked, lks_device *list, lks_settings *settings,
+                                 lks_error *err) {
+    const bool interpreted = settings->mode == LKS_MODE_INTERPRETED;
+    const int gpus = names || asked || interpreted ? 0 : lks_count_gpus();
+    int *count = &settings->devices.count;
+    *count = asked ? (int)asked : gpus > 0 ? gpus : 1;
+    for (int i = 0; i < *count; i++) list[i] = (lks_device){.is_gpu = gpus > 0, .ordinal = i};
+    if (names) LKS_TRY(lks_read_devices(names, list, count, err));
+    if (asked && asked != *count)
         return lks_fail(err, LKS_MISUSE, "replicas is %" PRId64 ", but devices names %d: give just one of the two",
-                        asked, *replicas);
+                        asked, *count);
+    for (int i = 0; i < *count && interpreted; i++)
+        if (list[i].is_gpu) return lks_fail(err, LKS_MISUSE, "the interpreter can't use a GPU: name CPU devices");
+    settings->devices.list = list;
+    settings->frontend.replicas = *count;
+    return LKS_OK;
+}
+
+static lks_status read_parts(const char *const *options, bool *without, lks_error *err) {
+    static const char *const parts[] = {"cublas", "cudnn", "nccl", "graphs", "graph-loops", NULL};
+    const char *value = NULL;
+    for (int at = 0, part = 0; (value = lks_next_option(options, "without", &at)); without[part] = true)
+        LKS_TRY(lks_parse_option(&(lks_option){"without", .choice = &part, .choices = parts}, value, err));
     return LKS_OK;
 }
 
 lks_status lks_read_settings(lks_arena *arena, const char *const *options, lks_settings *settings, lks_error *err) {
     static const char *const modes[] = {"fused", "unfused", "interpreted", NULL};
-    static const char *const precisions[] = {"f32", "mixed_bf16", "mixed_f16", NULL};
-    static const lks_dtype precision_types[] = {LKS_F32, LKS_BF16, LKS_F16};
+    static const char *const precisions[] = {"f32", "mixed_bf16", "mixed_f16", "tf32", NULL};
+    static const lks_dtype precision_types[] = {LKS_F32, LKS_BF16, LKS_F16, LKS_F32};
     const char *devices = NULL;
-    int64_t replicas = 0, threads = 0;
+    lks_device list[LKS_MOST_THREADS];
+    int64_t replicas = 0, threads = 0, timeout = DEFAULT_TIMEOUT;
     int mode = LKS_MODE_FUSED, precision = 0;
     *settings = (lks_settings){0};
     const lks_option known[] = {
@@ -95,15 +118,20 @@ lks_status lks_read_settings(lks_arena *arena, const char *const *options, lks_s
         {.name = "define"},
         {.name = "import-path"},
         {.name = "dim"},
+        {.name = "without"},
+        {"timeout", .count = &timeout, .least = 1},
         {"profile", .flag = &settings->profile},
         {"cpu", .text = &settings->cpu},
         {"cache", .text = &settings->cache},
     };
     LKS_TRY(lks_parse_options(options, known, LKS_COUNT(known), err));
-    LKS_TRY(choose_replicas(devices, replicas, &settings->frontend.replicas, err));
-    const int each = (threads ? (int)threads : lks_usable_cores()) / settings->frontend.replicas;
-    settings->threads = each > 1 ? each : 1;
     settings->mode = (lks_mode)mode;
+    LKS_TRY(choose_devices(devices, replicas, list, settings, err));
+    LKS_TRY(read_parts(options, settings->devices.without, err));
+    const int each = (threads ? (int)threads : lks_usable_cores()) / settings->frontend.replicas;
+    settings->devices.threads = each > 1 ? each : 1;
+    settings->devices.timeout = (double)timeout;
+    settings->devices.tf32 = strcmp(precisions[precision], "tf32") == 0;
     settings->precision = precision_types[precision];
     return lks_guard(arena, err, copy_texts, &(copying){arena, options, settings});
 }

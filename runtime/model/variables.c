@@ -7,6 +7,7 @@ lks_status lks_model_get(lks_model *model, const lks_data **variables, lks_error
     LKS_REQUIRE(model, err);
     LKS_REQUIRE(variables, err);
     if (!model->current) LKS_TRY(lks_elaborate(model, NULL, NULL, err));
+    LKS_TRY(lks_devices_fetch(model->devices, err));
     LKS_TRY(lks_store_initialize(&model->store, model->current->module, model->settings.seed, err));
     for (int i = 0; i < model->store.slots.count; i++) {
         const lks_slot *slot = model->store.slots.items[i];
@@ -52,6 +53,7 @@ static void copy_one(const lks_model *model, const lks_array *array) {
         lks_convert(slot->declared->type.dtype, slot->room.bytes, array->dtype, array->values,
                     (size_t)lks_array_count(array));
     slot->has_value = slot->settled = true;
+    lks_devices_changed(model->devices, slot->room.bytes);
 }
 
 lks_status lks_model_set(lks_model *model, const lks_data *variables, const char *const *options, lks_error *err) {

@@ -1,4 +1,4 @@
-/* The CPU back end as a way to run a step: (test_way){.engine = &test_compiled, ...}. */
+/* The compiling back ends as a way to run a step: (test_way){.engine = &test_compiled, ...}. */
 #ifndef TESTS_HELPERS_COMPILED_H
 #define TESTS_HELPERS_COMPILED_H
 

@@ -1,6 +1,6 @@
 /* A file is the object, then its checksum seeded with the key. Files are renamed into place, so that processes can
  * share a folder; they are not synced, as the checksum catches what a crash leaves. */
-#include "runtime/cpu/cache.h"
+#include "runtime/cache.h"
 
 #include "build_id.h"
 
@@ -14,10 +14,10 @@
 #include <unistd.h>
 #include <xxhash.h>
 
-lks_cache_key lks_cache_key_of(const lks_target *target, const char *text) {
+lks_cache_key lks_cache_key_of(const char *flavour, const char *text) {
     const uint64_t build = XXH3_64bits(LKS_BUILD_ID, strlen(LKS_BUILD_ID));
     const XXH128_hash_t hash =
-        XXH3_128bits_withSeed(text, strlen(text), XXH3_64bits_withSeed(target->name, strlen(target->name), build));
+        XXH3_128bits_withSeed(text, strlen(text), XXH3_64bits_withSeed(flavour, strlen(flavour), build));
     return (lks_cache_key){.high = hash.high64, .low = hash.low64};
 }
 

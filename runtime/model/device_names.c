@@ -29,7 +29,7 @@ static int read_ordinal(cursor *text) {
     return ordinal;
 }
 
-static lks_status read_device(cursor text, bool *taken, lks_error *err) {
+static lks_status read_device(cursor text, lks_device *device, lks_error *err) {
     while (skip_word(&text, " ")) continue;
     while (text.end > text.at && text.end[-1] == ' ') text.end--;
     const char *name = text.at;
@@ -40,24 +40,24 @@ static lks_status read_device(cursor text, bool *taken, lks_error *err) {
     const bool gpu = skip_word(&text, "gpu") || skip_word(&text, "cuda");
     const int ordinal = gpu || skip_word(&text, "cpu") ? read_ordinal(&text) : -1;
     if (ordinal < 0)
-        return lks_fail(err, LKS_MISUSE, "'%.*s' is not a device: write cpu:0 to cpu:%d, joined by commas", length,
-                        name, LKS_MOST_THREADS - 1);
-    if (gpu)
-        return lks_fail(err, LKS_UNAVAILABLE,
-                        "the GPU '%.*s' is not available: " LKS_NO_CUDA "; use CPU devices, such as cpu:0,cpu:1",
+        return lks_fail(err, LKS_MISUSE, "'%.*s' is not a device: write names like cpu:0 or gpu:1, joined by commas",
                         length, name);
-    if (taken[ordinal])
-        return lks_fail(err, LKS_MISUSE, "the device cpu:%d is named twice: each replica needs its own", ordinal);
-    taken[ordinal] = true;
+    *device = (lks_device){.is_gpu = gpu, .ordinal = ordinal};
     return LKS_OK;
 }
 
-lks_status lks_count_devices(const char *list, int *replicas, lks_error *err) {
+lks_status lks_read_devices(const char *list, lks_device devices[LKS_MOST_THREADS], int *count, lks_error *err) {
     bool taken[LKS_MOST_THREADS] = {0};
-    for (*replicas = 1;; ++*replicas) {
+    for (*count = 0; *count < LKS_MOST_THREADS;) {
         const char *end = list + strcspn(list, ",");
-        LKS_TRY(read_device((cursor){list, end}, taken, err));
+        lks_device *device = &devices[(*count)++];
+        LKS_TRY(read_device((cursor){list, end}, device, err));
+        if (!device->is_gpu && taken[device->ordinal])
+            return lks_fail(err, LKS_MISUSE, "the device cpu:%d is named twice: each replica needs its own",
+                            device->ordinal);
+        taken[device->ordinal] |= !device->is_gpu;
         if (!*end) return LKS_OK;
         list = end + 1;
     }
+    return lks_fail(err, LKS_MISUSE, "there are too many devices: the most is %d", LKS_MOST_THREADS);
 }

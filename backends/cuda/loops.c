@@ -1,0 +1,253 @@
+/* Any kernel as a grid-stride loop over its outer points. A group merges its accumulators by warp shuffles and then
+ * through shared memory, and blocks merge theirs through the scratch, always in one order. */
+#include "backends/cuda/layout.h"
+
+#include "backends/kernel/schedule.h"
+
+#include <inttypes.h>
+
+#define TEXT(...) lks_format(w->arena, __VA_ARGS__)
+#define EACH_ACCUMULATOR(i, w, number)                            \
+    for (int i = 0; (i) < (w)->kernel->accumulators.count; (i)++) \
+        if ((w)->kernel->accumulators.items[i].sweep == (number))
+
+static const char *state_type(const lks_cuda_writer *w, int accumulator) {
+    return lks_cuda_type(w->kernel->accumulators.items[accumulator].item->dtype);
+}
+
+static const char *own(const lks_cuda_writer *w, int accumulator) {
+    return TEXT(w->wide_state ? "own%d[l]" : "own%d", accumulator);
+}
+
+static bool accumulates(const lks_cuda_writer *w, int sweep) {
+    EACH_ACCUMULATOR(i, w, sweep) return true;
+    return false;
+}
+
+static bool stores_in(const lks_kernel *kernel, int sweep) {
+    for (int i = 0; i < kernel->stores.count; i++)
+        if (kernel->stores.items[i].sweep == sweep) return true;
+    return false;
+}
+
+static void define_merge(lks_cuda_writer *w, int sweep) {
+    lks_text parameters = {.arena = w->arena};
+    EACH_ACCUMULATOR(i, w, sweep)
+    lks_append(&parameters, "%s%s &own%d, %s incoming%d", parameters.length ? ", " : "", state_type(w, i), i,
+               state_type(w, i), i);
+    lks_cuda_open(w, "const auto merge%d = [](%s)", sweep, parameters.chars);
+    EACH_ACCUMULATOR(i, w, sweep) lks_cuda_value(w, w->kernel->accumulators.items[i].merge);
+    EACH_ACCUMULATOR(i, w, sweep)
+    lks_cuda_line(w, "own%d = %s;", i, lks_cuda_value(w, w->kernel->accumulators.items[i].merge));
+    lks_cuda_close(w);
+    w->text.length--;
+    lks_append(&w->text, ";\n");
+}
+
+/* `incoming` is by accumulator. */
+static void merge(lks_cuda_writer *w, int sweep, const char *before, const char *const *incoming) {
+    lks_text arguments = {.arena = w->arena};
+    EACH_ACCUMULATOR(i, w, sweep)
+    lks_append(&arguments, "%s%s, %s", arguments.length ? ", " : "", own(w, i), incoming[i]);
+    lks_cuda_line(w, "%smerge%d(%s);", before, sweep, arguments.chars);
+}
+
+static const char **texts_by_accumulator(const lks_cuda_writer *w) {
+    return LKS_NEW(w->arena, const char *, w->kernel->accumulators.count);
+}
+
+static int state_lanes(const lks_cuda_writer *w) {
+    return w->wide_state ? w->lanes : 1;
+}
+
+static void start_accumulators(lks_cuda_writer *w, int sweep) {
+    EACH_ACCUMULATOR(i, w, sweep) {
+        const char *start = lks_cuda_value(w, w->kernel->accumulators.items[i].start);
+        if (w->wide_state)
+            lks_cuda_line(w, "%s own%d[%d]; EACH(%d) own%d[l] = %s;", state_type(w, i), i, w->lanes, w->lanes, i,
+                          start);
+        else
+            lks_cuda_line(w, "%s own%d = %s;", state_type(w, i), i, start);
+    }
+}
+
+static void take_step(lks_cuda_writer *w, int sweep) {
+    const char **items = texts_by_accumulator(w);
+    EACH_ACCUMULATOR(i, w, sweep) items[i] = lks_cuda_value(w, w->kernel->accumulators.items[i].item);
+    if (accumulates(w, sweep))
+        merge(w, sweep, TEXT("EACH(%d) %s", w->lanes, w->lane_on ? TEXT("if (%s[l]) ", w->lane_on) : ""), items);
+    lks_cuda_stores(w, sweep, NULL);
+}
+
+static void merge_warp(lks_cuda_writer *w, int sweep, int first, int end) {
+    const char **others = texts_by_accumulator(w);
+    lks_cuda_open(w, "UNROLLED for (int apart = %d; apart < %d; apart *= 2)", first, end);
+    EACH_ACCUMULATOR(i, w, sweep) {
+        others[i] = TEXT("later%d", i);
+        lks_cuda_line(w, "const %s later%d = trade(%s, apart);", state_type(w, i), i, own(w, i));
+    }
+    merge(w, sweep, "", others);
+    lks_cuda_close(w);
+}
+
+/* Each warp posts what it has for each of its `across` points. */
+static void merge_warps(lks_cuda_writer *w, int sweep, const lks_layout_of_threads *layout, int across) {
+    const int stride = across > LKS_WARP_THREADS ? across : LKS_WARP_THREADS, rows = LKS_BLOCK_THREADS / stride;
+    const int count = layout->side_by_side ? layout->group / LKS_WARP_THREADS : rows;
+    const char **posts = texts_by_accumulator(w);
+    const char *first = layout->side_by_side ? TEXT("threadIdx.x / %d * %d", layout->group, count) : "0";
+    EACH_ACCUMULATOR(i, w, sweep) {
+        posts[i] = TEXT("posts%d[%s + k][threadIdx.x %% %d]", i, first, across);
+        lks_cuda_line(w, "__shared__ %s posts%d[%d][%d];", state_type(w, i), i, rows, across);
+        lks_cuda_line(w, "if (threadIdx.x %% %d < %d) posts%d[threadIdx.x / %d][threadIdx.x %% %d] = %s;", stride,
+                      across, i, stride, across, own(w, i));
+        lks_cuda_line(w, "%s = %s;", own(w, i), lks_cuda_value(w, w->kernel->accumulators.items[i].start));
+    }
+    lks_cuda_line(w, "__syncthreads();");
+    merge(w, sweep, TEXT("for (int k = 0; k < %d; k++) ", count), posts);
+    lks_cuda_line(w, "__syncthreads();");
+}
+
+/* Afterwards all of a group's threads have the same bits. */
+static void merge_group(lks_cuda_writer *w, int sweep, const lks_layout_of_threads *layout) {
+    if (layout->group == 1 || !accumulates(w, sweep)) return;
+    const int across = layout->side_by_side ? 1 : LKS_BLOCK_THREADS / layout->group, reach = across * layout->group;
+    lks_cuda_open(w, "EACH(%d)", state_lanes(w));
+    if (across < LKS_WARP_THREADS) merge_warp(w, sweep, across, reach < LKS_WARP_THREADS ? reach : LKS_WARP_THREADS);
+    if (reach > LKS_WARP_THREADS) merge_warps(w, sweep, layout, across);
+    lks_cuda_close(w);
+}
+
+static int64_t post_bytes(const lks_layout_of_threads *layout) {
+    return (int64_t)sizeof(double) * layout->splits * layout->points * layout->width;
+}
+
+static const char *post_of(const lks_cuda_writer *w, const lks_layout_of_threads *layout, int accumulator,
+                           const char *split) {
+    return TEXT("((%s *)(call.scratch + %" PRId64 "))[(%s * %" PRId64 " + point) * %d + l]", state_type(w, accumulator),
+                accumulator * post_bytes(layout), split, layout->points, state_lanes(w));
+}
+
+static void merge_blocks(lks_cuda_writer *w, int sweep, const lks_layout_of_threads *layout) {
+    const char **posts = texts_by_accumulator(w);
+    EACH_ACCUMULATOR(i, w, sweep) posts[i] = post_of(w, layout, i, "k");
+    if (accumulates(w, sweep))
+        merge(w, sweep,
+              TEXT("for (u32 k = member; on && k < %d; k += %d) EACH(%d) ", layout->splits, layout->group,
+                   state_lanes(w)),
+              posts);
+}
+
+static void hoist_sweep(lks_cuda_writer *w, int sweep) {
+    const uint32_t outer = lks_axis_set(w->kernel, false);
+    EACH_ACCUMULATOR(i, w, sweep) lks_cuda_hoist(w, w->kernel->accumulators.items[i].item, outer, sweep);
+    for (int i = 0; i < w->kernel->stores.count; i++)
+        if (w->kernel->stores.items[i].sweep == sweep)
+            lks_cuda_hoist(w, w->kernel->stores.items[i].value, outer, sweep);
+}
+
+static void sweep_in_order(lks_cuda_writer *w, int sweep, const lks_layout_of_threads *layout) {
+    const int depth = w->depth;
+    for (int i = 0; i < w->kernel->axis_count; i++) {
+        const lks_loop_axis *axis = &w->kernel->axes[i];
+        if (!axis->inner) continue;
+        const char *type = axis->size.symbol == LKS_ENTRIES || axis->capacity >= INT32_MAX ? "i64" : "int";
+        lks_cuda_open(w, "for (%s a%d = 0; a%d < %s; a%d++)", type, i, i, lks_cuda_value(w, axis->extent), i);
+    }
+    if (layout->owners > 1)
+        lks_cuda_open(w, "if (%s %% %d == owner)", lks_cuda_value(w, layout->target), layout->owners);
+    take_step(w, sweep);
+    while (w->depth > depth) lks_cuda_close(w);
+}
+
+static void run_sweep(lks_cuda_writer *w, int sweep, const lks_layout_of_threads *layout) {
+    if (layout->held) {
+        take_step(w, sweep);
+        return;
+    }
+    hoist_sweep(w, sweep);
+    if (w->kernel->ordered) {
+        sweep_in_order(w, sweep, layout);
+        return;
+    }
+    lks_cuda_open(w, "for (%s step = %smember; on && step < steps; step += %d)", w->counter_type,
+                  layout->splits > 1 ? TEXT("split * %d + ", layout->group) : "", layout->group * layout->splits);
+    lks_cuda_bind(w, lks_axis_set(w->kernel, true), "step");
+    take_step(w, sweep);
+    lks_cuda_close(w);
+}
+
+static void set_lanes(lks_cuda_writer *w, const lks_layout_of_threads *layout) {
+    w->vector_axis = layout->vector_axis;
+    w->width = layout->width;
+    w->lanes = layout->width * (layout->held ? layout->held : 1);
+    w->lane_axes = layout->vector_axis < 0 ? 0 : LKS_AXIS_BIT(layout->vector_axis);
+    w->wide_state = layout->width > 1 && !layout->side_by_side;
+    if (layout->held) w->lane_axes = lks_axis_set(w->kernel, true);
+}
+
+/* A thread without a point stays in the loop, as its group will wait for it. */
+static void open_points(lks_cuda_writer *w, const lks_layout_of_threads *layout, int splits) {
+    const char *type = w->counter_type;
+    const uint32_t outer = lks_axis_set(w->kernel, false), inner = lks_axis_set(w->kernel, true);
+    const int across = LKS_BLOCK_THREADS / layout->group;
+    lks_cuda_line(w, "const %s points = %s;", type, lks_cuda_count(w, outer));
+    if (w->kernel->ordered || w->kernel->sweep_count == 0) {
+        lks_cuda_open(w, "for (%s at = block * %d + threadIdx.x; at < points * %d; at += blocks * %d)", type, across,
+                      layout->owners, across);
+        if (layout->owners > 1) lks_cuda_line(w, "const int owner = at / points;");
+        lks_cuda_bind(w, outer, layout->owners > 1 ? "at % points" : "at");
+        return;
+    }
+    lks_cuda_line(w, "const %s steps = %s;", type, lks_cuda_count(w, inner));
+    lks_cuda_line(w, "const u32 member = threadIdx.x %s %d, split = block %% %d;", layout->side_by_side ? "%" : "/",
+                  layout->side_by_side ? layout->group : across, splits);
+    lks_cuda_open(w, "for (%s first = block / %d * %d; first < points; first += blocks / %d * %d)", type, splits,
+                  across, splits, across);
+    lks_cuda_line(w, "const %s point = first + threadIdx.x %s %d;", type, layout->side_by_side ? "/" : "%",
+                  layout->side_by_side ? layout->group : across);
+    lks_cuda_line(w, "const bool on = point < points;");
+    lks_cuda_bind(w, outer, "point");
+    w->active = "on";
+    if (!layout->held) return;
+    const char *step = TEXT("(member + l / %d * %d)", layout->width, layout->group);
+    lks_cuda_line(w, "bool in[%d]; EACH(%d) in[l] = on && %s < steps;", w->lanes, w->lanes, step);
+    lks_cuda_bind(w, inner, step);
+    w->lane_on = "in";
+}
+
+/* Sweeps before `first` have been run by earlier parts. The last part also makes the remaining stores. */
+static void write_part(lks_cuda_writer *w, const lks_layout_of_threads *layout, int first) {
+    const int sweeps = w->kernel->sweep_count, splits = first < sweeps ? layout->splits : 1;
+    const int end = splits > 1 ? first + 1 : sweeps;
+    for (int sweep = 0; sweep < end; sweep++)
+        if (accumulates(w, sweep)) define_merge(w, sweep);
+    set_lanes(w, layout);
+    open_points(w, layout, splits);
+    for (int sweep = 0; sweep < end; sweep++) {
+        start_accumulators(w, sweep);
+        (sweep < first ? merge_blocks : run_sweep)(w, sweep, layout);
+        merge_group(w, sweep, layout);
+    }
+    if (splits > 1) {
+        EACH_ACCUMULATOR(i, w, first)
+        lks_cuda_line(w, "if (on && member == 0) EACH(%d) %s = %s;", state_lanes(w), post_of(w, layout, i, "split"),
+                      own(w, i));
+    } else if (stores_in(w->kernel, sweeps)) {
+        /* They may replace what the others have yet to read. */
+        if (layout->group > 1 && !accumulates(w, sweeps - 1)) lks_cuda_line(w, "__syncthreads();");
+        lks_cuda_stores(w, sweeps, layout->group > 1 ? "member == 0" : NULL);
+    }
+    lks_cuda_close(w);
+    const int64_t blocks = lks_divide_up(layout->points * layout->group * layout->owners, LKS_BLOCK_THREADS);
+    lks_cuda_end_part(w, (blocks < 1 ? 1 : blocks < LKS_MOST_BLOCKS ? blocks : LKS_MOST_BLOCKS) * splits);
+}
+
+void lks_cuda_loops(lks_cuda_writer *w) {
+    const lks_layout_of_threads layout = lks_lay_out_threads(w);
+    const int sweeps = w->kernel->sweep_count;
+    const int parts = layout.splits > 1 ? sweeps + stores_in(w->kernel, sweeps) : 1;
+    for (int first = 0; first < parts; first++) write_part(w, &layout, first);
+    w->parts.scratch_bytes = layout.splits > 1 ? w->kernel->accumulators.count * post_bytes(&layout) : 0;
+    w->parts.shareable = sweeps == 0;
+}

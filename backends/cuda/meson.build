@@ -1,0 +1,18 @@
+# The CUDA C that generated code builds on becomes C strings.
+cuda_sources = configuration_data()
+foreach name : ['prelude', 'steer']
+  text = import('fs').read(name + '.cuh').replace('\\', '\\\\').replace('"', '\\"')
+  cuda_sources.set('LKS_CUDA_' + name.to_upper(), '"' + text.replace('\n', '\\n') + '"')
+endforeach
+configure_file(output: 'sources.h', configuration: cuda_sources)
+
+core_sources += files(
+  'gemm.c',
+  'layout.c',
+  'loops.c',
+  'product.c',
+  'program.c',
+  'sort.c',
+  'transpose.c',
+  'writer.c',
+)

@@ -1,0 +1,158 @@
+#include "backends/cuda/program.h"
+
+#include "backends/cuda/sort.h"
+#include "backends/cuda/sources.h"
+
+#include <string.h>
+
+typedef struct {
+    const lks_cuda_options *options;
+    lks_cuda_program *program;
+    lks_arena *arena;
+    lks_cuda_parts *parts; /* by instruction */
+    lks_map kernels;       /* by definition */
+    lks_text source;
+    int source_first;
+} assembler;
+
+const char *lks_steering_source(bool in_graph) {
+    return in_graph ? "#define IN_GRAPH\n" LKS_CUDA_STEER : LKS_CUDA_STEER;
+}
+
+static bool is_aligned(const lks_slot *slot) {
+    return !slot->whole || (slot->row_stride | slot->replica_stride) % LKS_ACCESS_BYTES == 0;
+}
+
+static lks_cuda_parts write_kernel(const assembler *a, const lks_instruction *at, lks_cuda_task *task) {
+    bool *aligned = LKS_NEW(a->arena, bool, at->cells.count);
+    for (int i = 0; i < at->cells.count; i++) aligned[i] = is_aligned(at->cells.items[i]->slot);
+    if (at->kernel->check) lks_raise(a->arena, LKS_INTERNAL, "a bug in Lockstep: a check reached the GPU");
+    lks_cuda_writer w = lks_cuda_begin(a->arena, at->kernel, aligned);
+    if (a->options->library_products) task->gemm = lks_find_gemm(&w);
+    if (!task->gemm && !lks_cuda_product(&w) && !lks_cuda_transpose(&w)) lks_cuda_loops(&w);
+    return w.parts;
+}
+
+static void end_source(assembler *a) {
+    lks_cuda_program *program = a->program;
+    if (a->source.length > 0)
+        LKS_PUSH(a->arena, program->sources,
+                 (lks_cuda_source){a->source.chars, a->source_first, program->kernel_count});
+    a->source = (lks_text){.arena = a->arena};
+    a->source_first = program->kernel_count;
+}
+
+/* The definition has "@" for the kernel's number. */
+static int kernel_for(assembler *a, const lks_text *definition) {
+    int *number = lks_map_get(&a->kernels, definition->chars, definition->length);
+    if (number) return *number;
+    number = lks_duplicate(a->arena, &a->program->kernel_count, 1, sizeof(int));
+    lks_map_put(&a->kernels, definition->chars, definition->length, number);
+    if (a->source.length == 0) lks_append(&a->source, "%s", LKS_CUDA_PRELUDE);
+    const char *rest = definition->chars;
+    for (const char *mark = NULL; (mark = strchr(rest, '@')); rest = mark + 1)
+        lks_append(&a->source, "%.*s%d", (int)(mark - rest), rest, *number);
+    lks_append(&a->source, "%s", rest);
+    if (++a->program->kernel_count - a->source_first == a->options->kernels_per_source) end_source(a);
+    return *number;
+}
+
+/* One kernel for part `position` of several instructions, each on blocks of its own. */
+static lks_cuda_launch define_launch(assembler *a, int first, int position) {
+    const lks_cuda_task *task = &a->program->tasks[first];
+    const lks_instruction *all = a->program->plan->instructions.items;
+    lks_text definition = {.arena = a->arena}, calls = {.arena = a->arena};
+    lks_map functions = {.arena = a->arena};
+    int blocks = 0;
+    for (int i = first; i < first + task->instructions; i++) {
+        const lks_cuda_part *part = &a->parts[i].list.items[position];
+        const char *name = lks_map_get(&functions, part->body, strlen(part->body));
+        if (!name) {
+            name = lks_format(a->arena, "part_@_%d", (int)functions.count);
+            lks_map_put(&functions, part->body, strlen(part->body), (void *)name);
+            lks_append(&definition,
+                       "\nINLINE void %s(const Call &call, void *const *b, u32 block, u32 blocks) {\n%s}\n", name,
+                       part->body);
+        }
+        if (task->instructions == 1)
+            lks_append(&calls, "  %s(a.call, a.buffers, blockIdx.x, gridDim.x);\n", name);
+        else
+            lks_append(&calls, "  if (blockIdx.x < %d) return %s(a.call, a.buffers + %d, blockIdx.x - %d, %d);\n",
+                       blocks + part->blocks, name, all[i].first_argument - all[first].first_argument, blocks,
+                       part->blocks);
+        blocks += part->blocks;
+    }
+    lks_append(&definition,
+               "\nextern \"C\" __global__ void __launch_bounds__(%d) kernel_@(const __grid_constant__ Arguments<%d> a) "
+               "{\n%s}\n",
+               LKS_BLOCK_THREADS, task->buffers, calls.chars);
+    return (lks_cuda_launch){kernel_for(a, &definition), blocks};
+}
+
+static bool conflict(const lks_instruction *earlier, const lks_instruction *later) {
+    for (int i = 0; i < earlier->cells.count; i++)
+        for (int k = 0; k < (i < earlier->written ? later->cells.count : later->written); k++)
+            if (lks_slots_overlap(earlier->cells.items[i]->slot, later->cells.items[k]->slot)) return true;
+    return false;
+}
+
+/* Elementwise kernels that follow each other and are independent, as an optimizer's are, make one launch. */
+static void cover(assembler *a, int first) {
+    const lks_plan *plan = a->program->plan;
+    const lks_instruction *all = plan->instructions.items;
+    lks_cuda_task *task = &a->program->tasks[first];
+    task->instructions = 1;
+    task->buffers = all[first].cells.count;
+    if (!a->options->share_launches || !a->parts[first].shareable) return;
+    for (int next = first + 1; next < plan->instructions.count && a->parts[next].shareable; next++) {
+        if (task->buffers + all[next].cells.count > LKS_MOST_BUFFERS) return;
+        for (int i = first; i < next; i++)
+            if (conflict(&all[i], &all[next])) return;
+        task->instructions++;
+        task->buffers += all[next].cells.count;
+    }
+}
+
+/* Exchanges run in order on a stream of their own, so a task waits only for the last one that it conflicts with. */
+static void find_awaits(const lks_cuda_program *program) {
+    const lks_instruction *all = program->plan->instructions.items;
+    for (int i = 0, pending = 0; i < program->plan->instructions.count; i += program->tasks[i].instructions) {
+        lks_cuda_task *task = &program->tasks[i];
+        task->awaits = -1;
+        for (int k = pending; k < i; k++) {
+            for (int own = i; own < i + task->instructions && all[k].action == LKS_DO_EXCHANGE; own++)
+                if (all[i].action >= LKS_DO_FOR || conflict(&all[k], &all[own])) task->awaits = k;
+        }
+        if (task->awaits >= 0) pending = task->awaits + 1;
+        while (pending < i && all[pending].action != LKS_DO_EXCHANGE) pending++;
+    }
+}
+
+lks_cuda_program *lks_make_cuda_program(const lks_plan *plan, const lks_cuda_options *options) {
+    lks_arena *arena = plan->arena;
+    const int count = plan->instructions.count;
+    lks_cuda_program *program = LKS_NEW(arena, lks_cuda_program, 1);
+    *program = (lks_cuda_program){.plan = plan, .tasks = LKS_NEW(arena, lks_cuda_task, count)};
+    assembler a = {.options = options,
+                   .program = program,
+                   .arena = arena,
+                   .parts = LKS_NEW(arena, lks_cuda_parts, count),
+                   .kernels.arena = arena,
+                   .source.arena = arena};
+    for (int i = 0; i < count; i++) {
+        const lks_instruction *at = &plan->instructions.items[i];
+        if (at->action == LKS_DO_LAUNCH) a.parts[i] = write_kernel(&a, at, &program->tasks[i]);
+        if (at->action == LKS_DO_SORT) a.parts[i] = lks_cuda_sort(plan, at);
+        if (program->scratch_bytes < a.parts[i].scratch_bytes) program->scratch_bytes = a.parts[i].scratch_bytes;
+    }
+    for (int i = 0; i < count; i += program->tasks[i].instructions) {
+        lks_cuda_task *task = &program->tasks[i];
+        cover(&a, i);
+        for (int k = 0; k < a.parts[i].list.count; k++) LKS_PUSH(arena, task->launches, define_launch(&a, i, k));
+        program->launch_count +=
+            task->launches.count + (task->gemm || plan->instructions.items[i].action == LKS_DO_CONVOLVE);
+    }
+    end_source(&a);
+    find_awaits(program);
+    return program;
+}

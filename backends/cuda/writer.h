@@ -1,0 +1,76 @@
+/* Writes a kernel's expressions as CUDA C. A thread may work on several points at once, its lanes; what differs
+ * between them is an array, which the compiler keeps in registers. */
+#ifndef LKS_BACKENDS_CUDA_WRITER_H
+#define LKS_BACKENDS_CUDA_WRITER_H
+
+#include "backends/kernel/kernel.h"
+
+enum { LKS_BLOCK_THREADS = 256, LKS_WARP_THREADS = 32, LKS_MOST_BLOCKS = 4096, LKS_ACCESS_BYTES = 16 };
+
+/* The body of `void part(const Call &call, void *const *b, u32 block, u32 blocks)`. */
+typedef struct lks_cuda_part {
+    const char *body;
+    int blocks;
+} lks_cuda_part;
+
+/* Launches that run one after another, and hand results on through the scratch. */
+typedef struct lks_cuda_parts {
+    LKS_LIST(lks_cuda_part) list;
+    int64_t scratch_bytes;
+    bool shareable; /* it is one part whose threads never meet, so it can share a launch */
+} lks_cuda_parts;
+
+typedef struct lks_cuda_writer {
+    lks_arena *arena;
+    const lks_kernel *kernel;
+    const bool *aligned; /* by buffer: it starts at a multiple of LKS_ACCESS_BYTES */
+    lks_expr_list exprs;
+    const char *counter_type; /* holds the number of any point */
+    lks_cuda_parts parts;
+
+    lks_text text;
+    int *names;         /* by expression id */
+    bool *known;        /* by expression id */
+    lks_expr_list made; /* those that are known, with a NULL where a scope opened */
+    int depth;
+    uint32_t lane_axes;
+    int lanes;
+    int vector_axis, width;       /* each run of `width` lanes goes along this axis */
+    bool wide_state;              /* each lane has accumulators of its own */
+    const char *active, *lane_on; /* whether the thread, and lane `l`, has a point; NULL if it always has */
+} lks_cuda_writer;
+
+lks_cuda_writer lks_cuda_begin(lks_arena *arena, const lks_kernel *kernel, const bool *aligned);
+/* Ends the text so far as a part, and starts the next with one lane. */
+void lks_cuda_end_part(lks_cuda_writer *w, int64_t blocks);
+
+LKS_PRINTF(2) void lks_cuda_line(lks_cuda_writer *w, const char *format, ...);
+/* A line and a "{". What is evaluated within is forgotten at the close. */
+LKS_PRINTF(2) void lks_cuda_open(lks_cuda_writer *w, const char *format, ...);
+void lks_cuda_close(lks_cuda_writer *w);
+
+/* In memory; a half type is its bits. */
+const char *lks_cuda_type(lks_dtype dtype);
+bool lks_cuda_is_wide(const lks_cuda_writer *w, lks_expr x);
+/* Evaluates `x` if need be, and gives its name, as of lane `l`. */
+const char *lks_cuda_value(lks_cuda_writer *w, lks_expr x);
+/* Says that `x`, which is not wide, is `text`. */
+void lks_cuda_define(lks_cuda_writer *w, lks_expr x, const char *text);
+/* Evaluates the parts of `x` that need only those axes and that many sweeps. */
+void lks_cuda_hoist(lks_cuda_writer *w, lks_expr x, uint32_t axes, int sweeps);
+/* `condition` may be NULL. */
+void lks_cuda_stores(lks_cuda_writer *w, int sweep, const char *condition);
+
+/* How many steps the axes have together, and the counters at step number `ordinal`, in row-major order. */
+const char *lks_cuda_count(lks_cuda_writer *w, uint32_t axes);
+void lks_cuda_bind(lks_cuda_writer *w, uint32_t axes, const char *ordinal);
+
+/* Whether one access can move `width` elements along the axis. */
+bool lks_cuda_is_packed(const lks_cuda_writer *w, int buffer, lks_expr offset, int axis, int width);
+
+/* Each of these writes all the parts of a kernel. The last two give false if it is not of their kind. */
+void lks_cuda_loops(lks_cuda_writer *w);
+bool lks_cuda_transpose(lks_cuda_writer *w);
+bool lks_cuda_product(lks_cuda_writer *w);
+
+#endif

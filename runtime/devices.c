@@ -1,0 +1,175 @@
+#include "runtime/parties.h"
+
+#include "runtime/cpu/party.h"
+#include "runtime/gpu/party.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+static bool all_different_gpus(const lks_device_options *options) {
+    for (int i = 0; i < options->count; i++) {
+        for (int k = 0; k < i; k++)
+            if (options->list[k].ordinal == options->list[i].ordinal) return false;
+        if (!options->list[i].is_gpu) return false;
+    }
+    return true;
+}
+
+/* Only the driver is needed here. The others have stand-ins of ours, but for NVRTC, whose work may be in the cache. */
+static lks_status load_libraries(lks_nvidia *api, const lks_device_options *options, int ordinal, lks_error *err) {
+    if (lks_load_library(api, LKS_DRIVER, err) != LKS_OK) {
+        lks_add_context(err, "gpu:%d is not available", ordinal);
+        return LKS_UNAVAILABLE;
+    }
+    if (!options->without[LKS_PART_CUBLAS] && lks_load_library(api, LKS_LT, NULL) == LKS_OK)
+        lks_load_library(api, LKS_BLAS, NULL);
+    if (!options->without[LKS_PART_CUDNN]) lks_load_library(api, LKS_DNN, NULL);
+    return LKS_OK;
+}
+
+static lks_status open_parties(lks_devices *devices, const lks_device_options *options, lks_error *err) {
+    for (int first = 0; first < options->count; devices->count++) {
+        lks_party **party = &devices->parties[devices->count];
+        int cpus = 0;
+        while (first + cpus < options->count && !options->list[first + cpus].is_gpu) cpus++;
+        if (cpus > 0) {
+            LKS_TRY(lks_open_cpu_party(cpus, options->threads, party, err));
+        } else {
+            if (!devices->platform.apart)
+                LKS_TRY(load_libraries(&devices->nvidia, options, options->list[first].ordinal, err));
+            devices->platform.apart = true;
+            LKS_TRY(lks_open_gpu_party(&devices->nvidia, options->list[first].ordinal, options, party, err));
+        }
+        (*party)->number = devices->count;
+        (*party)->first_replica = first;
+        first += (*party)->replicas;
+        devices->platform.mixed |= (*party)->kind != devices->parties[0]->kind;
+    }
+    return LKS_OK;
+}
+
+static lks_status connect_parties(lks_devices *devices, const lks_device_options *options, lks_error *err) {
+    LKS_TRY(lks_team_open(devices->count, 1, &devices->hosts, err));
+    lks_error missing;
+    bool by_nccl = all_different_gpus(options) && !options->without[LKS_PART_NCCL];
+    if (by_nccl && lks_load_library(&devices->nvidia, LKS_NCCL, &missing) != LKS_OK) {
+        snprintf(devices->parties[0]->remark, sizeof devices->parties[0]->remark,
+                 "the GPUs exchange by copies, which is slower: %.200s", missing.message);
+        by_nccl = false;
+    }
+    LKS_TRY(by_nccl ? lks_open_nccl(devices->parties, devices->count, devices->hosts, options->timeout,
+                                    &devices->transport, err)
+                    : lks_open_copies(devices->parties, devices->count, devices->hosts, &devices->transport, err));
+    for (int i = 0; i < devices->count; i++) devices->parties[i]->transport = devices->transport;
+    devices->platform.sums = devices->transport->sums;
+    devices->platform.overlaps = devices->transport->overlaps;
+    return LKS_OK;
+}
+
+static lks_status set_up(lks_devices *devices, const lks_device_options *options, lks_error *err) {
+    devices->parties = (lks_party **)calloc((size_t)options->count, sizeof(lks_party *));
+    if (!devices->parties) return lks_fail(err, LKS_NO_MEMORY, "out of memory");
+    LKS_TRY(open_parties(devices, options, err));
+    for (int i = devices->count; i-- > 0;)
+        if (lks_is_gpu(devices->parties[i])) lks_describe_gpu_platform(devices->parties[i], &devices->platform);
+    return devices->count > 1 ? connect_parties(devices, options, err) : LKS_OK;
+}
+
+lks_status lks_devices_open(const lks_device_options *options, lks_devices **out, lks_error *err) {
+    lks_devices *devices = calloc(1, sizeof *devices);
+    const lks_status status = devices ? set_up(devices, options, err) : lks_fail(err, LKS_NO_MEMORY, "out of memory");
+    if (status == LKS_OK)
+        *out = devices;
+    else
+        lks_devices_close(devices);
+    return status;
+}
+
+void lks_devices_close(lks_devices *devices) {
+    if (!devices) return;
+    if (devices->transport) devices->transport->close(devices->transport);
+    lks_team_close(devices->hosts);
+    for (lks_mirror *mirror = devices->mirrors, *next = NULL; mirror; mirror = next) {
+        for (int i = 0; i < devices->count; i++)
+            devices->parties[i]->kind->release(devices->parties[i], mirror->copies[i]);
+        next = mirror->next;
+        free(mirror);
+    }
+    for (int i = 0; i < devices->count; i++) devices->parties[i]->kind->close(devices->parties[i]);
+    free((void *)devices->parties);
+    free(devices);
+}
+
+const lks_platform *lks_devices_platform(const lks_devices *devices) {
+    return &devices->platform;
+}
+
+bool lks_devices_remark(const lks_devices *devices, char remark[LKS_REMARK_BYTES]) {
+    for (int i = 0; i < devices->count; i++) {
+        if (!*devices->parties[i]->remark) continue;
+        memcpy(remark, devices->parties[i]->remark, LKS_REMARK_BYTES);
+        *devices->parties[i]->remark = '\0';
+        return true;
+    }
+    return false;
+}
+
+static lks_mirror *mirror_of(const lks_devices *devices, const void *home) {
+    lks_mirror *mirror = devices->mirrors;
+    while (mirror && mirror->home != home) mirror = mirror->next;
+    return mirror;
+}
+
+lks_status lks_find_mirror(lks_devices *devices, void *home, size_t bytes, lks_mirror **out, lks_error *err) {
+    lks_mirror *mirror = mirror_of(devices, home);
+    if (!mirror) {
+        mirror = calloc(1, sizeof *mirror + (size_t)devices->count * sizeof(void *));
+        if (!mirror) return lks_fail(err, LKS_NO_MEMORY, "out of memory");
+        *mirror = (lks_mirror){.home = home, .bytes = bytes, .next = devices->mirrors};
+        devices->mirrors = mirror;
+    }
+    for (int i = 0; i < devices->count; i++)
+        if (!mirror->copies[i])
+            LKS_TRY(devices->parties[i]->kind->allocate(devices->parties[i], bytes, &mirror->copies[i], err));
+    *out = mirror;
+    return LKS_OK;
+}
+
+lks_status lks_send_mirror(const lks_devices *devices, lks_mirror *mirror, lks_error *err) {
+    for (int i = 0; i < devices->count && !mirror->sent; i++)
+        LKS_TRY(
+            devices->parties[i]->kind->write(devices->parties[i], mirror->copies[i], mirror->home, mirror->bytes, err));
+    mirror->sent = true;
+    return LKS_OK;
+}
+
+lks_status lks_devices_read(const lks_devices *devices, int replica, const void *home, size_t bytes, void *to,
+                            lks_error *err) {
+    const lks_mirror *mirror = mirror_of(devices, home);
+    if (!mirror || !mirror->sent) {
+        if (bytes > 0) memcpy(to, home, bytes);
+        return LKS_OK;
+    }
+    if (devices->broken.status != LKS_OK)
+        return lks_fail(err, devices->broken.status, "the variables were lost with a device: %s",
+                        devices->broken.message);
+    lks_party *const *party = devices->parties;
+    while (replica >= (*party)->first_replica + (*party)->replicas) party++;
+    return (*party)->kind->read(*party, to, mirror->copies[(*party)->number], bytes, err);
+}
+
+lks_status lks_devices_fetch(lks_devices *devices, lks_error *err) {
+    for (lks_mirror *mirror = devices->mirrors; mirror; mirror = mirror->next) {
+        if (mirror->ahead)
+            LKS_TRY(lks_devices_read(devices, devices->parties[0]->first_replica, mirror->home, mirror->bytes,
+                                     mirror->home, err));
+        mirror->ahead = false;
+    }
+    return LKS_OK;
+}
+
+void lks_devices_changed(const lks_devices *devices, const void *home) {
+    lks_mirror *mirror = mirror_of(devices, home);
+    if (mirror) mirror->sent = mirror->ahead = false;
+}

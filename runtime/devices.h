@@ -1,0 +1,52 @@
+/* A model's devices, as parties with a transport between them.
+ *
+ * The caller keeps the variables in host memory, and CPU devices that make one party work on that. Otherwise each party
+ * has a copy, which is sent when a step first needs it and fetched back only on request. */
+#ifndef LKS_RUNTIME_DEVICES_H
+#define LKS_RUNTIME_DEVICES_H
+
+#include "passes/passes.h"
+
+typedef struct lks_device {
+    bool is_gpu;
+    int ordinal;
+} lks_device;
+
+/* What a GPU can do without. */
+typedef enum lks_part {
+    LKS_PART_CUBLAS,
+    LKS_PART_CUDNN,
+    LKS_PART_NCCL,
+    LKS_PART_GRAPHS,
+    LKS_PART_GRAPH_LOOPS,
+    LKS_PART_COUNT
+} lks_part;
+
+typedef struct lks_device_options {
+    const lks_device *list;
+    int count;
+    int threads;    /* in each CPU device */
+    double timeout; /* seconds that one replica waits for the others */
+    bool tf32, without[LKS_PART_COUNT];
+} lks_device_options;
+
+typedef struct lks_devices lks_devices;
+
+lks_status lks_devices_open(const lks_device_options *options, lks_devices **out, lks_error *err);
+/* After every executable that uses them. */
+void lks_devices_close(lks_devices *devices);
+
+const lks_platform *lks_devices_platform(const lks_devices *devices);
+/* Takes something that the user should hear, or gives false. */
+enum { LKS_REMARK_BYTES = 320 };
+bool lks_devices_remark(const lks_devices *devices, char remark[LKS_REMARK_BYTES]);
+
+/* Brings every variable's home up to date. */
+lks_status lks_devices_fetch(lks_devices *devices, lks_error *err);
+/* Says that the caller has changed the variable at `home`. */
+void lks_devices_changed(const lks_devices *devices, const void *home);
+/* One replica's own copy of a variable. */
+lks_status lks_devices_read(const lks_devices *devices, int replica, const void *home, size_t bytes, void *to,
+                            lks_error *err);
+
+#endif

@@ -1,0 +1,102 @@
+/* Gathers by copying, where NCCL is absent or refuses the devices. Each GPU fetches the others' parts in its own
+ * stream, between events, and sends its own part to the CPUs. The hosts meet only to tell each other that an event has
+ * been recorded, unless a CPU needs the data. */
+#include "runtime/gpu/gpu.h"
+#include "runtime/gpu/party.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+typedef struct {
+    lks_party *party;
+    lks_gpu *gpu; /* NULL for a CPU */
+    void *ready, *done;
+    const lks_exchange *exchange;
+} seat;
+
+typedef struct {
+    lks_transport transport;
+    lks_team *hosts;
+    bool has_cpu;
+    int count;
+    seat seats[];
+} copies;
+
+static void move_part(const seat *mover, const seat *from, const seat *to) {
+    for (int i = 0; i < from->exchange->count; i++) {
+        const lks_stretch part = lks_part_of(from->exchange, i, from->party->first_replica, from->party->replicas);
+        const uint64_t source = from->exchange->parcels[i].address + part.offset,
+                       target = to->exchange->parcels[i].address + part.offset;
+        if (part.bytes > 0 && mover->gpu)
+            LKS_CU(mover->gpu, cuMemcpyAsync, target, source, part.bytes, mover->gpu->stream);
+        if (part.bytes > 0 && !mover->gpu) memcpy(lks_as_pointer(target), lks_as_pointer(source), part.bytes);
+    }
+}
+
+static void move_parts(const copies *c, const seat *own) {
+    lks_gpu *gpu = own->gpu;
+    for (const seat *other = c->seats; other < c->seats + c->count; other++) {
+        if (other == own || (!gpu && other->gpu)) continue;
+        if (gpu && other->gpu) LKS_CU(gpu, cuStreamWaitEvent, gpu->stream, other->ready, 0);
+        move_part(own, other, own);
+        if (gpu && !other->gpu) move_part(own, own, other);
+    }
+    if (gpu) LKS_CU(gpu, cuEventRecord, own->done, gpu->stream);
+    if (gpu && c->has_cpu) lks_gpu_wait(gpu);
+}
+
+static lks_status meet(const copies *c, const seat *own, lks_error *err) {
+    if (own->gpu && !lks_gpu_ok(own->gpu)) return own->gpu->error.status;
+    return lks_team_wait(c->hosts, -1) ? LKS_OK : lks_fail_abandoned(err);
+}
+
+static lks_status exchange(lks_transport *transport, lks_party *party, const lks_exchange *wanted, lks_error *err) {
+    copies *c = (copies *)transport;
+    seat *own = &c->seats[party->number];
+    own->exchange = wanted;
+    if (own->gpu) LKS_CU(own->gpu, cuEventRecord, own->ready, own->gpu->stream);
+    LKS_TRY(meet(c, own, err));
+    move_parts(c, own);
+    /* The others may still be reading `wanted`, so even a party that has failed comes to this meeting. */
+    if (!lks_team_wait(c->hosts, -1)) return lks_fail_abandoned(err);
+    for (const seat *other = c->seats; other < c->seats + c->count && own->gpu; other++)
+        if (other != own && other->gpu) LKS_CU(own->gpu, cuStreamWaitEvent, own->gpu->stream, other->done, 0);
+    return own->gpu ? own->gpu->error.status : LKS_OK;
+}
+
+static void abandon(lks_transport *transport, lks_party *party) {
+    (void)party;
+    lks_team_abandon(((copies *)transport)->hosts);
+}
+
+static void close_copies(lks_transport *transport) {
+    copies *c = (copies *)transport;
+    for (const seat *s = c->seats; s < c->seats + c->count; s++) {
+        if (!s->gpu) continue;
+        lks_gpu_enter(s->gpu);
+        LKS_CU_FREE(s->gpu, cuEventDestroy_v2, s->ready);
+        LKS_CU_FREE(s->gpu, cuEventDestroy_v2, s->done);
+        lks_gpu_leave(s->gpu, NULL);
+    }
+    free(c);
+}
+
+lks_status lks_open_copies(lks_party *const *parties, int count, lks_team *hosts, lks_transport **out, lks_error *err) {
+    copies *c = calloc(1, sizeof *c + (size_t)count * sizeof(seat));
+    if (!c) return lks_fail(err, LKS_NO_MEMORY, "out of memory");
+    c->transport = (lks_transport){.name = "copies", .exchange = exchange, .abandon = abandon, .close = close_copies};
+    c->hosts = hosts;
+    *out = &c->transport;
+    while (c->count < count) {
+        seat *s = &c->seats[c->count];
+        s->party = parties[c->count++];
+        c->has_cpu |= !lks_is_gpu(s->party);
+        if (!lks_is_gpu(s->party)) continue;
+        s->gpu = (lks_gpu *)s->party;
+        lks_gpu_enter(s->gpu);
+        s->ready = lks_gpu_event(s->gpu, false);
+        s->done = lks_gpu_event(s->gpu, false);
+        LKS_TRY(lks_gpu_leave(s->gpu, err));
+    }
+    return LKS_OK;
+}

@@ -1,0 +1,216 @@
+/* Each stretch of instructions that needs nothing from the host is one graph, with its loops and branches as
+ * conditional nodes. The host drives the rest: a conditional node can't hold NCCL's work, nor a graph an exchange by
+ * copies. A batch size's first call uses no graph, since the libraries set themselves up during it. */
+#include "runtime/gpu/step.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+/* A conditional node's graph, which is filled once its parent's capture has ended. */
+typedef struct {
+    void *graph;
+    int opening;
+    uint64_t handle;
+} body;
+
+typedef struct {
+    lks_gpu_step *step;
+    lks_gpu *gpu;
+    const lks_instruction *all;
+    lks_graph_set *set; /* NULL if this call uses no graphs */
+    body *bodies;       /* while capturing */
+    int body_count;
+} driver;
+
+static bool is_control(const lks_instruction *at) {
+    return at->action >= LKS_DO_FOR;
+}
+
+/* The instruction after this one, with its task or its regions. */
+static int after(const driver *d, int instruction) {
+    const lks_instruction *at = &d->all[instruction];
+    if (!is_control(at)) return instruction + d->step->program->tasks[instruction].instructions;
+    return (at->action == LKS_DO_IF ? d->all[at->partner].partner : at->partner) + 1;
+}
+
+static bool fits_graph(const driver *d, int instruction) {
+    if (!d->set || d->gpu->graphing == LKS_GRAPH_NOTHING) return false;
+    if (d->all[instruction].action == LKS_DO_EXCHANGE) return d->gpu->party.transport->overlaps;
+    for (int i = instruction + 1; i < after(d, instruction); i++)
+        if (d->all[i].action == LKS_DO_EXCHANGE) return false;
+    return !is_control(&d->all[instruction]) || d->gpu->graphing == LKS_GRAPH_LOOPS;
+}
+
+/* Where the capture stands. */
+typedef struct {
+    void *graph;
+    void *const *last;
+    const void *edges;
+    size_t count;
+} frontier;
+
+static frontier find_frontier(lks_gpu *gpu) {
+    frontier f = {0};
+    int status = 0;
+    LKS_CU(gpu, cuStreamGetCaptureInfo_v3, gpu->stream, &status, NULL, &f.graph, &f.last, &f.edges, &f.count);
+    return f;
+}
+
+static void add_conditional(driver *d, int opening, uint64_t handle) {
+    lks_gpu *gpu = d->gpu;
+    const bool loops = d->all[opening].action == LKS_DO_FOR || d->all[opening].action == LKS_DO_WHILE;
+    const frontier f = find_frontier(gpu);
+    lks_conditional_node wanted = {.type = LKS_CU_GRAPH_NODE_TYPE_CONDITIONAL,
+                                   .handle = handle,
+                                   .kind = loops ? LKS_CU_GRAPH_COND_TYPE_WHILE : LKS_CU_GRAPH_COND_TYPE_IF,
+                                   .bodies = 1,
+                                   .context = gpu->context};
+    void *node = NULL;
+    LKS_CU(gpu, cuGraphAddNode_v2, &node, f.graph, f.last, f.edges, f.count, &wanted);
+    LKS_CU(gpu, cuStreamUpdateCaptureDependencies_v2, gpu->stream, &node, NULL, 1,
+           LKS_CU_STREAM_SET_CAPTURE_DEPENDENCIES);
+    if (lks_gpu_ok(gpu) && wanted.graphs) d->bodies[d->body_count++] = (body){wanted.graphs[0], opening, handle};
+}
+
+static void capture_control(driver *d, int opening) {
+    const int otherwise = d->all[opening].partner;
+    const int count = d->all[opening].action == LKS_DO_IF && d->all[otherwise].partner > otherwise + 1 ? 2 : 1;
+    uint64_t handles[2] = {0};
+    lks_join_exchanges(d->step);
+    void *graph = find_frontier(d->gpu).graph;
+    for (int i = 0; i < count; i++)
+        LKS_CU(d->gpu, cuGraphConditionalHandleCreate, &handles[i], graph, d->gpu->context, 0, 0);
+    lks_issue_steering(d->step, opening, true, handles, count);
+    for (int i = 0; i < count; i++) add_conditional(d, i ? otherwise : opening, handles[i]);
+}
+
+/* Into the `inside` of a conditional node, or else into a new graph, which it gives. */
+static void *capture(driver *d, int first, int end, const body *inside) {
+    lks_gpu *gpu = d->gpu;
+    if (inside)
+        LKS_CU(gpu, cuStreamBeginCaptureToGraph, gpu->stream, inside->graph, NULL, NULL, 0,
+               LKS_CU_STREAM_CAPTURE_MODE_THREAD_LOCAL);
+    else
+        LKS_CU(gpu, cuStreamBeginCapture_v2, gpu->stream, LKS_CU_STREAM_CAPTURE_MODE_THREAD_LOCAL);
+    if (!lks_gpu_ok(gpu)) return NULL;
+    for (int i = first; i < end; i = after(d, i)) {
+        if (is_control(&d->all[i]))
+            capture_control(d, i);
+        else
+            lks_issue(d->step, i);
+    }
+    lks_join_exchanges(d->step);
+    if (inside && d->all[inside->opening].action <= LKS_DO_WHILE)
+        lks_issue_steering(d->step, inside->opening, false, &inside->handle, 1);
+    void *graph = NULL;
+    lks_gpu_note(gpu, "cuStreamEndCapture", gpu->api->cuStreamEndCapture(gpu->stream, &graph));
+    return graph;
+}
+
+/* Nothing of the stretch has run, so if the driver refuses its graph, the step goes on with less in graphs. */
+static void *make_graph(driver *d, int first, int end) {
+    lks_gpu *gpu = d->gpu;
+    d->body_count = 0;
+    d->bodies = calloc((size_t)(end - first), sizeof *d->bodies);
+    if (!d->bodies) {
+        lks_set_error(&gpu->error, LKS_NO_MEMORY, "out of memory for a graph");
+        return NULL;
+    }
+    void *graph = capture(d, first, end, NULL), *runnable = NULL;
+    for (int i = 0; i < d->body_count; i++)
+        capture(d, d->bodies[i].opening + 1, d->all[d->bodies[i].opening].partner, &d->bodies[i]);
+    LKS_CU(gpu, cuGraphInstantiateWithFlags, &runnable, graph, 0);
+    const bool refused = !lks_gpu_ok(gpu);
+    LKS_CU_FREE(gpu, cuGraphDestroy, graph);
+    free(d->bodies);
+    if (!refused) return runnable;
+    gpu->graphing--;
+    gpu->generation++;
+    snprintf(gpu->party.remark, sizeof gpu->party.remark, "gpu:%d goes on without %s, which is slower: %.200s",
+             gpu->ordinal, gpu->graphing == LKS_GRAPH_NOTHING ? "CUDA graphs" : "loops in CUDA graphs",
+             gpu->error.message);
+    gpu->error.status = LKS_OK;
+    d->set = NULL;
+    return NULL;
+}
+
+static void run(driver *d, int first, int end);
+
+static void run_as_graph(driver *d, int first, int end) {
+    lks_join_exchanges(d->step);
+    void **slot = &d->set->graphs[first];
+    if (!*slot && lks_gpu_ok(d->gpu)) *slot = make_graph(d, first, end);
+    if (*slot)
+        LKS_CU(d->gpu, cuGraphLaunch, *slot, d->gpu->stream);
+    else
+        run(d, first, end);
+}
+
+static int64_t read_scalar(const driver *d, int instruction, int position) {
+    const lks_cell *cell = d->all[instruction].cells.items[position];
+    const lks_value *value =
+        d->all[instruction].action == LKS_DO_FOR ? d->all[instruction].node->operands[position - 1] : NULL;
+    const void *known = NULL;
+    if (value && lks_made_by(value, LKS_OP_FUSION)) value = value->node->blocks[0]->yields.items[value->position];
+    if (value && lks_is_splat(value, &known)) return lks_get_integer(cell->type.dtype, known, 0);
+    int32_t read = 0;
+    lks_gpu_download(d->gpu, &read, lks_slot_address(d->step, cell->slot), lks_dtype_bytes(cell->type.dtype));
+    return read;
+}
+
+static void run_control(driver *d, int opening) {
+    const lks_instruction *at = &d->all[opening];
+    lks_join_exchanges(d->step);
+    if (at->action == LKS_DO_IF) {
+        const int branch = read_scalar(d, opening, 0) ? opening : at->partner;
+        run(d, branch + 1, d->all[branch].partner);
+        return;
+    }
+    const bool counted = at->action == LKS_DO_FOR;
+    int64_t left = counted ? read_scalar(d, opening, 2) - read_scalar(d, opening, 1) : read_scalar(d, opening, 1);
+    for (bool starts = true; left > 0 && lks_gpu_ok(d->gpu); starts = false) {
+        lks_issue_steering(d->step, opening, starts, NULL, 0);
+        run(d, opening + 1, at->partner);
+        left = counted ? left - 1 : read_scalar(d, at->partner, 0);
+    }
+}
+
+static void run(driver *d, int first, int end) {
+    for (int i = first, next = first; i < end && lks_gpu_ok(d->gpu); i = next) {
+        while (next < end && fits_graph(d, next)) next = after(d, next);
+        if (next > i) {
+            run_as_graph(d, i, next);
+            continue;
+        }
+        next = after(d, i);
+        if (is_control(&d->all[i]))
+            run_control(d, i);
+        else
+            lks_issue(d->step, i);
+    }
+    lks_join_exchanges(d->step);
+}
+
+void lks_drop_graphs(lks_gpu_step *step, lks_graph_set *set) {
+    for (int i = 0; set->graphs && i < step->loaded.plan->instructions.count; i++) {
+        LKS_CU_FREE(step->gpu, cuGraphExecDestroy, set->graphs[i]);
+        set->graphs[i] = NULL;
+    }
+    set->generation = step->gpu->generation;
+}
+
+void lks_drive(lks_gpu_step *step) {
+    const lks_plan *plan = step->loaded.plan;
+    lks_graph_set *set = step->sets;
+    for (lks_graph_set *other = set + 1; other < step->sets + LKS_KEPT_BATCHES && set->batch != step->call->batch;
+         other++)
+        if (other->batch == step->call->batch || other->last_call < set->last_call) set = other;
+    const bool seen = set->batch == step->call->batch;
+    if (!seen || set->generation != step->gpu->generation) lks_drop_graphs(step, set);
+    set->batch = step->call->batch;
+    set->last_call = ++step->calls;
+    step->started = step->joined = -1;
+    driver d = {.step = step, .gpu = step->gpu, .all = plan->instructions.items};
+    if (seen && !plan->options.profile) d.set = set;
+    run(&d, 0, plan->instructions.count);
+}

@@ -1,0 +1,116 @@
+#include "runtime/gpu/calls.h"
+#include "runtime/gpu/step.h"
+
+#include <string.h>
+
+static int64_t first_row_of(const lks_gpu_step *step) {
+    return lks_first_row(step->call->batch, step->loaded.plan->all_replicas, step->gpu->party.first_replica);
+}
+
+uint64_t lks_slot_address(const lks_gpu_step *step, const lks_slot *slot) {
+    if (slot->whole)
+        return lks_slot_address(step, slot->whole) +
+               (uint64_t)lks_own_offset(slot, step->gpu->party.first_replica, first_row_of(step));
+    if (slot->space == LKS_SPACE_VARIABLE) return (uintptr_t)step->call->variables[slot->index];
+    if (slot->space == LKS_SPACE_FEED && step->entries[slot->index].address) return step->entries[slot->index].address;
+    return (slot->space == LKS_SPACE_THREAD ? step->counters : step->memory) + (uint64_t)slot->offset;
+}
+
+static void launch(const lks_gpu_step *step, void *kernel, int blocks, int threads, void *parameter) {
+    LKS_CU(step->gpu, cuLaunchKernel, kernel, (unsigned)blocks, 1, 1, (unsigned)threads, 1, 1, 0, step->gpu->stream,
+           &parameter, NULL);
+}
+
+static void join(lks_gpu_step *step, int exchange) {
+    if (exchange <= step->joined || exchange > step->started) return;
+    LKS_CU(step->gpu, cuStreamWaitEvent, step->gpu->stream, step->exchanged[exchange], 0);
+    step->joined = exchange;
+}
+
+void lks_join_exchanges(lks_gpu_step *step) {
+    join(step, step->started);
+    step->started = step->joined = -1;
+}
+
+static void exchange(lks_gpu_step *step, int instruction, const uint64_t *cells) {
+    lks_gpu *gpu = step->gpu;
+    lks_transport *transport = gpu->party.transport;
+    const lks_plan *plan = step->loaded.plan;
+    const lks_exchange wanted =
+        lks_describe_exchange(plan, &plan->instructions.items[instruction], cells, &step->sizes, step->parcels);
+    if (transport->overlaps) {
+        LKS_CU(gpu, cuEventRecord, gpu->fork, gpu->stream);
+        LKS_CU(gpu, cuStreamWaitEvent, gpu->side_stream, gpu->fork, 0);
+    }
+    if (lks_gpu_ok(gpu)) transport->exchange(transport, &gpu->party, &wanted, &gpu->error);
+    if (!transport->overlaps) return;
+    LKS_CU(gpu, cuEventRecord, step->exchanged[instruction], gpu->side_stream);
+    step->started = instruction;
+}
+
+static void compute(lks_gpu_step *step, int instruction, const uint64_t *cells) {
+    lks_gpu *gpu = step->gpu;
+    const lks_plan *plan = step->loaded.plan;
+    const lks_instruction *at = &plan->instructions.items[instruction];
+    const lks_cuda_task *task = &step->program->tasks[instruction];
+    const size_t bytes = (size_t)lks_span_bytes(&at->cells.items[0]->type, &step->sizes, &plan->capacity);
+    for (int i = 0; i < task->launches.count; i++)
+        launch(step, step->kernels[task->launches.items[i].kernel], task->launches.items[i].blocks, LKS_BLOCK_THREADS,
+               step->parameter);
+    bool clears = at->action == LKS_DO_CLEAR;
+    if (task->gemm) clears = !lks_call_gemm(gpu, task->gemm, cells, step->scratch, &step->sizes);
+    if (at->action == LKS_DO_CONVOLVE) clears = !lks_call_convolution(gpu, at->node, cells, &step->sizes);
+    if (clears && bytes > 0) LKS_CU(gpu, cuMemsetD8Async, cells[0], 0, bytes, gpu->stream);
+    if (at->action == LKS_DO_COPY && bytes > 0)
+        LKS_CU(gpu, cuMemcpyDtoDAsync_v2, cells[0], cells[1], bytes, gpu->stream);
+}
+
+static void compute_and_time(lks_gpu_step *step, int instruction, const uint64_t *cells) {
+    lks_gpu *gpu = step->gpu;
+    float milliseconds = 0;
+    LKS_CU(gpu, cuEventRecord, step->clocks[0], gpu->stream);
+    compute(step, instruction, cells);
+    LKS_CU(gpu, cuEventRecord, step->clocks[1], gpu->stream);
+    lks_gpu_wait(gpu);
+    LKS_CU(gpu, cuEventElapsedTime, &milliseconds, step->clocks[0], step->clocks[1]);
+    step->loaded.times[instruction].launches++;
+    step->loaded.times[instruction].nanoseconds += (int64_t)(1e6 * milliseconds);
+}
+
+void lks_issue(lks_gpu_step *step, int instruction) {
+    const lks_plan *plan = step->loaded.plan;
+    const lks_cuda_task *task = &step->program->tasks[instruction];
+    const lks_instruction *first = &plan->instructions.items[instruction];
+    uint64_t *cells = (uint64_t *)(step->parameter + 1), *next = cells;
+    *step->parameter = (lks_cuda_call){.batch = step->call->batch,
+                                       .local_batch = step->sizes.of[LKS_LOCAL_BATCH],
+                                       .trips = plan->options.trips,
+                                       .first_row = first_row_of(step),
+                                       .replica = step->gpu->party.first_replica,
+                                       .random = step->random,
+                                       .scratch = step->scratch};
+    for (const lks_instruction *at = first; at < first + task->instructions; at++)
+        for (int i = 0; i < at->cells.count; i++) *next++ = lks_slot_address(step, at->cells.items[i]->slot);
+    join(step, task->awaits);
+    if (first->action == LKS_DO_EXCHANGE)
+        exchange(step, instruction, cells);
+    else
+        (plan->options.profile ? compute_and_time : compute)(step, instruction, cells);
+}
+
+void lks_issue_steering(lks_gpu_step *step, int opening, bool starts, const uint64_t *handles, int handle_count) {
+    const lks_instruction *all = step->loaded.plan->instructions.items, *at = &all[opening];
+    uint64_t cells[3] = {0};
+    for (int i = 0; i < at->cells.count; i++) cells[i] = lks_slot_address(step, at->cells.items[i]->slot);
+    lks_cuda_steering steering = {.handle_count = handle_count, .starts = starts};
+    for (int i = 0; i < handle_count; i++) steering.handles[i] = handles[i];
+    if (at->action == LKS_DO_IF) steering.go = cells[0];
+    if (at->action != LKS_DO_IF) steering.counter = cells[0];
+    if (at->action == LKS_DO_WHILE)
+        steering.go = starts ? cells[1] : lks_slot_address(step, all[at->partner].cells.items[0]->slot);
+    if (at->action == LKS_DO_FOR && starts) {
+        steering.begin = cells[1];
+        steering.end = cells[2];
+    }
+    launch(step, step->gpu->steers[handle_count > 0], 1, 1, &steering);
+}

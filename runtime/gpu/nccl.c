@@ -1,0 +1,155 @@
+/* Collectives through NCCL, on each GPU's side stream. The communicators never block, so every wait has a deadline, and
+ * a replica that fails aborts its own, which frees its GPU. */
+#include "runtime/gpu/gpu.h"
+#include "runtime/gpu/party.h"
+
+#include <limits.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+
+typedef struct {
+    lks_gpu *gpu;
+    void *communicator;
+    lks_error error;
+} rank;
+
+typedef struct {
+    lks_transport transport;
+    double timeout;
+    atomic_bool abandoned;
+    lks_nccl_id id;
+    int count;
+    rank ranks[];
+} ring;
+
+#define NCCL(gpu, function, ...) (lks_gpu_ok(gpu) ? note((gpu), #function, (gpu)->api->function(__VA_ARGS__)) : (void)0)
+
+static void note(lks_gpu *gpu, const char *function, int code) {
+    if (code != LKS_ncclInProgress) lks_gpu_note(gpu, function, code);
+}
+
+/* Whether NCCL is still busy on the host. */
+static bool poll_state(const rank *own) {
+    int state = 0;
+    NCCL(own->gpu, ncclCommGetAsyncError, own->communicator, &state);
+    note(own->gpu, "nccl, in a collective,", state);
+    return state == LKS_ncclInProgress && lks_gpu_ok(own->gpu);
+}
+
+static lks_status keep_waiting(lks_transport *transport, lks_party *party, lks_waiting *waiting, lks_error *err) {
+    ring *r = (ring *)transport;
+    const rank *own = &r->ranks[party->number];
+    if (r->abandoned) return lks_fail_abandoned(err);
+    poll_state(own);
+    if (lks_wait_a_little(waiting) > r->timeout && lks_gpu_ok(own->gpu))
+        return lks_fail(err, LKS_UNAVAILABLE,
+                        "no answer from the other GPUs within %g s; if a step takes that long, raise --timeout",
+                        r->timeout);
+    return own->gpu->error.status;
+}
+
+static lks_status settle(ring *r, const rank *own) {
+    for (lks_waiting waiting = {0}; poll_state(own);)
+        keep_waiting(&r->transport, &own->gpu->party, &waiting, &own->gpu->error);
+    return own->gpu->error.status;
+}
+
+static void gather(const rank *own, const lks_exchange *wanted, int parcel) {
+    lks_gpu *gpu = own->gpu;
+    const uint64_t whole = wanted->parcels[parcel].address;
+    const lks_stretch mine = lks_part_of(wanted, parcel, gpu->party.first_replica, 1);
+    if (lks_part_of(wanted, parcel, 0, 1).bytes == lks_part_of(wanted, parcel, wanted->replicas - 1, 1).bytes) {
+        if (mine.bytes > 0)
+            NCCL(gpu, ncclAllGather, whole + mine.offset, whole, mine.bytes, LKS_ncclUint8, own->communicator,
+                 gpu->side_stream);
+        return;
+    }
+    for (int root = 0; root < wanted->replicas; root++) {
+        const lks_stretch part = lks_part_of(wanted, parcel, root, 1);
+        if (part.bytes > 0)
+            NCCL(gpu, ncclBroadcast, whole + part.offset, whole + part.offset, part.bytes, LKS_ncclUint8, root,
+                 own->communicator, gpu->side_stream);
+    }
+}
+
+static lks_status exchange(lks_transport *transport, lks_party *party, const lks_exchange *wanted, lks_error *err) {
+    static const int types[] = {[LKS_U8] = LKS_ncclUint8,
+                                [LKS_I32] = LKS_ncclInt32,
+                                [LKS_I64] = LKS_ncclInt64,
+                                [LKS_F32] = LKS_ncclFloat32,
+                                [LKS_F64] = LKS_ncclFloat64};
+    ring *r = (ring *)transport;
+    const rank *own = &r->ranks[party->number];
+    lks_gpu *gpu = own->gpu;
+    if (r->abandoned) return lks_fail_abandoned(err);
+    note(gpu, "ncclGroupStart", gpu->api->ncclGroupStart());
+    if (!lks_gpu_ok(gpu)) return gpu->error.status;
+    for (int i = 0; i < wanted->count; i++) {
+        const lks_parcel *parcel = &wanted->parcels[i];
+        if (!wanted->sums) gather(own, wanted, i);
+        if (wanted->sums && parcel->elements > 0)
+            NCCL(gpu, ncclAllReduce, parcel->address, parcel->address, (size_t)parcel->elements, types[parcel->dtype],
+                 LKS_ncclSum, own->communicator, gpu->side_stream);
+    }
+    note(gpu, "ncclGroupEnd", gpu->api->ncclGroupEnd());
+    return settle(r, own);
+}
+
+static void abandon(lks_transport *transport, lks_party *party) {
+    ring *r = (ring *)transport;
+    rank *own = &r->ranks[party->number];
+    r->abandoned = true;
+    LKS_CU_FREE(own->gpu, ncclCommAbort, own->communicator);
+    own->communicator = NULL;
+}
+
+/* Nothing is in flight, and an abort waits for no other rank. */
+static void close_ring(lks_transport *transport) {
+    ring *r = (ring *)transport;
+    for (rank *own = r->ranks; own < r->ranks + r->count; own++) {
+        lks_gpu_enter(own->gpu);
+        LKS_CU_FREE(own->gpu, ncclCommAbort, own->communicator);
+        lks_gpu_leave(own->gpu, NULL);
+    }
+    free(r);
+}
+
+static void join_ring(void *context, int number) {
+    ring *r = context;
+    rank *own = &r->ranks[number];
+    lks_nccl_config config = {.size = sizeof config,
+                              .magic = 0xcafebeef,
+                              .version = 21700,
+                              .cluster_size = INT_MIN,
+                              .least_blocks = INT_MIN,
+                              .most_blocks = INT_MIN};
+    lks_gpu_enter(own->gpu);
+    NCCL(own->gpu, ncclCommInitRankConfig, &own->communicator, r->count, r->id, own->gpu->party.first_replica, &config);
+    if (settle(r, own) != LKS_OK) abandon(&r->transport, &own->gpu->party);
+    lks_gpu_leave(own->gpu, &own->error);
+}
+
+lks_status lks_open_nccl(lks_party *const *parties, int count, lks_team *hosts, double timeout, lks_transport **out,
+                         lks_error *err) {
+    ring *r = calloc(1, sizeof *r + (size_t)count * sizeof(rank));
+    if (!r) return lks_fail(err, LKS_NO_MEMORY, "out of memory");
+    r->transport = (lks_transport){.name = "NCCL",
+                                   .sums = true,
+                                   .overlaps = true,
+                                   .exchange = exchange,
+                                   .keep_waiting = keep_waiting,
+                                   .abandon = abandon,
+                                   .close = close_ring};
+    r->timeout = timeout;
+    r->count = count;
+    for (int i = 0; i < count; i++) r->ranks[i].gpu = (lks_gpu *)parties[i];
+    *out = &r->transport;
+    lks_gpu *first = (lks_gpu *)parties[0];
+    lks_gpu_enter(first);
+    NCCL(first, ncclGetUniqueId, &r->id);
+    LKS_TRY(lks_gpu_leave(first, err));
+    lks_team_run(hosts, join_ring, r);
+    const lks_error *cause = NULL;
+    for (int i = 0; i < count; i++) cause = lks_likelier_cause(cause, &r->ranks[i].error);
+    return cause ? lks_fail(err, cause->status, "%s; --without nccl uses copies instead", cause->message) : LKS_OK;
+}

@@ -1,0 +1,14 @@
+/* CUDA C to machine code. It needs no GPU and no driver. */
+#ifndef LKS_RUNTIME_GPU_NVRTC_H
+#define LKS_RUNTIME_GPU_NVRTC_H
+
+#include "runtime/build.h"
+#include "runtime/gpu/libraries.h"
+
+typedef enum lks_nvrtc_product { LKS_NVRTC_CUBIN, LKS_NVRTC_PTX, LKS_NVRTC_REPORT } lks_nvrtc_product;
+
+/* Fills the blobs of a `build` whose texts are the sources. A report has each kernel's registers and spills. */
+lks_status lks_compile_cuda(lks_nvidia *api, int capability, lks_nvrtc_product product, lks_build *build,
+                            lks_error *err);
+
+#endif

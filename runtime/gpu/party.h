@@ -1,0 +1,22 @@
+/* GPUs as parties, and the transports between them. */
+#ifndef LKS_RUNTIME_GPU_PARTY_H
+#define LKS_RUNTIME_GPU_PARTY_H
+
+#include "passes/passes.h"
+#include "runtime/gpu/libraries.h"
+#include "runtime/party.h"
+#include "runtime/team.h"
+
+/* party.c. `api` has the driver, and whichever other libraries are to be used. */
+lks_status lks_open_gpu_party(lks_nvidia *api, int ordinal, const lks_device_options *options, lks_party **out,
+                              lks_error *err);
+bool lks_is_gpu(const lks_party *party);
+/* Adds what its libraries can do. */
+void lks_describe_gpu_platform(lks_party *party, lks_platform *platform);
+
+/* nccl.c and copies.c. `hosts` has a thread for each party. The first takes only different GPUs. */
+lks_status lks_open_nccl(lks_party *const *parties, int count, lks_team *hosts, double timeout, lks_transport **out,
+                         lks_error *err);
+lks_status lks_open_copies(lks_party *const *parties, int count, lks_team *hosts, lks_transport **out, lks_error *err);
+
+#endif

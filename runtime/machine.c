@@ -1,0 +1,50 @@
+#include "runtime/machine.h"
+
+#include "runtime/cpu/compile.h"
+
+#include <stdio.h>
+
+int lks_count_gpus(void) {
+    lks_nvidia api = {0};
+    int count = 0;
+    return lks_load_library(&api, LKS_DRIVER, NULL) == LKS_OK && lks_count_cards(&api, &count, NULL) == LKS_OK ? count
+                                                                                                               : 0;
+}
+
+static lks_offer offer_generator(void) {
+    lks_offer offer = {.name = "llvm"};
+    const lks_generator *generator = NULL;
+    lks_target target;
+    lks_error missing;
+    offer.available =
+        lks_find_target(NULL, &target, &missing) == LKS_OK && lks_load_generator(&generator, &missing) == LKS_OK;
+    if (offer.available)
+        snprintf(offer.detail, sizeof offer.detail, "%s, %s", generator->version, target.name);
+    else
+        snprintf(offer.detail, sizeof offer.detail, "%.399s", missing.message);
+    return offer;
+}
+
+static lks_offer offer_library(lks_nvidia *api, lks_library library, const char *name, const char *use,
+                               const char *otherwise) {
+    lks_offer offer = {.name = name};
+    lks_error missing;
+    offer.available = (library != LKS_BLAS || lks_load_library(api, LKS_LT, &missing) == LKS_OK) &&
+                      lks_load_library(api, library, &missing) == LKS_OK;
+    if (offer.available)
+        snprintf(offer.detail, sizeof offer.detail, "%s", use);
+    else
+        snprintf(offer.detail, sizeof offer.detail, "%.300s; %s", missing.message, otherwise);
+    return offer;
+}
+
+void lks_list_offers(lks_nvidia *api, lks_offer offers[LKS_OFFER_COUNT]) {
+    *offers++ = offer_generator();
+    *offers++ = (lks_offer){"interpreter", true, "the reference, op by op"};
+    *offers++ = offer_library(api, LKS_DRIVER, "cuda", "runs steps on GPUs", "no GPU can be used");
+    *offers++ = offer_library(api, LKS_NVRTC, "nvrtc", "compiles for GPUs", "nothing can be compiled for a GPU");
+    *offers++ =
+        offer_library(api, LKS_BLAS, "cublas", "multiplies matrices on GPUs", "slower kernels of ours stand in");
+    *offers++ = offer_library(api, LKS_DNN, "cudnn", "convolves on GPUs", "slower kernels of ours stand in");
+    *offers = offer_library(api, LKS_NCCL, "nccl", "joins GPUs", "slower copies stand in");
+}

@@ -1,0 +1,33 @@
+/* Inside an lks_devices. */
+#ifndef LKS_RUNTIME_PARTIES_H
+#define LKS_RUNTIME_PARTIES_H
+
+#include "runtime/gpu/libraries.h"
+#include "runtime/party.h"
+#include "runtime/team.h"
+
+/* A variable's copies. */
+typedef struct lks_mirror {
+    void *home;
+    size_t bytes;
+    bool sent, ahead; /* the parties have the home's value; they have a newer one */
+    struct lks_mirror *next;
+    void *copies[]; /* by party */
+} lks_mirror;
+
+struct lks_devices {
+    lks_party **parties;
+    int count;
+    lks_platform platform; /* for the passes */
+    lks_transport *transport;
+    lks_team *hosts; /* a thread for each party, if there are several */
+    lks_nvidia nvidia;
+    lks_mirror *mirrors;
+    lks_error broken; /* a device failed during a call, and nothing more can be done */
+};
+
+/* Makes the copies if need be. `home` must stay where it is. */
+lks_status lks_find_mirror(lks_devices *devices, void *home, size_t bytes, lks_mirror **out, lks_error *err);
+lks_status lks_send_mirror(const lks_devices *devices, lks_mirror *mirror, lks_error *err);
+
+#endif

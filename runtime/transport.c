@@ -1,0 +1,54 @@
+#include "runtime/transport.h"
+
+#include <sched.h>
+#include <string.h>
+#include <time.h>
+
+#define ABANDONED "another replica failed"
+
+lks_exchange lks_describe_exchange(const lks_plan *plan, const lks_instruction *instruction, const uint64_t *addresses,
+                                   const lks_sizes *sizes, lks_parcel *parcels) {
+    for (int i = 0; i < instruction->cells.count; i++) {
+        const lks_cell *cell = instruction->cells.items[i];
+        parcels[i] = (lks_parcel){.address = addresses[i],
+                                  .dtype = cell->type.dtype,
+                                  .elements = lks_span(&cell->type, sizes, &plan->capacity),
+                                  .window = cell->slot->window};
+    }
+    return (lks_exchange){.sums = instruction->node->op == LKS_OP_ALL_REDUCE,
+                          .parcels = parcels,
+                          .count = instruction->cells.count,
+                          .replicas = plan->all_replicas,
+                          .batch = sizes->of[LKS_BATCH]};
+}
+
+static size_t start_of(const lks_exchange *exchange, int parcel, int replica) {
+    return (size_t)lks_own_offset(exchange->parcels[parcel].window, replica,
+                                  lks_first_row(exchange->batch, exchange->replicas, replica));
+}
+
+lks_stretch lks_part_of(const lks_exchange *exchange, int parcel, int first, int count) {
+    const size_t offset = start_of(exchange, parcel, first);
+    return (lks_stretch){offset, start_of(exchange, parcel, first + count) - offset};
+}
+
+double lks_wait_a_little(lks_waiting *waiting) {
+    struct timespec time;
+    clock_gettime(CLOCK_MONOTONIC, &time);
+    const double now = (double)time.tv_sec + 1e-9 * (double)time.tv_nsec;
+    if (waiting->since == 0) waiting->since = now;
+    /* A sleep takes some 100 us, which is little only beside a long wait. */
+    if (now - waiting->since < 0.01)
+        sched_yield();
+    else
+        nanosleep(&(struct timespec){.tv_nsec = 50000}, NULL);
+    return now - waiting->since;
+}
+
+lks_status lks_fail_abandoned(lks_error *err) {
+    return lks_fail(err, LKS_UNAVAILABLE, ABANDONED);
+}
+
+const lks_error *lks_likelier_cause(const lks_error *known, const lks_error *other) {
+    return other->status != LKS_OK && (!known || strstr(known->message, ABANDONED)) ? other : known;
+}
