@@ -249,9 +249,10 @@ static bool offers(const lks_input *input, lks_feed_kind kind) {
     }
 }
 
-static lks_type feed_type(const lks_input *input, lks_feed_kind kind, lks_stage stage) {
+static lks_type feed_type(const reader *r, const lks_input *input, lks_feed_kind kind, lks_stage stage) {
+    const bool shared_out = stage >= LKS_STAGE_REPLICATED && r->module->replicas > 1;
     lks_type type = input->type;
-    if (stage >= LKS_STAGE_REPLICATED && type.dims[0].symbol == LKS_BATCH) type.dims[0].symbol = LKS_LOCAL_BATCH;
+    if (shared_out && type.dims[0].symbol == LKS_BATCH) type.dims[0].symbol = LKS_LOCAL_BATCH;
     if (kind == LKS_FEED_LENGTHS) return (lks_type){.dtype = LKS_I32, .rank = 1, .dims = {type.dims[0]}};
     if (kind == LKS_FEED_SPANS) return (lks_type){.dtype = LKS_I64, .rank = 2, .dims = {type.dims[0], lks_fixed(2)}};
     if (input->layout != LKS_SPARSE) return type;
@@ -280,7 +281,7 @@ static bool read_feed(reader *r, lks_step *step, const lks_map *inputs) {
     if (feed.kind == LKS_FEED_WORDS) feed.vocabulary = lks_expect_kind(lexer, LKS_TOKEN_STRING, "a file's name").text;
     lks_expect(lexer, ")");
     end_line(r);
-    define(r, declared.items, lks_param(&r->b, feed_type(input, feed.kind, step->stage)));
+    define(r, declared.items, lks_param(&r->b, feed_type(r, input, feed.kind, step->stage)));
     LKS_PUSH(r->arena, step->feeds, feed);
     return true;
 }
