@@ -253,7 +253,7 @@ static const struct {
     {"precision=half", LKS_MISUSE, "f32, mixed_bf16, mixed_f16"},
     {"devices=cpu:0,tpu:1", LKS_MISUSE, "'tpu:1' is not a device"},
     {"devices=cpu:1,/CPU:1", LKS_MISUSE, "named twice"},
-    {"devices=/device:GPU:0", LKS_UNAVAILABLE, "no CUDA back end"},
+    {"devices=/device:GPU:999", LKS_UNAVAILABLE, "gpu:999"},
     {"dim=T", LKS_MISUSE, "such as T=16"},
     {"dim=T=4", LKS_INVALID, "no dimension named 'T'"},
 };
@@ -268,7 +268,7 @@ START_TEST(bad_options_are_refused) {
 START_TEST(code_is_cached_in_the_chosen_folder) {
     const char *const caches[] = {"cache=", "cache=deep/cache", "cache=deep/cache"};
     for (int round = 0; round < 3; round++) {
-        lks_model *model = api_open_with(totals, OPTIONS(caches[round]));
+        lks_model *model = api_open_with(totals, OPTIONS("replicas=1", caches[round]));
         ASSERT_OK(lks_model_prepare(model, NULL, NULL, NULL, &err));
         ck_assert_int_eq(described(model, "from_cache"), round == 2);
         ck_assert_int_eq(access("deep/cache", F_OK) == 0, round > 0);

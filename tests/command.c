@@ -122,8 +122,9 @@ static const struct {
     {"check examples", 1, "examples"},
     {"check broken.mir", 1, "broken.mir:2:"},
     {"compile broken.mir --emit ir -o new.mir", 1, "broken.mir:2:"},
-    {"compile m.mir --emit ptx --arch sm_90 -o new.ptx", 1, "no CUDA back end"},
-    {"run m.mir --devices gpu:0", 1, "'gpu:0' is not available"},
+    {"compile m.mir --emit ptx --arch hopper -o new.ptx", 2, "--arch takes a name such as sm_80"},
+    {"compile m.mir --emit cubin", 2, "write it to a file"},
+    {"run m.mir --devices gpu:0", 1, "gpu:0 is not available"},
     {"run m.mir --step other", 1, "its steps are: main"},
     {"run m.mir --interpret", 1, "--random-inputs"},
     {"run m.mir --input x=[1,2] --interpret", 1, "takes f32[batch, 2]"},
@@ -163,11 +164,13 @@ START_TEST(help_and_manual_cover_every_command_and_flag) {
 static const char *const stages[] = {"ir", "replicated", "fused"};
 
 START_TEST(a_printed_stage_runs_and_prints_unchanged) {
-    test_command_text("compile m.mir --emit %s --replicas 2 -o stage.mir", stages[_i]);
-    ck_assert_str_eq(test_command_text("compile stage.mir --emit %s --replicas 2", stages[_i]),
-                     test_file_text("stage.mir"));
-    test_assert_holds(test_command_text("run stage.mir --input x=[[1,2],[3,4],[5,6]] --replicas 2 --interpret"),
-                      "so_far = 42");
+    for (int replicas = 1; replicas <= 2; replicas++) {
+        test_command_text("compile m.mir --emit %s --replicas %d -o stage.mir", stages[_i], replicas);
+        ck_assert_str_eq(test_command_text("compile stage.mir --emit %s --replicas %d", stages[_i], replicas),
+                         test_file_text("stage.mir"));
+        test_assert_holds(test_command_text("run stage.mir --input x=[[1,2],[3,4],[5,6]] --replicas %d", replicas),
+                          "so_far = 42");
+    }
 }
 
 static const char *const listings[][2] = {
@@ -203,7 +206,7 @@ START_TEST(bench_compares_fused_with_unfused) {
 START_TEST(devices_says_what_is_missing) {
     const char *text = test_command_text("devices");
     test_assert_holds(text, "cpu:0");
-    test_assert_holds(text, "missing: this build of Lockstep has no CUDA back end");
+    test_assert_holds(text, "cuda         missing: ");
     ck_assert(json_integer_value(json_object_get(test_command_json("devices --json"), "cores")) >= 1);
 }
 

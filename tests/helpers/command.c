@@ -16,6 +16,7 @@ static lks_arena strings;
 static json_t *documents;
 
 void test_command_begin(void) {
+    setenv("CUDA_VISIBLE_DEVICES", "", 1); /* so that the default device is the CPU on every machine */
     char *examples = realpath("examples", NULL);
     test_data_begin();
     ck_assert(examples && symlink(examples, "examples") == 0);

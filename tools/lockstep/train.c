@@ -14,7 +14,7 @@
 
 typedef struct progress {
     int columns; /* of the terminal that standard error is, or 0 */
-    double epoch_start, last_shown;
+    double epoch_start, first_step_end, last_shown;
     bool line_open, warned;
 } progress;
 
@@ -53,9 +53,11 @@ static void close_line(progress *p) {
 /* A terminal gets one line that changes; a log gets a line now and then. */
 static void show_step(progress *p, const lks_event *event) {
     const double now = now_seconds();
+    /* The time until the first step's end includes compiling, so it says nothing about the steps to come. */
+    if (event->step == 1) p->first_step_end = p->last_shown = now;
     if (now - p->last_shown < (p->columns ? 0.1 : 30)) return;
     p->last_shown = now;
-    const double left = (now - p->epoch_start) * (double)(event->steps - event->step) / (double)event->step;
+    const double left = (now - p->first_step_end) * (double)(event->steps - event->step) / (double)(event->step - 1);
     char text[sizeof(line) + 128];
     snprintf(text, sizeof text, "epoch %" PRId64 "/%" PRId64 "  step %" PRId64 "/%" PRId64 "  %.0f s left%s",
              event->epoch, event->epochs, event->step, event->steps, left, list_metrics(event->metrics).text);
