@@ -1,10 +1,10 @@
 /* Random programs over the batch axis, with their gradients: replicated and optimized, each must give the one-device
  * result. They meet the mixtures of views, sums and control flow that nobody thinks to write down. */
 #include "ir/builder.h"
-#include "tests/helpers/run.h"
+#include "tests/helpers/compiled.h"
 #include "tests/helpers/suite.h"
 
-enum { PROGRAMS = 200, OPS = 24, MAX_RANK = 4, MAX_ELEMENTS = 2000, MAX_DEPTH = 2 };
+enum { PROGRAMS = 200, COMPILED_PROGRAMS = 40, OPS = 24, MAX_RANK = 4, MAX_ELEMENTS = 2000, MAX_DEPTH = 2 };
 
 typedef struct {
     lks_builder b;
@@ -250,29 +250,37 @@ static void write_program(lks_module *module, const void *seed) {
     LKS_PUSH(module->arena, module->steps, step);
 }
 
+static void compare(int seed, test_way way) {
+    test_run *wanted = test_try_open_made(write_program, &seed, test_reference(way));
+    test_run *got = test_try_open_made(write_program, &seed, way);
+    test_call(wanted);
+    test_call(got);
+    test_assert_same(got, wanted, 1e-8);
+    test_close(got);
+    test_close(wanted);
+}
+
 START_TEST(a_random_program_gives_the_one_device_result) {
-    const int seed = _i;
     static const test_way ways[] = {{.replicas = 1, .batch = 3, .optimize = true},
                                     {.replicas = 2, .batch = 1, .optimize = true},
                                     {.replicas = 3, .batch = 7, .optimize = true},
                                     {.replicas = 3, .batch = 2},
                                     {.replicas = 8, .batch = 5, .optimize = true}};
-    for (int i = 0; i < LKS_COUNT(ways); i++) {
-        test_run *wanted = test_try_open_made(write_program, &seed, test_reference(ways[i]));
-        test_run *got = test_try_open_made(write_program, &seed, ways[i]);
-        test_call(wanted);
-        test_call(got);
-        test_assert_same(got, wanted, 1e-8);
-        test_close(got);
-        test_close(wanted);
-    }
+    for (int i = 0; i < LKS_COUNT(ways); i++) compare(_i, ways[i]);
+}
+END_TEST
+
+START_TEST(so_does_a_compiled_one) {
+    compare(_i, (test_way){.engine = &test_compiled, .replicas = 1 + _i % 4, .batch = 1 + _i % 7, .capacity = 9});
 }
 END_TEST
 
 Suite *test_suite(void) {
     Suite *suite = suite_create("random programs");
-    TCase *tests = tcase_create("replicas");
+    TCase *tests = tcase_create("replicas"), *compiled = tcase_create("compiled");
     tcase_add_loop_test(tests, a_random_program_gives_the_one_device_result, 0, PROGRAMS);
+    tcase_add_loop_test(compiled, so_does_a_compiled_one, 0, COMPILED_PROGRAMS);
     suite_add_tcase(suite, tests);
+    suite_add_tcase(suite, compiled);
     return suite;
 }
