@@ -70,8 +70,9 @@ static lks_value *cast(lks_simplifier *s, const lks_draft *d, lks_value *x) {
 
 static lks_value *add(lks_simplifier *s, lks_op op, lks_value *x, lks_value *y) {
     if (constant_of(y) == 0) return x;
-    if (!lks_made_by(y, LKS_OP_NEG)) return NULL;
-    return lks_make_binary(s, op == LKS_OP_ADD ? LKS_OP_SUB : LKS_OP_ADD, x, source_of(y));
+    if (lks_made_by(y, LKS_OP_NEG))
+        return lks_make_binary(s, op == LKS_OP_ADD ? LKS_OP_SUB : LKS_OP_ADD, x, source_of(y));
+    return op == LKS_OP_ADD && lks_made_by(x, LKS_OP_NEG) ? lks_make_binary(s, LKS_OP_SUB, y, source_of(x)) : NULL;
 }
 
 static lks_value *multiply(lks_simplifier *s, lks_value *x, const lks_value *y) {
@@ -130,8 +131,9 @@ static lks_value *choose(lks_simplifier *s, lks_value *condition, lks_value *x, 
     return NULL;
 }
 
-/* Takes the operand at `first` as the first one. */
-static lks_value *algebra(lks_simplifier *s, const lks_draft *d, int first) {
+/* The rules look for a constant on the right. */
+static lks_value *algebra(lks_simplifier *s, const lks_draft *d) {
+    const int first = lks_commutes(d->op) && !isnan(constant_of(d->operands[0]));
     lks_value *x = d->operands[first], *y = d->operands[d->operand_count > 1 ? 1 - first : 0];
     switch (d->op) {
     case LKS_OP_CAST: return cast(s, d, x);
@@ -159,7 +161,5 @@ lks_value *lks_simplify_elementwise(lks_simplifier *s, const lks_draft *d) {
     if (d->op == LKS_OP_CHECK) return lks_check_must_pass(s, d) ? d->operands[0] : NULL;
     lks_value *result = before_broadcast(s, d);
     if (!result) result = before_unit_axes(s, d);
-    const int orders = lks_commutes(d->op) ? 2 : 1;
-    for (int first = 0; first < orders && !result; first++) result = algebra(s, d, first);
-    return result;
+    return result ? result : algebra(s, d);
 }
