@@ -158,10 +158,10 @@ START_TEST(a_mapped_file_can_be_saved_over) {
     ck_assert_ptr_nonnull(values);
     for (int i = 0; i < COUNT; i++) values[i] = i;
     const lks_array array = {.name = "w", .dtype = LKS_I32, .rank = 1, .shape = {COUNT}, .values = values};
-    ck_assert_int_eq(lks_write_safetensors("w", &array, 1, NULL), LKS_OK);
+    ck_assert_int_eq(lks_write_safetensors("w", &array, 1, NULL, NULL), LKS_OK);
     lks_dataset set = {0};
     ck_assert_int_eq(lks_dataset_read(&set, "w", NULL, NULL), LKS_OK);
-    ck_assert_int_eq(lks_write_safetensors("w", &grid_array, 1, NULL), LKS_OK);
+    ck_assert_int_eq(lks_write_safetensors("w", &grid_array, 1, NULL, NULL), LKS_OK);
     ck_assert(memcmp(lks_dataset_find(&set, "w")->values, values, COUNT * sizeof *values) == 0);
     lks_dataset_release(&set);
     free(values);

@@ -20,7 +20,26 @@ typedef struct lks_array {
     const void *values;
     const int64_t *offsets; /* unless dense: row r has the items or entries from offsets[r] up to offsets[r + 1] */
     const int32_t *columns; /* if sparse: one for each entry, below the width; a repeated one adds up */
+    const struct lks_classes *labels; /* NULL, or where each string first stands in its file, if they are labels */
+    const char *file;                 /* that it was read from, or NULL */
+    /* Unless this is NULL, the array has no pointers of its own: its rows are those of these arrays, end to end. They
+     * may differ in element type. Only lks_batch_gather and the two functions below know of them. */
+    const struct lks_shard *shards;
+    int shard_count;
 } lks_array;
+
+typedef struct lks_shard {
+    lks_array array;
+    int64_t first_row;
+} lks_shard;
+
+/* An array without shards is its own only one. */
+static inline int lks_array_shard_count(const lks_array *array) {
+    return array->shards ? array->shard_count : 1;
+}
+static inline const lks_array *lks_array_shard(const lks_array *array, int position) {
+    return array->shards ? &array->shards[position].array : array;
+}
 
 size_t lks_array_element_bytes(const lks_array *array);
 /* Elements in one row if dense, one item if ragged, or one entry if sparse. */

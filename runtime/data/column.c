@@ -20,7 +20,16 @@ lks_column lks_column_start(lks_reader *reader, const lks_want *want) {
     return column;
 }
 
+static void add_label(lks_column *column, lks_span text);
+
 void lks_column_add_number(lks_column *column, lks_number number) {
+    if (column->want.classes || column->labels) {
+        const lks_digits digits = lks_format_number(number, number.is_integer ? LKS_I64 : LKS_F64);
+        if (column->labels || (column->values.size == 0 && lks_classes_find(column->want.classes, digits.text))) {
+            add_label(column, lks_span_of(digits.text));
+            return;
+        }
+    }
     const lks_dtype dtype = column->array.dtype;
     if (!lks_number_fits(number, dtype))
         lks_refuse(column->reader, "'%s' has the value %s, but %s; mend the value or declare another type",
@@ -41,11 +50,79 @@ static lks_number parse_number(const lks_column *column, lks_span text) {
     if (lks_span_has(text, ',')) fix = "write numbers like 1234.5, and put spaces between them";
     if (column->decimal_mark == ',' && lks_span_has(text, '.'))
         fix = "this table has decimal commas, so write it like 1234,5";
+    if (column->values.size == 0 && lks_can_take_labels(&column->want) && lks_is_plain_label(text))
+        fix = lks_format(column->reader->arena, "mend it, or list the classes as --labels %s=A,B", column->array.name);
     lks_refuse(column->reader, "'%s' needs a number, but has %s; %s%s", column->array.name,
                lks_span_quote(column->reader->arena, text), fix, column->hint);
 }
 
+static bool is_known_label(const lks_column *column, lks_span text) {
+    const lks_classes *known = column->want.classes;
+    return known && lks_map_get(&known->by_text, text.bytes, text.size);
+}
+
+static lks_span without_apostrophe(lks_span text) {
+    return lks_span_starts(text, "'") && lks_needs_apostrophe(lks_span_after(text, 1)) ? lks_span_after(text, 1) : text;
+}
+
+/* The first row decides. Where a float is declared, text is more likely a slip than a class. */
+static bool starts_labels(const lks_column *column, lks_span text) {
+    if (column->values.size > 0 || !lks_can_take_labels(&column->want)) return false;
+    if (is_known_label(column, without_apostrophe(text))) return true;
+    return (column->want.classes || !lks_is_float(column->array.dtype)) && lks_is_plain_label(text);
+}
+
+/* Where the classes are known, the model tells which labels it lacks. */
+static void check_label(const lks_column *column, lks_span text) {
+    lks_reader *reader = column->reader;
+    const char *name = column->array.name;
+    if (text.size == 0)
+        lks_refuse(reader, "'%s' needs a label, but its cell is empty; fill it in or remove the row", name);
+    if (column->want.classes || lks_is_plain_label(text)) return;
+    lks_number number;
+    if (column->labels->labels.count > 1 || !lks_parse_number(text.bytes, text.size, &number))
+        lks_refuse(reader,
+                   "'%s' has %s among its labels; mend it or remove the row, or if it is a class, list them all as "
+                   "--labels %s=A,B",
+                   name, lks_span_quote(reader->arena, text), name);
+    const lks_label *first = column->labels->labels.items[0];
+    const int64_t line = reader->line;
+    reader->line = first->line;
+    lks_refuse(reader,
+               "'%s' needs a number, but has %s, where line %" PRId64
+               " has one; mend it, or list the classes as --labels %s=A,B%s",
+               name, lks_span_quote(reader->arena, lks_span_of(first->text)), line, name, column->first_hint);
+}
+
+static void add_label(lks_column *column, lks_span text) {
+    lks_reader *reader = column->reader;
+    if (!column->labels) {
+        column->array.labels = column->labels = lks_classes_new(reader->arena, column->array.name);
+        column->array.is_text = true;
+        column->first_hint = column->hint;
+    }
+    if (!lks_map_get(&column->labels->by_text, text.bytes, text.size)) check_label(column, text);
+    const lks_label *label = lks_classes_add(column->labels, text, reader->line, reader->column);
+    lks_buffer_append(&column->values, (const void *)&label->text, sizeof label->text);
+}
+
+/* With only labels to go by, a header passes for a row whose class never comes again. */
+void lks_column_doubt_header(const lks_column *column) {
+    if (!column->labels || column->want.classes || column->array.shape[0] == column->labels->labels.count) return;
+    const char *const *rows = (const char *const *)column->values.bytes;
+    for (int64_t row = 1; row < column->array.shape[0]; row++)
+        if (rows[row] == rows[0]) return;
+    column->reader->line = column->labels->labels.items[0]->line;
+    column->reader->column = column->labels->labels.items[0]->column;
+    lks_refuse(column->reader, "%s may be a header or a label of '%s'; add --header or --no-header",
+               lks_span_quote(column->reader->arena, lks_span_of(rows[0])), column->array.name);
+}
+
 void lks_column_add_text(lks_column *column, lks_span text) {
+    if (column->labels || starts_labels(column, lks_span_trim(text))) {
+        add_label(column, without_apostrophe(lks_span_trim(text)));
+        return;
+    }
     if (!column->array.is_text) {
         lks_column_add_number(column, parse_number(column, lks_span_trim(text)));
         return;

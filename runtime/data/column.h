@@ -2,6 +2,7 @@
 #ifndef LKS_RUNTIME_DATA_COLUMN_H
 #define LKS_RUNTIME_DATA_COLUMN_H
 
+#include "runtime/data/classes.h"
 #include "runtime/data/number.h"
 #include "runtime/data/reader.h"
 
@@ -12,6 +13,8 @@ typedef struct lks_column {
     lks_buffer values, offsets, columns;
     size_t row_start; /* in `values` */
     int64_t items;
+    lks_classes *labels; /* NULL unless the first row has a label in place of a number */
+    const char *first_hint;
     char decimal_mark;
     const char *hint; /* goes after the error for a value that is not a number */
 } lks_column;
@@ -22,7 +25,7 @@ bool lks_holds_one_value(const lks_array *form);
 lks_column lks_column_start(lks_reader *reader, const lks_want *want);
 
 void lks_column_add_number(lks_column *column, lks_number number);
-/* One element: a string as it is, or a number to parse. */
+/* One element: a string as it is, a label, or a number to parse. */
 void lks_column_add_text(lks_column *column, lks_span text);
 /* The index of a sparse entry, counted from `base`. Its value is added apart. */
 void lks_column_add_index(lks_column *column, int64_t index, int base);
@@ -33,6 +36,8 @@ void lks_column_add_cell(lks_column *column, lks_span cell);
 
 /* `shape` is how the row's values were nested, or NULL if they came as a flat list. */
 void lks_column_end_row(lks_column *column, const int64_t *shape, int rank);
+/* Refuses labels whose first may be a header. */
+void lks_column_doubt_header(const lks_column *column);
 /* Adds the array to what the reader found. */
 void lks_column_finish(lks_column *column);
 

@@ -4,9 +4,16 @@
 
 #include "runtime/data/array.h"
 
+/* What a safetensors file says beside its arrays. Starts as {0}. */
+typedef struct lks_remark {
+    const char *key, *value;
+} lks_remark;
+typedef LKS_LIST(lks_remark) lks_metadata;
+
 /* Starts as {0}. Owns the memory and the mapped files behind its arrays. */
 typedef struct lks_dataset {
     LKS_LIST(lks_array) arrays; /* in the order read; no two have the same name */
+    lks_metadata metadata;
     lks_arena arena;
     struct lks_holding *holdings;
 } lks_dataset;
@@ -25,7 +32,8 @@ typedef struct lks_want {
     bool has_rows;      /* its first axis is the batch; tables feed only these */
     bool optional;      /* it has a default, so a table need not have it */
     const char *column; /* NULL, or its columns in a table: header names or numbers from 1, joined by commas */
-    lks_split split;    /* of a string that feeds a ragged text input */
+    const struct lks_classes *classes; /* NULL, or the labels that the input is known to have */
+    lks_split split;                   /* of a string that feeds a ragged text input */
 } lks_want;
 
 /* What `input` declares, with -1 for the batch and for every named dimension. */
@@ -55,12 +63,13 @@ lks_status lks_dataset_fit(lks_dataset *set, const lks_want *want, lks_array *ar
 /* Checks the values of `array` and converts them all, in memory of `set` if the type differs. */
 lks_status lks_dataset_convert(lks_dataset *set, lks_dtype dtype, lks_array *array, lks_error *err);
 
-/* Writes dense numeric arrays, all or nothing, in the format that the extension names: .safetensors or .npz, or for
- * one array .npy or .csv. */
+/* Writes dense arrays, all or nothing, in the format that the extension names: .safetensors, .npz or .csv, or for one
+ * array .npy. */
 lks_status lks_write_arrays(const char *path, const lks_array *arrays, int count, lks_error *err);
 /* Fails as lks_write_arrays would for this path and count, and changes nothing. For use before long work. */
 lks_status lks_check_write_arrays(const char *path, int count, lks_error *err);
-/* Whatever the extension. */
-lks_status lks_write_safetensors(const char *path, const lks_array *arrays, int count, lks_error *err);
+/* Whatever the extension. `metadata` may be NULL. */
+lks_status lks_write_safetensors(const char *path, const lks_array *arrays, int count, const lks_metadata *metadata,
+                                 lks_error *err);
 
 #endif

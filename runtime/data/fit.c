@@ -1,4 +1,5 @@
 /* From an array as a file holds it to the input that a step wants. */
+#include "runtime/data/classes.h"
 #include "runtime/data/reader.h"
 
 #include <inttypes.h>
@@ -127,7 +128,7 @@ static void fit(void *context) {
     fitting *job = context;
     lks_array *array = &job->array;
     const lks_array *form = &job->want->form;
-    if (array->is_text != form->is_text)
+    if (array->is_text != form->is_text && !(array->is_text && lks_can_take_labels(job->want)))
         refuse(job, form->is_text ? "; save it as strings" : "; save it as numbers, or declare it str");
     /* An array without elements can claim any number of rows, at no cost in its file. */
     if (job->want->has_rows && array->layout == LKS_DENSE && array->rank > 0 && array->shape[0] > 0 &&

@@ -37,10 +37,14 @@ void lks_read_windows(lks_reader *reader, lks_span text);
 /* Whether the inputs are such as windows of bytes feed, and no column of a table was chosen for one. */
 bool lks_wants_windows(const lks_reader *reader);
 
-/* Writers take dense numeric arrays with distinct names, and leave errors of the stream in the stream. */
-lks_status lks_put_safetensors(FILE *stream, const lks_array *arrays, int count, lks_error *err);
+/* Writers take dense arrays with distinct names, and leave errors of the stream in the stream. */
+lks_status lks_put_safetensors(FILE *stream, const lks_array *arrays, int count, const lks_metadata *metadata,
+                               lks_error *err);
 lks_status lks_put_npz(FILE *stream, const lks_array *arrays, int count, lks_error *err);
 void lks_put_npy(FILE *stream, const lks_array *array);
-void lks_put_csv(FILE *stream, const lks_array *array);
+lks_status lks_put_csv(FILE *stream, const lks_array *arrays, int count, lks_error *err);
+/* The two parts of that, for rows that come a batch at a time. */
+lks_status lks_put_csv_header(FILE *stream, const lks_array *arrays, int count, lks_error *err);
+void lks_put_csv_rows(FILE *stream, const lks_array *arrays, int count);
 
 #endif

@@ -1,6 +1,7 @@
 core_sources += files(
   'array.c',
   'batch.c',
+  'classes.c',
   'column.c',
   'csv.c',
   'dataset.c',

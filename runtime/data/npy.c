@@ -140,7 +140,8 @@ void lks_read_npy(lks_reader *reader, lks_span file) {
 static void put_header(FILE *stream, const lks_array *array, lks_stored stored) {
     char header[128 + 24 * LKS_MAX_RANK];
     int size = snprintf(header, sizeof header, "{'descr': '%c%c%zu', 'fortran_order': False, 'shape': (",
-                        stored.size == 1 ? '|' : '<', kind_letters[stored.kind], stored.size);
+                        stored.size == 1 ? '|' : '<', kind_letters[stored.kind],
+                        stored.kind == LKS_STORED_UTF32 ? stored.size / 4 : stored.size);
     for (int axis = 0; axis < array->rank; axis++)
         size +=
             snprintf(header + size, sizeof header - (size_t)size, "%s%" PRId64, axis ? ", " : "", array->shape[axis]);
@@ -149,7 +150,37 @@ static void put_header(FILE *stream, const lks_array *array, lks_stored stored) 
     fprintf(stream, "%s%c%c%c%c%-*s\n", magic, 1, 0, padded & 0xFF, padded >> 8, padded - 1, header);
 }
 
+static uint32_t code_point(lks_span character) {
+    const unsigned char *bytes = (const unsigned char *)character.bytes;
+    uint32_t point = character.size == 1 ? bytes[0] : bytes[0] & (0x7FU >> character.size);
+    for (size_t at = 1; at < character.size; at++) point = point << 6 | (bytes[at] & 0x3FU);
+    return point;
+}
+
+/* Gives the number of characters, and writes them unless `stream` is NULL. */
+static size_t put_utf32(FILE *stream, const char *text) {
+    size_t count = 0;
+    for (lks_span rest = lks_span_of(text), character; lks_take_token(&rest, LKS_SPLIT_CHARACTERS, &character); count++)
+        if (stream) fwrite(&(uint32_t){code_point(character)}, sizeof(uint32_t), 1, stream);
+    return count;
+}
+
+static void put_strings(FILE *stream, const lks_array *array) {
+    const char *const *strings = (const char *const *)array->values;
+    size_t longest = 1;
+    for (int64_t at = 0; at < lks_array_count(array); at++)
+        if (put_utf32(NULL, strings[at]) > longest) longest = put_utf32(NULL, strings[at]);
+    put_header(stream, array, (lks_stored){.kind = LKS_STORED_UTF32, .size = longest * sizeof(uint32_t)});
+    for (int64_t at = 0; at < lks_array_count(array); at++)
+        for (size_t count = put_utf32(stream, strings[at]); count < longest; count++)
+            fwrite(&(uint32_t){0}, sizeof(uint32_t), 1, stream);
+}
+
 void lks_put_npy(FILE *stream, const lks_array *array) {
+    if (array->is_text) {
+        put_strings(stream, array);
+        return;
+    }
     /* NumPy has no bf16, and f32 holds every such value exactly. */
     const lks_dtype dtype = array->dtype == LKS_BF16 ? LKS_F32 : array->dtype;
     put_header(stream, array, lks_stored_as(dtype));

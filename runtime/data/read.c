@@ -227,6 +227,7 @@ static void name_arrays(lks_reader *reader) {
             lks_refuse(reader, "%s is given twice; give each array once", lks_span_quote(reader->arena, name));
         lks_map_put(&seen, name.bytes, name.size, reader);
         array->name = lks_span_copy(reader->arena, name);
+        array->file = lks_span_copy(reader->arena, lks_span_of(reader->path));
     }
 }
 
@@ -246,10 +247,11 @@ lks_status lks_dataset_read(lks_dataset *set, const char *path, const lks_read_o
     const lks_read_options defaults = {0};
     lks_reader reader = {.set = set, .arena = &set->arena, .path = path, .options = options ? options : &defaults};
     const lks_holding *mark = set->holdings;
-    const int count = set->arrays.count;
+    const int count = set->arrays.count, remarks = set->metadata.count;
     const lks_status status = lks_guard(&set->arena, err, read_arrays, &reader);
     if (status == LKS_OK) return LKS_OK;
     lks_drop_since(set, mark);
     set->arrays.count = count;
+    set->metadata.count = remarks;
     return status;
 }

@@ -86,6 +86,16 @@ static void check_tiling(lks_reader *reader, const entry *tensors, size_t count,
         lks_refuse(reader, "the file is damaged: %zu bytes follow its last tensor", data_size - (size_t)end);
 }
 
+static void keep_metadata(lks_reader *reader, json_t *metadata) {
+    for (void *at = json_object_iter(metadata); at; at = json_object_iter_next(metadata, at)) {
+        const char *value = json_string_value(json_object_iter_value(at));
+        if (!value) continue;
+        LKS_PUSH(reader->arena, reader->set->metadata,
+                 (lks_remark){lks_keep_string(reader, lks_span_of(json_object_iter_key(at))),
+                              lks_keep_string(reader, lks_span_of(value))});
+    }
+}
+
 void lks_read_safetensors(lks_reader *reader, lks_span file) {
     const uint64_t header_size = lks_load_unsigned(file.bytes, SIZE_BYTES, false);
     const lks_span rest = lks_span_after(file, SIZE_BYTES);
@@ -96,6 +106,7 @@ void lks_read_safetensors(lks_reader *reader, lks_span file) {
     lks_holding *holding = lks_hold(reader->set, lks_release_json);
     json_t *header =
         lks_parse_object(reader, holding, (lks_span){rest.bytes, header_size}, "the file is damaged: its header");
+    keep_metadata(reader, json_object_get(header, metadata_key));
     json_object_del(header, metadata_key);
 
     entry *tensors = LKS_NEW(reader->arena, entry, json_object_size(header));
@@ -137,8 +148,17 @@ static json_t *describe(const lks_array *array, size_t begin) {
     return fields;
 }
 
+static bool add_metadata(json_t *header, const lks_metadata *metadata) {
+    if (!metadata || metadata->count == 0) return true;
+    json_t *object = json_object();
+    bool whole = json_object_set_new(header, metadata_key, object) == 0;
+    for (int i = 0; whole && i < metadata->count; i++)
+        whole = json_object_set_new(object, metadata->items[i].key, json_string(metadata->items[i].value)) == 0;
+    return whole;
+}
+
 /* The widest elements go first, so that every tensor is aligned and can be mapped. */
-static char *make_header(const lks_array *arrays, int count) {
+static char *make_header(const lks_array *arrays, int count, const lks_metadata *metadata) {
     size_t begin[WIDEST_ELEMENT + 1] = {0};
     for (int i = 0; i < count; i++)
         for (size_t narrower = 1; narrower < lks_dtype_bytes(arrays[i].dtype); narrower++)
@@ -149,16 +169,22 @@ static char *make_header(const lks_array *arrays, int count) {
         json_object_set_new(header, arrays[i].name, describe(&arrays[i], *next));
         *next += byte_count(&arrays[i]);
     }
-    char *text = json_object_size(header) == (size_t)count ? json_dumps(header, JSON_COMPACT) : NULL;
+    const bool whole = json_object_size(header) == (size_t)count && add_metadata(header, metadata);
+    char *text = whole ? json_dumps(header, JSON_COMPACT) : NULL;
     json_decref(header);
     return text;
 }
 
-lks_status lks_put_safetensors(FILE *stream, const lks_array *arrays, int count, lks_error *err) {
-    for (int i = 0; i < count; i++)
+lks_status lks_put_safetensors(FILE *stream, const lks_array *arrays, int count, const lks_metadata *metadata,
+                               lks_error *err) {
+    for (int i = 0; i < count; i++) {
+        if (arrays[i].is_text)
+            return lks_fail(err, LKS_INVALID, "safetensors can't hold the text of '%s'; use .csv or .npz",
+                            arrays[i].name);
         if (strcmp(arrays[i].name, metadata_key) == 0)
             return lks_fail(err, LKS_INVALID, "safetensors reserves the name '%s'; rename that array", metadata_key);
-    char *header = make_header(arrays, count);
+    }
+    char *header = make_header(arrays, count, metadata);
     if (!header) return lks_fail(err, LKS_INVALID, "a name is not UTF-8, or memory ran out");
     const int padding = (int)(-strlen(header) % WIDEST_ELEMENT);
     const uint64_t header_size = strlen(header) + (size_t)padding;

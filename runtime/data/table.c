@@ -108,8 +108,13 @@ static void read_table(lks_records records) {
             if (plan.sources[i].count > 0) add_row(&columns[i], &plan.sources[i], &cells);
         }
     }
+    bool may_have_header = !has_header && reader->options->header == LKS_HEADER_DETECT;
     for (int i = 0; i < reader->wants.count; i++)
+        may_have_header &= columns[i].array.is_text || plan.sources[i].count == 0;
+    for (int i = 0; i < reader->wants.count; i++) {
+        if (may_have_header) lks_column_doubt_header(&columns[i]);
         if (plan.sources[i].count > 0) lks_column_finish(&columns[i]);
+    }
 }
 
 void lks_read_lines(lks_reader *reader, lks_span text) {

@@ -30,7 +30,7 @@ lks_status lks_model_call(lks_model *model, const char *step, const lks_data *in
         LKS_TRY(lks_check_known(model, entry, inputs->items[i]->name, err));
     LKS_TRY(lks_check_present(entry, entry->given, err));
     LKS_TRY(lks_bind_inputs(model, entry, entry->given, &program, &rows, err));
-    LKS_TRY(lks_check_inputs(program, entry->given, err));
+    LKS_TRY(lks_check_inputs(model, program, entry->given, err));
     return lks_program_run(model, program, entry->given, (lks_rows){.count = rows == LKS_UNBOUND ? 1 : rows},
                            outputs ? outputs : &model->unwanted_outputs, err);
 }

@@ -1,5 +1,7 @@
 #include "runtime/model/feeds.h"
 
+#include "runtime/data/number.h"
+
 #include <stdlib.h>
 #include <string.h>
 
@@ -42,7 +44,8 @@ void lks_lexicons_close(lks_lexicon *list) {
     }
 }
 
-lks_status lks_feeder_open(lks_feeder *feeder, const lks_step *step, lks_lexicon **lexicons, lks_error *err) {
+lks_status lks_feeder_open(lks_feeder *feeder, const lks_step *step, lks_lexicon **lexicons,
+                           const lks_class_lists *classes, lks_error *err) {
     lks_feeder_release(feeder);
     feeder->feeds = (const void **)calloc((size_t)step->feeds.count + 1, sizeof *feeder->feeds);
     feeder->states = calloc((size_t)step->feeds.count + 1, sizeof *feeder->states);
@@ -52,6 +55,7 @@ lks_status lks_feeder_open(lks_feeder *feeder, const lks_step *step, lks_lexicon
         if (step->feeds.items[f].kind == LKS_FEED_WORDS)
             LKS_TRY(lks_lexicon_find(lexicons, step->feeds.items[f].vocabulary, &feeder->states[f].vocabulary, err));
     feeder->step = step;
+    feeder->classes = classes;
     return LKS_OK;
 }
 
@@ -125,6 +129,20 @@ static lks_status fill_room(const lks_feed *feed, lks_feed_state *state, const l
     return LKS_OK;
 }
 
+static lks_status fill_classes(lks_room *room, const lks_classes *classes, const lks_input *input,
+                               const lks_array *array, lks_error *err) {
+    LKS_TRY(lks_room_reserve(room, array->shape[0], lks_dtype_bytes(input->type.dtype), err));
+    for (int64_t row = 0; row < array->shape[0]; row++) {
+        const char *text = ((const char *const *)array->values)[row];
+        const lks_label *label = lks_classes_find(classes, text);
+        if (!label)
+            return lks_fail(err, LKS_INVALID, "'%s' has the label '%s', which the model does not know", input->name,
+                            text);
+        lks_set_number(input->type.dtype, room->bytes, (size_t)row, lks_integer_number(label->number));
+    }
+    return LKS_OK;
+}
+
 static bool usable_in_place(const lks_feed *feed, const lks_input *input, const lks_array *array,
                             const lks_data *outputs) {
     return feed->kind == LKS_FEED_VALUES && input->layout != LKS_RAGGED && array->dtype == input->type.dtype &&
@@ -132,7 +150,7 @@ static bool usable_in_place(const lks_feed *feed, const lks_input *input, const 
 }
 
 static bool needs_gathering(const lks_input *input, const lks_item *item, lks_rows rows) {
-    return item && lks_has_rows(input) && (rows.order || rows.count != item->array.shape[0]);
+    return item && lks_has_rows(input) && (rows.order || item->array.shards || rows.count != item->array.shape[0]);
 }
 
 lks_status lks_feeder_fill(lks_feeder *feeder, const lks_item *const *items, lks_rows rows, const lks_data *outputs,
@@ -154,6 +172,10 @@ lks_status lks_feeder_fill(lks_feeder *feeder, const lks_item *const *items, lks
             needs_gathering(input, item, rows) ? &feeder->batches[feed->input].array : &item->array;
         if (feed->kind == LKS_FEED_COLUMNS) {
             feeder->feeds[f] = array->columns;
+        } else if (array->is_text && !input->is_text) {
+            LKS_TRY(
+                fill_classes(&feeder->states[f].room, lks_classes_of(feeder->classes, input->name), input, array, err));
+            feeder->feeds[f] = feeder->states[f].room.bytes;
         } else if (usable_in_place(feed, input, array, outputs)) {
             feeder->feeds[f] = array->values;
         } else {

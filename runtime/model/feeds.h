@@ -2,6 +2,7 @@
 #ifndef LKS_RUNTIME_MODEL_FEEDS_H
 #define LKS_RUNTIME_MODEL_FEEDS_H
 
+#include "runtime/data/classes.h"
 #include "runtime/data/vocabulary.h"
 #include "runtime/model/tensors.h"
 
@@ -20,12 +21,14 @@ void lks_lexicons_close(lks_lexicon *list);
 /* Starts as {0}, and keeps its memory from call to call. */
 typedef struct lks_feeder {
     const lks_step *step;
+    const lks_class_lists *classes;
     const void **feeds;
     struct lks_feed_state *states; /* one for each feed */
     lks_batch *batches;            /* one for each input */
 } lks_feeder;
 
-lks_status lks_feeder_open(lks_feeder *feeder, const lks_step *step, lks_lexicon **lexicons, lks_error *err);
+lks_status lks_feeder_open(lks_feeder *feeder, const lks_step *step, lks_lexicon **lexicons,
+                           const lks_class_lists *classes, lks_error *err);
 void lks_feeder_release(lks_feeder *feeder);
 
 /* Fills `feeds`. `items` has each input, or NULL where it takes its default. What overlaps `outputs` is copied. */

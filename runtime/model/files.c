@@ -38,6 +38,7 @@ static lks_status check_named_options(const lks_model *model, const lks_entry *e
 static lks_status make_want(const lks_model *model, const lks_port *port, const char *const *options, lks_want *want,
                             lks_error *err) {
     *want = port->want;
+    want->classes = lks_classes_of(&model->classes, want->form.name);
     for (int axis = 0; axis < want->form.rank; axis++)
         if (port->dims[axis] != LKS_UNBOUND) want->form.shape[axis] = model->dims.items[port->dims[axis]].given;
     const char *value = NULL;
@@ -131,12 +132,12 @@ lks_status lks_data_read(lks_data *data, const char *path, const lks_model *mode
     return status;
 }
 
-lks_status lks_data_write_with(const lks_data *data, const char *path,
-                               lks_status (*write)(const char *, const lks_array *, int, lks_error *), lks_error *err) {
+lks_status lks_data_write_with(const lks_data *data, const char *path, const lks_metadata *metadata, lks_error *err) {
     lks_array *arrays = calloc((size_t)data->count + 1, sizeof *arrays);
     if (!arrays) return lks_no_memory(err);
     for (int i = 0; i < data->count; i++) arrays[i] = data->items[i]->array;
-    const lks_status status = write(path, arrays, data->count, err);
+    const lks_status status = metadata ? lks_write_safetensors(path, arrays, data->count, metadata, err)
+                                       : lks_write_arrays(path, arrays, data->count, err);
     free(arrays);
     return status;
 }
@@ -145,7 +146,7 @@ lks_status lks_data_write(const lks_data *data, const char *path, const char *co
     LKS_REQUIRE(data, err);
     LKS_REQUIRE(path, err);
     LKS_TRY(lks_parse_options(options, NULL, 0, err));
-    return lks_data_write_with(data, path, lks_write_arrays, err);
+    return lks_data_write_with(data, path, NULL, err);
 }
 
 lks_status lks_check_output(const char *path, int tensors, lks_error *err) {

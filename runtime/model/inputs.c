@@ -1,5 +1,7 @@
 #include "runtime/model/inputs.h"
 
+#include "runtime/model/labels.h"
+
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
@@ -98,8 +100,9 @@ static void bind_dims(lks_model *model, const lks_entry *entry, const lks_item *
     }
 }
 
-static bool same_kind(const lks_array *array, lks_layout layout, bool is_text, int rank) {
-    return array->layout == layout && array->is_text == is_text && array->rank == rank;
+static bool same_kind(const lks_array *array, const lks_want *want) {
+    return array->layout == want->form.layout && array->rank == want->form.rank &&
+           (array->is_text == want->form.is_text || lks_can_take_labels(want));
 }
 
 static lks_status refuse_shape(const lks_entry *entry, const lks_item *item, const char *wanted, lks_error *err) {
@@ -108,8 +111,8 @@ static lks_status refuse_shape(const lks_entry *entry, const lks_item *item, con
     return blame(item, LKS_INVALID, err);
 }
 
-static bool has_shape(const lks_array *array, const lks_input *input) {
-    if (!same_kind(array, input->layout, input->is_text, input->type.rank)) return false;
+static bool has_shape(const lks_array *array, const lks_port *port, const lks_input *input) {
+    if (!same_kind(array, &port->want)) return false;
     for (int axis = lks_has_rows(input); axis < array->rank; axis++)
         if (!is_capacity(array, axis) && array->shape[axis] != input->type.dims[axis].offset) return false;
     return true;
@@ -138,7 +141,7 @@ lks_status lks_bind_inputs(lks_model *model, const lks_entry *entry, const lks_i
     /* An input of the wrong rank binds nothing, and is a better thing to report than what the default size breaks. */
     for (int i = 0; model->dims.count > 0 && i < entry->port_count; i++) {
         const lks_array *form = &entry->ports[i].want.form;
-        if (items[i] && !same_kind(&items[i]->array, form->layout, form->is_text, form->rank))
+        if (items[i] && !same_kind(&items[i]->array, &entry->ports[i].want))
             return refuse_shape(entry, items[i], lks_array_describe(form).text, err);
     }
     bind_dims(model, entry, items);
@@ -146,7 +149,7 @@ lks_status lks_bind_inputs(lks_model *model, const lks_entry *entry, const lks_i
     *program = &model->current->programs[entry->position];
     for (int i = 0; i < entry->port_count; i++) {
         const lks_input *input = &(*program)->source->inputs.items[i];
-        if (items[i] && !has_shape(&items[i]->array, input))
+        if (items[i] && !has_shape(&items[i]->array, &entry->ports[i], input))
             return refuse_shape(entry, items[i], lks_describe_input(input).text, err);
     }
     return count_rows(entry, items, rows, err);
@@ -188,9 +191,18 @@ static lks_status check_input(const lks_input *input, const lks_array *array, lk
     return array->dtype == input->type.dtype ? LKS_OK : lks_array_check_values(array, input->type.dtype, err);
 }
 
-lks_status lks_check_inputs(const lks_program *program, const lks_item *const *items, lks_error *err) {
-    for (int i = 0; i < program->source->inputs.count; i++)
-        if (items[i])
-            LKS_TRY(blame(items[i], check_input(&program->source->inputs.items[i], &items[i]->array, err), err));
+lks_status lks_check_inputs(lks_model *model, const lks_program *program, const lks_item *const *items,
+                            lks_error *err) {
+    for (int i = 0; i < program->source->inputs.count; i++) {
+        const lks_input *input = &program->source->inputs.items[i];
+        if (!items[i]) continue;
+        for (int at = 0; at < lks_array_shard_count(&items[i]->array); at++) {
+            const lks_array *shard = lks_array_shard(&items[i]->array, at);
+            const lks_status status = check_input(input, shard, err);
+            if (status != LKS_OK && shard->file) lks_add_context(err, "%s", shard->file);
+            LKS_TRY(status);
+        }
+        if (items[i]->array.is_text && !input->is_text) LKS_TRY(lks_check_labels(model, program->entry, items[i], err));
+    }
     return LKS_OK;
 }

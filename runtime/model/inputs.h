@@ -19,8 +19,9 @@ lks_status lks_bind_inputs(lks_model *model, const lks_entry *entry, const lks_i
 
 /* Fails if an input without a default is missing. */
 lks_status lks_check_present(const lks_entry *entry, const lks_item *const *items, lks_error *err);
-/* Checks that every row is within its capacity or width, and that every value survives conversion. */
-lks_status lks_check_inputs(const lks_program *program, const lks_item *const *items, lks_error *err);
+/* Checks that every row is within its capacity or width, and that every value survives conversion. An input
+ * that has labels but no classes yet gets them here. */
+lks_status lks_check_inputs(lks_model *model, const lks_program *program, const lks_item *const *items, lks_error *err);
 
 /* Such as "ragged i32[batch, T]". */
 lks_array_label lks_describe_input(const lks_input *input);

@@ -9,6 +9,7 @@ core_sources += files(
   'files.c',
   'flops.c',
   'inputs.c',
+  'labels.c',
   'made_up.c',
   'metrics.c',
   'model.c',

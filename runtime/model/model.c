@@ -1,6 +1,7 @@
 /* Opening and closing a model. */
 #include "runtime/model/model.h"
 
+#include "runtime/model/labels.h"
 #include "support/file.h"
 
 #include <stdlib.h>
@@ -35,6 +36,7 @@ static lks_status set_up(lks_model *model, const char *const *options, lks_error
     lks_file_close(&file);
     LKS_TRY(kept);
     LKS_TRY(lks_read_outline(model, err));
+    LKS_TRY(lks_read_labels(model, options, err));
     LKS_TRY(lks_devices_open(&model->settings.devices, &model->devices, err));
     return model->dims.count == 0 ? lks_elaborate(model, NULL, NULL, err) : LKS_OK;
 }

@@ -66,6 +66,8 @@ struct lks_model {
     lks_elaboration *elaborations, *current;
     lks_store store;
     lks_lexicon *lexicons;
+    lks_class_lists classes;
+    bool has_weights; /* variables were loaded or set */
     lks_devices *devices;
     lks_data variables, unwanted_outputs;
     lks_observer *observer;

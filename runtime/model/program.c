@@ -71,7 +71,8 @@ static lks_status compile(const lks_model *model, lks_program *program, int64_t 
 lks_status lks_program_prepare(lks_model *model, lks_program *program, int64_t batch, lks_error *err) {
     if (batch <= program->capacity) return LKS_OK;
     if (!program->outputs) LKS_TRY(lks_guard(&program->elaboration->arena, err, make_tables, program));
-    if (!program->feeder.step) LKS_TRY(lks_feeder_open(&program->feeder, program->source, &model->lexicons, err));
+    if (!program->feeder.step)
+        LKS_TRY(lks_feeder_open(&program->feeder, program->source, &model->lexicons, &model->classes, err));
     /* Batches that creep upward would otherwise compile at every call. */
     const int64_t ahead = program->capacity + program->capacity / 2;
     return compile(model, program, batch > ahead ? batch : ahead, err);

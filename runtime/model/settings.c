@@ -118,6 +118,7 @@ lks_status lks_read_settings(lks_arena *arena, const char *const *options, lks_s
         {.name = "define"},
         {.name = "import-path"},
         {.name = "dim"},
+        {.name = "labels"},
         {.name = "without"},
         {"timeout", .count = &timeout, .least = 1},
         {"profile", .flag = &settings->profile},

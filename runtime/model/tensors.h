@@ -51,9 +51,8 @@ lks_status lks_data_reserve(lks_data *data, const lks_array *form, void **values
 bool lks_data_overlaps(const lks_data *data, const void *bytes, size_t size);
 /* `*backing` is empty, and lasts as long as the set. */
 lks_status lks_data_add_backing(lks_data *data, const char *path, lks_backing **backing, lks_error *err);
-/* Hands the arrays to `write` as one list. */
-lks_status lks_data_write_with(const lks_data *data, const char *path,
-                               lks_status (*write)(const char *, const lks_array *, int, lks_error *), lks_error *err);
+/* As safetensors if there is `metadata`, else in the format of the extension. */
+lks_status lks_data_write_with(const lks_data *data, const char *path, const lks_metadata *metadata, lks_error *err);
 
 /* A dense array without elements. `sizes` may be NULL for a fixed type. */
 lks_array lks_array_of_type(const char *name, const lks_type *type, const lks_sizes *sizes);

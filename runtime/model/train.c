@@ -59,7 +59,7 @@ static lks_status bind_sweep(lks_model *model, const lks_entry *entry, const lks
             s->items[i] = lks_data_item(constants, entry->ports[i].want.form.name);
     LKS_TRY(lks_check_present(entry, s->items, err));
     LKS_TRY(lks_bind_inputs(model, entry, s->items, &s->program, &s->rows.count, err));
-    return lks_check_inputs(s->program, s->items, err);
+    return lks_check_inputs(model, s->program, s->items, err);
 }
 
 static lks_status prepare_sweep(lks_model *model, sweep *s, int64_t batch, const char *prefix, lks_error *err) {

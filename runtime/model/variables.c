@@ -1,5 +1,5 @@
 /* Reading, writing, loading and saving variables. */
-#include "runtime/model/model.h"
+#include "runtime/model/labels.h"
 
 #include "support/file.h"
 
@@ -70,13 +70,29 @@ lks_status lks_model_set(lks_model *model, const lks_data *variables, const char
         LKS_TRY(status);
     }
     for (int i = 0; i < variables->count; i++) copy_one(model, &variables->items[i]->array);
+    model->has_weights = true;
     return LKS_OK;
 }
 
+/* Weights that fit only in part are on their way to another task, whose classes may be others. */
+static bool fit_wholly(const lks_model *model, const lks_data *variables) {
+    lks_slot *slot = NULL;
+    for (int i = 0; i < variables->count; i++)
+        if (find_slot(model, &variables->items[i]->array, &slot, NULL) != LKS_OK) return false;
+    return true;
+}
+
 lks_status lks_model_load(lks_model *model, const char *path, const char *const *options, lks_error *err) {
+    LKS_REQUIRE(model, err);
+    bool partial = false, only_labels = false;
+    const lks_option known[] = {{"partial", .flag = &partial}, {"only-labels", .flag = &only_labels}};
+    LKS_TRY(lks_parse_options(options, known, LKS_COUNT(known), err));
     lks_data variables = {0};
     lks_status status = lks_data_read(&variables, path, NULL, NULL, NULL, err);
-    if (status == LKS_OK) status = lks_model_set(model, &variables, options, err);
+    if (status == LKS_OK && !only_labels)
+        status = lks_model_set(model, &variables, (const char *[]){partial ? "partial" : NULL, NULL}, err);
+    if (status == LKS_OK && variables.backings && (only_labels || fit_wholly(model, &variables)))
+        status = lks_model_take_metadata(model, &variables.backings->set.metadata, path, err);
     lks_data_release(&variables);
     return status;
 }
@@ -86,6 +102,14 @@ lks_status lks_model_save(lks_model *model, const char *path, const char *const 
     LKS_TRY(lks_parse_options(options, NULL, 0, err));
     const lks_data *variables = NULL;
     LKS_TRY(lks_model_get(model, &variables, err));
-    return lks_data_write_with(variables, path,
-                               lks_has_extension(path, ".npz") ? lks_write_arrays : lks_write_safetensors, err);
+    if (lks_has_extension(path, ".npz")) {
+        if (model->classes.count > 0) lks_note(model, "%s can't keep the classes, as a .safetensors file does", path);
+        return lks_data_write_with(variables, path, NULL, err);
+    }
+    lks_arena arena = {0};
+    lks_metadata metadata = {0};
+    lks_status status = lks_model_list_metadata(model, &arena, &metadata, err);
+    if (status == LKS_OK) status = lks_data_write_with(variables, path, &metadata, err);
+    lks_arena_release(&arena);
+    return status;
 }

@@ -116,7 +116,19 @@ lks_status read_files(session *s, const char *flag, const char *step, lks_data *
     return LKS_OK;
 }
 
+/* The classes tell how to read a table, whose sizes in turn may shape the variables. A pipe can't be read twice. */
+static lks_status load_labels(session *s) {
+    const char *path = NULL;
+    struct stat info;
+    if (flag_value(&s->args, "--weights-partial")) return LKS_OK;
+    for (int at = 0; (path = next_value(&s->args, "--weights", &at));)
+        if (stat(path, &info) == 0 && S_ISREG(info.st_mode))
+            TRY(lks_model_load(s->model, path, (const char *[]){"only-labels", NULL}, s->err));
+    return LKS_OK;
+}
+
 lks_status read_inputs(session *s) {
+    TRY(load_labels(s));
     TRY(read_files(s, "--data", s->step, s->inputs));
     TRY(read_files(s, "--input", s->step, s->inputs));
     if (!lks_data_at(s->inputs, 0)) return LKS_OK;
