@@ -20,6 +20,7 @@ lowering_sources = files(
   'kernel/functions.c',
   'kernel/index.c',
   'kernel/kernel.c',
+  'kernel/lookahead.c',
   'kernel/lower.c',
   'kernel/random.c',
   'kernel/schedule.c',

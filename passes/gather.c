@@ -1,17 +1,18 @@
 /* Collectives for replicas that share memory. An all-gather costs them only a barrier, because each replica computes
  * its part straight into the common buffer. So an all-reduce becomes an all-gather and a sum in replica order, which
  * fuses into whatever uses it. A transport that can sum is left its sums. */
+#include "passes/gather.h"
 #include "ir/rewrite.h"
 #include "passes/passes.h"
 
 /* With the rows first, each replica's part is one run of bytes. */
-static lks_value *gather(lks_builder *b, lks_value *x) {
+lks_value *lks_gather(lks_builder *b, lks_value *x) {
     const int axis = lks_find_axis(&x->type, LKS_LOCAL_BATCH);
     if (axis <= 0) return lks_unary(b, LKS_OP_ALL_GATHER, x);
     return lks_move_axis(b, lks_unary(b, LKS_OP_ALL_GATHER, lks_move_axis(b, x, axis, 0)), 0, axis);
 }
 
-static bool has_one_local_axis(const lks_type *type) {
+bool lks_has_plain_rows(const lks_type *type) {
     const int axis = lks_find_axis(type, LKS_LOCAL_BATCH);
     if (axis < 0 || type->dims[axis].offset != 0) return false;
     const lks_type rest = lks_remove_axis(*type, axis);
@@ -26,37 +27,45 @@ static bool factors_are_cheaper(const lks_value *partial, int64_t capacity) {
     double factors = 0;
     for (int i = 0; i < 2; i++) {
         const lks_type *type = &partial->node->operands[i]->type;
-        if (!has_one_local_axis(type)) return false;
+        if (!lks_has_plain_rows(type)) return false;
         factors += (double)lks_element_count(type, &sizes);
     }
     return factors <= 1.5 * (double)lks_element_count(&partial->type, &sizes);
 }
 
-static lks_value *reduce_replicas(lks_builder *b, lks_op reduction, lks_value *partial,
-                                  const lks_pass_options *options) {
+/* `old` is in the graph that is being rewritten, whose placements are known. */
+static lks_value *gather_old(lks_rewriter *r, const lks_value *old) {
+    const lks_value *whole = lks_made_by(old, LKS_OP_LOCAL) ? old->node->operands[0] : NULL;
+    return whole && whole->placement == LKS_MIRRORED ? lks_mapped(r, whole) : lks_gather(&r->b, lks_mapped(r, old));
+}
+
+static lks_value *reduce_replicas(lks_rewriter *r, lks_op reduction, const lks_value *old) {
+    const lks_pass_options *options = r->context;
+    lks_builder *b = &r->b;
+    lks_value *partial = lks_mapped(r, old);
     /* Their maxima lose NaNs, and they add half types without widening them. */
     if (reduction == LKS_OP_SUM && options->platform.sums && !lks_is_half(partial->type.dtype))
         return lks_emit(b, LKS_OP_ALL_REDUCE, partial, NULL, NULL, &(lks_attrs){.reduction = reduction});
-    if (reduction == LKS_OP_SUM && factors_are_cheaper(partial, options->capacity)) {
-        lks_value *first = gather(b, partial->node->operands[0]), *second = gather(b, partial->node->operands[1]);
+    if (reduction == LKS_OP_SUM && factors_are_cheaper(old, options->capacity)) {
+        lks_value *first = gather_old(r, old->node->operands[0]), *second = gather_old(r, old->node->operands[1]);
         return lks_emit(b, LKS_OP_DOT, first, second, NULL, &partial->node->attrs);
     }
-    return lks_reduce(b, reduction, gather(b, partial), lks_axis_range(0, 1));
+    return lks_reduce(b, reduction, lks_gather(b, partial), lks_axis_range(0, 1));
 }
 
 static bool visit(lks_rewriter *r, const lks_node *node) {
     if (node->op != LKS_OP_ALL_REDUCE && node->op != LKS_OP_ALL_GATHER) return false;
     for (int i = 0; i < node->operand_count; i++) {
-        lks_value *x = lks_mapped(r, node->operands[i]);
+        const lks_value *x = node->operands[i];
         /* A combined collective has one place, and each of its parts has a better one. */
         if (x->node && x->node->where) r->b.where = x->node->where;
         lks_bind(r, node->results[i],
-                 node->op == LKS_OP_ALL_GATHER ? gather(&r->b, x)
-                                               : reduce_replicas(&r->b, node->attrs.reduction, x, r->context));
+                 node->op == LKS_OP_ALL_GATHER ? gather_old(r, x) : reduce_replicas(r, node->attrs.reduction, x));
     }
     return true;
 }
 
 lks_graph *lks_pass_gather(const lks_graph *graph, const lks_pass_options *options) {
+    lks_infer_placements(graph, LKS_STAGE_REPLICATED);
     return lks_rewrite(graph, visit, (void *)options);
 }

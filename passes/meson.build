@@ -29,6 +29,7 @@ core_sources += files(
   'labels.c',
   'pipeline.c',
   'placement.c',
+  'share_products.c',
   'vary.c',
   'widen_sums.c',
   'replicate/alone.c',

@@ -25,6 +25,7 @@ static const pass pipeline[] = {
     {"replicate",       lks_pass_replicate,       LKS_STAGE_REPLICATED, LKS_STAGE_REPLICATED, false},
     {"simplify",        lks_pass_simplify,        LKS_STAGE_REPLICATED, LKS_STAGE_REPLICATED, true},
     {"combine",         lks_pass_combine,         LKS_STAGE_REPLICATED, LKS_STAGE_REPLICATED, true},
+    {"share_products",  lks_pass_share_products,  LKS_STAGE_FUSED,      LKS_STAGE_REPLICATED, true},
     {"gather",          lks_pass_gather,          LKS_STAGE_FUSED,      LKS_STAGE_REPLICATED, false},
     {"expand",          lks_pass_expand,          LKS_STAGE_FUSED,      LKS_STAGE_REPLICATED, false},
     {"simplify",        lks_pass_simplify,        LKS_STAGE_FUSED,      LKS_STAGE_REPLICATED, false},

@@ -18,6 +18,7 @@ enum {
     SPINS = 1000,  /* some tens of microseconds */
     YIELDS = 2000, /* about a millisecond; a sleeper takes tens of microseconds to wake */
     CROWDED_YIELDS = 8,
+    FEW_THREADS = 4,
     ABANDONED = 1, /* the low bit of a barrier's signal */
     TICK = 2
 };
@@ -26,6 +27,7 @@ enum {
 typedef struct {
     _Alignas(LINE) atomic_uint word;
     atomic_int sleepers;
+    atomic_int arrived; /* of a few threads: on this line it saves a transfer, but many would fight over it */
 } beacon;
 
 typedef struct {
@@ -103,15 +105,16 @@ static unsigned await_change(const lks_team *team, beacon *b, unsigned seen) {
 
 /* Gives true to the last of `count` threads, which has let the others pass. */
 static bool arrive(barrier *b, int count) {
-    if (atomic_fetch_add(&b->arrived, 1) != count - 1) return false;
-    atomic_store_explicit(&b->arrived, 0, memory_order_relaxed);
+    atomic_int *arrived = count <= FEW_THREADS ? &b->passed.arrived : &b->arrived;
+    if (atomic_fetch_add(arrived, 1) != count - 1) return false;
+    atomic_store_explicit(arrived, 0, memory_order_relaxed);
     advance(&b->passed);
     return true;
 }
 
 bool lks_team_wait(lks_team *team, int replica) {
     barrier *b = &team->barriers[replica + 1];
-    const unsigned seen = atomic_load(&b->passed.word);
+    const unsigned seen = atomic_fetch_add(&b->passed.word, 0); /* takes the line for writing at once */
     if (seen & ABANDONED) return false;
     if (arrive(b, replica < 0 ? team->replicas * team->threads : team->threads)) return true;
     return (await_change(team, &b->passed, seen) & ~(unsigned)ABANDONED) != seen;
@@ -154,6 +157,7 @@ void lks_team_run(lks_team *team, void (*work)(void *context, int member), void 
     if (!(atomic_load(&team->barriers[0].passed.word) & ABANDONED)) return;
     for (int i = 0; i <= team->replicas; i++) {
         atomic_store(&team->barriers[i].arrived, 0);
+        atomic_store(&team->barriers[i].passed.arrived, 0);
         atomic_store(&team->barriers[i].passed.word, 0);
     }
 }

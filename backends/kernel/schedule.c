@@ -152,9 +152,18 @@ void lks_print_schedule(lks_text *text, const lks_schedule *schedule) {
                t->vectors, t->lanes, t->column_axis, t->unroll, t->turned ? ", turned" : "");
     lks_append(text, "  panel: %" PRId64 " tiles of buffer %" PRId64 ", depth block %" PRId64 "\n", t->panel_tiles,
                t->right.load->number, t->depth_block);
-    lks_append(text, "  scratch: sums at %" PRId64 ", turns at %" PRId64 "\n", t->sums_offset, t->turn_offset);
-    if (!t->packed) return;
-    lks_append(text, "  packed: along axis %d, strides %" PRId64,
+    lks_append(text, "  scratch: sums at %" PRId64 " by %" PRId64 ", turns at %" PRId64 "\n", t->sums_offset,
+               t->kept_stride, t->turn_offset);
+    for (const lks_factor *factor = &t->left; factor; factor = factor == &t->left ? &t->right : NULL)
+        if (factor->ahead.runs > 0)
+            lks_append(text, "  prefetched: buffer %" PRId64 ", %" PRId64 " of %" PRId64 " runs of %" PRId64 " lines\n",
+                       factor->load->number, factor->ahead.runs_per_tile, factor->ahead.runs, factor->ahead.lines);
+    for (int i = 0; i < t->streams.count; i++)
+        lks_append(text, "  prefetched: buffer %d\n", t->streams.items[i].buffer);
+    if (t->packed_strips)
+        lks_append(text, "  left packed: %d strips at %" PRId64 "\n", t->packed_strips, t->left_offset);
+    if (!t->packed && !t->packed_strips) return;
+    lks_append(text, "  %s: along axis %d, strides %" PRId64, t->packed ? "packed" : "in place",
                t->transposed_axis < 0 ? t->column_axis : t->transposed_axis, t->packed_tile);
     for (int i = 0; i < schedule->kernel->axis_count; i++)
         if (schedule->kernel->axes[i].inner) lks_append(text, " %" PRId64, t->packed_strides[i]);

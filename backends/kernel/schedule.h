@@ -12,9 +12,22 @@ typedef struct lks_crew {
     bool team;
 } lks_crew;
 
+enum { LKS_LINE_BYTES = 64 };
+
+/* A factor's next block, as runs of cache lines `stride` elements apart. There are none if it is not prefetched. */
+typedef struct lks_lookahead {
+    int64_t runs, lines, stride, runs_per_tile;
+} lks_lookahead;
+
+typedef struct lks_access {
+    int buffer;
+    lks_expr offset;
+} lks_access;
+
 typedef struct lks_factor {
     lks_expr load;
     int64_t strides[LKS_MAX_AXES];
+    lks_lookahead ahead;
 } lks_factor;
 
 /* A product as tiles of `rows` by `vectors` registers. The left factor is broadcast from where it lies. The right one
@@ -30,8 +43,11 @@ typedef struct lks_tiling {
     bool packed;         /* the panel is copied to scratch, as [tile, inner axes..., column] */
     int transposed_axis; /* the inner axis along which packing reads, or -1 for the column axis */
     int64_t packed_strides[LKS_MAX_AXES], packed_tile; /* in elements */
-    bool turned;                                       /* the epilogue's vectors run along the rows */
-    int64_t sums_offset, turn_offset;                  /* in the scratch, after the panel */
+    int packed_strips;            /* if not 0, the left factor is copied too, this many rows of tiles at a time */
+    LKS_LIST(lks_access) streams; /* what the epilogue reads or writes that is worth prefetching */
+    int64_t kept_stride;          /* between the rows of a strip's sums */
+    bool turned;                  /* the epilogue's vectors run along the rows */
+    int64_t left_offset, sums_offset, turn_offset; /* in the scratch, after the panel */
 } lks_tiling;
 
 typedef struct lks_schedule {
@@ -67,5 +83,7 @@ int lks_unroll_for(double cost);
 /* For schedule.c: fills in a tiling if the kernel is a product that has one. Then blocks it for the crew. */
 void lks_choose_tiles(lks_schedule *schedule);
 void lks_choose_blocks(lks_schedule *schedule);
+/* For tiling.c. `depth` is a block's. */
+void lks_choose_prefetches(lks_schedule *schedule, int64_t depth, double strips);
 
 #endif

@@ -12,6 +12,7 @@ enum {
     FMA_LATENCY = 4,
     FIRST_CACHE_BYTES = 24 << 10, /* what a tile's share of the right factor may take of the first level */
     PAGE_BYTES = 4096,            /* addresses this far apart share a set of the first level */
+    KEPT_BYTES = 10 << 10,        /* and what the sums of a strip may */
     SAFE_WAYS = 7,
     WIDE_PANEL = 256 /* columns that make reading the left factor again cheap */
 };
@@ -74,6 +75,23 @@ static void choose_packing(const search *s, lks_tiling *t) {
             t->transposed_axis = i;
 }
 
+/* Whether each step of the depth would bring a new cache line of the left factor, and use little of it. */
+static bool left_is_scattered(const search *s, const lks_tiling *t) {
+    return s->depth >= 64 && llabs(t->left.strides[s->last_inner]) * s->element_bytes > 2 * LKS_LINE_BYTES;
+}
+
+static bool packs_left(const search *s, const lks_tiling *t) {
+    return left_is_scattered(s, t) && t->rows > 1 && t->left.strides[t->row_axis] == 1 && !t->row_axes &&
+           capacity_of(s, t->column_axis) >= 4 * columns_of(t);
+}
+
+/* For one step of one tile. Lines a page apart share a set in every level, so they come from far away. */
+static double left_cycles(const search *s, const lks_tiling *t) {
+    if (!left_is_scattered(s, t)) return 0;
+    if (packs_left(s, t)) return 2.0 * (double)columns_of(t) / fmin(WIDE_PANEL, (double)capacity_of(s, t->column_axis));
+    return llabs(t->left.strides[s->last_inner]) * s->element_bytes >= PAGE_BYTES / 2 ? 6 : 2;
+}
+
 static double packing_cycles(const search *s, const lks_tiling *t) {
     if (!t->packed) return 0;
     if (t->transposed_axis < 0) return t->right.strides[t->column_axis] == 1 ? 1.5 : 1.5 * t->lanes;
@@ -99,8 +117,8 @@ static double tiled_cycles(const search *s, lks_tiling *t, double straight, doub
     const double by_rows = t->rows <= t->lanes ? (double)columns_of(t) * (turned + 1 + log2(t->lanes)) : INFINITY;
     t->turned = by_rows < by_columns;
     const double restarts = s->depth / (double)capacity_of(s, s->last_inner);
-    const double tile =
-        s->depth * step_cycles(s, t) + 4 * restarts + 30 + t->rows * t->vectors + fmin(by_rows, by_columns);
+    const double tile = s->depth * (step_cycles(s, t) + left_cycles(s, t)) + 4 * restarts + 30 + t->rows * t->vectors +
+                        fmin(by_rows, by_columns);
     return columns * (row_tiles(s, t) * tile + s->depth * t->vectors * packing_cycles(s, t));
 }
 
@@ -172,7 +190,7 @@ static void choose_depth_block(const search *s, lks_tiling *t, int64_t budget) {
     const int64_t wide = columns < WIDE_PANEL ? columns : WIDE_PANEL, first = capacity_of(s, s->first_inner);
     const double column_bytes = s->depth * (double)s->element_bytes;
     const double sums_bytes = row_tiles(s, t) * (double)(t->rows * wide * s->element_bytes);
-    const int64_t wanted = sums_bytes <= (double)budget / 2 ? wide : columns_of(t);
+    const int64_t wanted = sums_bytes <= (double)budget * (packs_left(s, t) ? 16 : 2) ? wide : columns_of(t);
     if (column_bytes * (double)wanted <= (double)budget) return;
     const int64_t most = (int64_t)((double)budget / (column_bytes / (double)first * (double)wanted));
     const int64_t unit = s->first_inner == t->transposed_axis ? t->lanes : 1;
@@ -188,6 +206,8 @@ static void lay_out_panel(const search *s, lks_tiling *t) {
         t->packed_strides[i] = t->packed_tile;
         t->packed_tile *= i == t->transposed_axis ? lks_divide_up(length, t->lanes) * t->lanes : length;
     }
+    /* Packing writes to every tile in turn, so they must not share cache sets. */
+    if (t->packed_tile * s->element_bytes % (PAGE_BYTES / 4) == 0) t->packed_tile += columns_of(t);
 }
 
 void lks_choose_blocks(lks_schedule *schedule) {
@@ -198,13 +218,20 @@ void lks_choose_blocks(lks_schedule *schedule) {
     choose_unroll(&s, t);
     choose_depth_block(&s, t, budget);
     lay_out_panel(&s, t);
-    int64_t panels = lks_divide_up(tiles, even_part(tiles, budget / (t->packed_tile * s.element_bytes), 1));
-    /* Workers that share a panel each read all of it, so they divide the larger factor. */
-    if (batches(&s, t) == 1 && (double)capacity_of(&s, t->column_axis) > row_tiles(&s, t) * t->rows)
-        panels = lks_divide_up(panels, workers) * workers;
+    const int64_t fitting = budget * 17 / 16 / (t->packed_tile * s.element_bytes),
+                  kept = KEPT_BYTES / (t->rows * columns_of(t) * s.element_bytes);
+    int64_t panels = lks_divide_up(tiles, even_part(tiles, fitting < kept ? fitting : kept, 1));
+    /* The workers divide the largest of the three matrices, so that each needs only a part of it. */
+    const double columns = (double)capacity_of(&s, t->column_axis), rows = row_tiles(&s, t) * t->rows;
+    if (batches(&s, t) == 1 && columns > rows && s.depth > rows) panels = lks_divide_up(panels, workers) * workers;
     t->panel_tiles = lks_divide_up(tiles, panels);
-    const int64_t tile_bytes = t->rows * columns_of(t) * s.element_bytes;
-    t->sums_offset = t->packed ? t->panel_tiles * t->packed_tile * s.element_bytes : 0;
-    t->turn_offset = t->sums_offset + tile_bytes * (t->depth_block ? (int64_t)row_tiles(&s, t) * t->panel_tiles : 1);
+    t->kept_stride = t->panel_tiles * columns_of(t) | (t->panel_tiles > 1 ? LKS_LINE_BYTES / s.element_bytes : 0);
+    const int64_t depth = t->packed_tile / columns_of(t), strip_bytes = depth * t->rows * s.element_bytes;
+    if (packs_left(&s, t)) t->packed_strips = (int)even_part((int64_t)row_tiles(&s, t), budget / 3 / strip_bytes, 1);
+    t->left_offset = t->packed ? t->panel_tiles * t->packed_tile * s.element_bytes : 0;
+    t->sums_offset = t->left_offset + lks_divide_up(t->packed_strips * strip_bytes, LKS_LINE_BYTES) * LKS_LINE_BYTES;
+    lks_choose_prefetches(schedule, depth, row_tiles(&s, t) / (double)(panels % workers ? workers : 1));
+    t->turn_offset =
+        t->sums_offset + t->rows * t->kept_stride * s.element_bytes * (t->depth_block ? (int64_t)row_tiles(&s, t) : 1);
     schedule->scratch_bytes = t->turn_offset + (int64_t)t->lanes * schedule->target->vector_bytes;
 }

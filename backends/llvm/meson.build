@@ -15,6 +15,8 @@ generator_sources = files(
   'generator.c',
   'library.c',
   'loops.c',
+  'pack.c',
+  'prefetch.c',
   'product.c',
   'step.c',
   'values.c',
@@ -31,4 +33,5 @@ generator_headers = files(
   '../plan/plan.h',
   '../plan/thread.h',
   'generator.h',
+  'product.h',
 )

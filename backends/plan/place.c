@@ -4,7 +4,7 @@
 #include <limits.h>
 #include <stdlib.h>
 
-enum { LINE_BYTES = 64, GPU_ALIGNMENT = 256 };
+enum { GPU_ALIGNMENT = 256, KEPT_BYTES = 64 << 10, MOST_KEPT_BYTES = 1 << 20 };
 
 #define MAX_ARENA_BYTES (INT64_C(1) << 46)
 
@@ -28,19 +28,24 @@ static void cover(tenancy *t, const lks_slot *slot) {
 }
 
 static int64_t end_of(const lks_plan *plan, const lks_slot *slot) {
-    const int64_t unit = plan->options.threads > 0 ? LINE_BYTES : GPU_ALIGNMENT;
+    const int64_t unit = plan->options.threads > 0 ? LKS_LINE_BYTES : GPU_ALIGNMENT;
     return slot->offset + lks_divide_up(slot->bytes, unit) * unit;
 }
 
 static int64_t place_space(lks_plan *plan, lks_space space) {
     LKS_LIST(tenancy) all = {0};
+    int64_t kept = 0;
     for (int i = 0; i < plan->slots.count; i++) {
         lks_slot *slot = plan->slots.items[i];
         if (slot->space != space || !slot->used || slot->whole) continue;
         tenancy t = {.slot = slot, .number = i, .born = INT_MAX};
         cover(&t, slot);
         if (slot->window) cover(&t, slot->window);
-        if (space == LKS_SPACE_THREAD) t.dies = INT_MAX;
+        /* Using shared memory again can take a barrier, and always moves it between caches. */
+        const bool is_kept =
+            space == LKS_SPACE_SHARED && plan->replicas > 1 && slot->bytes <= KEPT_BYTES && kept < MOST_KEPT_BYTES;
+        kept += is_kept ? slot->bytes : 0;
+        if (space == LKS_SPACE_THREAD || is_kept) t.born = 0, t.dies = INT_MAX;
         LKS_PUSH(plan->arena, all, t);
     }
     if (all.count > 0) qsort(all.items, (size_t)all.count, sizeof(tenancy), larger_first);

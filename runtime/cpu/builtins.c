@@ -3,8 +3,6 @@
 #include <math.h>
 #include <string.h>
 
-enum { LINE_BYTES = 64 };
-
 typedef struct {
     int64_t begin, end;
 } part;
@@ -78,7 +76,7 @@ void lks_perform(const lks_plan *plan, const lks_instruction *instruction, const
         if (worker == 0) lks_copy_compactly(cells[0], cells[1], &to->type, sizes, &plan->capacity);
     } else {
         const int64_t bytes = lks_span_bytes(&to->type, sizes, &plan->capacity);
-        const part own = part_of(bytes, LINE_BYTES, worker, instruction->crew.workers);
+        const part own = part_of(bytes, LKS_LINE_BYTES, worker, instruction->crew.workers);
         if (own.end <= own.begin) return;
         if (instruction->action == LKS_DO_CLEAR)
             memset(cells[0] + own.begin, 0, (size_t)(own.end - own.begin));

@@ -5,8 +5,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { LINE_BYTES = 64 };
-
 typedef struct {
     lks_party party;
     lks_team *team;
@@ -19,7 +17,7 @@ static void close_party(lks_party *party) {
 
 static lks_status allocate(lks_party *party, size_t bytes, void **address, lks_error *err) {
     (void)party;
-    *address = aligned_alloc(LINE_BYTES, (bytes / LINE_BYTES + 1) * LINE_BYTES);
+    *address = aligned_alloc(LKS_LINE_BYTES, (bytes / LKS_LINE_BYTES + 1) * LKS_LINE_BYTES);
     return *address ? LKS_OK
                     : lks_fail(err, LKS_NO_MEMORY, "out of memory: a variable needs %.1f MB", (double)bytes / 1e6);
 }

@@ -27,7 +27,7 @@ lks_status lks_lower(const lks_model *model, const lks_step *step, lks_stage sta
                                 .fuse = settings->mode != LKS_MODE_UNFUSED,
                                 .precision = settings->precision,
                                 .capacity = capacity}};
-    if (platform) job.options.platform = *platform;
+    job.options.platform = platform ? *platform : (lks_platform){.threads = settings->devices.threads};
     LKS_TRY(lks_guard(step->graph->module->arena, err, run_passes, &job));
     *lowered = job.lowered;
     return LKS_OK;

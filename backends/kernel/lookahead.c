@@ -1,0 +1,72 @@
+/* Chooses what a tiled product prefetches: whatever is too large to be in the second-level cache already. */
+#include "backends/kernel/index.h"
+#include "backends/kernel/schedule.h"
+
+#include <math.h>
+
+enum { MOST_LINES_PER_TILE = 48, MOST_LINES_PER_RUN = 32, MOST_STREAMS = 6 };
+
+static bool is_large(const lks_schedule *schedule, int buffer, lks_expr offset) {
+    const double bytes = (double)lks_dtype_bytes(schedule->kernel->buffers.items[buffer]->type.dtype);
+    return bytes * lks_point_count(schedule->kernel, offset->axes) >=
+           (double)(schedule->target->cache_bytes * schedule->crew.workers) / 2;
+}
+
+/* The stride of the inner axes taken as one, or 0. */
+static int64_t depth_stride(const lks_kernel *kernel, const lks_factor *factor) {
+    int64_t stride = 0, expected = 0;
+    for (int i = kernel->axis_count; i-- > 0;) {
+        if (!kernel->axes[i].inner) continue;
+        if (stride != 0 && factor->strides[i] != expected) return 0;
+        if (stride == 0) stride = factor->strides[i];
+        expected = factor->strides[i] * kernel->axes[i].capacity;
+    }
+    return stride;
+}
+
+/* A block has `count` items on the factor's own axis, and `tiles` are summed while it is fetched. */
+static void look_ahead(const lks_schedule *schedule, lks_factor *factor, int axis, int64_t count, int64_t depth,
+                       double tiles) {
+    const int64_t down = depth_stride(schedule->kernel, factor), across = axis < 0 ? 0 : factor->strides[axis];
+    if (down <= 0 || across <= 0 || (down != 1 && across != 1) ||
+        !is_large(schedule, (int)factor->load->number, factor->load->args[0]))
+        return;
+    const int64_t length = across == 1 ? count : depth, bytes = (int64_t)lks_dtype_bytes(factor->load->dtype);
+    lks_lookahead ahead = {.runs = across == 1 ? depth : count,
+                           .lines = lks_divide_up(length * bytes, LKS_LINE_BYTES),
+                           .stride = across == 1 ? down : across};
+    /* The hardware follows one long run by itself. */
+    if (ahead.stride <= length || ahead.lines > MOST_LINES_PER_RUN) return;
+    ahead.runs_per_tile =
+        (int64_t)fmax(1, fmin(ceil((double)ahead.runs / tiles), MOST_LINES_PER_TILE / (double)ahead.lines));
+    factor->ahead = ahead;
+}
+
+static void add_stream(lks_schedule *schedule, int buffer, lks_expr offset) {
+    lks_tiling *t = schedule->tiling;
+    int64_t along = 0, down = 0;
+    if (offset->reads || offset->sweeps || offset->axes & lks_axis_set(schedule->kernel, true) || t->row_axis < 0 ||
+        !lks_stride_along(offset, t->column_axis, &along) || along != 1 ||
+        !lks_stride_along(offset, t->row_axis, &down) || down <= (int64_t)t->vectors * t->lanes ||
+        !is_large(schedule, buffer, offset) || t->streams.count == MOST_STREAMS)
+        return;
+    LKS_PUSH(schedule->kernel->pool->known.arena, t->streams, (lks_access){buffer, offset});
+}
+
+void lks_choose_prefetches(lks_schedule *schedule, int64_t depth, double strips) {
+    const lks_kernel *kernel = schedule->kernel;
+    lks_tiling *t = schedule->tiling;
+    const int64_t columns = t->panel_tiles * t->vectors * t->lanes, group = t->packed_strips ? t->packed_strips : 1;
+    if (t->depth_block || columns < kernel->axes[t->column_axis].capacity)
+        look_ahead(schedule, &t->right, t->column_axis, columns, depth, fmax(1, strips) * (double)t->panel_tiles);
+    if (!t->row_axes && t->panel_tiles > 1)
+        look_ahead(schedule, &t->left, t->row_axis, group * t->rows, depth, (double)(group * t->panel_tiles));
+    const lks_expr_list exprs = lks_kernel_exprs(kernel);
+    for (int i = 0; i < exprs.count; i++)
+        if (exprs.items[i]->op == LKS_EXPR_LOAD)
+            add_stream(schedule, (int)exprs.items[i]->number, exprs.items[i]->args[0]);
+    /* With something to read, the results mostly replace that. */
+    const bool reads = t->streams.count > 0;
+    for (int i = 0; i < kernel->stores.count && !reads; i++)
+        add_stream(schedule, kernel->stores.items[i].buffer, kernel->stores.items[i].offset);
+}

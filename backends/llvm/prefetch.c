@@ -1,0 +1,83 @@
+/* A tile's loop uses almost none of the memory's bandwidth, and packing and epilogues use it badly, as they go by short
+ * runs that the hardware does not foresee. So before each tile, a few lines of what comes later are asked for. */
+#include "backends/llvm/product.h"
+
+#include "backends/kernel/index.h"
+
+enum { TO_SECOND_LEVEL = 2, TO_FIRST_LEVEL = 3 };
+
+static void prefetch(lks_writer *w, lks_ll address, int locality) {
+    lks_ll args[] = {address, LLVMConstInt(w->i32, 0, false), LLVMConstInt(w->i32, (unsigned)locality, false),
+                     LLVMConstInt(w->i32, 1, false)};
+    lks_ll_intrinsic(w, "llvm.prefetch", &w->pointer, 1, args, 4);
+}
+
+/* Share number `turn` of the factor's block that starts at that place on its own axis and in the depth. */
+static void prefetch_block(const product *p, const lks_factor *factor, int axis, lks_ll start, lks_ll depth,
+                           lks_ll turn) {
+    lks_writer *w = p->w;
+    const lks_lookahead *ahead = &factor->ahead;
+    lks_open_scope(w);
+    lks_bind_axis(w, axis, start);
+    for (int i = 0; i < p->depth_count; i++) lks_bind_axis(w, p->depth_axes[i], i == 0 ? depth : number(p, 0));
+    lks_ll corner = factor_address(p, factor), first = lks_ll_scale(w, turn, ahead->runs_per_tile);
+    const lks_ll_loop run = lks_begin_loop(
+        w, first, lks_ll_min(w, lks_ll_add(w, first, number(p, ahead->runs_per_tile)), number(p, ahead->runs)), 1);
+    lks_ll at = lks_ll_advance(w, p->element, corner, lks_ll_scale(w, run.counter, ahead->stride));
+    for (int64_t line = 0; line < ahead->lines; line++)
+        prefetch(w, lks_ll_advance(w, w->i8, at, number(p, line * LKS_LINE_BYTES)), TO_SECOND_LEVEL);
+    lks_end_loop(w, &run);
+    lks_close_scope(w);
+}
+
+static lks_ll tiles_since(const product *p, lks_ll first_strip, lks_ll strip, lks_ll tile) {
+    lks_writer *w = p->w;
+    return lks_ll_add(w, lks_ll_scale(w, lks_ll_sub(w, strip, first_strip), p->t->panel_tiles),
+                      lks_ll_sub(w, tile, p->first_tile));
+}
+
+static void prefetch_rows(const product *p, int buffer, lks_expr offset) {
+    lks_writer *w = p->w;
+    const lks_tiling *t = p->t;
+    const int64_t bytes = (int64_t)lks_dtype_bytes(w->kernel->buffers.items[buffer]->type.dtype);
+    int64_t stride = 0;
+    if (t->row_axis >= 0) lks_stride_along(offset, t->row_axis, &stride);
+    lks_ll corner = lks_emit_address(w, buffer, offset);
+    for (int row = 0; row < t->rows; row++)
+        for (int64_t at = 0; at < p->columns * bytes; at += LKS_LINE_BYTES)
+            prefetch(w, lks_ll_advance(w, w->i8, corner, number(p, row * stride * bytes + at)), TO_SECOND_LEVEL);
+}
+
+static void prefetch_epilogue(const product *p, lks_ll tile) {
+    lks_writer *w = p->w;
+    const lks_tiling *t = p->t;
+    LLVMBasicBlockRef not_yet = lks_begin_if(w, is_last_block(p));
+    lks_bind_axis(w, t->row_axis, p->first_row);
+    lks_bind_axis(w, t->column_axis, lks_ll_scale(w, tile, p->columns));
+    for (int i = 0; i < t->streams.count; i++) prefetch_rows(p, t->streams.items[i].buffer, t->streams.items[i].offset);
+    lks_end_if(w, not_yet);
+}
+
+void lks_prefetch_for(const product *p, lks_ll first, lks_ll strip, lks_ll tile) {
+    lks_writer *w = p->w;
+    const lks_tiling *t = p->t;
+    lks_ll last = is_last_block(p);
+    lks_ll next_depth = pick(p, last, number(p, 0), p->depth_end);
+    if (t->right.ahead.runs > 0) {
+        /* Another worker's panel would only be pulled out of its cache. */
+        LLVMBasicBlockRef none = lks_begin_if(w, LLVMBuildOr(w->b, p->goes_on, LLVMBuildNot(w->b, last, ""), ""));
+        prefetch_block(p, &t->right, t->column_axis,
+                       lks_ll_scale(w, pick(p, last, p->end_tile, p->first_tile), p->columns), next_depth,
+                       tiles_since(p, first, strip, tile));
+        lks_end_if(w, none);
+    }
+    if (t->left.ahead.runs > 0) {
+        lks_ll next_row =
+            t->packed_strips ? lks_ll_scale(w, p->end_strip, t->rows) : lks_ll_add(w, p->first_row, number(p, t->rows));
+        lks_ll in_block = lks_ll_less(w, next_row, p->row_count);
+        prefetch_block(p, &t->left, t->row_axis, pick(p, in_block, next_row, number(p, 0)),
+                       pick(p, in_block, p->depth_begin, next_depth),
+                       tiles_since(p, t->packed_strips ? p->first_strip : strip, strip, tile));
+    }
+    if (t->streams.count > 0) prefetch_epilogue(p, tile);
+}
