@@ -32,25 +32,51 @@ build_id = custom_target('build-id', input: [lowering_sources, generator_sources
                          output: 'build_id.h', capture: true,
                          command: [find_program('tools/build-id.sh'), llvm_version, '@INPUT@'])
 
+# Installed modules have a folder of their own beside the libraries.
+module_folder = get_option('libdir') / 'lockstep'
+core_sources += configure_file(output: 'module_folder.h',
+                               configuration: {'LKS_MODULE_FOLDER': '"@0@"'.format(get_option('prefix') / module_folder)})
+
 core_library = static_library('lockstep-core', core_sources, build_id, include_directories: includes,
                               dependencies: core_dependencies, gnu_symbol_visibility: 'hidden', pic: true)
 core = declare_dependency(link_with: core_library, include_directories: includes, dependencies: core_dependencies)
 
-# Loaded on first use, from beside the program.
-generator = shared_module('lockstep-llvm', generator_sources, build_id, dependencies: [core, llvm],
-                          gnu_symbol_visibility: 'hidden', link_args: '-Wl,--exclude-libs,ALL')
+# The modules, which runtime/module.c loads on first use. Each is built with `kwargs: as_module`, and listed in `modules`.
+as_module = {'gnu_symbol_visibility': 'hidden', 'link_args': '-Wl,--exclude-libs,ALL', 'install': true,
+             'install_dir': module_folder}
+generator = shared_module('lockstep-llvm', generator_sources, build_id, dependencies: [core, llvm], kwargs: as_module)
+modules = [generator]
+
+# The two libraries are the core's objects, with only what lockstep.h declares left visible.
+shared = shared_library('lockstep', link_whole: core_library, dependencies: core_dependencies,
+                        version: meson.project_version(), soversion: 0, install: true)
+public_object = custom_target('public-object', input: core_library, output: 'lockstep.o',
+                              command: [find_program('tools/hide-internals.sh'), find_program('objcopy'), '@INPUT@',
+                                        '@OUTPUT@', cc.cmd_array()])
+static = static_library('lockstep', public_object, install: true)
+meson.override_dependency('lockstep', declare_dependency(link_with: shared, include_directories: public_includes))
 
 subdir('tools')
+
+from_bindir_to_prefix = ''
+foreach level : get_option('bindir').split('/')
+  from_bindir_to_prefix = from_bindir_to_prefix / '..'
+endforeach
 
 # Declared here so that it is built as build/lockstep. It sees the public headers alone.
 lockstep = executable('lockstep', command_sources, include_directories: public_includes,
                       implicit_include_directories: false, link_with: core_library,
-                      dependencies: dependency('jansson'))
+                      dependencies: dependency('jansson'), install: true,
+                      install_rpath: '$ORIGIN' / from_bindir_to_prefix / module_folder)
 
 # What it takes to run the command, without the tests.
-alias_target('command', lockstep, generator)
+alias_target('command', lockstep, modules)
+
+install_headers('runtime/include/lockstep.h', 'support/include/lockstep_types.h')
 
 embed_example = executable('embed', 'examples/embed.c', include_directories: public_includes,
                            implicit_include_directories: false, link_with: core_library)
 
-subdir('tests')
+if get_option('tests') and not meson.is_subproject()
+  subdir('tests')
+endif

@@ -24,6 +24,7 @@ core_sources += files(
   'gpu/step.c',
   'listing.c',
   'machine.c',
+  'module.c',
   'team.c',
   'transport.c',
 )

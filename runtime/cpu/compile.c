@@ -1,38 +1,20 @@
 #include "runtime/cpu/compile.h"
 
 #include "build_id.h"
+#include "runtime/module.h"
 
-#include <dlfcn.h>
-#include <limits.h>
-#include <link.h>
-#include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
-
-/* The generator's path beside the program or library that holds this code. */
-static bool path_beside_us(char path[PATH_MAX]) {
-    static const char anchor = 0;
-    Dl_info info;
-    struct link_map *holder = NULL;
-    if (!dladdr1(&anchor, &info, (void **)&holder, RTLD_DL_LINKMAP) || !holder) return false;
-    char *slash = realpath(holder->l_name[0] ? holder->l_name : "/proc/self/exe", path) ? strrchr(path, '/') : NULL;
-    if (!slash || (size_t)(slash + 1 - path) + sizeof LKS_GENERATOR_FILE > PATH_MAX) return false;
-    memcpy(slash + 1, LKS_GENERATOR_FILE, sizeof LKS_GENERATOR_FILE);
-    return true;
-}
 
 lks_status lks_load_generator(const lks_generator **generator, lks_error *err) {
-    char path[PATH_MAX];
-    const bool beside = path_beside_us(path) && access(path, F_OK) == 0;
-    void *module = dlopen(beside ? path : LKS_GENERATOR_FILE, RTLD_LAZY | RTLD_LOCAL | RTLD_NODELETE);
-    if (!module)
+    const void *found = NULL;
+    lks_error missing;
+    if (lks_load_module(LKS_GENERATOR_FILE, LKS_GENERATOR_SYMBOL, &found, &missing) != LKS_OK)
         return lks_fail(err, LKS_UNAVAILABLE,
-                        "can't load the CPU code generator: %s; build again, or use the interpreter", dlerror());
-    *generator = dlsym(module, LKS_GENERATOR_SYMBOL);
-    dlclose(module);
-    if (!*generator || strcmp((*generator)->build, LKS_BUILD_ID) != 0)
+                        "can't load the CPU code generator: %s; build again, or use the interpreter", missing.message);
+    *generator = found;
+    if (strcmp((*generator)->build, LKS_BUILD_ID) != 0)
         return lks_fail(err, LKS_UNAVAILABLE, "%s is from another build of Lockstep; build or install both again",
-                        beside ? path : LKS_GENERATOR_FILE);
+                        LKS_GENERATOR_FILE);
     return LKS_OK;
 }
 
