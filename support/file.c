@@ -10,7 +10,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-enum { SMALLEST_MAPPING = 1 << 20, FIRST_READ = 1 << 16, MOST_LINKS = 40, MOST_TEMPORARIES = 1000 };
+enum { SMALLEST_MAPPING = 1 << 14, FIRST_READ = 1 << 16, MOST_LINKS = 40, MOST_TEMPORARIES = 1000 };
 
 static lks_status refuse(lks_error *err, const char *verb, const char *path, int code) {
     char room[128];

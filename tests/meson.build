@@ -10,6 +10,8 @@ suites = [
   'command_training',
   'data',
   'data_binary',
+  'data_labels',
+  'data_shards',
   'data_text',
   'frontend_errors',
   'frontend_expressions',
@@ -59,6 +61,8 @@ foreach name : suites
        env: {'LOCKSTEP_BUILD': meson.project_build_root(), 'LOCKSTEP_CACHE': meson.project_build_root() / 'test-cache',
              'CK_DEFAULT_TIMEOUT': '120'})
 endforeach
+
+test('data_peers', find_program('data_peers.sh'), args: lockstep, timeout: 600)
 
 test('embed-example', embed_example, depends: generator, env: {'LOCKSTEP_CACHE': meson.project_build_root() / 'test-cache'})
 

@@ -25,6 +25,21 @@ static int64_t chosen_row(const int64_t *order, int64_t at) {
     return order ? order[at] : at;
 }
 
+/* The shard that has a row of `source`. The row then counts from the shard's first. */
+static const lks_array *find_shard(const lks_array *source, int64_t *row) {
+    if (!source->shards) return source;
+    int low = 0;
+    for (int high = source->shard_count; high - low > 1;) {
+        const int middle = low + (high - low) / 2;
+        if (source->shards[middle].first_row <= *row)
+            low = middle;
+        else
+            high = middle;
+    }
+    *row -= source->shards[low].first_row;
+    return &source->shards[low].array;
+}
+
 /* A dense row counts as one item. */
 static int64_t first_item(const lks_array *array, int64_t row) {
     return array->layout == LKS_DENSE ? row : array->offsets[row];
@@ -48,8 +63,9 @@ static lks_status gather_offsets(lks_batch *batch, const lks_array *source, cons
     int64_t *offsets = batch->room[OFFSETS];
     offsets[0] = 0;
     for (int64_t i = 0; i < count; i++) {
-        const int64_t row = chosen_row(order, first + i);
-        offsets[i + 1] = offsets[i] + source->offsets[row + 1] - source->offsets[row];
+        int64_t row = chosen_row(order, first + i);
+        const lks_array *shard = find_shard(source, &row);
+        offsets[i + 1] = offsets[i] + shard->offsets[row + 1] - shard->offsets[row];
     }
     batch->array.offsets = offsets;
     return LKS_OK;
@@ -58,19 +74,22 @@ static lks_status gather_offsets(lks_batch *batch, const lks_array *source, cons
 static void copy_rows(lks_batch *batch, const lks_array *source, const int64_t *order, int64_t first) {
     const lks_array *rows = &batch->array;
     const size_t unit = (size_t)lks_array_unit(source);
-    const size_t in_bytes = unit * lks_array_element_bytes(source), out_bytes = unit * lks_array_element_bytes(rows);
+    const size_t out_bytes = unit * lks_array_element_bytes(rows);
     for (int64_t i = 0; i < rows->shape[0]; i++) {
-        const size_t from = (size_t)first_item(source, chosen_row(order, first + i)), to = (size_t)first_item(rows, i);
+        int64_t row = chosen_row(order, first + i);
+        const lks_array *shard = find_shard(source, &row);
+        const size_t in_bytes = unit * lks_array_element_bytes(shard);
+        const size_t from = (size_t)first_item(shard, row), to = (size_t)first_item(rows, i);
         const size_t items = (size_t)first_item(rows, i + 1) - to;
         if (items * unit == 0) continue;
-        const char *in = (const char *)source->values + from * in_bytes;
+        const char *in = (const char *)shard->values + from * in_bytes;
         char *out = (char *)batch->room[VALUES] + to * out_bytes;
-        if (rows->dtype == source->dtype)
+        if (rows->is_text || rows->dtype == shard->dtype)
             memcpy(out, in, items * in_bytes);
         else
-            lks_convert(rows->dtype, out, source->dtype, in, items * unit);
+            lks_convert(rows->dtype, out, shard->dtype, in, items * unit);
         if (source->layout == LKS_SPARSE)
-            memcpy((int32_t *)batch->room[COLUMNS] + to, source->columns + from, items * sizeof(int32_t));
+            memcpy((int32_t *)batch->room[COLUMNS] + to, shard->columns + from, items * sizeof(int32_t));
     }
 }
 
@@ -80,10 +99,11 @@ lks_status lks_batch_gather(lks_batch *batch, const lks_array *source, lks_dtype
     lks_array *rows = &batch->array;
     *rows = *source;
     rows->shape[0] = count;
+    rows->shards = NULL;
     if (!source->is_text) rows->dtype = dtype;
     if (source->layout != LKS_DENSE) LKS_TRY(gather_offsets(batch, source, order, first, err));
     const int64_t elements = lks_array_count(rows);
-    if (!order && rows->dtype == source->dtype && elements > 0) {
+    if (!order && !source->shards && rows->dtype == source->dtype && elements > 0) {
         const int64_t item = first_item(source, first);
         rows->values =
             (const char *)source->values + (size_t)(item * lks_array_unit(source)) * lks_array_element_bytes(source);

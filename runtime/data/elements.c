@@ -32,7 +32,10 @@ static bool find_dtype(lks_stored stored, lks_dtype *dtype) {
 }
 
 static const void *load_bools(lks_reader *reader, lks_span data) {
-    uint8_t *values = LKS_NEW(reader->arena, uint8_t, data.size);
+    size_t plain = 0;
+    while (plain < data.size && (unsigned char)data.bytes[plain] <= 1) plain++;
+    if (plain == data.size) return data.bytes;
+    uint8_t *values = LKS_BULK(reader->set, uint8_t, data.size);
     for (size_t at = 0; at < data.size; at++) values[at] = data.bytes[at] != 0;
     return values;
 }
@@ -41,9 +44,9 @@ static const void *load_exactly(lks_reader *reader, lks_stored stored, lks_span 
     if (stored.kind == LKS_STORED_BOOL) return load_bools(reader, data);
     if (!stored.big_endian || stored.size == 1) {
         if ((uintptr_t)data.bytes % stored.size == 0) return data.bytes;
-        return lks_duplicate(reader->arena, data.bytes, data.size, 1);
+        return memcpy(lks_bulk(reader->set, data.size, 1), data.bytes, data.size);
     }
-    char *values = LKS_NEW(reader->arena, char, data.size);
+    char *values = LKS_BULK(reader->set, char, data.size);
     for (size_t at = 0; at < data.size; at += stored.size)
         copy_element(values + at, data.bytes + at, stored.size, true);
     return values;
@@ -52,7 +55,7 @@ static const void *load_exactly(lks_reader *reader, lks_stored stored, lks_span 
 static const void *load_integers(lks_reader *reader, const lks_array *array, lks_stored stored, lks_span data) {
     const size_t count = data.size / stored.size;
     const uint64_t sign = stored.kind == LKS_STORED_SIGNED ? UINT64_C(1) << (8 * stored.size - 1) : 0;
-    void *values = lks_alloc(reader->arena, count, lks_dtype_bytes(array->dtype));
+    void *values = lks_bulk(reader->set, count, lks_dtype_bytes(array->dtype));
     for (size_t at = 0; at < count; at++) {
         const uint64_t bits = lks_load_unsigned(data.bytes + at * stored.size, stored.size, stored.big_endian);
         if (bits > INT64_MAX)
@@ -64,7 +67,7 @@ static const void *load_integers(lks_reader *reader, const lks_array *array, lks
 }
 
 static const void *load_long_doubles(lks_reader *reader, lks_stored stored, lks_span data) {
-    double *values = LKS_NEW(reader->arena, double, data.size / sizeof(long double));
+    double *values = LKS_BULK(reader->set, double, data.size / sizeof(long double));
     for (size_t at = 0; at < data.size / sizeof(long double); at++) {
         long double value = 0;
         copy_element(&value, data.bytes + at * sizeof value, sizeof value, stored.big_endian);
@@ -74,7 +77,7 @@ static const void *load_long_doubles(lks_reader *reader, lks_stored stored, lks_
 }
 
 static const void *load_strings(lks_reader *reader, lks_stored stored, lks_span data) {
-    const char **strings = LKS_NEW(reader->arena, const char *, data.size / stored.size);
+    const char **strings = LKS_BULK(reader->set, const char *, data.size / stored.size);
     lks_buffer utf8 = {.set = reader->set};
     lks_holding *converter = NULL;
     if (stored.kind == LKS_STORED_UTF32)

@@ -32,7 +32,7 @@ static void fit_shape(fitting *job, int first) {
 
 static void split_strings(fitting *job) {
     lks_array *array = &job->array;
-    int64_t *offsets = LKS_NEW(job->reader.arena, int64_t, array->shape[0] + 1);
+    int64_t *offsets = LKS_BULK(job->reader.set, int64_t, array->shape[0] + 1);
     lks_buffer tokens = {.set = job->reader.set};
     for (int64_t row = 0; row < array->shape[0]; row++) {
         lks_span rest = lks_span_of(((const char *const *)array->values)[row]), token;
@@ -53,7 +53,7 @@ static void make_ragged(fitting *job) {
     if (array->rank == 1) {
         split_strings(job);
     } else {
-        int64_t *offsets = LKS_NEW(job->reader.arena, int64_t, array->shape[0] + 1);
+        int64_t *offsets = LKS_BULK(job->reader.set, int64_t, array->shape[0] + 1);
         for (int64_t row = 0; row <= array->shape[0]; row++) offsets[row] = row * array->shape[1];
         array->offsets = offsets;
     }
@@ -81,7 +81,7 @@ static void make_sparse(fitting *job) {
     fit_shape(job, 1);
     if (array->shape[1] > INT32_MAX) refuse(job, ", which is too wide");
     const size_t size = lks_dtype_bytes(array->dtype);
-    int64_t *offsets = LKS_NEW(job->reader.arena, int64_t, array->shape[0] + 1);
+    int64_t *offsets = LKS_BULK(job->reader.set, int64_t, array->shape[0] + 1);
     lks_buffer values = {.set = job->reader.set}, columns = values;
     size_t at = 0;
     for (int64_t row = 0; row < array->shape[0]; row++) {
@@ -105,7 +105,7 @@ static void make_dense(fitting *job) {
     *array =
         (lks_array){.name = sparse.name, .dtype = job->dtype, .rank = 2, .shape = {sparse.shape[0], sparse.shape[1]}};
     fit_shape(job, 1);
-    void *values = lks_alloc(job->reader.arena, (size_t)lks_array_count(array), lks_dtype_bytes(array->dtype));
+    void *values = lks_bulk(job->reader.set, (size_t)lks_array_count(array), lks_dtype_bytes(array->dtype));
     for (int64_t row = 0; row < sparse.shape[0]; row++) {
         for (int64_t entry = sparse.offsets[row]; entry < sparse.offsets[row + 1]; entry++) {
             const size_t at = (size_t)(row * sparse.shape[1] + sparse.columns[entry]);
@@ -157,7 +157,7 @@ lks_status lks_dataset_fit(lks_dataset *set, const lks_want *want, lks_array *ar
 static void convert(void *context) {
     fitting *job = context;
     const size_t count = (size_t)lks_array_count(&job->array);
-    void *values = lks_alloc(job->reader.arena, count, lks_dtype_bytes(job->dtype));
+    void *values = lks_bulk(job->reader.set, count, lks_dtype_bytes(job->dtype));
     lks_convert(job->dtype, values, job->array.dtype, job->array.values, count);
     job->array.values = values;
     job->array.dtype = job->dtype;
@@ -166,7 +166,7 @@ static void convert(void *context) {
 lks_status lks_dataset_convert(lks_dataset *set, lks_dtype dtype, lks_array *array, lks_error *err) {
     if (array->is_text || array->dtype == dtype) return LKS_OK;
     LKS_TRY(lks_array_check_values(array, dtype, err));
-    fitting job = {.reader.arena = &set->arena, .array = *array, .dtype = dtype};
+    fitting job = {.reader = {.set = set, .arena = &set->arena}, .array = *array, .dtype = dtype};
     LKS_TRY(lks_guard(&set->arena, err, convert, &job));
     *array = job.array;
     return LKS_OK;

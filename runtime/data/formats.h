@@ -6,6 +6,9 @@
 
 #include <stdio.h>
 
+/* Whether the name ends as those of some format do, with or without .gz. */
+bool lks_has_data_extension(lks_arena *arena, const char *path);
+
 /* These tell a format by its first bytes. */
 bool lks_is_gzip(lks_span file);
 bool lks_is_safetensors(lks_span file);

@@ -17,7 +17,7 @@ void lks_drop(lks_holding *holding);
 /* Releases what the set came to hold since its first holding was `mark`. */
 void lks_drop_since(lks_dataset *set, const lks_holding *mark);
 
-/* Bytes that grow on the heap. Starts as {.set = ...}. */
+/* Bytes that grow, past the size of memory if need be. Starts as {.set = ...}. */
 typedef struct lks_buffer {
     lks_dataset *set;
     lks_holding *holding;
@@ -28,5 +28,9 @@ typedef struct lks_buffer {
 /* Makes room for `more` bytes after `size`, which stays, and gives their start. May move the bytes. */
 __attribute__((returns_nonnull)) char *lks_buffer_reserve(lks_buffer *buffer, size_t more);
 void lks_buffer_append(lks_buffer *buffer, const void *bytes, size_t size);
+
+/* Zeroed memory of that kind, for anything that has a part for each row. It lasts as long as the set. */
+__attribute__((returns_nonnull)) void *lks_bulk(lks_dataset *set, size_t count, size_t size);
+#define LKS_BULK(set, type, count) ((type *)lks_bulk((set), (size_t)(count), sizeof(type)))
 
 #endif

@@ -112,7 +112,7 @@ static void take_header(parser *in) {
 
 static const void *to_row_major(lks_reader *reader, const lks_array *array) {
     const size_t count = (size_t)lks_array_count(array), size = lks_array_element_bytes(array);
-    char *values = lks_alloc(reader->arena, count, size);
+    char *values = lks_bulk(reader->set, count, size);
     int64_t index[LKS_MAX_RANK] = {0};
     for (size_t at = 0; at < count; at++) {
         int64_t from = 0;

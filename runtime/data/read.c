@@ -41,6 +41,16 @@ static bool is_named(const lks_reader *reader, const char *extension) {
            lks_has_extension(reader->path, lks_format(reader->arena, "%s.gz", extension));
 }
 
+bool lks_has_data_extension(lks_arena *arena, const char *path) {
+    const lks_reader named = {.arena = arena, .path = path};
+    bool found = false;
+    for (int i = 0; i < LKS_COUNT(binary_formats); i++) found |= is_named(&named, binary_formats[i].extension);
+    for (int i = 0; i < LKS_COUNT(text_formats); i++)
+        for (const char *const *extension = text_formats[i].extensions; *extension; extension++)
+            found |= is_named(&named, *extension);
+    return found;
+}
+
 static const binary_format *find_binary_format(const lks_reader *reader, lks_span file) {
     for (int i = 0; i < LKS_COUNT(binary_formats); i++)
         if (binary_formats[i].matches(file)) return &binary_formats[i];
@@ -154,8 +164,8 @@ static void strip_padding(lks_reader *reader, lks_array *array, const lks_array 
     const size_t count = (size_t)lks_array_count(array), size = lks_array_element_bytes(array);
     array->layout = LKS_RAGGED;
     const size_t item = (size_t)lks_array_unit(array) * size;
-    char *values = lks_alloc(reader->arena, count, size);
-    int64_t *offsets = LKS_NEW(reader->arena, int64_t, array->shape[0] + 1);
+    char *values = lks_bulk(reader->set, count, size);
+    int64_t *offsets = LKS_BULK(reader->set, int64_t, array->shape[0] + 1);
     for (int64_t row = 0; row < array->shape[0]; row++) {
         const int64_t length = lks_get_integer(lengths->dtype, lengths->values, (size_t)row);
         if (length < 0 || length > array->shape[1])

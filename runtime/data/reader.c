@@ -6,7 +6,7 @@
 #include <stdio.h>
 #include <string.h>
 
-enum { STRING_ROOM = 1 << 16 };
+enum { FIRST_STRING_ROOM = 256 };
 
 void lks_refuse(const lks_reader *reader, const char *format, ...) {
     char message[2048];
@@ -23,14 +23,14 @@ void lks_refuse(const lks_reader *reader, const char *format, ...) {
 }
 
 const char *lks_keep_string(lks_reader *reader, lks_span text) {
-    if (text.size >= STRING_ROOM / 16) return lks_span_copy(reader->arena, text);
     if (text.size >= reader->string_room_size) {
-        reader->string_room = LKS_NEW(reader->arena, char, STRING_ROOM);
-        reader->string_room_size = STRING_ROOM;
+        reader->string_room_size = FIRST_STRING_ROOM + reader->string_bytes / 4 + text.size;
+        reader->string_room = LKS_BULK(reader->set, char, reader->string_room_size);
     }
     const char *kept = memcpy(reader->string_room, text.bytes, text.size);
     reader->string_room += text.size + 1;
     reader->string_room_size -= text.size + 1;
+    reader->string_bytes += text.size + 1;
     return kept;
 }
 

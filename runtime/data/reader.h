@@ -16,7 +16,7 @@ typedef struct lks_reader {
     int64_t line;                     /* for errors: the line being read, from 1, or 0 */
     int column;                       /* for errors: the cell being read, from 1, or 0 */
     char *string_room;                /* small strings are packed here, since the arena would pad each */
-    size_t string_room_size;
+    size_t string_room_size, string_bytes;
 } lks_reader;
 
 /* Raises LKS_INVALID, with the path and the member or line before the message. */

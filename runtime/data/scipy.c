@@ -19,7 +19,7 @@ static int64_t *take_indices(lks_reader *reader, const char *name, int64_t count
     if (!part || part->is_text || !lks_is_integer(part->dtype) || lks_array_count(part) != count)
         lks_refuse(reader, "this is not a whole sparse matrix: it needs an array '%s' of %" PRId64 " integers", name,
                    count);
-    int64_t *indices = LKS_NEW(reader->arena, int64_t, count);
+    int64_t *indices = LKS_BULK(reader->set, int64_t, count);
     lks_convert(LKS_I64, indices, part->dtype, part->values, (size_t)count);
     for (int64_t at = 0; at < count; at++)
         if (indices[at] < 0 || indices[at] > most)
@@ -34,7 +34,7 @@ static const int64_t *expand_pointers(lks_reader *reader, int64_t size, int64_t 
     bool rising = pointers[0] == 0 && pointers[size] == entries;
     for (int64_t i = 0; i < size; i++) rising &= pointers[i] <= pointers[i + 1];
     if (!rising) lks_refuse(reader, "the sparse matrix is damaged: 'indptr' must rise from 0 to %" PRId64, entries);
-    int64_t *indices = LKS_NEW(reader->arena, int64_t, entries);
+    int64_t *indices = LKS_BULK(reader->set, int64_t, entries);
     for (int64_t i = 0; i < size; i++)
         for (int64_t at = pointers[i]; at < pointers[i + 1]; at++) indices[at] = i;
     return indices;
@@ -44,9 +44,9 @@ static const int64_t *expand_pointers(lks_reader *reader, int64_t size, int64_t 
 static void place_entries(lks_reader *reader, lks_array *matrix, const lks_array *data, const int64_t *rows,
                           const int64_t *columns) {
     const size_t entries = (size_t)lks_array_count(data), size = lks_dtype_bytes(data->dtype);
-    int64_t *offsets = LKS_NEW(reader->arena, int64_t, matrix->shape[0] + 1);
-    int32_t *placed = LKS_NEW(reader->arena, int32_t, entries);
-    char *values = lks_alloc(reader->arena, entries, size);
+    int64_t *offsets = LKS_BULK(reader->set, int64_t, matrix->shape[0] + 1);
+    int32_t *placed = LKS_BULK(reader->set, int32_t, entries);
+    char *values = lks_bulk(reader->set, entries, size);
     for (size_t at = 0; at < entries; at++) offsets[rows[at]]++;
     for (int64_t row = 0; row < matrix->shape[0]; row++) offsets[row + 1] += offsets[row];
     for (size_t at = entries; at-- > 0;) {

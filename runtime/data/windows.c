@@ -64,7 +64,7 @@ void lks_read_windows(lks_reader *reader, lks_span text) {
         const lks_want *want = reader->wants.items[i];
         if (!is_needed(reader, want)) continue;
         const char *start = text.bytes + takes_next(want);
-        char *values = lks_alloc(reader->arena, (size_t)rows, (size_t)length);
+        char *values = lks_bulk(reader->set, (size_t)rows, (size_t)length);
         for (int64_t row = 0; row < rows; row++) memcpy(values + row * length, start + row * stride, (size_t)length);
         const lks_array array = {
             .name = want->form.name, .dtype = LKS_U8, .rank = 2, .shape = {rows, length}, .values = values};

@@ -35,6 +35,9 @@ static lks_status put(const writer *format, FILE *stream, const lks_array *array
         if (arrays[i].layout != LKS_DENSE)
             return lks_fail(err, LKS_INVALID, "only dense arrays can be written, not %s",
                             lks_array_describe(&arrays[i]).text);
+        if (arrays[i].shards)
+            return lks_fail(err, LKS_INVALID, "'%s' lies in several files, and can't be written as one",
+                            arrays[i].name);
         for (int j = 0; j < i; j++)
             if (strcmp(arrays[i].name, arrays[j].name) == 0)
                 return lks_fail(err, LKS_INVALID, "two arrays are named '%s'; rename one", arrays[i].name);

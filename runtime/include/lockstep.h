@@ -70,10 +70,12 @@ LKS_API const lks_tensor *lks_data_find(const lks_data *data, const char *name);
 LKS_API const lks_tensor *lks_data_at(const lks_data *data, int position);
 
 /* Adds the arrays of a file, or none on failure. With a `model`, they are fitted to the inputs of `step`, which also
- * tell how to read a text format. Without one, the file must describe itself. */
+ * tell how to read a text format. Without one, the file must describe itself. The files of a folder, and those read
+ * with the option `append`, add rows to the tensors of their names. Nothing is copied, so the view of such a tensor has
+ * its shape but no pointers. */
 LKS_API lks_status lks_data_read(lks_data *data, const char *path, const lks_model *model, const char *step,
                                  const char *const *options, lks_error *err);
-/* Writes all or nothing, in the format of the extension: .safetensors or .npz, or for one tensor .npy or .csv. */
+/* Writes all or nothing, in the format of the extension: .safetensors, .npz or .csv, or for one tensor .npy. */
 LKS_API lks_status lks_data_write(const lks_data *data, const char *path, const char *const *options, lks_error *err);
 /* Fails as writing that many tensors to `path` would, or any file if `tensors` is -1. For use before long work. */
 LKS_API lks_status lks_check_output(const char *path, int tensors, lks_error *err);
@@ -109,6 +111,11 @@ LKS_API lks_status lks_model_call(lks_model *model, const char *step, const lks_
 /* Adds seeded, made-up values for each input of the step that `inputs` lacks and that has no default. */
 LKS_API lks_status lks_model_make_inputs(lks_model *model, const char *step, lks_data *inputs,
                                          const char *const *options, lks_error *err);
+
+/* Turns the tensor `output` of `outputs` into the text labels of `input`, which may be NULL if only one input has any.
+ * Each row is a class number, or a score for each class. The strings last as long as the model. */
+LKS_API lks_status lks_model_label(const lks_model *model, lks_data *outputs, const char *output, const char *input,
+                                   lks_error *err);
 
 /* ---- Variables ---- */
 

@@ -1,10 +1,12 @@
 /* Tensors to and from files. */
 #include "runtime/model/inputs.h"
 
+#include "runtime/data/folder.h"
 #include "support/file.h"
 
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
 
 static const char *const splits[] = {[LKS_SPLIT_WORDS] = "words", [LKS_SPLIT_CHARACTERS] = "characters", NULL};
 static const char *const formats[] = {"auto", "tsv", "csv", "lines", "jsonl", "libsvm", "bytes", NULL};
@@ -58,26 +60,70 @@ typedef struct reading {
     const char *const *options;
     lks_read_options how;
     lks_want *wants;
+    const char *name; /* from the options, or NULL */
+    bool append;
 } reading;
+
+static bool lacks_rows(const reading *r) {
+    for (int i = 0; i < r->entry->port_count; i++) {
+        const lks_want *want = &r->entry->ports[i].want;
+        if (want->has_rows && !want->optional && !lks_data_item(r->data, want->form.name)) return true;
+    }
+    return false;
+}
+
+/* A file supplies the inputs that have no rows yet. Once all have some, it goes on where the file before it ended. */
+static bool is_open(const reading *r, const lks_port *port) {
+    const lks_item *held = lks_data_item(r->data, port->want.form.name);
+    if (!held) return true;
+    if (r->how.only) return strcmp(r->how.only, held->name) == 0;
+    return r->append && port->want.has_rows && held->file && held->file == r->data->last_file && !lacks_rows(r);
+}
+
+/* The input for which a file such as x.npy or x-007.npy is named, or NULL. */
+static const char *input_of_file(const lks_model *model, const char *path) {
+    if (!lks_has_extension(path, ".npy") && !lks_has_extension(path, ".npy.gz")) return NULL;
+    const char *base = strrchr(path, '/') ? strrchr(path, '/') + 1 : path, *best = NULL;
+    for (int s = 0; s < model->entries.count; s++) {
+        for (int i = 0; i < model->entries.items[s].port_count; i++) {
+            const char *name = model->entries.items[s].ports[i].want.form.name;
+            if (strncasecmp(base, name, strlen(name)) != 0 || (best && strlen(name) < strlen(best))) continue;
+            const char *rest = base + strlen(name);
+            rest += strspn(rest, "0123456789-_.");
+            const bool is_better = !best || strlen(name) > strlen(best) || strncmp(base, name, strlen(name)) == 0;
+            if (rest[-1] == '.' && strncasecmp(rest, "npy", 3) == 0 && is_better) best = name;
+        }
+    }
+    return best;
+}
 
 static lks_status list_wants(reading *r, lks_error *err) {
     LKS_TRY(check_named_options(r->model, r->entry, r->options, "column", true, err));
     LKS_TRY(check_named_options(r->model, r->entry, r->options, "split", false, err));
     if (r->how.only) LKS_TRY(lks_check_known(r->model, r->entry, r->how.only, err));
+    free(r->wants);
+    r->how.want_count = 0;
     r->how.wants = r->wants = calloc((size_t)r->entry->port_count + 1, sizeof *r->wants);
     if (!r->wants) return lks_no_memory(err);
     for (int i = 0; i < r->entry->port_count; i++) {
         const lks_port *port = &r->entry->ports[i];
-        const lks_item *held = lks_data_item(r->data, port->want.form.name);
-        if (!held || (r->how.only && strcmp(r->how.only, held->name) == 0))
-            LKS_TRY(make_want(r->model, port, r->options, &r->wants[r->how.want_count++], err));
+        if (is_open(r, port)) LKS_TRY(make_want(r->model, port, r->options, &r->wants[r->how.want_count++], err));
     }
     return LKS_OK;
 }
 
+/* The input of that name in the step, else in any other. */
+static const lks_port *find_any_port(const reading *r, const char *name) {
+    const lks_port *port = r->entry ? lks_find_port(r->entry, name) : NULL;
+    for (int s = 0; r->entry && !port && s < r->model->entries.count; s++)
+        port = lks_find_port(&r->model->entries.items[s], name);
+    return port;
+}
+
 static lks_status fit_array(const reading *r, lks_backing *backing, lks_array *array, lks_error *err) {
     const lks_item *held = lks_data_item(r->data, array->name);
-    if (held)
+    const lks_port *any = find_any_port(r, array->name);
+    if (held && !(r->append && r->entry && held->file && (!any || any->want.has_rows)))
         return lks_fail(err, LKS_INVALID, "'%s' is given twice%s%s", array->name, held->file ? ", here and in " : "",
                         held->file ? held->file : "");
     const lks_port *port = r->entry ? lks_find_port(r->entry, array->name) : NULL;
@@ -89,23 +135,66 @@ static lks_status fit_array(const reading *r, lks_backing *backing, lks_array *a
     return lks_dataset_fit(&backing->set, &want, array, err);
 }
 
-static lks_status read_arrays(reading *r, const char *path, lks_error *err) {
+static lks_status add_array(const reading *r, const lks_array *array, const char *file, lks_error *err) {
+    lks_item *held = lks_data_item(r->data, array->name);
+    if (!held) return lks_data_show(r->data, array, file, err);
+    /* What no step takes need not have rows, or the same shape in each file. */
+    return find_any_port(r, array->name) ? lks_item_append(held, array, file, err) : LKS_OK;
+}
+
+static lks_status read_file(reading *r, const char *path, lks_error *err) {
     lks_backing *backing = NULL;
+    r->how.only = r->name || !r->append || !r->model ? r->name : input_of_file(r->model, path);
     if (r->entry) LKS_TRY(list_wants(r, err));
     LKS_TRY(lks_data_add_backing(r->data, path, &backing, err));
     lks_dataset *set = &backing->set;
     lks_status status = lks_dataset_read(set, path, &r->how, err);
     for (int i = 0; status == LKS_OK && i < set->arrays.count; i++) {
         status = fit_array(r, backing, &set->arrays.items[i], err);
+        if (status == LKS_OK) status = add_array(r, &set->arrays.items[i], backing->path, err);
         if (status != LKS_OK) lks_add_context(err, "%s", path);
     }
-    if (status != LKS_OK) {
-        lks_dataset_release(set);
-        return status;
+    if (!r->how.only) r->data->last_file = backing->path;
+    return status;
+}
+
+static lks_status read_folder(reading *r, const char *path, lks_error *err) {
+    lks_arena arena = {0};
+    lks_folder folder;
+    lks_status status = lks_list_folder(&arena, path, &folder, err);
+    r->append = true;
+    for (int i = 0; status == LKS_OK && i < folder.files.count; i++) status = read_file(r, folder.files.items[i], err);
+    if (status == LKS_OK && r->model && folder.others.count > 0) {
+        lks_names names = {0};
+        for (int i = 0; i < folder.others.count; i++) lks_names_add(&names, folder.others.items[i]);
+        lks_note(r->model, "not read as data: %s", names.text);
     }
-    for (int i = 0; i < set->arrays.count; i++)
-        LKS_TRY(lks_data_show(r->data, &set->arrays.items[i], backing->path, err));
-    return LKS_OK;
+    lks_arena_release(&arena);
+    return status;
+}
+
+static lks_status read_all_or_nothing(reading *r, const char *path, lks_error *err) {
+    lks_data *data = r->data;
+    const lks_data before = *data;
+    struct {
+        lks_array array;
+        const char *file;
+    } *items = calloc((size_t)before.count + 1, sizeof *items);
+    if (!items) return lks_no_memory(err);
+    for (int i = 0; i < before.count; i++) {
+        items[i].array = data->items[i]->array;
+        items[i].file = data->items[i]->file;
+    }
+    const lks_status status = (lks_is_folder(path) ? read_folder : read_file)(r, path, err);
+    if (status != LKS_OK) {
+        lks_data_truncate(data, before.count);
+        for (int i = 0; i < before.count; i++) lks_item_restore(data->items[i], items[i].array, items[i].file);
+        for (lks_backing *added = data->backings; added != before.backings; added = added->next)
+            lks_dataset_release(&added->set);
+        data->last_file = before.last_file;
+    }
+    free(items);
+    return status;
 }
 
 lks_status lks_data_read(lks_data *data, const char *path, const lks_model *model, const char *step,
@@ -115,7 +204,8 @@ lks_status lks_data_read(lks_data *data, const char *path, const lks_model *mode
     reading r = {.data = data, .model = model, .options = options};
     int format = 0, header = LKS_HEADER_DETECT;
     const lks_option known[] = {
-        {"name", .text = &r.how.only},
+        {"name", .text = &r.name},
+        {"append", .flag = &r.append},
         {"format", .choice = &format, .choices = formats},
         {"header", .choice = &header, .choices = headers},
         {.name = "column"},
@@ -127,7 +217,7 @@ lks_status lks_data_read(lks_data *data, const char *path, const lks_model *mode
     r.how.format = format ? formats[format] : NULL;
     r.how.header = (lks_header)header;
     if (model) LKS_TRY(lks_find_entry(model, step, &r.entry, err));
-    const lks_status status = read_arrays(&r, path, err);
+    const lks_status status = read_all_or_nothing(&r, path, err);
     free(r.wants);
     return status;
 }

@@ -9,6 +9,7 @@ core_sources += files(
   'files.c',
   'flops.c',
   'inputs.c',
+  'label_outputs.c',
   'labels.c',
   'made_up.c',
   'metrics.c',

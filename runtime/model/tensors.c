@@ -43,8 +43,8 @@ lks_array lks_array_of_type(const char *name, const lks_type *type, const lks_si
 }
 
 bool lks_arrays_alike(const lks_array *a, const lks_array *b) {
-    return a->layout == LKS_DENSE && b->layout == LKS_DENSE && !a->is_text && !b->is_text && a->rank == b->rank &&
-           memcmp(a->shape, b->shape, (size_t)a->rank * sizeof *a->shape) == 0;
+    return !a->shards && !b->shards && a->layout == LKS_DENSE && b->layout == LKS_DENSE && !a->is_text && !b->is_text &&
+           a->rank == b->rank && memcmp(a->shape, b->shape, (size_t)a->rank * sizeof *a->shape) == 0;
 }
 
 double lks_tensor_number(const lks_tensor *tensor, int64_t at) {
@@ -57,11 +57,17 @@ lks_status lks_data_new(lks_data **data, lks_error *err) {
     return *data ? LKS_OK : lks_no_memory(err);
 }
 
-void lks_data_release(lks_data *data) {
-    for (int i = 0; i < data->count; i++) {
-        lks_room_release(&data->items[i]->room);
-        free(data->items[i]);
+void lks_data_truncate(lks_data *data, int count) {
+    while (data->count > count) {
+        lks_item *item = data->items[--data->count];
+        lks_room_release(&item->room);
+        free(item->shards);
+        free(item);
     }
+}
+
+void lks_data_release(lks_data *data) {
+    lks_data_truncate(data, 0);
     free((void *)data->items);
     while (data->backings) {
         lks_backing *next = data->backings->next;
@@ -133,6 +139,42 @@ static lks_status place(lks_data *data, const lks_array *array, const char *file
 
 lks_status lks_data_show(lks_data *data, const lks_array *array, const char *file, lks_error *err) {
     return place(data, array, file, false, err);
+}
+
+static bool can_follow(const lks_array *a, const lks_array *b) {
+    bool alike = a->layout == b->layout && a->is_text == b->is_text && a->rank == b->rank && a->rank > 0;
+    for (int axis = a->layout == LKS_DENSE ? 1 : 2; alike && axis < a->rank; axis++)
+        alike = a->shape[axis] == b->shape[axis];
+    return alike;
+}
+
+lks_status lks_item_append(lks_item *item, const lks_array *array, const char *file, lks_error *err) {
+    lks_array whole = item->array;
+    if (!can_follow(&whole, array))
+        return lks_fail(err, LKS_INVALID, "'%s' is %s here, which can't follow the %s that ends with %s", item->name,
+                        lks_array_describe(array).text, lks_array_describe(&whole).text, item->file);
+    const int count = lks_array_shard_count(&whole);
+    if (count >= item->shard_capacity) {
+        lks_shard *shards = realloc(item->shards, 2 * (size_t)count * sizeof *shards);
+        if (!shards) return lks_no_memory(err);
+        item->shards = shards;
+        item->shard_capacity = 2 * count;
+    }
+    if (count == 1) item->shards[0] = (lks_shard){whole, 0};
+    item->shards[count] = (lks_shard){*array, whole.shape[0]};
+    whole.shape[0] += array->shape[0];
+    if (whole.layout != LKS_DENSE && array->shape[1] > whole.shape[1]) whole.shape[1] = array->shape[1];
+    whole.values = whole.offsets = NULL;
+    whole.columns = NULL;
+    whole.shards = item->shards;
+    whole.shard_count = count + 1;
+    set_item(item, &whole, file, false);
+    return LKS_OK;
+}
+
+void lks_item_restore(lks_item *item, lks_array array, const char *file) {
+    if (array.shards) array.shards = item->shards;
+    set_item(item, &array, file, item->lent);
 }
 
 /* What is wrong with it, or NULL. */

@@ -20,9 +20,11 @@ void lks_room_release(lks_room *room);
 typedef struct lks_item {
     lks_array array;
     lks_tensor tensor; /* the same, as the public API shows it */
-    const char *file;  /* that it was read from, or NULL */
+    const char *file;  /* that it was last read from, or NULL */
     bool lent;         /* the elements are the caller's */
     lks_room room;
+    lks_shard *shards; /* room for those of `array` */
+    int shard_capacity;
     char name[];
 } lks_item;
 
@@ -37,6 +39,7 @@ struct lks_data {
     lks_item **items;
     int count, capacity;
     lks_backing *backings;
+    const char *last_file; /* of those read without the name of an input */
 };
 
 /* Empties a set that lives within something else and started as {0}. */
@@ -45,6 +48,12 @@ void lks_data_release(lks_data *data);
 lks_item *lks_data_item(const lks_data *data, const char *name);
 /* Shows `array` under its name, without copying the elements. `file` must outlive the set, and may be NULL. */
 lks_status lks_data_show(lks_data *data, const lks_array *array, const char *file, lks_error *err);
+/* Shows the rows of `array` after those that `item` has, without copying either. */
+lks_status lks_item_append(lks_item *item, const lks_array *array, const char *file, lks_error *err);
+/* Gives `item` back the array and the file that it had before some appending. */
+void lks_item_restore(lks_item *item, lks_array array, const char *file);
+/* Removes the items from position `count` on. */
+void lks_data_truncate(lks_data *data, int count);
 /* Gives the memory for a dense result of that form: the caller's if lent, else the item's own. */
 lks_status lks_data_reserve(lks_data *data, const lks_array *form, void **values, lks_error *err);
 /* Whether any item's elements overlap these bytes. */

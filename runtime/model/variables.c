@@ -91,8 +91,9 @@ lks_status lks_model_load(lks_model *model, const char *path, const char *const 
     lks_status status = lks_data_read(&variables, path, NULL, NULL, NULL, err);
     if (status == LKS_OK && !only_labels)
         status = lks_model_set(model, &variables, (const char *[]){partial ? "partial" : NULL, NULL}, err);
-    if (status == LKS_OK && variables.backings && (only_labels || fit_wholly(model, &variables)))
-        status = lks_model_take_metadata(model, &variables.backings->set.metadata, path, err);
+    const bool has_classes = status == LKS_OK && (only_labels || fit_wholly(model, &variables));
+    for (const lks_backing *file = variables.backings; has_classes && status == LKS_OK && file; file = file->next)
+        status = lks_model_take_metadata(model, &file->set.metadata, file->path, err);
     lks_data_release(&variables);
     return status;
 }

@@ -20,7 +20,18 @@ static void print_real(double value, bool single) {
     fputs(text, stdout);
 }
 
+static void print_string(const char *text) {
+    putchar('"');
+    for (const unsigned char *at = (const unsigned char *)text; *at; at++)
+        printf(*at < ' ' || *at == '"' || *at == '\\' ? "\\u%04x" : "%c", *at);
+    putchar('"');
+}
+
 static void print_element(const lks_tensor *tensor, int64_t at, style how) {
+    if (tensor->strings) {
+        print_string(tensor->strings[at]);
+        return;
+    }
     const double value = lks_tensor_number(tensor, at);
     if (tensor->dtype == LKS_BOOL)
         fputs(value != 0 ? "true" : "false", stdout);
@@ -62,7 +73,7 @@ static void print_tensor(const lks_tensor *tensor) {
     static const char *const dtypes[] = {"bool", "u8", "i32", "i64", "f16", "bf16", "f32", "f64"};
     int64_t count = 1;
     fputs(tensor->name, stdout);
-    if (tensor->rank > 0) printf(": %s", dtypes[tensor->dtype]);
+    if (tensor->rank > 0) printf(": %s", tensor->strings ? "str" : dtypes[tensor->dtype]);
     for (int axis = 0; axis < tensor->rank; axis++) {
         printf("%s%" PRId64 "%s", axis ? ", " : "[", tensor->shape[axis], axis + 1 == tensor->rank ? "]" : "");
         count *= tensor->shape[axis] ? tensor->shape[axis] : 1;
@@ -76,18 +87,12 @@ void print_tensors(const lks_data *data) {
     for (int i = 0; lks_data_at(data, i); i++) print_tensor(lks_data_at(data, i));
 }
 
-static void print_key(const char *name) {
-    putchar('"');
-    for (const unsigned char *at = (const unsigned char *)name; *at; at++)
-        printf(*at < ' ' || *at == '"' || *at == '\\' ? "\\u%04x" : "%c", *at);
-    fputs("\": ", stdout);
-}
-
 void print_tensors_json(const lks_data *data) {
     putchar('{');
     for (int i = 0; lks_data_at(data, i); i++) {
         if (i > 0) fputs(", ", stdout);
-        print_key(lks_data_at(data, i)->name);
+        print_string(lks_data_at(data, i)->name);
+        fputs(": ", stdout);
         print_axis(lks_data_at(data, i), 0, 0, AS_JSON);
     }
     putchar('}');

@@ -34,6 +34,17 @@ static lks_status first_call(session *s) {
     return status;
 }
 
+static lks_status label_outputs(session *s) {
+    const char *value = NULL;
+    for (int at = 0; (value = next_value(&s->args, "--as-labels", &at));) {
+        const char *equals = strchr(value, '=');
+        char output[256];
+        snprintf(output, sizeof output, "%.*s", (int)strcspn(value, "="), value);
+        TRY(lks_model_label(s->model, s->results, output, equals ? equals + 1 : NULL, s->err));
+    }
+    return LKS_OK;
+}
+
 lks_status command_run(session *s) {
     const char *output = flag_value(&s->args, "--output");
     int64_t repeat = 1;
@@ -44,6 +55,7 @@ lks_status command_run(session *s) {
     TRY(first_call(s));
     if (output) TRY(lks_check_output(output, count_tensors(s->results), s->err));
     for (int64_t call = 1; call < repeat; call++) TRY(lks_model_call(s->model, s->step, s->inputs, s->results, s->err));
+    TRY(label_outputs(s));
     if (output) TRY(lks_data_write(s->results, output, NULL, s->err));
     TRY(save_weights(s));
     if (s->json) {

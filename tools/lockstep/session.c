@@ -90,10 +90,11 @@ lks_status open_model(session *s, const char *const *extra) {
     return status;
 }
 
-static lks_status read_file(session *s, const assignment *given, const char *step, lks_data *into) {
+static lks_status read_file(session *s, const assignment *given, const char *step, bool append, lks_data *into) {
     char name[sizeof "name=" + LONGEST_NAME];
     snprintf(name, sizeof name, "name=%s", given->name);
-    const char **options = join_options(s->args.options[TO_READ], (const char *[]){*given->name ? name : NULL, NULL});
+    const char **options = join_options(s->args.options[TO_READ], (const char *[]){append ? "append" : "append=false",
+                                                                                   *given->name ? name : NULL, NULL});
     if (!options) return no_memory(s->err);
     const lks_status status = lks_data_read(into, given->value, s->model, step, options, s->err);
     free((void *)options);
@@ -110,7 +111,7 @@ lks_status read_files(session *s, const char *flag, const char *step, lks_data *
             if (!*given.value) return fail(s->err, LKS_MISUSE, "%s %s needs a file or a value after the =", flag, text);
             if (round != (!*given.name ? OTHER_FILES : is_literal(given.value) ? LITERALS : NAMED_FILES)) continue;
             TRY(round == LITERALS ? put_literal(&s->literals, given.name, given.value, into, s->err)
-                                  : read_file(s, &given, step, into));
+                                  : read_file(s, &given, step, strcmp(flag, "--input") != 0, into));
         }
     }
     return LKS_OK;
