@@ -3,6 +3,7 @@
 #include "runtime/cpu/party.h"
 #include "runtime/gpu/party.h"
 
+#include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -49,8 +50,15 @@ static lks_status open_parties(lks_devices *devices, const lks_device_options *o
     return LKS_OK;
 }
 
+/* The threads that a host starts, NCCL's or a CPU party's, would inherit its one core. */
+static void unpin(void *cores, int member) {
+    if (member > 0) sched_setaffinity(0, sizeof(cpu_set_t), cores);
+}
+
 static lks_status connect_parties(lks_devices *devices, const lks_device_options *options, lks_error *err) {
+    cpu_set_t cores;
     LKS_TRY(lks_team_open(devices->count, 1, &devices->hosts, err));
+    if (sched_getaffinity(0, sizeof cores, &cores) == 0) lks_team_run(devices->hosts, unpin, &cores);
     lks_error missing;
     bool by_nccl = all_different_gpus(options) && !options->without[LKS_PART_NCCL];
     if (by_nccl && lks_load_library(&devices->nvidia, LKS_NCCL, &missing) != LKS_OK) {

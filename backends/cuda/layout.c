@@ -47,6 +47,7 @@ static int choose_width(const lks_cuda_writer *w, accesses all, int axis) {
     for (int i = 0; i < w->kernel->axis_count && axis >= 0; i++)
         if (w->kernel->axes[i].extent->axes & LKS_AXIS_BIT(axis)) return 1;
     for (int width = w->exprs.count > LONG_BODY ? 2 : 8; width > 1 && axis >= 0; width /= 2) {
+        if (all.count * width > HELD_REGISTERS) continue; /* every load comes before the stores */
         size_t widest = 0;
         for (int i = 0; i < all.count; i++) {
             const size_t bytes = lks_dtype_bytes(w->kernel->buffers.items[all.items[i].buffer]->type.dtype);

@@ -81,7 +81,7 @@ static void take_step(lks_cuda_writer *w, int sweep) {
 
 static void merge_warp(lks_cuda_writer *w, int sweep, int first, int end) {
     const char **others = texts_by_accumulator(w);
-    lks_cuda_open(w, "UNROLLED for (int apart = %d; apart < %d; apart *= 2)", first, end);
+    lks_cuda_open(w, "ROLLED for (int apart = %d; apart < %d; apart *= 2)", first, end);
     EACH_ACCUMULATOR(i, w, sweep) {
         others[i] = TEXT("later%d", i);
         lks_cuda_line(w, "const %s later%d = trade(%s, apart);", state_type(w, i), i, own(w, i));
@@ -104,7 +104,7 @@ static void merge_warps(lks_cuda_writer *w, int sweep, const lks_layout_of_threa
         lks_cuda_line(w, "%s = %s;", own(w, i), lks_cuda_value(w, w->kernel->accumulators.items[i].start));
     }
     lks_cuda_line(w, "__syncthreads();");
-    merge(w, sweep, TEXT("for (int k = 0; k < %d; k++) ", count), posts);
+    merge(w, sweep, TEXT("ROLLED for (int k = 0; k < %d; k++) ", count), posts);
     lks_cuda_line(w, "__syncthreads();");
 }
 
@@ -133,7 +133,7 @@ static void merge_blocks(lks_cuda_writer *w, int sweep, const lks_layout_of_thre
     EACH_ACCUMULATOR(i, w, sweep) posts[i] = post_of(w, layout, i, "k");
     if (accumulates(w, sweep))
         merge(w, sweep,
-              TEXT("for (u32 k = member; on && k < %d; k += %d) EACH(%d) ", layout->splits, layout->group,
+              TEXT("ROLLED for (u32 k = member; on && k < %d; k += %d) EACH(%d) ", layout->splits, layout->group,
                    state_lanes(w)),
               posts);
 }
@@ -202,7 +202,7 @@ static void open_points(lks_cuda_writer *w, const lks_layout_of_threads *layout,
     lks_cuda_line(w, "const %s steps = %s;", type, lks_cuda_count(w, inner));
     lks_cuda_line(w, "const u32 member = threadIdx.x %s %d, split = block %% %d;", layout->side_by_side ? "%" : "/",
                   layout->side_by_side ? layout->group : across, splits);
-    lks_cuda_open(w, "for (%s first = block / %d * %d; first < points; first += blocks / %d * %d)", type, splits,
+    lks_cuda_open(w, "ROLLED for (%s first = block / %d * %d; first < points; first += blocks / %d * %d)", type, splits,
                   across, splits, across);
     lks_cuda_line(w, "const %s point = first + threadIdx.x %s %d;", type, layout->side_by_side ? "/" : "%",
                   layout->side_by_side ? layout->group : across);

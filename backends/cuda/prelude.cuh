@@ -7,6 +7,8 @@ typedef unsigned long long u64;
 
 #define INLINE static __device__ __forceinline__
 #define UNROLLED _Pragma("unroll")
+#define PARTLY_UNROLLED _Pragma("unroll 4")
+#define ROLLED _Pragma("unroll 1") // where unrolling would only cost time to compile
 #define EVERY(step, count) UNROLLED for (int l = 0; l < (count); l += (step))
 #define EACH(count) EVERY(1, count)
 

@@ -40,7 +40,7 @@ static bool runs_down(const lks_cuda_writer *w, const product *p, lks_expr facto
 
 static void fill_tile(lks_cuda_writer *w, const product *p, const side *s) {
     const bool down = runs_down(w, p, s->factor);
-    lks_cuda_open(w, "UNROLLED for (int part = 0; part < %d; part++)", s->tile * DEPTH / LKS_BLOCK_THREADS);
+    lks_cuda_open(w, "PARTLY_UNROLLED for (int part = 0; part < %d; part++)", s->tile * DEPTH / LKS_BLOCK_THREADS);
     lks_cuda_line(w, "const u32 at = part * %d + threadIdx.x, k = at %s %d, i = at %s %d;", LKS_BLOCK_THREADS,
                   down ? "%" : "/", down ? DEPTH : s->tile, down ? "/" : "%", down ? DEPTH : s->tile);
     lks_cuda_line(w, "%s item = 0;", p->type);
@@ -91,7 +91,7 @@ static void sum_tiles(lks_cuda_writer *w, const product *p, double tiles) {
     fill_tile(w, p, &p->sides[0]);
     fill_tile(w, p, &p->sides[1]);
     lks_cuda_line(w, "__syncthreads();");
-    lks_cuda_line(w, "UNROLLED for (int k = 0; k < %d; k++) EACH(%d)", DEPTH, SQUARE * SQUARE);
+    lks_cuda_line(w, "PARTLY_UNROLLED for (int k = 0; k < %d; k++) EACH(%d)", DEPTH, SQUARE * SQUARE);
     lks_cuda_line(w, "  sums[l] = %s(row_tile[k][y + l / %d], column_tile[k][x + l %% %d * %d], sums[l]);",
                   p->type[0] == 'f' ? "fmaf" : "fma", SQUARE, SQUARE, across);
     lks_cuda_line(w, "__syncthreads();");
@@ -130,7 +130,8 @@ bool lks_cuda_product(lks_cuda_writer *w) {
     /* The result's last axis is among the columns, so that stores are coalesced. */
     const bool swapped = !(item->args[1]->axes & LKS_AXIS_BIT(31 - __builtin_clz(outer)));
     const lks_expr left = item->args[swapped], right = item->args[!swapped];
-    product p = {.sides = {{"row", left, outer & ~right->axes}, {"column", right, outer & right->axes & ~left->axes}},
+    product p = {.sides = {{"row", left, .axes = outer & ~right->axes},
+                           {"column", right, .axes = outer & right->axes & ~left->axes}},
                  .batch_axes = outer & right->axes & left->axes,
                  .depth_axes = inner,
                  .type = lks_cuda_type(item->dtype),

@@ -3,6 +3,7 @@
 #ifndef LKS_RUNTIME_GPU_ABI_H
 #define LKS_RUNTIME_GPU_ABI_H
 
+#include <limits.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -13,6 +14,7 @@
     X(CU_STREAM_NON_BLOCKING, 1) X(CU_EVENT_DISABLE_TIMING, 2) X(CU_MEMHOSTALLOC_PORTABLE, 1)                          \
     X(CU_STREAM_CAPTURE_MODE_THREAD_LOCAL, 1) X(CU_STREAM_SET_CAPTURE_DEPENDENCIES, 1)                                 \
     X(CU_GRAPH_NODE_TYPE_CONDITIONAL, 13) X(CU_GRAPH_COND_TYPE_IF, 0) X(CU_GRAPH_COND_TYPE_WHILE, 1)                   \
+    X(CUDA_GRAPH_INSTANTIATE_FLAG_USE_NODE_PRIORITY, 8)                                                                \
     X(CUDA_R_32F, 0) X(CUDA_R_64F, 1) X(CUDA_R_16F, 2) X(CUDA_R_16BF, 14)                                              \
     X(CUBLAS_OP_N, 0) X(CUBLAS_OP_T, 1) X(CUBLAS_GEMM_DEFAULT, -1)                                                     \
     X(CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION, 16)                                                            \
@@ -70,6 +72,9 @@ typedef struct lks_nccl_config {
     int blocking, cluster_size, least_blocks, most_blocks;
     const char *network;
 } lks_nccl_config;
+
+/* For a communicator that never blocks, with NCCL's own choice of the rest. */
+#define LKS_NCCL_CONFIG {sizeof(lks_nccl_config), 0xcafebeef, 21700, 0, INT_MIN, INT_MIN, INT_MIN, NULL}
 
 /* X(result, name, parameters). Each name is the one that the library exports, with its version. */
 #define LKS_DRIVER_FUNCTIONS(X)                                                                                        \

@@ -57,16 +57,20 @@ static lks_status exchange(lks_transport *transport, lks_party *party, const lks
     if (own->gpu) LKS_CU(own->gpu, cuEventRecord, own->ready, own->gpu->stream);
     LKS_TRY(meet(c, own, err));
     move_parts(c, own);
-    /* The others may still be reading `wanted`, so even a party that has failed comes to this meeting. */
+    /* The others may still be reading `wanted`, so even a party that has failed comes to this meeting. Nor
+     * can it be abandoned: a party abandons only after it has left here, and all have come in. */
     if (!lks_team_wait(c->hosts, -1)) return lks_fail_abandoned(err);
     for (const seat *other = c->seats; other < c->seats + c->count && own->gpu; other++)
         if (other != own && other->gpu) LKS_CU(own->gpu, cuStreamWaitEvent, own->gpu->stream, other->done, 0);
     return own->gpu ? own->gpu->error.status : LKS_OK;
 }
 
+/* Its stream may still be copying from the others' memory, which is about to be freed. */
 static void abandon(lks_transport *transport, lks_party *party) {
-    (void)party;
-    lks_team_abandon(((copies *)transport)->hosts);
+    const copies *c = (copies *)transport;
+    lks_gpu *gpu = c->seats[party->number].gpu;
+    lks_team_abandon(c->hosts);
+    if (gpu && gpu->entered) lks_gpu_note(gpu, "cuStreamSynchronize", gpu->api->cuStreamSynchronize(gpu->stream));
 }
 
 static void close_copies(lks_transport *transport) {

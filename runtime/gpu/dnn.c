@@ -112,6 +112,15 @@ bool lks_dnn_takes(lks_gpu *gpu, const lks_node *conv, const lks_sizes *sizes) {
     return c.algorithm >= 0;
 }
 
+static uint64_t find_room(lks_gpu *gpu, size_t bytes) {
+    const lks_gpu_room last = gpu->dnn_rooms[gpu->dnn_room];
+    if (bytes <= last.bytes) return last.address;
+    lks_gpu_room next = {.bytes = bytes > 2 * last.bytes ? bytes : 2 * last.bytes};
+    next.address = lks_gpu_allocate(gpu, next.bytes, "cuDNN");
+    if (next.address) gpu->dnn_rooms[++gpu->dnn_room] = next;
+    return next.address;
+}
+
 bool lks_call_convolution(lks_gpu *gpu, const lks_node *conv, const uint64_t *cells, const lks_sizes *sizes) {
     const lks_conv_types types = lks_types_of_conv(conv);
     if (lks_element_count(types.x, sizes) == 0) return false;
@@ -120,8 +129,7 @@ bool lks_call_convolution(lks_gpu *gpu, const lks_node *conv, const uint64_t *ce
     if (c.algorithm < 0 && lks_gpu_ok(gpu))
         lks_fail_at(&gpu->error, LKS_UNAVAILABLE, conv->where,
                     "cuDNN can't run this at this batch size; add --without cudnn");
-    lks_gpu_reserve(gpu, &gpu->dnn_room, filter_bytes + c.workspace_bytes, "cuDNN");
-    const uint64_t turned = gpu->dnn_room.address, workspace = turned + filter_bytes;
+    const uint64_t turned = find_room(gpu, filter_bytes + c.workspace_bytes), workspace = turned + filter_bytes;
     const void *one = lks_scaling(types.x->dtype, true), *zero = lks_scaling(types.x->dtype, false);
     if (conv->op != LKS_OP_CONV_WEIGHT)
         LKS_CU(gpu, cudnnTransformTensor, gpu->dnn, one, c.our_filter, cells[2], zero, c.turned_filter, turned);

@@ -34,7 +34,7 @@ static int after(const driver *d, int instruction) {
 }
 
 static bool fits_graph(const driver *d, int instruction) {
-    if (!d->set || d->gpu->graphing == LKS_GRAPH_NOTHING) return false;
+    if (d->gpu->graphing == LKS_GRAPH_NOTHING) return false;
     if (d->all[instruction].action == LKS_DO_EXCHANGE) return d->gpu->party.transport->overlaps;
     for (int i = instruction + 1; i < after(d, instruction); i++)
         if (d->all[i].action == LKS_DO_EXCHANGE) return false;
@@ -119,7 +119,7 @@ static void *make_graph(driver *d, int first, int end) {
     void *graph = capture(d, first, end, NULL), *runnable = NULL;
     for (int i = 0; i < d->body_count; i++)
         capture(d, d->bodies[i].opening + 1, d->all[d->bodies[i].opening].partner, &d->bodies[i]);
-    LKS_CU(gpu, cuGraphInstantiateWithFlags, &runnable, graph, 0);
+    LKS_CU(gpu, cuGraphInstantiateWithFlags, &runnable, graph, LKS_CUDA_GRAPH_INSTANTIATE_FLAG_USE_NODE_PRIORITY);
     const bool refused = !lks_gpu_ok(gpu);
     LKS_CU_FREE(gpu, cuGraphDestroy, graph);
     free(d->bodies);
@@ -136,9 +136,8 @@ static void *make_graph(driver *d, int first, int end) {
 
 static void run(driver *d, int first, int end);
 
-static void run_as_graph(driver *d, int first, int end) {
+static void run_as_graph(driver *d, void **slot, int first, int end) {
     lks_join_exchanges(d->step);
-    void **slot = &d->set->graphs[first];
     if (!*slot && lks_gpu_ok(d->gpu)) *slot = make_graph(d, first, end);
     if (*slot)
         LKS_CU(d->gpu, cuGraphLaunch, *slot, d->gpu->stream);
@@ -177,9 +176,9 @@ static void run_control(driver *d, int opening) {
 
 static void run(driver *d, int first, int end) {
     for (int i = first, next = first; i < end && lks_gpu_ok(d->gpu); i = next) {
-        while (next < end && fits_graph(d, next)) next = after(d, next);
-        if (next > i) {
-            run_as_graph(d, i, next);
+        while (d->set && next < end && fits_graph(d, next)) next = after(d, next);
+        if (d->set && next > i) {
+            run_as_graph(d, &d->set->graphs[i], i, next);
             continue;
         }
         next = after(d, i);
@@ -209,6 +208,7 @@ void lks_drive(lks_gpu_step *step) {
     if (!seen || set->generation != step->gpu->generation) lks_drop_graphs(step, set);
     set->batch = step->call->batch;
     set->last_call = ++step->calls;
+    step->is_first = !seen;
     step->started = step->joined = -1;
     driver d = {.step = step, .gpu = step->gpu, .all = plan->instructions.items};
     if (seen && !plan->options.profile) d.set = set;

@@ -133,7 +133,7 @@ void lks_gpu_close(lks_gpu *gpu) {
     LKS_CU_FREE(gpu, cublasLtDestroy, gpu->lt);
     LKS_CU_FREE(gpu, cublasDestroy_v2, gpu->blas);
     LKS_CU_FREE(gpu, cuMemFree_v2, gpu->blas_room.address);
-    LKS_CU_FREE(gpu, cuMemFree_v2, gpu->dnn_room.address);
+    for (int i = 0; i <= gpu->dnn_room; i++) LKS_CU_FREE(gpu, cuMemFree_v2, gpu->dnn_rooms[i].address);
     LKS_CU_FREE(gpu, cuMemFreeHost, gpu->staging);
     for (int i = 0; i < 2; i++) {
         LKS_CU_FREE(gpu, cuEventDestroy_v2, gpu->sent[i]);

@@ -11,6 +11,8 @@
 /* How much of a step goes into CUDA graphs. */
 typedef enum lks_graphing { LKS_GRAPH_NOTHING, LKS_GRAPH_STRETCHES, LKS_GRAPH_LOOPS } lks_graphing;
 
+enum { LKS_MOST_DNN_ROOMS = 64 };
+
 /* Device memory that grows. Starts as {0}. */
 typedef struct lks_gpu_room {
     uint64_t address;
@@ -28,7 +30,10 @@ typedef struct lks_gpu {
     void *context, *stream;
     void *side_stream, *fork; /* for collectives, and the event that they start after */
     void *blas, *lt, *dnn;    /* NULL without the library */
-    lks_gpu_room blas_room, dnn_room;
+    lks_gpu_room blas_room;
+    /* Each is at least twice the one before. Graphs keep the older ones in use: one rank can't capture again alone. */
+    lks_gpu_room dnn_rooms[LKS_MOST_DNN_ROOMS];
+    int dnn_room;
     struct lks_gpu_step *steps; /* those that are loaded */
     lks_graphing graphing;
     int generation;                     /* graphs of an earlier one hold stale addresses */

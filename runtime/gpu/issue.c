@@ -46,6 +46,11 @@ static void exchange(lks_gpu_step *step, int instruction, const uint64_t *cells)
     if (!transport->overlaps) return;
     LKS_CU(gpu, cuEventRecord, step->exchanged[instruction], gpu->side_stream);
     step->started = instruction;
+    if (!step->is_first) return;
+    /* The libraries may yet allocate and load code. That waits for the GPU with the driver locked, and so would keep
+     * another rank from starting the collective that the GPU is waiting in. */
+    join(step, instruction);
+    lks_gpu_wait(gpu);
 }
 
 static void compute(lks_gpu_step *step, int instruction, const uint64_t *cells) {

@@ -62,7 +62,7 @@ lks_status lks_fail_nvidia(const lks_nvidia *api, const char *function, int code
         if (code_ != 0) return lks_fail_nvidia(api, #function, code_, err); \
     } while (0)
 
-static lks_status start(const lks_nvidia *api, lks_library library, lks_error *err) {
+static lks_status start(lks_nvidia *api, lks_library library, lks_error *err) {
     int version = 0, minor = 0;
     if (library == LKS_NVRTC) CALL(nvrtcVersion, &version, &minor);
     if (library == LKS_NCCL) CALL(ncclGetVersion, &version);
@@ -73,6 +73,7 @@ static lks_status start(const lks_nvidia *api, lks_library library, lks_error *e
     if (version < LEAST_DRIVER)
         return lks_fail(err, LKS_UNAVAILABLE, "the NVIDIA driver is for CUDA %d.%d; install one for 12.4 or later",
                         version / 1000, version % 1000 / 10);
+    api->driver_version = version;
     CALL(cuInit, 0);
     return LKS_OK;
 }
@@ -80,11 +81,13 @@ static lks_status start(const lks_nvidia *api, lks_library library, lks_error *e
 lks_status lks_load_library(lks_nvidia *api, lks_library library, lks_error *err) {
     if (api->has[library]) return LKS_OK;
     const char *name = libraries[library].name, *const *files = libraries[library].files;
-    void *module = open_file(files[0]);
-    if (!module && files[1]) module = open_file(files[1]);
+    /* A driver for CUDA 12 runs nothing of CUDA 13. cuDNN's file name doesn't say which it is for. */
+    const bool older = files[1] && library != LKS_DNN && api->driver_version / 1000 == 12;
+    void *module = open_file(files[older]);
+    if (!module && !older && files[1]) module = open_file(files[1]);
     if (!module)
         return lks_fail(err, LKS_UNAVAILABLE,
-                        "%s was not found: install it, or put the folder of %s on LD_LIBRARY_PATH", name, files[0]);
+                        "%s was not found: install it, or put the folder of %s on LD_LIBRARY_PATH", name, files[older]);
     const symbol *next = libraries[library].symbols;
     for (void *found = NULL; next->name && (found = dlsym(module, next->name)); next++)
         memcpy((char *)api + next->field, (const void *)&found, sizeof found);

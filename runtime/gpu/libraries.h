@@ -12,6 +12,7 @@ typedef enum lks_library { LKS_DRIVER, LKS_NVRTC, LKS_BLAS, LKS_LT, LKS_DNN, LKS
 /* Starts as {0}. */
 typedef struct lks_nvidia {
     bool has[LKS_LIBRARY_COUNT];
+    int driver_version; /* 12040 for CUDA 12.4 */
 #define LKS_NVIDIA_FIELD(result, name, parameters) result(*name) parameters;
     LKS_DRIVER_FUNCTIONS(LKS_NVIDIA_FIELD)
     LKS_NVRTC_FUNCTIONS(LKS_NVIDIA_FIELD)

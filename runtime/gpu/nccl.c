@@ -3,7 +3,6 @@
 #include "runtime/gpu/gpu.h"
 #include "runtime/gpu/party.h"
 
-#include <limits.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 
@@ -117,12 +116,7 @@ static void close_ring(lks_transport *transport) {
 static void join_ring(void *context, int number) {
     ring *r = context;
     rank *own = &r->ranks[number];
-    lks_nccl_config config = {.size = sizeof config,
-                              .magic = 0xcafebeef,
-                              .version = 21700,
-                              .cluster_size = INT_MIN,
-                              .least_blocks = INT_MIN,
-                              .most_blocks = INT_MIN};
+    lks_nccl_config config = LKS_NCCL_CONFIG;
     lks_gpu_enter(own->gpu);
     NCCL(own->gpu, ncclCommInitRankConfig, &own->communicator, r->count, r->id, own->gpu->party.first_replica, &config);
     if (settle(r, own) != LKS_OK) abandon(&r->transport, &own->gpu->party);

@@ -33,6 +33,7 @@ typedef struct lks_gpu_step {
     /* Of the call that is running. */
     const lks_call *call;
     lks_sizes sizes;
+    bool is_first;            /* of its batch size */
     int started, joined;      /* the last exchange on the side stream, and the last that the main one has waited for */
     lks_cuda_call *parameter; /* with room for any task's buffers after it */
     lks_parcel *parcels;
