@@ -1,4 +1,5 @@
 """Writes the samples in this folder with NumPy, SciPy, safetensors and ml_dtypes. The tests need only the files."""
+
 import gzip
 import os
 
