@@ -5,6 +5,7 @@ check = declare_dependency(dependencies: dependency('check'), link_args: '-Wl,--
 suites = [
   'api',
   'api_training',
+  'cases',
   'command',
   'command_inputs',
   'command_training',
@@ -40,6 +41,7 @@ suites = [
 
 test_helpers = static_library('test-helpers', files(
   'helpers/api.c',
+  'helpers/cases.c',
   'helpers/command.c',
   'helpers/compiled.c',
   'helpers/datasets.c',
@@ -47,6 +49,7 @@ test_helpers = static_library('test-helpers', files(
   'helpers/differences.c',
   'helpers/files.c',
   'helpers/main.c',
+  'helpers/simulator.c',
   'helpers/op_case.c',
   'helpers/op_known.c',
   'helpers/op_tables.c',
@@ -69,7 +72,7 @@ test('embed-example', embed_example, depends: generator, env: {'LOCKSTEP_CACHE':
 subdir('gpu')
 
 # The GPU back end, on the simulated GPU.
-foreach name : ['gpu_kernels']
+foreach name : ['gpu_cases', 'gpu_faults', 'gpu_kernels', 'gpu_steps']
   program = executable('test-' + name, name + '.c', link_with: test_helpers, dependencies: [core, check])
   if has_simulated_gpu
     test(name, program, workdir: meson.project_source_root(), timeout: 600, env: simulated_gpu_env, depends: simulated_gpu)
@@ -77,3 +80,17 @@ foreach name : ['gpu_kernels']
     test(name, find_program('sh'), args: ['-c', 'echo "needs the simulated GPU"; exit 77'])
   endif
 endforeach
+
+# Against NVIDIA's own compiler, headers and libraries.
+gpu_nvrtc = executable('test-gpu_nvrtc', 'gpu_nvrtc.c', link_with: test_helpers, dependencies: [core, check])
+if has_toolkit
+  gpu_abi = executable('test-gpu_abi', 'gpu_abi.c', link_with: test_helpers, dependencies: [core, check],
+                       c_args: toolkit_arguments + ['-DTOOLKIT="@0@"'.format(toolkit_folder)])
+  test('gpu_abi', gpu_abi, env: {'CK_DEFAULT_TIMEOUT': '120'}, timeout: 600)
+  test('gpu_nvrtc', gpu_nvrtc, workdir: meson.project_source_root(), timeout: 900, suite: 'nvrtc',
+       env: {'CK_DEFAULT_TIMEOUT': '300', 'LOCKSTEP_BUILD': meson.project_build_root()})
+else
+  foreach name : ['gpu_abi', 'gpu_nvrtc']
+    test(name, find_program('sh'), args: ['-c', 'echo "needs CUDA 13, cuDNN 9 and NCCL"; exit 77'])
+  endforeach
+endif

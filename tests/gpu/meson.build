@@ -3,9 +3,10 @@ simulated_gpu = []
 simulated_gpu_env = {'LD_LIBRARY_PATH': meson.current_build_dir(), 'LOCKSTEP_BUILD': meson.project_build_root(),
                      'LOCKSTEP_CACHE': meson.project_build_root() / 'test-cache', 'CK_DEFAULT_TIMEOUT': '120'}
 
-toolkit_arguments = ['-isystem', '/usr/local/cuda/include']
+toolkit_folder = get_option('cuda')
+toolkit_arguments = ['-isystem', toolkit_folder / 'include']
 kernel_compiler = find_program('g++', required: false)
-has_simulated_gpu = kernel_compiler.found() and host_machine.cpu_family() == 'x86_64' and cc.compiles('''
+has_toolkit = import('fs').is_dir(toolkit_folder) and cc.compiles('''
   #include <cublasLt.h>
   #include <cuda.h>
   #include <cudnn.h>
@@ -13,6 +14,7 @@ has_simulated_gpu = kernel_compiler.found() and host_machine.cpu_family() == 'x8
   #include <nvrtc.h>
   _Static_assert(CUDA_VERSION / 1000 == 13 && CUDNN_MAJOR == 9, "");''',
   args: toolkit_arguments, name: 'the headers of CUDA 13, cuDNN 9 and NCCL')
+has_simulated_gpu = has_toolkit and kernel_compiler.found() and host_machine.cpu_family() == 'x86_64'
 
 if not has_simulated_gpu
   test('gpu/rules', find_program('sh'), args: ['-c', 'echo "needs x86-64, g++ and the CUDA headers"; exit 77'])

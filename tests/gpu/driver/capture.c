@@ -154,7 +154,7 @@ static bool is_joined(const sim_capture *capture) {
 }
 
 CUresult cuStreamEndCapture(CUstream stream, CUgraph *graph) {
-    ENTER(stream);
+    __attribute__((cleanup(sim_leave))) const bool admitted = sim_enter("cuda", __func__, stream);
     if (graph) *graph = NULL;
     REQUIRE_LIVE(stream, "stream", CUDA_ERROR_INVALID_HANDLE);
     sim_capture *capture = stream->capture;
@@ -163,7 +163,8 @@ CUresult cuStreamEndCapture(CUstream stream, CUgraph *graph) {
         return sim_break_capture(capture, CUDA_ERROR_STREAM_CAPTURE_UNMATCHED, "the capture began in another stream");
     REQUIRE(capture->mode == CU_STREAM_CAPTURE_MODE_RELAXED || pthread_equal(capture->thread, pthread_self()),
             CUDA_ERROR_STREAM_CAPTURE_WRONG_THREAD, "the capture began in another thread");
-    CUresult status = check_valid(capture);
+    /* A planted failure ends the capture, as a real one does. */
+    CUresult status = admitted ? check_valid(capture) : CUDA_ERROR_UNKNOWN;
     if (!status && !is_joined(capture))
         status = sim_break_capture(capture, CUDA_ERROR_STREAM_CAPTURE_UNJOINED, "a forked stream was never joined");
     if (!status && graph) *graph = capture->graph;
