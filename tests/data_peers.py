@@ -1,4 +1,5 @@
 """Files that NumPy and safetensors write open in Lockstep, and the other way round. The argument is the program."""
+
 import csv
 import itertools
 import json
@@ -79,7 +80,9 @@ class Peers(unittest.TestCase):
             self.assertEqual(json.loads(file.metadata()["labels.y"]), classes.tolist())
         save_file({"w": np.zeros((), "f4")}, "theirs.safetensors", {"labels.y": json.dumps(classes[::-1].tolist())})
         for target in "out.npz", "out.csv":
-            lockstep(f"run m.mir --step predict --input y.npy --weights theirs.safetensors --as-labels label -o {target}")
+            lockstep(
+                f"run m.mir --step predict --input y.npy --weights theirs.safetensors --as-labels label -o {target}"
+            )
         with np.load("out.npz") as got:
             self.assert_same(got["label"], labels)
             self.assertEqual(got["number"].tolist(), (len(classes) - 1 - numbers).tolist())
