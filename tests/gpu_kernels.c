@@ -6,7 +6,7 @@
 
 #include <stdlib.h>
 
-enum { OUR_OWN = 1 << LKS_PART_CUBLAS | 1 << LKS_PART_CUDNN };
+enum { OUR_OWN = 1 << LKS_PART_CUBLAS | 1 << LKS_PART_CUDNN, TYPES_EACH = 4 };
 
 /* Each test is a process of its own, in which the simulator has yet to start. */
 static test_way on_gpus(const char *devices, int64_t batch, int64_t capacity, bool backward) {
@@ -21,9 +21,12 @@ START_TEST(ops_give_known_values) {
     test_check_ops(&test_known_groups[_i], on_gpus("gpu:0,gpu:1,gpu:2", 4, 4, false));
 }
 
+/* Compiling takes most of the time, so each group has f32, and takes the other types in turns. */
 START_TEST(ops_match_the_interpreter) {
-    test_compare_ops(&test_op_groups[_i / LKS_DTYPE_COUNT], (lks_dtype)(_i % LKS_DTYPE_COUNT),
-                     on_gpus("gpu:0,gpu:1", 7, 12, _i % 2));
+    static const lks_dtype others[] = {LKS_BF16, LKS_I64, LKS_BOOL, LKS_F64, LKS_I32, LKS_F16, LKS_U8};
+    const int group = _i / TYPES_EACH;
+    const lks_dtype dtype = _i % TYPES_EACH ? others[(_i - group - 1) % LKS_COUNT(others)] : LKS_F32;
+    test_compare_ops(&test_op_groups[group], dtype, on_gpus("gpu:0,gpu:1", 7, 12, (_i + group) % 2));
 }
 
 START_TEST(programs_run_below_the_capacity) {
@@ -50,7 +53,7 @@ Suite *test_suite(void) {
     Suite *suite = suite_create("gpu_kernels");
     TCase *ops = tcase_create("ops"), *programs = tcase_create("programs");
     tcase_add_loop_test(ops, ops_give_known_values, 0, TEST_KNOWN_GROUPS);
-    tcase_add_loop_test(ops, ops_match_the_interpreter, 0, TEST_OP_GROUPS * LKS_DTYPE_COUNT);
+    tcase_add_loop_test(ops, ops_match_the_interpreter, 0, TEST_OP_GROUPS * TYPES_EACH);
     tcase_add_loop_test(programs, programs_run_below_the_capacity, 0, 2 * test_program_count());
     tcase_add_loop_test(programs, programs_run_with_an_empty_share, 0, test_program_count());
     tcase_add_loop_test(programs, programs_run_without_the_libraries, 0, 2 * test_program_count());
