@@ -20,6 +20,7 @@ suites = [
   'frontend_nn',
   'frontend_optim',
   'frontend_programs',
+  'examples',
   'executor',
   'fusion',
   'programs',

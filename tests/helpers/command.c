@@ -44,13 +44,17 @@ void test_assert_holds(const char *text, const char *words) {
     ck_assert_msg(strstr(text, words), "no '%s' in: %.2000s", words, text);
 }
 
-static test_outcome run(const char *format, va_list args) {
+static char *built_command(void) {
     const char *build = getenv("LOCKSTEP_BUILD");
     ck_assert_msg(build, "LOCKSTEP_BUILD must name the build folder");
+    return lks_format(&strings, "%s/lockstep", build);
+}
+
+static test_outcome run(char *program, const char *format, va_list args) {
     lks_text line = {.arena = &strings};
     lks_append_list(&line, format, args);
     LKS_LIST(char *) words = {0};
-    LKS_PUSH(&strings, words, lks_format(&strings, "%s/lockstep", build));
+    LKS_PUSH(&strings, words, program);
     char *rest = lks_format(&strings, "%s", line.chars);
     do {
         LKS_PUSH(&strings, words, strtok_r(rest, " ", &rest));
@@ -71,7 +75,7 @@ static test_outcome run(const char *format, va_list args) {
 }
 
 static const char *run_to_success(const char *format, va_list args) {
-    const test_outcome outcome = run(format, args);
+    const test_outcome outcome = run(built_command(), format, args);
     ck_assert_msg(outcome.status == 0, "`%s` gave status %d: %.2000s", format, outcome.status, outcome.errors);
     return outcome.out;
 }
@@ -79,7 +83,16 @@ static const char *run_to_success(const char *format, va_list args) {
 test_outcome test_command(const char *format, ...) {
     va_list args;
     va_start(args, format);
-    const test_outcome outcome = run(format, args);
+    const test_outcome outcome = run(built_command(), format, args);
+    va_end(args);
+    return outcome;
+}
+
+test_outcome test_example(const char *name, const char *format, ...) {
+    setenv("LOCKSTEP_WORK", ".", 1);
+    va_list args;
+    va_start(args, format);
+    const test_outcome outcome = run(lks_format(&strings, "examples/%s/run", name), format, args);
     va_end(args);
     return outcome;
 }
