@@ -113,7 +113,7 @@ START_TEST(the_transformer_recites_its_text) {
 }
 
 START_TEST(the_click_model_comes_near_the_true_odds) {
-    setenv("ROWS", "20000", 1);
+    setenv("ROWS", "60000", 1);
     const char *out = printed(test_example("clicks", "--replicas 3"));
     const double blind = number_after(out, "click rate alone: "), best = number_after(out, "true odds: ");
     ck_assert_double_lt(number_after(out, "loss = "), (blind + best) / 2);
