@@ -62,14 +62,29 @@ START_TEST(shards_train_as_one_file_does) {
 }
 
 START_TEST(ragged_and_sparse_rows_join) {
-    save("r.mir",
-         "step main(ids: ragged i32[batch, T], v: sparse f32[batch, 4]) {\n"
-         "  totals = sum(ids, 1); picked = v @ [[1.0], [10.0], [100.0], [1000.0]]; return totals, picked\n"
-         "}\n");
+    save("r.mir", "step main(ids: ragged i32[batch, T], v: sparse f32[batch, 4]) {\n"
+                  "  totals = sum(ids, 1); picked = v @ [[1.0], [10.0], [100.0], [1000.0]]; return totals, picked\n"
+                  "}\n");
     save("empty/a.tsv", "ids\tv\n1 2\t0:1\n");
     save("empty/b.tsv", "ids\tv\n\t3:2 1:1\n4 5 6\t2:3\n");
     ck_assert_str_eq(test_command_text("run r.mir --interpret --json --input empty"),
                      "{\"totals\": [3, 0, 15], \"picked\": [[1], [2010], [300]]}\n");
+}
+
+START_TEST(columns_are_found_again_by_name) {
+    save("c.mir", "param w = 0.0\n"
+                  "fn score(x) { return sum(x @ [[10.0], [1.0]]) + w }\n"
+                  "step train(x: f32[batch, 2], y: f32[batch]) { all_sum = score(x); return all_sum }\n"
+                  "step evaluate(x: f32[batch, 2]) { all_sum = score(x); return all_sum }\n");
+    save("a.csv", "tens,ones,y\n1,2,0\n");
+    save("b.csv", "y,id,Ones,Tens\n0,9,4,3\n");
+    save("c.csv", "ones,hundreds\n4,3\n");
+    ck_assert_str_eq(
+        test_command_text("train c.mir --interpret --data a.csv --data b.csv --validation-data b.csv --save w"),
+        "all_sum = 46\nval_all_sum = 34\n");
+    ck_assert_str_eq(test_command_text("evaluate c.mir --interpret --weights w --data b.csv"), "all_sum = 34\n");
+    test_assert_holds(test_command("evaluate c.mir --interpret --weights w --data c.csv").errors,
+                      "no column 'tens', which 'x' had before");
 }
 
 START_TEST(a_fault_names_its_file_and_adds_nothing) {
@@ -153,6 +168,7 @@ Suite *test_suite(void) {
     tcase_add_checked_fixture(tests, begin, test_command_end);
     tcase_add_loop_test(tests, shards_train_as_one_file_does, 0, LKS_COUNT(ways));
     tcase_add_test(tests, ragged_and_sparse_rows_join);
+    tcase_add_test(tests, columns_are_found_again_by_name);
     tcase_add_test(tests, a_fault_names_its_file_and_adds_nothing);
     tcase_add_loop_test(tests, data_of_twice_the_memory_trains, 0, CAN_LIMIT ? LKS_COUNT(extensions) : 2);
     Suite *suite = suite_create("data_shards");

@@ -21,6 +21,7 @@ typedef struct lks_array {
     const int64_t *offsets; /* unless dense: row r has the items or entries from offsets[r] up to offsets[r + 1] */
     const int32_t *columns; /* if sparse: one for each entry, below the width; a repeated one adds up */
     const struct lks_classes *labels; /* NULL, or where each string first stands in its file, if they are labels */
+    const char *headings;             /* NULL, or the names of its columns in a table, joined by commas */
     const char *file;                 /* that it was read from, or NULL */
     /* Unless this is NULL, the array has no pointers of its own: its rows are those of these arrays, end to end. They
      * may differ in element type. Only lks_batch_gather and the two functions below know of them. */

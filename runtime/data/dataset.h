@@ -33,7 +33,8 @@ typedef struct lks_want {
     bool optional;      /* it has a default, so a table need not have it */
     const char *column; /* NULL, or its columns in a table: header names or numbers from 1, joined by commas */
     const struct lks_classes *classes; /* NULL, or the labels that the input is known to have */
-    lks_split split;                   /* of a string that feeds a ragged text input */
+    const char *headings; /* NULL, or the columns that it had before, which it takes again if a header has them */
+    lks_split split;      /* of a string that feeds a ragged text input */
 } lks_want;
 
 /* What `input` declares, with -1 for the batch and for every named dimension. */

@@ -98,6 +98,7 @@ static void read_table(lks_records records) {
     const bool commas = has_decimal_commas(records, &plan);
     for (int i = 0; i < reader->wants.count; i++) {
         columns[i] = lks_column_start(reader, reader->wants.items[i]);
+        columns[i].array.headings = plan.headings[i];
         if (commas && has_one_value_a_cell(&columns[i].want, &plan.sources[i])) columns[i].decimal_mark = ',';
     }
     for (bool may_be_header = !has_header; lks_take_record(&records, &cells); may_be_header = false) {

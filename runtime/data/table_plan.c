@@ -6,6 +6,9 @@
 #include <inttypes.h>
 #include <string.h>
 
+/* Finding each name in a header takes time in the square of their number. */
+enum { MOST_HEADINGS = 2048 };
+
 typedef struct {
     lks_reader *reader;
     const lks_cells *first;
@@ -32,12 +35,18 @@ static lks_span heading(const lks_cells *row, int at) {
     return at == 0 && lks_span_starts(cell, "#") ? lks_span_trim(lks_span_after(cell, 1)) : cell;
 }
 
-static bool is_chosen(const lks_want *want, lks_span name) {
-    for (lks_span rest = choices_of(want); rest.size > 0;) {
+static bool is_listed(lks_span list, lks_span name) {
+    for (lks_span rest = list; rest.size > 0;) {
         const lks_span choice = lks_span_trim(lks_take_until(&rest, ','));
         if (!number_of(choice) && lks_same_name(choice, name)) return true;
     }
-    return want->column && !number_of(name) && lks_same_name(choices_of(want), name);
+    return false;
+}
+
+static bool is_chosen(const lks_want *want, lks_span name) {
+    if (is_listed(choices_of(want), name)) return true;
+    if (!want->column) return want->headings && is_listed(lks_span_of(want->headings), name);
+    return !number_of(name) && lks_same_name(choices_of(want), name);
 }
 
 /* By any input, also one that another file feeds. */
@@ -108,6 +117,37 @@ static void assign_stated(planner *table, int input) {
     }
 }
 
+/* A header with none of them has other names for the same things, but one with only some is a slip. */
+static void assign_remembered(planner *table, int input) {
+    const lks_want *want = table->reader->wants.items[input];
+    if (!want->headings || table->plan.sources[input].count > 0) return;
+    lks_span missing = {0};
+    for (lks_span rest = lks_span_of(want->headings); rest.size > 0;) {
+        const lks_span name = lks_take_until(&rest, ',');
+        const int column = find_column(table, name);
+        if (column >= 0) assign(table, input, column);
+        if (column < 0 && !missing.bytes) missing = name;
+    }
+    if (missing.bytes && table->plan.sources[input].count > 0)
+        refuse_columns(table, lks_format(table->reader->arena, "there is no column %s, which '%s' had before",
+                                         lks_span_quote(table->reader->arena, missing), want->form.name));
+}
+
+/* NULL unless they would find the same columns again. */
+static const char *list_headings(const planner *table, const lks_positions *sources) {
+    lks_text list = {.arena = table->reader->arena};
+    if (!table->is_header || sources->count > MOST_HEADINGS) return NULL;
+    for (int i = 0; i < sources->count; i++) {
+        const lks_span name = heading(table->first, sources->items[i]);
+        lks_number number;
+        if (name.size == 0 || lks_span_has(name, ',') || lks_parse_number(name.bytes, name.size, &number)) return NULL;
+        for (int at = 0; at < table->first->count; at++)
+            if (at != sources->items[i] && lks_same_name(heading(table->first, at), name)) return NULL;
+        lks_append(&list, "%s%.*s", i ? "," : "", (int)name.size, name.bytes);
+    }
+    return list.chars;
+}
+
 static bool lacks_columns(const planner *table, int input) {
     return table->plan.sources[input].count == 0 &&
            (!table->reader->wants.items[input]->optional || table->reader->options->only);
@@ -172,8 +212,12 @@ static void assign_rest(planner *table, shortfall need) {
 lks_table_plan lks_plan_table(lks_reader *reader, const lks_cells *first, bool is_header) {
     planner table = {
         .reader = reader, .first = first, .is_header = is_header, .taken = LKS_NEW(reader->arena, bool, first->count)};
-    table.plan = (lks_table_plan){lks_filled_width(first), LKS_NEW(reader->arena, lks_positions, reader->wants.count)};
-    for (int input = 0; input < reader->wants.count; input++) assign_stated(&table, input);
+    table.plan = (lks_table_plan){lks_filled_width(first), LKS_NEW(reader->arena, lks_positions, reader->wants.count),
+                                  LKS_NEW(reader->arena, const char *, reader->wants.count)};
+    for (int input = 0; input < reader->wants.count; input++) {
+        assign_stated(&table, input);
+        assign_remembered(&table, input);
+    }
     /* A column without a name is a row index, as pandas writes one. */
     for (int at = 0; is_header && at < table.plan.width; at++)
         table.taken[at] |= first->items[at].size == 0 || is_claimed(reader, heading(first, at));
@@ -182,5 +226,7 @@ lks_table_plan lks_plan_table(lks_reader *reader, const lks_cells *first, bool i
     if (need.inputs > 1 && is_header && lks_names_a_column(reader, first))
         refuse_columns(&table, lks_format(reader->arena, "no columns are named %s", need.names));
     if (need.inputs > 0) assign_rest(&table, need);
+    for (int input = 0; input < reader->wants.count; input++)
+        table.plan.headings[input] = list_headings(&table, &table.plan.sources[input]);
     return table.plan;
 }

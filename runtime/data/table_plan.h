@@ -9,6 +9,7 @@ typedef LKS_LIST(int) lks_positions;
 typedef struct lks_table_plan {
     int width;
     lks_positions *sources; /* for each of the reader's wants; empty if the table lacks it */
+    const char **headings;  /* likewise: the names of those columns, or NULL */
 } lks_table_plan;
 
 /* Whether a cell of `row` names an input, or a column that was chosen for one. */

@@ -2,6 +2,7 @@
 #include "runtime/model/inputs.h"
 
 #include "runtime/data/folder.h"
+#include "runtime/model/headings.h"
 #include "support/file.h"
 
 #include <stdlib.h>
@@ -107,7 +108,12 @@ static lks_status list_wants(reading *r, lks_error *err) {
     if (!r->wants) return lks_no_memory(err);
     for (int i = 0; i < r->entry->port_count; i++) {
         const lks_port *port = &r->entry->ports[i];
-        if (is_open(r, port)) LKS_TRY(make_want(r->model, port, r->options, &r->wants[r->how.want_count++], err));
+        if (!is_open(r, port)) continue;
+        lks_want *want = &r->wants[r->how.want_count++];
+        LKS_TRY(make_want(r->model, port, r->options, want, err));
+        const lks_item *held = lks_data_item(r->data, want->form.name);
+        want->headings =
+            held && held->array.headings ? held->array.headings : lks_headings_of(r->model, want->form.name);
     }
     return LKS_OK;
 }

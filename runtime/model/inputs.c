@@ -1,5 +1,6 @@
 #include "runtime/model/inputs.h"
 
+#include "runtime/model/headings.h"
 #include "runtime/model/labels.h"
 
 #include <inttypes.h>
@@ -16,6 +17,10 @@ bool lks_takes_rows(const lks_entry *entry) {
     for (int i = 0; i < entry->port_count; i++)
         if (entry->ports[i].want.has_rows) return true;
     return false;
+}
+
+bool lks_only_applies(const lks_entry *entry) {
+    return strcmp(entry->name, "evaluate") == 0 || strcmp(entry->name, "predict") == 0;
 }
 
 lks_status lks_check_known(const lks_model *model, const lks_entry *entry, const char *name, lks_error *err) {
@@ -151,6 +156,8 @@ lks_status lks_bind_inputs(lks_model *model, const lks_entry *entry, const lks_i
         const lks_input *input = &(*program)->source->inputs.items[i];
         if (items[i] && !has_shape(&items[i]->array, &entry->ports[i], input))
             return refuse_shape(entry, items[i], lks_describe_input(input).text, err);
+        if (items[i] && items[i]->array.headings && !lks_only_applies(entry))
+            LKS_TRY(lks_keep_headings(model, input->name, items[i]->array.headings, err));
     }
     return count_rows(entry, items, rows, err);
 }

@@ -26,5 +26,7 @@ lks_status lks_check_inputs(lks_model *model, const lks_program *program, const 
 /* Such as "ragged i32[batch, T]". */
 lks_array_label lks_describe_input(const lks_input *input);
 bool lks_takes_rows(const lks_entry *entry);
+/* Whether it is `evaluate` or `predict`, whose data teaches a trained model nothing. */
+bool lks_only_applies(const lks_entry *entry);
 
 #endif

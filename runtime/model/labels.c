@@ -2,6 +2,7 @@
 
 #include "runtime/data/json.h"
 #include "runtime/data/number.h"
+#include "runtime/model/headings.h"
 #include "runtime/model/inputs.h"
 #include "support/text.h"
 
@@ -9,7 +10,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-static const char key_prefix[] = "labels.";
+static const char key_prefix[] = "labels.", headings_prefix[] = "columns.";
 
 static lks_names list_classes(const lks_classes *classes) {
     lks_names names = {0};
@@ -78,8 +79,7 @@ lks_status lks_read_labels(lks_model *model, const char *const *options, lks_err
 /* ---- To and from files ---- */
 
 typedef struct {
-    const lks_classes *classes;
-    const char *json;
+    const char *prefix, *input, *value;
     lks_arena *arena;
     lks_metadata *metadata;
 } listing;
@@ -87,11 +87,16 @@ typedef struct {
 static void add_remark(void *context) {
     const listing *job = context;
     LKS_PUSH(job->arena, *job->metadata,
-             (lks_remark){lks_format(job->arena, "%s%s", key_prefix, job->classes->input),
-                          lks_format(job->arena, "%s", job->json)});
+             (lks_remark){lks_format(job->arena, "%s%s", job->prefix, job->input),
+                          lks_format(job->arena, "%s", job->value)});
 }
 
 lks_status lks_model_list_metadata(const lks_model *model, lks_arena *arena, lks_metadata *metadata, lks_error *err) {
+    for (int i = 0; i < model->headings.count; i++) {
+        const lks_remark *kept = &model->headings.items[i];
+        LKS_TRY(
+            lks_guard(arena, err, add_remark, &(listing){headings_prefix, kept->key, kept->value, arena, metadata}));
+    }
     for (int i = 0; i < model->classes.count; i++) {
         const lks_classes *classes = model->classes.items[i];
         json_t *list = json_array();
@@ -100,7 +105,8 @@ lks_status lks_model_list_metadata(const lks_model *model, lks_arena *arena, lks
         char *json = json_array_size(list) == (size_t)classes->labels.count ? json_dumps(list, 0) : NULL;
         json_decref(list);
         if (!json) return lks_fail(err, LKS_INVALID, "a label of '%s' is not UTF-8, or memory ran out", classes->input);
-        const lks_status status = lks_guard(arena, err, add_remark, &(listing){classes, json, arena, metadata});
+        const lks_status status =
+            lks_guard(arena, err, add_remark, &(listing){key_prefix, classes->input, json, arena, metadata});
         free(json);
         LKS_TRY(status);
     }
@@ -142,6 +148,8 @@ static void take_list(void *context) {
 lks_status lks_model_take_metadata(lks_model *model, const lks_metadata *metadata, const char *path, lks_error *err) {
     for (int i = 0; i < metadata->count; i++) {
         const lks_remark *remark = &metadata->items[i];
+        if (strncmp(remark->key, headings_prefix, strlen(headings_prefix)) == 0)
+            LKS_TRY(lks_keep_headings(model, remark->key + strlen(headings_prefix), remark->value, err));
         if (strncmp(remark->key, key_prefix, strlen(key_prefix)) != 0) continue;
         json_t *list = json_loads(remark->value, 0, NULL);
         const lks_status status =
@@ -203,7 +211,7 @@ static lks_status refuse_label(const lks_classes *classes, const lks_array *shar
 lks_status lks_check_labels(lks_model *model, const lks_entry *entry, const lks_item *item, lks_error *err) {
     if (!lks_classes_of(&model->classes, item->name)) {
         /* Numbers made up from a test set need not be those that the weights were trained with. */
-        if (model->has_weights && (strcmp(entry->name, "evaluate") == 0 || strcmp(entry->name, "predict") == 0))
+        if (model->has_weights && lks_only_applies(entry))
             return lks_fail(err, LKS_INVALID,
                             "'%s' has text labels, but the weights came without classes; list them in the order of "
                             "their numbers, as --labels %s=A,B",

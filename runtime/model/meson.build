@@ -8,6 +8,7 @@ core_sources += files(
   'feeds.c',
   'files.c',
   'flops.c',
+  'headings.c',
   'inputs.c',
   'label_outputs.c',
   'labels.c',

@@ -67,7 +67,8 @@ struct lks_model {
     lks_store store;
     lks_lexicon *lexicons;
     lks_class_lists classes;
-    bool has_weights; /* variables were loaded or set */
+    lks_metadata headings; /* by input */
+    bool has_weights;      /* variables were loaded or set */
     lks_devices *devices;
     lks_data variables, unwanted_outputs;
     lks_observer *observer;
