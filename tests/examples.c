@@ -122,7 +122,7 @@ START_TEST(the_click_model_comes_near_the_true_odds) {
 /* Made dense, the input would take 3,815 MiB. */
 START_TEST(a_sparse_input_stays_sparse) {
     setenv("NON_ZEROS", "10", 1);
-    const char *out = after(printed(test_example("sparse", "-D UNITS=1")), "MiB\n");
+    const char *out = after(printed(test_example("sparse", "-D UNITS=1 --repeat 1")), "MiB\n");
     enum { A_ROW, IN_ALL, MS, NS, PEAK_MIB, COLUMNS };
     double row[COLUMNS];
     for (int column = 0; column < COLUMNS; column++) row[column] = next_number(&out);
