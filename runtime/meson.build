@@ -1,5 +1,6 @@
 subdir('data')
 subdir('model')
+subdir('train')
 
 core_sources += files(
   'build.c',

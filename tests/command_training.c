@@ -72,11 +72,11 @@ START_TEST(progress_and_results_go_apart) {
     test_assert_holds(outcome.errors, "loss 4\nepoch 2/2");
 }
 
-START_TEST(a_loss_that_is_not_finite_gets_a_note) {
+START_TEST(a_loss_that_is_not_finite_stops_the_run) {
     write_line_fit();
     const test_outcome outcome = test_command("train line.mir --data train.tsv --input lr=1e30 --epochs 5 --interpret");
-    ck_assert_str_eq(outcome.out, "loss = nan\n");
-    test_assert_holds(outcome.errors, "note: the loss is not finite");
+    ck_assert_int_eq(outcome.status, 1);
+    test_assert_holds(outcome.errors, "error: the loss is not finite");
 }
 
 static const struct {
@@ -110,7 +110,7 @@ Suite *test_suite(void) {
     tcase_add_loop_test(tests, mlp_bn_has_one_history_on_any_replica_count, 0, LKS_COUNT(row_counts));
     tcase_add_loop_test(tests, trained_weights_evaluate_as_they_validated, 0, LKS_COUNT(ways));
     tcase_add_test(tests, progress_and_results_go_apart);
-    tcase_add_test(tests, a_loss_that_is_not_finite_gets_a_note);
+    tcase_add_test(tests, a_loss_that_is_not_finite_stops_the_run);
     tcase_add_loop_test(tests, a_fault_is_found_before_the_first_epoch, 0, LKS_COUNT(faults));
     Suite *suite = suite_create("command_training");
     suite_add_tcase(suite, tests);

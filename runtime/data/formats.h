@@ -46,7 +46,13 @@ lks_status lks_put_safetensors(FILE *stream, const lks_array *arrays, int count,
 lks_status lks_put_npz(FILE *stream, const lks_array *arrays, int count, lks_error *err);
 void lks_put_npy(FILE *stream, const lks_array *array);
 lks_status lks_put_csv(FILE *stream, const lks_array *arrays, int count, lks_error *err);
-/* The two parts of that, for rows that come a batch at a time. */
+
+/* Their parts, for rows that come a batch at a time. After a safetensors header go the arrays with the widest elements,
+ * in their order, then the next widest. Those of .npy take numbers alone. */
+lks_status lks_put_safetensors_header(FILE *stream, const lks_array *arrays, int count, const lks_metadata *metadata,
+                                      lks_error *err);
+void lks_put_npy_header(FILE *stream, const lks_array *array);
+void lks_put_npy_values(FILE *stream, const lks_array *array);
 lks_status lks_put_csv_header(FILE *stream, const lks_array *arrays, int count, lks_error *err);
 void lks_put_csv_rows(FILE *stream, const lks_array *arrays, int count);
 

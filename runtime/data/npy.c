@@ -176,14 +176,17 @@ static void put_strings(FILE *stream, const lks_array *array) {
             fwrite(&(uint32_t){0}, sizeof(uint32_t), 1, stream);
 }
 
-void lks_put_npy(FILE *stream, const lks_array *array) {
-    if (array->is_text) {
-        put_strings(stream, array);
-        return;
-    }
-    /* NumPy has no bf16, and f32 holds every such value exactly. */
-    const lks_dtype dtype = array->dtype == LKS_BF16 ? LKS_F32 : array->dtype;
-    put_header(stream, array, lks_stored_as(dtype));
+/* NumPy has no bf16, and f32 holds every such value exactly. */
+static lks_dtype written_type(const lks_array *array) {
+    return array->dtype == LKS_BF16 ? LKS_F32 : array->dtype;
+}
+
+void lks_put_npy_header(FILE *stream, const lks_array *array) {
+    put_header(stream, array, lks_stored_as(written_type(array)));
+}
+
+void lks_put_npy_values(FILE *stream, const lks_array *array) {
+    const lks_dtype dtype = written_type(array);
     const size_t count = (size_t)lks_array_count(array);
     for (size_t at = 0; at < count; at += CHUNK) {
         const size_t some = count - at < CHUNK ? count - at : CHUNK;
@@ -192,4 +195,13 @@ void lks_put_npy(FILE *stream, const lks_array *array) {
         if (dtype != array->dtype) lks_convert(dtype, widened, array->dtype, values, some);
         fwrite(dtype != array->dtype ? widened : values, lks_dtype_bytes(dtype), some, stream);
     }
+}
+
+void lks_put_npy(FILE *stream, const lks_array *array) {
+    if (array->is_text) {
+        put_strings(stream, array);
+        return;
+    }
+    lks_put_npy_header(stream, array);
+    lks_put_npy_values(stream, array);
 }

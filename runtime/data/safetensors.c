@@ -175,8 +175,8 @@ static char *make_header(const lks_array *arrays, int count, const lks_metadata 
     return text;
 }
 
-lks_status lks_put_safetensors(FILE *stream, const lks_array *arrays, int count, const lks_metadata *metadata,
-                               lks_error *err) {
+lks_status lks_put_safetensors_header(FILE *stream, const lks_array *arrays, int count, const lks_metadata *metadata,
+                                      lks_error *err) {
     for (int i = 0; i < count; i++) {
         if (arrays[i].is_text)
             return lks_fail(err, LKS_INVALID, "safetensors can't hold the text of '%s'; use .csv or .npz",
@@ -191,6 +191,12 @@ lks_status lks_put_safetensors(FILE *stream, const lks_array *arrays, int count,
     fwrite(&header_size, SIZE_BYTES, 1, stream);
     fprintf(stream, "%s%*s", header, padding, "");
     free(header);
+    return LKS_OK;
+}
+
+lks_status lks_put_safetensors(FILE *stream, const lks_array *arrays, int count, const lks_metadata *metadata,
+                               lks_error *err) {
+    LKS_TRY(lks_put_safetensors_header(stream, arrays, count, metadata, err));
     for (size_t width = WIDEST_ELEMENT; width > 0; width /= 2)
         for (const lks_array *array = arrays; array < arrays + count; array++)
             if (lks_dtype_bytes(array->dtype) == width && byte_count(array) > 0)

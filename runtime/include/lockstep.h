@@ -77,6 +77,8 @@ LKS_API lks_status lks_data_read(lks_data *data, const char *path, const lks_mod
                                  const char *const *options, lks_error *err);
 /* Writes all or nothing, in the format of the extension: .safetensors, .npz or .csv, or for one tensor .npy. */
 LKS_API lks_status lks_data_write(const lks_data *data, const char *path, const char *const *options, lks_error *err);
+/* The tensors and the metadata of a file, as JSON. A checkpoint is checked, and a folder means its newest. */
+LKS_API lks_status lks_describe_file(const char *path, char **json, lks_error *err);
 /* Fails as writing that many tensors to `path` would, or any file if `tensors` is -1. For use before long work. */
 LKS_API lks_status lks_check_output(const char *path, int tensors, lks_error *err);
 
@@ -125,7 +127,8 @@ LKS_API lks_status lks_model_get(lks_model *model, const lks_data **variables, l
  * an initial value. */
 LKS_API lks_status lks_model_set(lks_model *model, const lks_data *variables, const char *const *options,
                                  lks_error *err);
-/* The same from and to a file. Saving writes all or nothing, as safetensors unless `path` ends in .npz. */
+/* The same from and to a file. Saving writes all or nothing, as safetensors unless `path` ends in .npz. Loading
+ * also takes a checkpoint, or a folder for its newest. */
 LKS_API lks_status lks_model_load(lks_model *model, const char *path, const char *const *options, lks_error *err);
 LKS_API lks_status lks_model_save(lks_model *model, const char *path, const char *const *options, lks_error *err);
 
@@ -133,12 +136,17 @@ LKS_API lks_status lks_model_save(lks_model *model, const char *path, const char
 
 /* Runs a step over the rows of `data` in batches, epoch after epoch, and after each the step `evaluate` over the
  * validation rows. `history` gets an f64 for each metric and finished epoch, as "loss" and "val_loss". `validation` and
- * `history` may be NULL. */
+ * `history` may be NULL. With the option `checkpoint`, it goes on from where that folder's run had come to. */
 LKS_API lks_status lks_model_train(lks_model *model, const lks_data *data, const lks_data *validation,
                                    const char *const *options, lks_data *history, lks_error *err);
 /* Runs the step `evaluate` over the rows of `data` in batches. `metrics` gets an f64 scalar for each metric. */
 LKS_API lks_status lks_model_evaluate(lks_model *model, const lks_data *data, const char *const *options,
                                       lks_data *metrics, lks_error *err);
+/* Runs the step `predict` over the rows of `data` in batches. Each result that has the batch as its first axis goes, in
+ * the order of the rows, into `outputs` as for lks_model_call, or as it comes to the file that the option `output`
+ * names. With that option, `outputs` may be NULL. */
+LKS_API lks_status lks_model_predict(lks_model *model, const lks_data *data, const char *const *options,
+                                     lks_data *outputs, lks_error *err);
 
 typedef enum lks_event_kind {
     LKS_EVENT_NOTE = 0, /* something that the user should hear, such as a skipped weight */
@@ -150,12 +158,16 @@ typedef struct lks_event {
     lks_event_kind kind;
     const char *note;
     int64_t epoch, epochs;   /* from 1 */
-    int64_t step, steps;     /* within the epoch, from 1 */
+    int64_t step, steps;     /* within the epoch, from 1; a resumed run may start later */
     const lks_data *metrics; /* f64 scalars, over the epoch so far */
+    int64_t steps_done;      /* in all epochs, those before a resumption too */
+    int64_t rows;            /* in the step's batch; 0 for an epoch */
+    const lks_data *history; /* of every finished epoch, as lks_model_train gives it */
 } lks_event;
 
 /* Runs on the caller's thread, and ignores the kinds that it does not know. It may get, set and save variables.
- * Giving other than 0 for a step or an epoch ends the training there, as a success. */
+ * Giving other than 0 for a step or an epoch ends the training there, as a success, with a checkpoint if it has a
+ * folder. */
 typedef int lks_observer(void *context, const lks_event *event);
 /* Replaces the observer; NULL removes it. */
 LKS_API void lks_model_observe(lks_model *model, lks_observer *observer, void *context);

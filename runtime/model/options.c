@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <inttypes.h>
 #include <locale.h>
+#include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -64,14 +65,15 @@ static lks_status parse_count(const lks_option *option, const char *value, lks_e
     return refuse(option, wanted, value, err);
 }
 
-static lks_status parse_fraction(const lks_option *option, const char *value, lks_error *err) {
+static lks_status parse_real(const lks_option *option, const char *value, lks_error *err) {
     locale_t plain = newlocale(LC_ALL_MASK, "C", (locale_t)0);
     if (!plain) return lks_fail(err, LKS_NO_MEMORY, "out of memory");
     char *end = NULL;
-    *option->fraction = strtod_l(value, &end, plain);
+    const double number = strtod_l(value, &end, plain);
     freelocale(plain);
-    const bool valid = end != value && !*end && *option->fraction >= 0 && *option->fraction < 1;
-    return valid ? LKS_OK : refuse(option, "a fraction from 0 to below 1", value, err);
+    *(option->fraction ? option->fraction : option->amount) = number;
+    if (end != value && !*end && number >= 0 && number < (option->fraction ? 1 : INFINITY)) return LKS_OK;
+    return refuse(option, option->fraction ? "a fraction from 0 to below 1" : "a number of at least 0", value, err);
 }
 
 static lks_status parse_choice(const lks_option *option, const char *value, lks_error *err) {
@@ -88,7 +90,7 @@ static lks_status parse_choice(const lks_option *option, const char *value, lks_
 
 lks_status lks_parse_option(const lks_option *option, const char *value, lks_error *err) {
     if (option->count) return parse_count(option, value, err);
-    if (option->fraction) return parse_fraction(option, value, err);
+    if (option->fraction || option->amount) return parse_real(option, value, err);
     if (option->choice) return parse_choice(option, value, err);
     if (option->bits && !parse_digits(value, option->bits))
         return refuse(option, "a whole number from 0 to below 2^64", value, err);

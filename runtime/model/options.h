@@ -14,6 +14,7 @@ typedef struct lks_option {
     int64_t *count, least, most; /* `most` is 0 for no limit */
     uint64_t *bits;
     double *fraction; /* at least 0 and below 1 */
+    double *amount;   /* at least 0 */
     const char **text;
     int *choice; /* a position in `choices`, which ends with NULL */
     const char *const *choices;

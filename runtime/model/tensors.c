@@ -235,6 +235,14 @@ lks_status lks_data_reserve(lks_data *data, const lks_array *form, void **values
     return LKS_OK;
 }
 
+lks_status lks_data_copy(lks_data *data, const lks_array *array, lks_error *err) {
+    const size_t bytes = (size_t)lks_array_count(array) * lks_dtype_bytes(array->dtype);
+    void *values = NULL;
+    LKS_TRY(lks_data_reserve(data, array, &values, err));
+    if (bytes > 0) memcpy(values, array->values, bytes);
+    return LKS_OK;
+}
+
 bool lks_data_overlaps(const lks_data *data, const void *bytes, size_t size) {
     for (int i = 0; data && i < data->count; i++) {
         const lks_item *item = data->items[i];

@@ -56,6 +56,8 @@ void lks_item_restore(lks_item *item, lks_array array, const char *file);
 void lks_data_truncate(lks_data *data, int count);
 /* Gives the memory for a dense result of that form: the caller's if lent, else the item's own. */
 lks_status lks_data_reserve(lks_data *data, const lks_array *form, void **values, lks_error *err);
+/* Copies a dense array of numbers to there. */
+lks_status lks_data_copy(lks_data *data, const lks_array *array, lks_error *err);
 /* Whether any item's elements overlap these bytes. */
 bool lks_data_overlaps(const lks_data *data, const void *bytes, size_t size);
 /* `*backing` is empty, and lasts as long as the set. */

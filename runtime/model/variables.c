@@ -1,5 +1,6 @@
 /* Reading, writing, loading and saving variables. */
 #include "runtime/model/labels.h"
+#include "runtime/model/snapshot.h"
 
 #include "support/file.h"
 
@@ -84,33 +85,37 @@ static bool fit_wholly(const lks_model *model, const lks_data *variables) {
 
 lks_status lks_model_load(lks_model *model, const char *path, const char *const *options, lks_error *err) {
     LKS_REQUIRE(model, err);
+    LKS_REQUIRE(path, err);
     bool partial = false, only_labels = false;
     const lks_option known[] = {{"partial", .flag = &partial}, {"only-labels", .flag = &only_labels}};
     LKS_TRY(lks_parse_options(options, known, LKS_COUNT(known), err));
     lks_data variables = {0};
-    lks_status status = lks_data_read(&variables, path, NULL, NULL, NULL, err);
+    lks_snapshot file = {0};
+    lks_status status = lks_snapshot_read(&file, only_labels ? NULL : model, path, err);
+    if (status == LKS_OK) status = lks_snapshot_variables(&file, &variables, err);
     if (status == LKS_OK && !only_labels)
         status = lks_model_set(model, &variables, (const char *[]){partial ? "partial" : NULL, NULL}, err);
     const bool has_classes = status == LKS_OK && (only_labels || fit_wholly(model, &variables));
-    for (const lks_backing *file = variables.backings; has_classes && status == LKS_OK && file; file = file->next)
-        status = lks_model_take_metadata(model, &file->set.metadata, file->path, err);
+    for (const lks_backing *part = file.tensors.backings; has_classes && status == LKS_OK && part; part = part->next)
+        status = lks_model_take_metadata(model, &part->set.metadata, part->path, err);
     lks_data_release(&variables);
+    lks_snapshot_release(&file);
     return status;
 }
 
 lks_status lks_model_save(lks_model *model, const char *path, const char *const *options, lks_error *err) {
+    LKS_REQUIRE(model, err);
     LKS_REQUIRE(path, err);
-    LKS_TRY(lks_parse_options(options, NULL, 0, err));
-    const lks_data *variables = NULL;
-    LKS_TRY(lks_model_get(model, &variables, err));
-    if (lks_has_extension(path, ".npz")) {
-        if (model->classes.count > 0) lks_note(model, "%s can't keep the classes, as a .safetensors file does", path);
-        return lks_data_write_with(variables, path, NULL, err);
-    }
-    lks_arena arena = {0};
-    lks_metadata metadata = {0};
-    lks_status status = lks_model_list_metadata(model, &arena, &metadata, err);
-    if (status == LKS_OK) status = lks_data_write_with(variables, path, &metadata, err);
-    lks_arena_release(&arena);
+    bool every_replica = false;
+    LKS_TRY(lks_parse_options(options, &(lks_option){"save-replicas", .flag = &every_replica}, 1, err));
+    const bool zipped = lks_has_extension(path, ".npz");
+    if (zipped && every_replica)
+        return lks_fail(err, LKS_MISUSE, "%s can't keep each replica's device; save to a .safetensors file", path);
+    if (zipped && model->classes.count > 0)
+        lks_note(model, "%s can't keep the classes, as a .safetensors file does", path);
+    lks_snapshot file = {0};
+    lks_status status = lks_snapshot_take(&file, model, every_replica, err);
+    if (status == LKS_OK) status = lks_data_write_with(&file.tensors, path, zipped ? NULL : &file.metadata, err);
+    lks_snapshot_release(&file);
     return status;
 }

@@ -27,11 +27,13 @@ typedef enum command_bit {
     EVALUATE = 1 << 5,
     SUMMARY = 1 << 6,
     DEVICES = 1 << 7,
-    VOCABULARY = 1 << 8
+    VOCABULARY = 1 << 8,
+    PREDICT = 1 << 9,
+    INSPECT = 1 << 10
 } command_bit;
 
 /* The library calls that flags give options to. */
-typedef enum use { TO_OPEN, TO_READ, TO_SIZE, TO_LOAD, TO_LOOP, TO_EMIT, TO_COUNT_WORDS, USE_COUNT } use;
+typedef enum use { TO_OPEN, TO_READ, TO_SIZE, TO_LOAD, TO_SAVE, TO_LOOP, TO_EMIT, TO_COUNT_WORDS, USE_COUNT } use;
 
 typedef struct given_flag {
     const char *name;  /* the long one, with its dashes */

@@ -1,5 +1,6 @@
 /* The `lockstep` command. It knows the library only through lockstep.h. */
 #include "session.h"
+#include "signals.h"
 
 #include <errno.h>
 #include <limits.h>
@@ -20,10 +21,12 @@ typedef struct command {
 static const command commands[] = {
     {"train", TRAIN, command_train, 1, "MODEL --data FILE", "Train on a data set, epoch by epoch"},
     {"evaluate", EVALUATE, command_evaluate, 1, "MODEL --data FILE", "Average a step's metrics over a data set"},
+    {"predict", PREDICT, command_predict, 1, "MODEL --data FILE", "Write a step's outputs for every row of a data set"},
     {"run", RUN, command_run, 1, "MODEL", "Call a step and print its outputs"},
     {"bench", BENCH, command_bench, 1, "MODEL", "Time a step, fused and unfused"},
     {"check", CHECK, command_check, 1, "MODEL", "Parse, type and place every step"},
     {"summary", SUMMARY, command_summary, 1, "MODEL", "List the variables, and each step's FLOPs and memory"},
+    {"inspect", INSPECT, command_inspect, 1, "FILE", "List the tensors of a file or a checkpoint"},
     {"compile", COMPILE, command_compile, 1, "MODEL --emit STAGE", "Print a step at some stage of compilation"},
     {"vocabulary", VOCABULARY, command_vocabulary, INT_MAX, "TEXT... -o FILE", "Build a word list for `lookup`"},
     {"devices", DEVICES, command_devices, 0, "", "Show this machine's devices and back ends"},
@@ -109,5 +112,6 @@ int main(int argc, char **argv) {
         report(&err, c);
     }
     end_session(&s);
+    if (status == LKS_OK) obey_stop_signal();
     return status == LKS_OK ? EXIT_DONE : status == LKS_MISUSE ? EXIT_USAGE : EXIT_FAULT;
 }

@@ -54,6 +54,9 @@ lks_status start_session(session *s) {
         return fail(s->err, LKS_MISUSE, "give either --no-fuse or --interpret, not both");
     if (flag_value(&s->args, "--weights-partial") && !flag_value(&s->args, "--weights"))
         return fail(s->err, LKS_MISUSE, "--weights-partial needs --weights FILE");
+    if (flag_value(&s->args, "--save-replicas") && !flag_value(&s->args, "--save") &&
+        !flag_value(&s->args, "--checkpoint"))
+        return fail(s->err, LKS_MISUSE, "--save-replicas needs --save FILE or --checkpoint DIR");
     TRY(lks_data_new(&s->inputs, s->err));
     TRY(lks_data_new(&s->validation, s->err));
     return lks_data_new(&s->results, s->err);
@@ -69,8 +72,7 @@ void end_session(session *s) {
     release_arguments(&s->args);
 }
 
-/* Both lists as one, which the caller frees, or NULL if memory runs out. */
-static const char **join_options(const char *const *first, const char *const *second) {
+const char **join_options(const char *const *first, const char *const *second) {
     size_t count = 0, more = 0;
     while (first[count]) count++;
     while (second && second[more]) more++;
@@ -123,7 +125,7 @@ static lks_status load_labels(session *s) {
     struct stat info;
     if (flag_value(&s->args, "--weights-partial")) return LKS_OK;
     for (int at = 0; (path = next_value(&s->args, "--weights", &at));)
-        if (stat(path, &info) == 0 && S_ISREG(info.st_mode))
+        if (stat(path, &info) == 0 && (S_ISREG(info.st_mode) || S_ISDIR(info.st_mode)))
             TRY(lks_model_load(s->model, path, (const char *[]){"only-labels", NULL}, s->err));
     return LKS_OK;
 }
@@ -168,6 +170,8 @@ static lks_status check_destination(const session *s, const char *flag, const ch
 static lks_status check_weights_name(const session *s) {
     const char *path = flag_value(&s->args, "--save");
     const char *extension = path ? strrchr(path, '.') : NULL;
+    if (extension && strcasecmp(extension, ".npz") == 0 && flag_value(&s->args, "--save-replicas"))
+        return fail(s->err, LKS_MISUSE, "--save-replicas needs a .safetensors file, which can name the devices");
     if (!extension || (strcasecmp(extension, ".npy") != 0 && strcasecmp(extension, ".csv") != 0)) return LKS_OK;
     return fail(s->err, LKS_MISUSE, "a %s file holds one array without a name; give --save a .safetensors or .npz file",
                 extension);
@@ -175,13 +179,13 @@ static lks_status check_weights_name(const session *s) {
 
 lks_status check_destinations(session *s) {
     TRY(check_weights_name(s));
-    TRY(check_destination(s, "--output", (const char *[]){"--input", "--weights", "--save", NULL}));
+    TRY(check_destination(s, "--output", (const char *[]){"--input", "--data", "--weights", "--save", NULL}));
     return check_destination(s, "--save", (const char *[]){"--input", "--data", "--validation-data", NULL});
 }
 
 lks_status save_weights(session *s) {
     const char *path = flag_value(&s->args, "--save");
-    return path ? lks_model_save(s->model, path, NULL, s->err) : LKS_OK;
+    return path ? lks_model_save(s->model, path, s->args.options[TO_SAVE], s->err) : LKS_OK;
 }
 
 static lks_status keep_description(session *s, char *json) {
@@ -200,5 +204,11 @@ lks_status describe_model(session *s) {
 lks_status describe_machine(session *s) {
     char *json = NULL;
     TRY(lks_describe_machine(&json, s->err));
+    return keep_description(s, json);
+}
+
+lks_status describe_file(session *s, const char *path) {
+    char *json = NULL;
+    TRY(lks_describe_file(path, &json, s->err));
     return keep_description(s, json);
 }

@@ -22,6 +22,9 @@ typedef struct session {
 lks_status start_session(session *s);
 void end_session(session *s);
 
+/* Both lists as one, which the caller frees, or NULL if memory runs out. `second` may be NULL. */
+const char **join_options(const char *const *first, const char *const *second);
+
 /* Opens the model by the flags and then `extra`, which may be NULL, in place of any that is open. */
 lks_status open_model(session *s, const char *const *extra);
 /* Reads the files of a flag such as --data for `step`. */
@@ -36,6 +39,7 @@ lks_status save_weights(session *s);
 /* These set `description`. */
 lks_status describe_model(session *s);
 lks_status describe_machine(session *s);
+lks_status describe_file(session *s, const char *path);
 
 /* An lks_observer that shows notes alone. */
 int show_notes(void *context, const lks_event *event);
@@ -51,6 +55,8 @@ lks_status command_run(session *s);
 lks_status command_bench(session *s);
 lks_status command_train(session *s);
 lks_status command_evaluate(session *s);
+lks_status command_predict(session *s);
+lks_status command_inspect(session *s);
 lks_status command_vocabulary(session *s);
 
 /* run.c: the inputs of one call, those that no flag gives being made up if `make_up`, and then the weights. */

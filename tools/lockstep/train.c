@@ -1,6 +1,7 @@
-/* lockstep train and lockstep evaluate. */
+/* lockstep train, evaluate and predict. */
 #include "print.h"
 #include "session.h"
+#include "signals.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -105,18 +106,34 @@ static void print_last_epoch(const lks_data *history) {
     }
 }
 
+static int watch_training(void *context, const lks_event *event) {
+    return show_progress(context, event) || stop_was_asked();
+}
+
+static void note_interruption(const session *s) {
+    const char *folder = flag_value(&s->args, "--checkpoint"), *weights = flag_value(&s->args, "--save");
+    if (folder)
+        note("interrupted; the run is saved in %s, and the same command resumes it", folder);
+    else if (weights)
+        note("interrupted; the variables so far are in %s. With --checkpoint DIR, a run can be resumed", weights);
+    else
+        note("interrupted, with nothing saved. With --checkpoint DIR, a run can be resumed");
+}
+
 lks_status command_train(session *s) {
     TRY(prepare_loop(s));
     TRY(read_files(s, "--validation-data", "evaluate", s->validation));
     const lks_data *validation = flag_value(&s->args, "--validation-data") ? s->validation : NULL;
     progress p = {.columns = terminal_columns(), .epoch_start = now_seconds(), .last_shown = now_seconds()};
-    lks_model_observe(s->model, show_progress, &p);
+    defer_stop_signals();
+    lks_model_observe(s->model, watch_training, &p);
     const lks_status status =
         lks_model_train(s->model, s->inputs, validation, s->args.options[TO_LOOP], s->results, s->err);
     lks_model_observe(s->model, show_notes, NULL);
     close_line(&p);
     TRY(status);
     TRY(save_weights(s));
+    if (stop_was_asked()) note_interruption(s);
     if (s->json) {
         fputs("{\"history\": ", stdout);
         print_tensors_json(s->results);
@@ -127,11 +144,15 @@ lks_status command_train(session *s) {
     return LKS_OK;
 }
 
+static void note_missing_weights(const session *s) {
+    if (!flag_value(&s->args, "--weights")) note("no --weights were given, so the variables had their initial values");
+}
+
 lks_status command_evaluate(session *s) {
     if (!s->step) s->step = "evaluate";
     TRY(prepare_loop(s));
     TRY(lks_model_evaluate(s->model, s->inputs, s->args.options[TO_LOOP], s->results, s->err));
-    if (!flag_value(&s->args, "--weights")) note("no --weights were given, so the variables had their initial values");
+    note_missing_weights(s);
     TRY(save_weights(s));
     if (s->json) {
         print_tensors_json(s->results);
@@ -141,4 +162,23 @@ lks_status command_evaluate(session *s) {
     for (int i = 0; lks_data_at(s->results, i); i++)
         printf("%s = %.6g\n", lks_data_at(s->results, i)->name, metric_at(lks_data_at(s->results, i), 0));
     return LKS_OK;
+}
+
+lks_status command_predict(session *s) {
+    static const char *const as_table[] = {"output=/dev/stdout", "output-format=csv", NULL};
+    const bool prints = !flag_value(&s->args, "--output");
+    if (!s->step) s->step = "predict";
+    TRY(prepare_loop(s));
+    const char **options = join_options(s->args.options[TO_LOOP], prints && !s->json ? as_table : NULL);
+    if (!options) return no_memory(s->err);
+    const lks_status status =
+        lks_model_predict(s->model, s->inputs, options, prints && s->json ? s->results : NULL, s->err);
+    free((void *)options);
+    TRY(status);
+    note_missing_weights(s);
+    if (s->json) {
+        print_tensors_json(s->results);
+        putchar('\n');
+    }
+    return save_weights(s);
 }

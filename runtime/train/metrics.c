@@ -1,9 +1,11 @@
-#include "runtime/model/metrics.h"
+#include "runtime/train/metrics.h"
 
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+
+enum { SUM, WEIGHTS };
 
 static const lks_type *output_type(const lks_step *step, int output) {
     return &step->graph->body->yields.items[output]->type;
@@ -51,9 +53,7 @@ void lks_metrics_release(lks_metrics *metrics) {
 
 void lks_metrics_start_epoch(lks_metrics *metrics) {
     for (int i = 0; i < metrics->count; i++) {
-        lks_metric *metric = &metrics->items[i];
-        metric->sum = metric->weights = 0;
-        metric->value = NAN;
+        lks_metric_set_totals(&metrics->items[i], (const double[]){0, 0});
     }
 }
 
@@ -61,19 +61,33 @@ static double read_scalar(const lks_metrics *metrics, void *const *outputs, int 
     return lks_get_float(output_type(metrics->step, output)->dtype, outputs[output], 0);
 }
 
+const lks_metric *lks_metrics_find(const lks_metrics *metrics, const char *name) {
+    for (int i = 0; i < metrics->count; i++)
+        if (strcmp(metrics->items[i].name, name) == 0) return &metrics->items[i];
+    return NULL;
+}
+
+double lks_metrics_read(const lks_metrics *metrics, const lks_metric *metric, void *const *outputs) {
+    const bool weightless = metric->weight >= 0 && read_scalar(metrics, outputs, metric->weight) == 0;
+    return weightless ? 0 : read_scalar(metrics, outputs, metric->output);
+}
+
 void lks_metrics_add(lks_metrics *metrics, void *const *outputs, int64_t rows) {
     for (int i = 0; i < metrics->count; i++) {
         lks_metric *metric = &metrics->items[i];
         const double value = read_scalar(metrics, outputs, metric->output);
         const double weight = metric->weight < 0 ? (double)rows : read_scalar(metrics, outputs, metric->weight);
-        if (metric->totalled) {
-            metric->value = metric->sum += value;
-        } else if (weight != 0) { /* a mean over nothing is NaN, and must not spoil the rest */
-            metric->sum += value * weight;
-            metric->weights += weight;
-            metric->value = metric->sum / metric->weights;
-        }
+        const double *totals = metric->totals;
+        if (metric->totalled)
+            lks_metric_set_totals(metric, (const double[]){totals[SUM] + value, totals[WEIGHTS] + (double)rows});
+        else if (weight != 0) /* a mean over nothing is NaN, and must not spoil the rest */
+            lks_metric_set_totals(metric, (const double[]){totals[SUM] + value * weight, totals[WEIGHTS] + weight});
     }
+}
+
+void lks_metric_set_totals(lks_metric *metric, const double totals[2]) {
+    memcpy(metric->totals, totals, sizeof metric->totals);
+    metric->value = totals[WEIGHTS] == 0 ? NAN : totals[SUM] / (metric->totalled ? 1 : totals[WEIGHTS]);
 }
 
 lks_status lks_metrics_end_epoch(lks_metrics *metrics, lks_error *err) {

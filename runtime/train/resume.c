@@ -1,0 +1,243 @@
+/* A training's state to and from its folder of checkpoints. */
+#include "runtime/train/training.h"
+
+#include "runtime/model/labels.h"
+#include "runtime/model/snapshot.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <stddef.h>
+#include <stdlib.h>
+#include <string.h>
+
+static const char history_prefix[] = LKS_TRAINING_PREFIX "history/", totals_prefix[] = LKS_TRAINING_PREFIX "totals/",
+                  best_prefix[] = LKS_TRAINING_PREFIX "best/";
+
+#define FIELD(name) {#name, offsetof(lks_position, name)}
+static const struct {
+    const char *key;
+    size_t offset;
+} fields[] = {FIELD(steps), FIELD(epochs),  FIELD(epoch_steps), FIELD(pass),
+              FIELD(row),   FIELD(skipped), FIELD(best_epoch)};
+
+static int64_t *field(lks_position *at, int number) {
+    return (int64_t *)((char *)at + fields[number].offset);
+}
+
+/* ---- Saving ---- */
+
+/* NULL if memory runs out. The seed is text, since many readers of JSON hold only 53 bits. */
+static json_t *describe_state(lks_training *t) {
+    json_t *calls = json_object();
+    int failed = 0;
+    for (int i = 0; i < t->model->entries.count; i++) {
+        const lks_entry *entry = &t->model->entries.items[i];
+        failed |= json_object_set_new(calls, entry->name, json_integer((json_int_t)entry->calls));
+    }
+    json_t *state = json_pack("{s:o, s:o, s:I, s:b}", "seed", json_sprintf("%" PRIu64, t->model->settings.seed),
+                              "calls", calls, "rows", (json_int_t)t->train.rows.count, "shuffle", t->plan.shuffle);
+    for (int i = 0; i < LKS_COUNT(fields); i++)
+        failed |= json_object_set_new(state, fields[i].key, json_integer(*field(&t->at, i)));
+    if (!failed) return state;
+    json_decref(state);
+    return NULL;
+}
+
+static lks_status add_all(lks_snapshot *snapshot, const char *prefix, const lks_data *data, lks_error *err) {
+    for (int i = 0; i < data->count; i++) LKS_TRY(lks_snapshot_add(snapshot, prefix, data->items[i]->array, err));
+    return LKS_OK;
+}
+
+static lks_status write_state(lks_training *t, lks_snapshot *snapshot, lks_error *err) {
+    LKS_TRY(lks_snapshot_take(snapshot, t->model, t->plan.save_replicas, err));
+    LKS_TRY(add_all(snapshot, history_prefix, &t->history, err));
+    LKS_TRY(add_all(snapshot, best_prefix, &t->best, err));
+    for (int i = 0; t->at.epoch_steps > 0 && i < t->train.metrics.count; i++) {
+        const lks_metric *metric = &t->train.metrics.items[i];
+        const lks_array totals = {metric->name, .dtype = LKS_F64, .rank = 1, .shape = {LKS_COUNT(metric->totals)},
+                                  .values = metric->totals};
+        LKS_TRY(lks_snapshot_add(snapshot, totals_prefix, totals, err));
+    }
+    LKS_TRY(lks_snapshot_put_json(snapshot, LKS_TRAINING_KEY, describe_state(t), err));
+    LKS_TRY(lks_write_checkpoint(snapshot, lks_checkpoint_path(t->folder.path, t->at.steps).text, err));
+    return lks_folder_settle(&t->folder, t->plan.checkpoint_keep, err);
+}
+
+lks_status lks_save_progress(lks_training *t, lks_error *err) {
+    if (!t->folder.path) return LKS_OK;
+    /* Or a resumed run would start from weights that are already lost. */
+    LKS_TRY(lks_check_weights(t, err));
+    lks_snapshot snapshot = {0};
+    const lks_status status = write_state(t, &snapshot, err);
+    lks_snapshot_release(&snapshot);
+    t->unsaved = status != LKS_OK;
+    if (status != LKS_OK) lks_add_context(err, "the checkpoint failed, and any earlier ones are intact");
+    return status;
+}
+
+/* ---- Resuming ---- */
+
+typedef struct resumption {
+    lks_training *t;
+    int64_t steps; /* as the file's name says */
+    lks_snapshot file;
+    json_t *state;
+    lks_data variables;
+} resumption;
+
+static lks_status refuse_part(const char *name, lks_error *err) {
+    return lks_fail(err, LKS_INVALID, "its '%s' is not as Lockstep writes it", name);
+}
+
+static lks_status read_count(const json_t *object, const char *key, int64_t *count, lks_error *err) {
+    const json_t *value = json_object_get(object, key);
+    *count = json_integer_value(value);
+    return json_is_integer(value) && *count >= 0 && *count <= INT64_MAX / 2 ? LKS_OK : refuse_part(key, err);
+}
+
+static lks_status restore_position(const resumption *r, lks_error *err) {
+    lks_training *t = r->t;
+    lks_position *at = &t->at;
+    int64_t rows = 0;
+    for (int i = 0; i < LKS_COUNT(fields); i++) LKS_TRY(read_count(r->state, fields[i].key, field(at, i), err));
+    LKS_TRY(read_count(r->state, "rows", &rows, err));
+    if (at->row >= rows || at->best_epoch > at->epochs || at->epochs > INT32_MAX)
+        return refuse_part(LKS_TRAINING_KEY, err);
+    if (at->steps != r->steps)
+        return lks_fail(err, LKS_INVALID, "it holds step %" PRId64 ", so it has been renamed; give it its name back",
+                        at->steps);
+    const bool shuffled = json_is_true(json_object_get(r->state, "shuffle"));
+    if (at->row > 0 && (rows != t->train.rows.count || shuffled != t->plan.shuffle))
+        return lks_fail(err, LKS_INVALID,
+                        "it stopped partway through %" PRId64 " %s rows, but there are now %" PRId64
+                        " %s ones; to go on with other data, give it to --weights and choose a new folder",
+                        rows, shuffled ? "shuffled" : "unshuffled", t->train.rows.count,
+                        t->plan.shuffle ? "shuffled" : "unshuffled");
+    if (rows != t->train.rows.count)
+        lks_note(t->model, "the checkpoint trained on %" PRId64 " rows, and there are now %" PRId64, rows,
+                 t->train.rows.count);
+    if (lks_batches_after(t, at->row) == 0) { /* a larger batch has made a remainder of the rest */
+        at->pass++;
+        at->row = 0;
+    }
+    return LKS_OK;
+}
+
+static lks_status restore_random_state(const resumption *r, lks_error *err) {
+    lks_model *model = r->t->model;
+    const char *text = json_string_value(json_object_get(r->state, "seed"));
+    uint64_t seed = 0;
+    if (!text || lks_parse_option(&(lks_option){"seed", .bits = &seed}, text, NULL) != LKS_OK)
+        return refuse_part("seed", err);
+    if (seed != model->settings.seed) lks_note(model, "the run goes on with the seed of its checkpoint, %s", text);
+    model->settings.seed = seed;
+    for (int i = 0; i < model->entries.count; i++) {
+        lks_entry *entry = &model->entries.items[i];
+        entry->calls = (uint64_t)json_integer_value(json_object_get(json_object_get(r->state, "calls"), entry->name));
+    }
+    return LKS_OK;
+}
+
+/* What follows `prefix` in `name`, or NULL. */
+static const char *after(const char *name, const char *prefix) {
+    return strncmp(name, prefix, strlen(prefix)) == 0 ? name + strlen(prefix) : NULL;
+}
+
+/* `*values` is NULL if the checkpoint has none, as for a metric that is new. */
+static lks_status find_numbers(const resumption *r, const char *prefix, const char *metric, int64_t count,
+                               const double **values, lks_error *err) {
+    *values = NULL;
+    for (int i = 0; i < r->file.tensors.count; i++) {
+        const lks_array *array = &r->file.tensors.items[i]->array;
+        const char *name = after(array->name, prefix);
+        if (!name || strcmp(name, metric) != 0) continue;
+        if (array->dtype != LKS_F64 || array->rank != 1 || array->shape[0] != count)
+            return refuse_part(array->name, err);
+        *values = array->values;
+    }
+    return LKS_OK;
+}
+
+static lks_status restore_metrics(const resumption *r, lks_metrics *metrics, lks_error *err) {
+    metrics->epochs = r->t->at.epochs;
+    lks_metrics_start_epoch(metrics);
+    for (lks_metric *metric = metrics->items; metrics->count > 0 && metric < metrics->items + metrics->count;
+         metric++) {
+        const double *history = NULL, *totals = NULL;
+        LKS_TRY(find_numbers(r, history_prefix, metric->name, metrics->epochs, &history, err));
+        LKS_TRY(find_numbers(r, totals_prefix, metric->name, LKS_COUNT(metric->totals), &totals, err));
+        metric->history = calloc((size_t)metrics->epochs + 1, sizeof *metric->history);
+        if (!metric->history) return lks_no_memory(err);
+        for (int64_t epoch = 0; epoch < metrics->epochs; epoch++)
+            metric->history[epoch] = history ? history[epoch] : NAN;
+        if (totals) lks_metric_set_totals(metric, totals);
+    }
+    return LKS_OK;
+}
+
+static lks_status restore_best(const resumption *r, lks_error *err) {
+    for (int i = 0; i < r->file.tensors.count; i++) {
+        lks_array array = r->file.tensors.items[i]->array;
+        array.name = after(array.name, best_prefix);
+        if (array.name) LKS_TRY(lks_data_copy(&r->t->best, &array, err));
+    }
+    return LKS_OK;
+}
+
+/* Unlike weights, a checkpoint must have the model's variables exactly. */
+static lks_status check_variables(const resumption *r, lks_error *err) {
+    static const char advice[] =
+        "to start from its weights, give it to --weights with --weights-partial, and choose a new folder";
+    lks_model *model = r->t->model;
+    const lks_module *module = model->current->module;
+    LKS_TRY(lks_store_declare(&model->store, module, err));
+    for (int i = 0; i < module->variables.count; i++) {
+        const lks_variable *variable = lks_store_find(&model->store, module->variables.items[i].name)->declared;
+        const lks_item *saved = lks_data_item(&r->variables, variable->name);
+        const lks_array form = lks_array_of_type(variable->name, &variable->type, NULL);
+        if (!saved || !lks_arrays_alike(&saved->array, &form))
+            return lks_fail(err, LKS_INVALID, "the model's variable '%s' is %s, but there it is %s; %s", variable->name,
+                            lks_array_describe(&form).text, saved ? lks_array_describe(&saved->array).text : "missing",
+                            advice);
+    }
+    for (int i = 0; i < r->variables.count; i++)
+        if (!lks_store_find(&model->store, r->variables.items[i]->name))
+            return lks_fail(err, LKS_INVALID, "the model has no variable '%s'; %s", r->variables.items[i]->name,
+                            advice);
+    return LKS_OK;
+}
+
+static lks_status restore(resumption *r, const char *path, lks_error *err) {
+    lks_training *t = r->t;
+    r->state = lks_snapshot_json(&r->file, LKS_TRAINING_KEY);
+    LKS_TRY(lks_snapshot_variables(&r->file, &r->variables, err));
+    LKS_TRY(check_variables(r, err));
+    LKS_TRY(restore_position(r, err));
+    LKS_TRY(restore_metrics(r, &t->train.metrics, err));
+    LKS_TRY(restore_metrics(r, &t->validate.metrics, err));
+    LKS_TRY(restore_best(r, err));
+    LKS_TRY(restore_random_state(r, err));
+    LKS_TRY(lks_model_set(t->model, &r->variables, NULL, err));
+    LKS_TRY(lks_model_take_metadata(t->model, &r->file.metadata, path, err));
+    /* The labels must be among the checkpoint's classes. */
+    LKS_TRY(lks_check_inputs(t->model, t->train.program, t->train.items, err));
+    if (t->validate.program) LKS_TRY(lks_check_inputs(t->model, t->validate.program, t->validate.items, err));
+    LKS_TRY(lks_folder_set_aside(&t->folder, r->steps, err));
+    lks_note(t->model, "resumed from %s, with %" PRId64 " of %" PRId64 " epochs done%s", path, t->at.epochs,
+             t->plan.epochs, t->at.epochs < t->plan.epochs ? "" : ": raise --epochs to train more");
+    return LKS_OK;
+}
+
+lks_status lks_resume(lks_training *t, lks_error *err) {
+    resumption r = {.t = t};
+    lks_status status = lks_read_newest(&r.file, t->model, t->folder.path, &r.steps, err);
+    if (status == LKS_OK && r.steps >= 0) {
+        const lks_path path = lks_checkpoint_path(t->folder.path, r.steps);
+        status = restore(&r, path.text, err);
+        if (status != LKS_OK) lks_add_context(err, "cannot resume from %s", path.text);
+    }
+    json_decref(r.state);
+    lks_data_release(&r.variables);
+    lks_snapshot_release(&r.file);
+    return status;
+}

@@ -1,0 +1,224 @@
+/* The training loop. */
+#include "runtime/train/training.h"
+
+#include "runtime/model/random.h"
+
+#include <inttypes.h>
+#include <math.h>
+
+enum { DEFAULT_KEPT_CHECKPOINTS = 3 };
+
+static lks_status split_rows(lks_training *t, lks_error *err) {
+    const int64_t rows = t->train.rows.count;
+    /* As Keras rounds, but 10 rows less 0.9 of them are 1, whatever binary fractions say. */
+    const int64_t kept = (int64_t)floor((double)rows * (1 - t->plan.validation_split) + 1e-6);
+    if (kept < 1 || kept >= rows)
+        return lks_fail(err, LKS_INVALID, "the validation split of %" PRId64 " rows leaves none %s", rows,
+                        kept < 1 ? "to train on" : "to validate with");
+    t->train.rows.count = kept;
+    t->validate.rows = (lks_rows){.first = kept, .count = rows - kept};
+    return LKS_OK;
+}
+
+static lks_status bind_validation(lks_training *t, const lks_data *data, const lks_data *validation, lks_error *err) {
+    lks_entry *entry = NULL;
+    if (validation && t->plan.validation_split > 0)
+        return lks_fail(err, LKS_MISUSE, "give either a validation split or validation data, not both");
+    if (lks_find_entry(t->model, "evaluate", &entry, NULL) != LKS_OK)
+        return lks_fail(err, LKS_INVALID,
+                        "validation runs the step 'evaluate', which %s lacks: add one that returns the metrics and "
+                        "changes no variable",
+                        t->model->path);
+    if (validation) LKS_TRY(lks_check_names(t->model, entry, validation, err));
+    const lks_data *const constants[] = {data, &t->schedules.inputs, NULL};
+    LKS_TRY(lks_sweep_bind(&t->validate, t->model, entry, validation ? validation : data, constants, err));
+    if (validation) return LKS_OK;
+    if (t->validate.rows.count != t->train.rows.count)
+        return lks_fail(err, LKS_INVALID,
+                        "the inputs of 'evaluate' have %" PRId64 " rows, but those of '%s' have %" PRId64,
+                        t->validate.rows.count, t->train.program->entry->name, t->train.rows.count);
+    return split_rows(t, err);
+}
+
+static lks_status bind_rows(lks_training *t, const lks_data *data, const lks_data *validation,
+                            const char *const *options, lks_error *err) {
+    lks_entry *entry = NULL;
+    LKS_TRY(lks_find_entry(t->model, t->plan.step, &entry, err));
+    LKS_TRY(lks_check_names(t->model, entry, data, err));
+    LKS_TRY(lks_schedules_open(&t->schedules, options, entry, data, err));
+    LKS_TRY(lks_sweep_bind(&t->train, t->model, entry, data, (const lks_data *[]){&t->schedules.inputs, NULL}, err));
+    if (validation || t->plan.validation_split > 0) LKS_TRY(bind_validation(t, data, validation, err));
+    t->model->current = t->train.program->elaboration;
+    if (t->plan.drop_remainder && t->train.rows.count < t->plan.batch)
+        return lks_fail(err, LKS_INVALID,
+                        "dropping the remainder leaves nothing: there are %" PRId64
+                        " rows to train on, and the batch is %" PRId64,
+                        t->train.rows.count, t->plan.batch);
+    if (t->plan.shuffle) LKS_TRY(lks_room_reserve(&t->order, t->train.rows.count, sizeof(int64_t), err));
+    t->train.rows.order = t->order.bytes;
+    return LKS_OK;
+}
+
+static lks_status copy_history(const lks_training *t, lks_data *history, lks_error *err) {
+    LKS_TRY(lks_metrics_copy(&t->train.metrics, false, history, err));
+    return lks_metrics_copy(&t->validate.metrics, false, history, err);
+}
+
+static lks_status set_up(lks_training *t, lks_error *err) {
+    if (t->plan.checkpoint) LKS_TRY(lks_folder_open(&t->folder, t->plan.checkpoint, err));
+    LKS_TRY(lks_sweep_prepare(&t->train, t->plan.batch, "", err));
+    if (t->validate.program) LKS_TRY(lks_sweep_prepare(&t->validate, t->plan.batch, "val_", err));
+    LKS_TRY(lks_metrics_show(&t->train.metrics, &t->live, err));
+    LKS_TRY(lks_metrics_show(&t->train.metrics, &t->live_with_validation, err));
+    LKS_TRY(lks_metrics_show(&t->validate.metrics, &t->live_with_validation, err));
+    LKS_TRY(lks_choose_monitor(t, err));
+    lks_find_loss(t);
+    if (t->plan.checkpoint) LKS_TRY(lks_resume(t, err));
+    return copy_history(t, &t->history, err);
+}
+
+/* Checkpoints name a place in this order, so it is part of their format. */
+static void shuffle(int64_t *order, int64_t count, uint64_t seed, int64_t pass) {
+    lks_random random = lks_random_start(seed, (uint64_t)pass);
+    for (int64_t row = 0; row < count; row++) {
+        const int64_t place = lks_random_below(&random, row + 1);
+        order[row] = row;
+        order[row] = order[place];
+        order[place] = row;
+    }
+}
+
+static void announce(lks_training *t, lks_event_kind kind, int64_t steps, int64_t rows) {
+    const lks_model *model = t->model;
+    const lks_event event = {.kind = kind,
+                             .epoch = t->at.epochs + (kind == LKS_EVENT_STEP),
+                             .epochs = t->plan.epochs,
+                             .step = kind == LKS_EVENT_STEP ? t->at.epoch_steps : steps,
+                             .steps = steps,
+                             .metrics = kind == LKS_EVENT_STEP ? &t->live : &t->live_with_validation,
+                             .steps_done = t->at.steps,
+                             .rows = rows,
+                             .history = &t->history};
+    if (model->observer && model->observer(model->observer_context, &event) != 0) t->stopped = true;
+}
+
+static lks_status set_schedules(lks_training *t, int64_t step, lks_error *err) {
+    const int64_t epoch_steps = t->plan.steps_per_epoch ? t->plan.steps_per_epoch : lks_batches_after(t, 0);
+    return lks_schedules_set(&t->schedules, &(lks_clock){step, t->at.epochs, epoch_steps, t->plan.epochs}, err);
+}
+
+/* One of the `steps` of an epoch. */
+static lks_status run_step(lks_training *t, int64_t steps, lks_error *err) {
+    lks_sweep *train = &t->train;
+    lks_position *at = &t->at;
+    if (t->plan.shuffle && t->ordered_pass != at->pass)
+        shuffle(t->order.bytes, train->rows.count, t->model->settings.seed, at->pass);
+    t->ordered_pass = at->pass;
+    const int64_t rows = lks_sweep_batch_rows(train, at->row);
+    const bool ends_pass = lks_batches_after(t, at->row + rows) == 0;
+    bool counts = true;
+    LKS_TRY(set_schedules(t, at->steps, err));
+    LKS_TRY(lks_sweep_step(train, at->row, !ends_pass && at->epoch_steps + 1 < steps, err));
+    LKS_TRY(lks_check_loss(t, &counts, err));
+    if (counts) lks_metrics_add(&train->metrics, train->program->outputs, rows);
+    at->steps++;
+    at->epoch_steps++;
+    at->pass += ends_pass;
+    at->row = ends_pass ? 0 : at->row + rows;
+    t->unsaved = true;
+    announce(t, LKS_EVENT_STEP, steps, rows);
+    return LKS_OK;
+}
+
+static lks_status end_epoch(lks_training *t, int64_t steps, lks_error *err) {
+    /* Validation sees the last step's values, also when a resumed run starts here. */
+    LKS_TRY(set_schedules(t, t->at.steps - 1, err));
+    if (t->validate.program) LKS_TRY(lks_sweep_measure(&t->validate, err));
+    LKS_TRY(lks_metrics_end_epoch(&t->train.metrics, err));
+    t->at.epochs++;
+    t->at.epoch_steps = 0;
+    t->unsaved = true;
+    LKS_TRY(lks_keep_if_best(t, err));
+    LKS_TRY(copy_history(t, &t->history, err));
+    announce(t, LKS_EVENT_EPOCH, steps, 0);
+    return lks_save_progress(t, err);
+}
+
+/* A resumed epoch may have begun with another batch size. */
+static int64_t count_steps(const lks_training *t) {
+    if (t->plan.steps_per_epoch) return t->plan.steps_per_epoch;
+    const bool pass_ended = t->at.epoch_steps > 0 && t->at.row == 0;
+    return t->at.epoch_steps + (pass_ended ? 0 : lks_batches_after(t, t->at.row));
+}
+
+static lks_status run_epoch(lks_training *t, lks_error *err) {
+    const int64_t steps = count_steps(t), every = t->plan.checkpoint_every;
+    if (t->at.epoch_steps == 0) lks_metrics_start_epoch(&t->train.metrics);
+    while (t->at.epoch_steps < steps) {
+        LKS_TRY(run_step(t, steps, err));
+        if (t->stopped) return lks_save_progress(t, err);
+        if (every && t->at.steps % every == 0 && t->at.epoch_steps < steps) LKS_TRY(lks_save_progress(t, err));
+    }
+    return end_epoch(t, steps, err);
+}
+
+static lks_status run_training(lks_training *t, lks_data *history, lks_error *err) {
+    LKS_TRY(set_up(t, err));
+    while (t->at.epochs < t->plan.epochs && !t->stopped && !lks_out_of_patience(t)) LKS_TRY(run_epoch(t, err));
+    if (t->unsaved) LKS_TRY(lks_check_weights(t, err));
+    LKS_TRY(lks_return_to_best(t, err));
+    return copy_history(t, history, err);
+}
+
+static lks_status read_plan(const lks_model *model, const char *const *options, lks_training_plan *plan,
+                            lks_error *err) {
+    static const char *const goals[] = {
+        [LKS_GOAL_BY_NAME] = "auto", [LKS_GOAL_LEAST] = "min", [LKS_GOAL_GREATEST] = "max", NULL};
+    *plan = (lks_training_plan){.epochs = 1, .shuffle = true};
+    const lks_option known[] = {
+        {"step", .text = &plan->step},
+        {"epochs", .count = &plan->epochs, .most = INT32_MAX},
+        lks_batch_option(&plan->batch),
+        lks_micro_batch_option(&plan->micro_batch),
+        {"steps-per-epoch", .count = &plan->steps_per_epoch, .least = 1, .most = INT32_MAX},
+        {"shuffle", .flag = &plan->shuffle},
+        {"drop-remainder", .flag = &plan->drop_remainder},
+        {"validation-split", .fraction = &plan->validation_split},
+        {.name = "schedule"},
+        {"monitor", .text = &plan->monitor},
+        {"monitor-mode", .choice = &plan->goal, .choices = goals},
+        {"min-delta", .amount = &plan->min_delta},
+        {"patience", .count = &plan->patience, .least = 1},
+        {"keep-best", .flag = &plan->keep_best},
+        {"allow-non-finite", .flag = &plan->allow_non_finite},
+        {"checkpoint", .text = &plan->checkpoint},
+        {"checkpoint-every", .count = &plan->checkpoint_every, .least = 1},
+        {"checkpoint-keep", .count = &plan->checkpoint_keep, .least = 1},
+        {"save-replicas", .flag = &plan->save_replicas},
+    };
+    LKS_TRY(lks_parse_options(options, known, LKS_COUNT(known), err));
+    if (!plan->checkpoint && (plan->checkpoint_every || plan->checkpoint_keep))
+        return lks_fail(err, LKS_MISUSE, "checkpoints need a folder: give --checkpoint DIR");
+    if (!plan->checkpoint_keep) plan->checkpoint_keep = DEFAULT_KEPT_CHECKPOINTS;
+    return lks_choose_batch(model, &plan->batch, plan->micro_batch, err);
+}
+
+lks_status lks_model_train(lks_model *model, const lks_data *data, const lks_data *validation,
+                           const char *const *options, lks_data *history, lks_error *err) {
+    LKS_REQUIRE(model, err);
+    LKS_REQUIRE(data, err);
+    lks_training t = {.model = model, .ordered_pass = -1};
+    LKS_TRY(read_plan(model, options, &t.plan, err));
+    lks_status status = bind_rows(&t, data, validation, options, err);
+    if (status == LKS_OK) status = run_training(&t, history, err);
+    lks_sweep_release(&t.train);
+    lks_sweep_release(&t.validate);
+    lks_schedules_release(&t.schedules);
+    lks_folder_close(&t.folder);
+    lks_room_release(&t.order);
+    lks_data_release(&t.best);
+    lks_data_release(&t.live);
+    lks_data_release(&t.live_with_validation);
+    lks_data_release(&t.history);
+    return status;
+}
