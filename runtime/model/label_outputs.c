@@ -1,13 +1,12 @@
 /* From class numbers and scores back to text labels. */
-#include "runtime/model/model.h"
+#include "runtime/model/labels.h"
 
 #include <math.h>
 
 static lks_status choose_classes(const lks_model *model, const char *input, const lks_classes **classes,
                                  lks_error *err) {
-    *classes = !input && model->classes.count == 1 ? model->classes.items[0]
-               : input                             ? lks_classes_of(&model->classes, input)
-                                                   : NULL;
+    if (!input && model->classes.count == 1) input = model->classes.items[0]->input;
+    *classes = input ? lks_classes_of(&model->classes, input) : NULL;
     if (*classes) return LKS_OK;
     if (model->classes.count == 0)
         return lks_fail(err, LKS_INVALID,
@@ -17,6 +16,18 @@ static lks_status choose_classes(const lks_model *model, const char *input, cons
     return lks_fail(err, LKS_INVALID,
                     "say whose labels to write, as --as-labels OUTPUT=INPUT; the inputs with labels are: %s",
                     names.text);
+}
+
+lks_status lks_classes_for_output(const lks_model *model, const lks_array *array, const char *input,
+                                  const lks_classes **classes, lks_error *err) {
+    LKS_TRY(choose_classes(model, input, classes, err));
+    if (!lks_arrays_alike(array, array) || array->rank == 0 ||
+        (lks_array_unit(array) != 1 && lks_array_unit(array) != (*classes)->labels.count))
+        return lks_fail(
+            err, LKS_INVALID,
+            "the output '%s' is %s, but labels need a class number in each row, or a score for each of the %d classes",
+            array->name, lks_array_describe(array).text, (*classes)->labels.count);
+    return LKS_OK;
 }
 
 /* The row's one number, or the place of its highest score. NaN if it has one. */
@@ -31,7 +42,7 @@ static double class_of(const lks_array *array, int64_t row) {
     return (double)best;
 }
 
-static lks_status name_rows(const lks_classes *classes, const lks_array *array, const char **texts, lks_error *err) {
+lks_status lks_label_rows(const lks_classes *classes, const lks_array *array, const char **texts, lks_error *err) {
     for (int64_t row = 0; row < array->shape[0]; row++) {
         const double number = class_of(array, row);
         if (!(number >= 0 && number < classes->labels.count) || number != floor(number))
@@ -48,7 +59,6 @@ lks_status lks_model_label(const lks_model *model, lks_data *outputs, const char
     LKS_REQUIRE(outputs, err);
     LKS_REQUIRE(output, err);
     const lks_classes *classes = NULL;
-    LKS_TRY(choose_classes(model, input, &classes, err));
     lks_item *item = lks_data_item(outputs, output);
     if (!item) {
         lks_names names = {0};
@@ -57,17 +67,12 @@ lks_status lks_model_label(const lks_model *model, lks_data *outputs, const char
                         lks_names_text(&names));
     }
     const lks_array *array = &item->array;
-    if (!lks_arrays_alike(array, array) || array->rank == 0 ||
-        (lks_array_unit(array) != 1 && lks_array_unit(array) != classes->labels.count))
-        return lks_fail(
-            err, LKS_INVALID,
-            "the output '%s' is %s, but labels need a class number in each row, or a score for each of the %d classes",
-            output, lks_array_describe(array).text, classes->labels.count);
+    LKS_TRY(lks_classes_for_output(model, array, input, &classes, err));
     lks_room room = {0};
     LKS_TRY(lks_room_reserve(&room, array->shape[0], sizeof(const char *), err));
     const lks_array texts = {
         .name = item->name, .is_text = true, .rank = 1, .shape = {array->shape[0]}, .values = room.bytes};
-    lks_status status = name_rows(classes, array, (const char **)room.bytes, err);
+    lks_status status = lks_label_rows(classes, array, (const char **)room.bytes, err);
     if (status == LKS_OK) status = lks_data_show(outputs, &texts, NULL, err);
     lks_room_release(status == LKS_OK ? &item->room : &room);
     if (status == LKS_OK) item->room = room;
