@@ -99,6 +99,18 @@ START_TEST(numbers_and_scores_go_back_to_text) {
                       "holds 2, but the classes of 'y' are 0 to 1");
 }
 
+START_TEST(labels_last_through_a_checkpoint_to_predictions) {
+    test_command_text("train m.mir --interpret --data pets.csv --checkpoint run");
+    save("dogs.csv", "x,y\n1,dog\n1,dog\n1,dog\n1,dog\n");
+    const test_outcome resumed =
+        test_command("train m.mir --interpret --data dogs.csv --checkpoint run --epochs 2 --save w");
+    ck_assert_str_eq(resumed.out, "loss = 1\n");
+    test_assert_holds(resumed.errors, "from now on: cat, dog, émeu");
+    save("new.csv", "x\n2\n0\n1\n");
+    test_command_text("predict m.mir --replicas 2 --batch 2 --weights w --data new.csv --as-labels scores -o p.csv");
+    ck_assert_str_eq(test_file_text("p.csv"), "guess,scores\n2,émeu\n0,cat\n1,dog\n");
+}
+
 START_TEST(text_in_csv_stays_text_and_reads_back) {
     const char *const texts[] = {"=1+A1", "-x", "@a", "007", "1-2", "a,\"b\"", "12"};
     lks_data *data = API_DATA({"y", .rank = 1, .shape = {LKS_COUNT(texts)}, .strings = texts});
@@ -119,6 +131,7 @@ Suite *test_suite(void) {
     tcase_add_test(tests, stated_labels_may_look_like_numbers_or_gaps);
     tcase_add_loop_test(tests, a_fault_names_its_cell, 0, LKS_COUNT(faults));
     tcase_add_test(tests, numbers_and_scores_go_back_to_text);
+    tcase_add_test(tests, labels_last_through_a_checkpoint_to_predictions);
     tcase_add_test(tests, text_in_csv_stays_text_and_reads_back);
     Suite *suite = suite_create("data_labels");
     suite_add_tcase(suite, tests);

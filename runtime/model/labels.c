@@ -138,11 +138,14 @@ static void take_list(void *context) {
         add_distinct(classes, lks_span_of(text), LKS_INVALID);
     }
     const lks_classes *old = lks_classes_of(&job->model->classes, job->input);
-    if (!old || !old->is_stated)
-        adopt(job->model, classes);
-    else if (!are_same(old, classes) && job->model->has_weights)
-        lks_note(job->model, "--labels takes the place of the classes that %s has for '%s': %s", job->path, job->input,
-                 list_classes(classes).text);
+    if (old && are_same(old, classes)) return;
+    const bool overruled = old && old->is_stated;
+    if (old && job->model->has_weights)
+        lks_note(job->model,
+                 overruled ? "--labels takes the place of the classes that %s has for '%s': %s"
+                           : "%s has other classes for '%s', which count from now on: %s",
+                 job->path, job->input, list_classes(classes).text);
+    if (!overruled) adopt(job->model, classes);
 }
 
 lks_status lks_model_take_metadata(lks_model *model, const lks_metadata *metadata, const char *path, lks_error *err) {

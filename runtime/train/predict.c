@@ -6,7 +6,6 @@
 #include "support/file.h"
 
 #include <errno.h>
-#include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -28,6 +27,7 @@ typedef struct prediction {
     lks_sweep sweep;
     int format;
     const char *path;
+    const char *const *options;
     lks_output file;
     column *columns;
     lks_array *wholes, *parts; /* each column's form for all rows, and its rows of the last batch */
@@ -74,6 +74,19 @@ static lks_status find_columns(prediction *p, lks_error *err) {
                     step->name);
 }
 
+/* Takes an option's OUTPUT or OUTPUT=INPUT. */
+static lks_status ask_for_labels(prediction *p, const char *value, lks_error *err) {
+    if (p->format != CSV) return lks_fail(err, LKS_MISUSE, "as-labels needs the output to be CSV");
+    lks_names names = {0};
+    for (int i = 0; i < p->count; i++) {
+        const char *input = lks_value_for(value, p->wholes[i].name);
+        if (input || strcmp(value, p->wholes[i].name) == 0)
+            return lks_classes_for_output(p->sweep.model, &p->wholes[i], input, &p->columns[i].classes, err);
+        lks_names_add(&names, p->wholes[i].name);
+    }
+    return lks_fail(err, LKS_INVALID, "there is no output '%s'; the outputs are: %s", value, names.text);
+}
+
 static lks_status refuse_write(const prediction *p, lks_error *err) {
     char room[128];
     return lks_fail(err, LKS_IO, "cannot write '%s': %s", p->path,
@@ -105,6 +118,7 @@ static lks_status start(prediction *p, lks_error *err) {
         p->wholes[i].values = p->columns[i].memory = memory;
         p->parts[i] = p->wholes[i];
         p->parts[i].is_text = p->columns[i].classes != NULL;
+        if (p->parts[i].is_text) p->parts[i].rank = 1;
     }
     if (p->format == NPY && p->count > 1)
         return lks_fail(
@@ -117,21 +131,12 @@ static lks_status start(prediction *p, lks_error *err) {
     return p->format == SAFETENSORS ? start_safetensors(p, err) : LKS_OK;
 }
 
-static lks_status spell_labels(column *c, lks_array *part, int64_t done, lks_error *err) {
+static lks_status spell_labels(column *c, lks_array numbers, lks_array *part, lks_error *err) {
+    numbers.shape[0] = part->shape[0];
+    numbers.values = part->values;
     LKS_TRY(lks_room_reserve(&c->labels, part->shape[0], sizeof(const char *), err));
-    const char **labels = (const char **)c->labels.bytes;
-    for (int64_t row = 0; row < part->shape[0]; row++) {
-        const int64_t number = lks_get_integer(part->dtype, part->values, (size_t)row);
-        if (number < 0 || number >= c->classes->labels.count)
-            return lks_fail(
-                err, LKS_FAILED,
-                "'%s' is %" PRId64 " in row %" PRId64
-                ", but '%s' has only %d classes; give the model that many, or write numbers to .safetensors",
-                part->name, number, done + row, c->classes->input, c->classes->labels.count);
-        labels[row] = c->classes->labels.items[number]->text;
-    }
-    part->values = (const void *)labels;
-    return LKS_OK;
+    part->values = c->labels.bytes;
+    return lks_label_rows(c->classes, &numbers, (const char **)c->labels.bytes, err);
 }
 
 static lks_status pass_on(prediction *p, int64_t done, lks_error *err) {
@@ -144,7 +149,7 @@ static lks_status pass_on(prediction *p, int64_t done, lks_error *err) {
         part->shape[0] = rows;
         part->values = p->sweep.program->outputs[c->output];
         if (c->memory) memcpy(c->memory + skipped, part->values, bytes);
-        if (c->classes) LKS_TRY(spell_labels(c, part, done, err));
+        if (c->classes) LKS_TRY(spell_labels(c, p->wholes[i], part, err));
         if (p->format != SAFETENSORS) continue;
         if (p->count > 1 && fseeko(stream, c->start + (off_t)skipped, SEEK_SET) != 0) return refuse_write(p, err);
         fwrite(part->values, 1, bytes, stream);
@@ -157,6 +162,8 @@ static lks_status pass_on(prediction *p, int64_t done, lks_error *err) {
 static lks_status predict(prediction *p, lks_error *err) {
     lks_sweep *sweep = &p->sweep;
     LKS_TRY(find_columns(p, err));
+    const char *value = NULL;
+    for (int at = 0; (value = lks_next_option(p->options, "as-labels", &at));) LKS_TRY(ask_for_labels(p, value, err));
     LKS_TRY(start(p, err));
     for (int64_t done = 0; done < sweep->rows.count; done += sweep->batch) {
         LKS_TRY(lks_sweep_step(sweep, done, done + sweep->batch < sweep->rows.count, err));
@@ -181,13 +188,14 @@ lks_status lks_model_predict(lks_model *model, const lks_data *data, const char 
     LKS_REQUIRE(model, err);
     LKS_REQUIRE(data, err);
     if (data == outputs) return lks_fail(err, LKS_MISUSE, "inputs and outputs need a set each");
-    prediction p = {.kept = outputs};
+    prediction p = {.kept = outputs, .options = options};
     const char *step = "predict";
     int64_t batch = 0, micro_batch = 0;
     const lks_option known[] = {{"step", .text = &step},
                                 lks_batch_option(&batch),
                                 lks_micro_batch_option(&micro_batch),
                                 {"output", .text = &p.path},
+                                {.name = "as-labels"},
                                 {"output-format", .choice = &p.format, .choices = formats}};
     LKS_TRY(lks_parse_options(options, known, LKS_COUNT(known), err));
     LKS_TRY(lks_choose_batch(model, &batch, micro_batch, err));
