@@ -24,6 +24,7 @@ lowering_sources = files(
   'kernel/lower.c',
   'kernel/random.c',
   'kernel/schedule.c',
+  'kernel/stash.c',
   'kernel/target.c',
   'kernel/tiling.c',
   'plan/barriers.c',

@@ -19,9 +19,10 @@ typedef struct {
 
 typedef struct {
     lks_fusion *fusion;
-    demand *demands;  /* by value id */
-    int *recomputed;  /* by value id: the ops that make it from at most one stored tensor of its size, or -1 */
-    bool *reads_none; /* by value id: it reads no more than scalars from memory */
+    demand *demands;          /* by value id */
+    int *recomputed;          /* by value id: the ops that make it from at most one stored tensor of its size, or -1 */
+    const lks_value **origin; /* by value id: that tensor */
+    bool *reads_none;         /* by value id: it reads no more than scalars from memory */
 } chooser;
 
 bool lks_stands_alone(const lks_node *node) {
@@ -138,7 +139,8 @@ static void price_node(chooser *c, const lks_node *node) {
     const lks_value *result = node->results[0];
     const bool view = is_strided_view(node->op);
     bool reads_none = true;
-    int large_operands = 0, cost = !view && !is_free_source(node);
+    const lks_value *origin = NULL;
+    int cost = !view && !is_free_source(node);
     for (int k = 0; k < node->operand_count && cost >= 0; k++) {
         const lks_value *operand = node->operands[k];
         const bool computed = c->reads_none[operand->id];
@@ -146,10 +148,13 @@ static void price_node(chooser *c, const lks_node *node) {
         if (computed) cost += c->recomputed[operand->id];
         if (computed || is_single(operand) || lks_made_by(operand, LKS_OP_BROADCAST)) continue;
         const int distance = distance_from_memory(c, operand);
-        cost = distance < 0 || ++large_operands > 1 ? -1 : cost + distance;
+        const lks_value *from = c->origin[operand->id] ? c->origin[operand->id] : operand;
+        cost = distance < 0 || (origin && origin != from) ? -1 : cost + distance;
+        origin = from;
     }
     if (cost < 0 || cost > MAX_RECOMPUTED || !(view || is_cheap(node->op) || is_free_source(node))) return;
     c->recomputed[result->id] = cost;
+    c->origin[result->id] = view ? NULL : origin;
     c->reads_none[result->id] = reads_none;
 }
 
@@ -257,6 +262,7 @@ void lks_choose_roots(lks_fusion *fusion) {
     chooser c = {.fusion = fusion,
                  .demands = LKS_NEW(fusion->arena, demand, values),
                  .recomputed = LKS_NEW(fusion->arena, int, values),
+                 .origin = LKS_NEW(fusion->arena, const lks_value *, values),
                  .reads_none = LKS_NEW(fusion->arena, bool, values)};
     for (int id = 0; id < values; id++) c.recomputed[id] = -1;
     count_uses(&c, fusion->graph->body);

@@ -30,6 +30,7 @@ core_sources += files(
   'pipeline.c',
   'placement.c',
   'share_products.c',
+  'slice_bulk.c',
   'vary.c',
   'widen_sums.c',
   'replicate/alone.c',

@@ -7,7 +7,7 @@
 
 /* What the devices that will run a fused step are like. {0} is CPU devices in one process. */
 typedef struct lks_platform {
-    int threads;           /* in each CPU device */
+    int threads;           /* in each CPU device; 0 with a GPU */
     bool apart;            /* a GPU is among them, or they don't all share memory */
     bool mixed;            /* they are of different kinds */
     bool sums;             /* their transport can all-reduce sums, and not only gather */
@@ -54,6 +54,7 @@ lks_pass_fn lks_pass_combine; /* merges independent collectives of one kind */
 lks_pass_fn lks_pass_expand; /* batch norm, convolution and half arithmetic become plainer ops */
 lks_pass_fn lks_pass_gather; /* in shared memory every collective is an all-gather */
 lks_pass_fn lks_pass_share_products;
+lks_pass_fn lks_pass_slice_bulk;
 lks_pass_fn lks_pass_follow_first;
 lks_pass_fn lks_pass_bucket;
 lks_pass_fn lks_pass_fuse;

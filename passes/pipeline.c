@@ -29,6 +29,7 @@ static const pass pipeline[] = {
     {"gather",          lks_pass_gather,          LKS_STAGE_FUSED,      LKS_STAGE_REPLICATED, false},
     {"expand",          lks_pass_expand,          LKS_STAGE_FUSED,      LKS_STAGE_REPLICATED, false},
     {"simplify",        lks_pass_simplify,        LKS_STAGE_FUSED,      LKS_STAGE_REPLICATED, false},
+    {"slice_bulk",      lks_pass_slice_bulk,      LKS_STAGE_FUSED,      LKS_STAGE_REPLICATED, true},
     {"follow_first",    lks_pass_follow_first,    LKS_STAGE_FUSED,      LKS_STAGE_REPLICATED, false},
     {"combine",         lks_pass_combine,         LKS_STAGE_FUSED,      LKS_STAGE_REPLICATED, false},
     {"bucket",          lks_pass_bucket,          LKS_STAGE_FUSED,      LKS_STAGE_REPLICATED, false},

@@ -35,8 +35,14 @@ static void look_ahead(const lks_schedule *schedule, lks_factor *factor, int axi
     lks_lookahead ahead = {.runs = across == 1 ? depth : count,
                            .lines = lks_divide_up(length * bytes, LKS_LINE_BYTES),
                            .stride = across == 1 ? down : across};
-    /* The hardware follows one long run by itself. */
-    if (ahead.stride <= length || ahead.lines > MOST_LINES_PER_RUN) return;
+    if (ahead.stride <= length) {
+        /* It is all one run, which is best cut evenly. */
+        const int64_t lines = lks_divide_up(ahead.runs * ahead.stride * bytes, LKS_LINE_BYTES);
+        ahead.lines = (int64_t)fmin(ceil((double)lines / tiles), MOST_LINES_PER_RUN);
+        ahead.runs = lks_divide_up(lines, ahead.lines);
+        ahead.stride = ahead.lines * LKS_LINE_BYTES / bytes;
+    }
+    if (ahead.lines > MOST_LINES_PER_RUN) return;
     ahead.runs_per_tile =
         (int64_t)fmax(1, fmin(ceil((double)ahead.runs / tiles), MOST_LINES_PER_TILE / (double)ahead.lines));
     factor->ahead = ahead;

@@ -40,7 +40,10 @@ double lks_vector_cost(const lks_schedule *schedule, lks_expr_list exprs, int ax
         else
             cost += x->op == LKS_EXPR_DIV || x->op == LKS_EXPR_SQRT ? 8 : 0.5 * (1 + (lks_dtype_bytes(x->dtype) == 8));
     }
-    for (int i = 0; i < kernel->stores.count; i++) cost += access_cost(schedule, kernel->stores.items[i].offset, axis);
+    for (int i = 0; i < kernel->stores.count; i++) {
+        const double store = access_cost(schedule, kernel->stores.items[i].offset, axis);
+        cost += store > 1 ? 3 * store : store;
+    }
     return cost;
 }
 
@@ -138,6 +141,7 @@ void lks_share_work(lks_schedule *schedule, lks_crew available, int least) {
     } else if (workers > 1 && !schedule->kernel->check) {
         choose_split(schedule, workers, available.workers);
     }
+    lks_choose_stashes(schedule);
 }
 
 void lks_print_schedule(lks_text *text, const lks_schedule *schedule) {
@@ -147,9 +151,13 @@ void lks_print_schedule(lks_text *text, const lks_schedule *schedule) {
     if (schedule->vector_axis >= 0)
         lks_append(text, "\n  vectors: %d along axis %d", schedule->width, schedule->vector_axis);
     lks_append(text, "\n");
+    for (int i = 0; i < schedule->stashes.count; i++)
+        lks_append(text, "  stashed: a value of sweep %d, at %" PRId64 "\n", schedule->stashes.items[i].sweep,
+                   schedule->stashes.items[i].offset);
     if (!t) return;
-    lks_append(text, "  tile: %d of axis %d by %d x %d of axis %d, unrolled by %d%s\n", t->rows, t->row_axis,
-               t->vectors, t->lanes, t->column_axis, t->unroll, t->turned ? ", turned" : "");
+    lks_append(text, "  tile: %d of axis %d by %d x %d of axis %d, unrolled by %d%s%s\n", t->rows, t->row_axis,
+               t->vectors, t->lanes, t->column_axis, t->unroll, t->turned ? ", turned" : "",
+               t->uneven ? ", uneven" : "");
     lks_append(text, "  panel: %" PRId64 " tiles of buffer %" PRId64 ", depth block %" PRId64 "\n", t->panel_tiles,
                t->right.load->number, t->depth_block);
     lks_append(text, "  scratch: sums at %" PRId64 " by %" PRId64 ", turns at %" PRId64 "\n", t->sums_offset,

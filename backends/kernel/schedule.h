@@ -38,6 +38,7 @@ typedef struct lks_tiling {
     uint32_t row_axes;         /* the other outer axes that the right factor does not depend on */
     uint32_t batch_axes;       /* the rest of the outer axes */
     int lanes, rows, vectors, unroll;
+    bool uneven; /* some tiles have one row fewer, so that none is computed twice */
     int64_t panel_tiles;
     int64_t depth_block; /* of the first inner axis, or 0 to take it whole */
     bool packed;         /* the panel is copied to scratch, as [tile, inner axes..., column] */
@@ -50,6 +51,13 @@ typedef struct lks_tiling {
     int64_t left_offset, sums_offset, turn_offset; /* in the scratch, after the panel */
 } lks_tiling;
 
+/* A costly f32 that one sweep leaves in the scratch, a row at a time, for the later ones. */
+typedef struct lks_stash {
+    lks_expr value;
+    int sweep;
+    int64_t offset;
+} lks_stash;
+
 typedef struct lks_schedule {
     const lks_kernel *kernel;
     const lks_target *target;
@@ -58,7 +66,8 @@ typedef struct lks_schedule {
     int vector_axis, width; /* -1 and 1 for scalar code; for a tiling, those of its epilogue */
     int split_axis;         /* what the workers divide, or -1; if it is inner, they merge their accumulators */
     lks_tiling *tiling;     /* NULL for plain loops */
-    int64_t scratch_bytes;  /* for each thread */
+    LKS_LIST(lks_stash) stashes;
+    int64_t scratch_bytes; /* for each thread */
 } lks_schedule;
 
 enum { LKS_MAX_VECTOR_BYTES = 512 }; /* of the widest access: 64 lanes of 8 bytes */
@@ -83,6 +92,8 @@ int lks_unroll_for(double cost);
 /* For schedule.c: fills in a tiling if the kernel is a product that has one. Then blocks it for the crew. */
 void lks_choose_tiles(lks_schedule *schedule);
 void lks_choose_blocks(lks_schedule *schedule);
+/* For schedule.c, once the work is shared. */
+void lks_choose_stashes(lks_schedule *schedule);
 /* For tiling.c. `depth` is a block's. */
 void lks_choose_prefetches(lks_schedule *schedule, int64_t depth, double strips);
 

@@ -9,7 +9,9 @@
 enum {
     MAX_VECTORS = 4,
     MAX_ROWS = 16,
+    MOST_PACKED_STRIPS = 8,
     FMA_LATENCY = 4,
+    MASKED_STORE_CYCLES = 16,
     FIRST_CACHE_BYTES = 24 << 10, /* what a tile's share of the right factor may take of the first level */
     PAGE_BYTES = 4096,            /* addresses this far apart share a set of the first level */
     KEPT_BYTES = 10 << 10,        /* and what the sums of a strip may */
@@ -88,7 +90,7 @@ static bool packs_left(const search *s, const lks_tiling *t) {
 /* For one step of one tile. Lines a page apart share a set in every level, so they come from far away. */
 static double left_cycles(const search *s, const lks_tiling *t) {
     if (!left_is_scattered(s, t)) return 0;
-    if (packs_left(s, t)) return 2.0 * (double)columns_of(t) / fmin(WIDE_PANEL, (double)capacity_of(s, t->column_axis));
+    if (packs_left(s, t)) return 5.0 * (double)columns_of(t) / fmin(WIDE_PANEL, (double)capacity_of(s, t->column_axis));
     return llabs(t->left.strides[s->last_inner]) * s->element_bytes >= PAGE_BYTES / 2 ? 6 : 2;
 }
 
@@ -109,23 +111,35 @@ static double step_cycles(const search *s, const lks_tiling *t) {
     return (busy + 0.1 * (loads + from_second_level)) * (t->rows > sets * SAFE_WAYS + 1 ? 1.5 : 1);
 }
 
+static double average_step_cycles(const search *s, lks_tiling *t) {
+    const int64_t rows = capacity_of(s, t->row_axis), tiles = lks_divide_up(rows, t->rows);
+    const double shorter = fmin(1, (double)(tiles * t->rows - rows) / (double)tiles), full = step_cycles(s, t);
+    lks_tiling lower = *t;
+    lower.rows--;
+    const double saved = shorter * (full - step_cycles(s, &lower));
+    t->uneven = t->rows > 2 && !packs_left(s, t) && saved > 0.025 * full;
+    return t->uneven ? full - saved : full;
+}
+
 /* `straight` and `turned` are the epilogue's cycles for a vector along the columns and along the rows. */
 static double tiled_cycles(const search *s, lks_tiling *t, double straight, double turned) {
     choose_packing(s, t);
     const double columns = (double)lks_divide_up(capacity_of(s, t->column_axis), columns_of(t)) * batches(s, t);
-    const double by_columns = t->rows * t->vectors * straight;
+    const double by_columns = (double)capacity_of(s, t->row_axis) /
+                              (double)lks_divide_up(capacity_of(s, t->row_axis), t->rows) * t->vectors * straight;
     const double by_rows = t->rows <= t->lanes ? (double)columns_of(t) * (turned + 1 + log2(t->lanes)) : INFINITY;
     t->turned = by_rows < by_columns;
     const double restarts = s->depth / (double)capacity_of(s, s->last_inner);
-    const double tile = s->depth * (step_cycles(s, t) + left_cycles(s, t)) + 4 * restarts + 30 + t->rows * t->vectors +
-                        fmin(by_rows, by_columns);
+    const double tile = s->depth * (average_step_cycles(s, t) + left_cycles(s, t)) + 4 * restarts + 30 +
+                        t->rows * t->vectors + fmin(by_rows, by_columns);
     return columns * (row_tiles(s, t) * tile + s->depth * t->vectors * packing_cycles(s, t));
 }
 
 static void try_shapes(const search *s, lks_tiling t) {
     lks_schedule *schedule = s->schedule;
     const double straight = lks_vector_cost(schedule, s->epilogue, t.column_axis);
-    const double turned = t.row_axis < 0 ? INFINITY : lks_vector_cost(schedule, s->epilogue, t.row_axis);
+    const double masking = schedule->target->cheap_masks ? 0 : MASKED_STORE_CYCLES * s->kernel->stores.count;
+    const double turned = t.row_axis < 0 ? INFINITY : lks_vector_cost(schedule, s->epilogue, t.row_axis) + masking;
     for (t.vectors = 1; t.vectors <= MAX_VECTORS; t.vectors++) {
         for (t.rows = 1; t.rows <= MAX_ROWS && t.rows <= capacity_of(s, t.row_axis); t.rows++) {
             if ((t.rows + 1) * t.vectors + 1 > schedule->target->registers) break;
@@ -179,10 +193,13 @@ static int64_t even_part(int64_t whole, int64_t most, int64_t unit) {
     return lks_divide_up(units, lks_divide_up(units, most_units)) * unit;
 }
 
+/* A long depth is worth a second loop for what is left over. */
 static void choose_unroll(const search *s, lks_tiling *t) {
+    const lks_loop_axis *axis = &s->kernel->axes[s->last_inner];
     t->unroll = 1;
     for (int unroll = 2; unroll <= 4 && t->unroll * t->rows * t->vectors < 32; unroll++)
-        if (lks_extent_divides(&s->kernel->axes[s->last_inner], unroll)) t->unroll = unroll;
+        if (lks_extent_divides(axis, unroll) || (t->unroll == 1 && unroll == 4 && axis->capacity >= 16))
+            t->unroll = unroll;
 }
 
 static void choose_depth_block(const search *s, lks_tiling *t, int64_t budget) {
@@ -227,7 +244,9 @@ void lks_choose_blocks(lks_schedule *schedule) {
     t->panel_tiles = lks_divide_up(tiles, panels);
     t->kept_stride = t->panel_tiles * columns_of(t) | (t->panel_tiles > 1 ? LKS_LINE_BYTES / s.element_bytes : 0);
     const int64_t depth = t->packed_tile / columns_of(t), strip_bytes = depth * t->rows * s.element_bytes;
-    if (packs_left(&s, t)) t->packed_strips = (int)even_part((int64_t)row_tiles(&s, t), budget / 3 / strip_bytes, 1);
+    if (packs_left(&s, t))
+        t->packed_strips = (int)fmax(
+            1, fmin(fmin(MOST_PACKED_STRIPS, row_tiles(&s, t) - 1), (double)budget / 2 / (double)strip_bytes));
     t->left_offset = t->packed ? t->panel_tiles * t->packed_tile * s.element_bytes : 0;
     t->sums_offset = t->left_offset + lks_divide_up(t->packed_strips * strip_bytes, LKS_LINE_BYTES) * LKS_LINE_BYTES;
     lks_choose_prefetches(schedule, depth, row_tiles(&s, t) / (double)(panels % workers ? workers : 1));

@@ -84,7 +84,27 @@ static void write_variables(lks_writer *w, const nest *n) {
     EACH_ACCUMULATOR(i, w, n->sweep) LLVMBuildStore(w->b, w->own[i], n->variables[i]);
 }
 
+/* A stash has room for whole vectors, so it needs no mask. */
+static void use_stashes(lks_writer *w, int sweep) {
+    for (int earlier = 1; earlier >= 0; earlier--) {
+        for (int i = 0; i < w->schedule->stashes.count; i++) {
+            const lks_stash *stash = &w->schedule->stashes.items[i];
+            if (earlier ? stash->sweep >= sweep : stash->sweep != sweep) continue;
+            LLVMTypeRef type = lks_ll_type(w, LKS_F32);
+            lks_ll row = lks_ll_advance(w, w->i8, w->scratch, lks_ll_index(w, stash->offset));
+            lks_ll at = lks_ll_advance(w, type, row, w->counters[w->vector_axis]);
+            if (!earlier) {
+                lks_ll_store(w, lks_emit_expr(w, stash->value), at, NULL);
+                continue;
+            }
+            w->values[stash->value->id] = lks_ll_load(w, lks_ll_vector(type, w->width), at, NULL);
+            LKS_PUSH(w->arena, w->scope->known, stash->value->id);
+        }
+    }
+}
+
 static void take_step(lks_writer *w, const nest *n) {
+    use_stashes(w, n->sweep);
     const bool lanes_are_items = w->vector_axis >= 0 && w->kernel->axes[w->vector_axis].inner;
     EACH_ACCUMULATOR(i, w, n->sweep)
     w->incoming[i] = lks_ll_splat(w, lks_emit_expr(w, w->kernel->accumulators.items[i].item), w->width);
@@ -120,7 +140,7 @@ static void wait_for_crew(lks_writer *w) {
 static lks_ll posted_by(lks_writer *w, lks_ll worker, int accumulator) {
     lks_ll away = LLVMBuildMul(w->b, lks_ll_sub(w, worker, w->worker), LKS_THREAD_FIELD(w, w->i64, scratch_stride), "");
     away = lks_ll_add(w, away, lks_ll_index(w, (int64_t)accumulator * LKS_MAX_VECTOR_BYTES));
-    return lks_ll_advance(w, w->i8, LKS_THREAD_FIELD(w, w->pointer, scratch), away);
+    return lks_ll_advance(w, w->i8, w->scratch, away);
 }
 
 /* Each worker posts its part, and then merges all the parts in one order, so that all have the same bits. */
@@ -210,6 +230,7 @@ void lks_emit_kernel(lks_writer *w, const lks_schedule *schedule) {
     w->worker = schedule->crew.team ? LKS_THREAD_FIELD(w, w->i64, in_team) : LKS_THREAD_FIELD(w, w->i64, in_device);
     lks_return_unless(w, lks_ll_less(w, w->worker, lks_ll_index(w, schedule->crew.workers)), done);
     if (schedule->crew.workers == 1) w->worker = lks_ll_index(w, 0);
+    w->scratch = LKS_THREAD_FIELD(w, w->pointer, scratch);
     w->zeros = LKS_THREAD_FIELD(w, w->pointer, zeros);
     for (int i = 0; i < kernel->buffers.count; i++)
         w->buffers[i] = LLVMBuildLoad2(

@@ -14,7 +14,7 @@ static lks_ll packed_depth(const product *p, int64_t width) {
 
 lks_ll lks_packed_right(const product *p, lks_ll tile) {
     lks_ll start = lks_ll_scale(p->w, lks_ll_sub(p->w, tile, p->first_tile), p->t->packed_tile);
-    return lks_ll_advance(p->w, p->element, p->scratch, lks_ll_add(p->w, start, packed_depth(p, p->columns)));
+    return lks_ll_advance(p->w, p->element, p->w->scratch, lks_ll_add(p->w, start, packed_depth(p, p->columns)));
 }
 
 lks_ll lks_packed_left(const product *p, lks_ll strip) {
@@ -103,20 +103,32 @@ void lks_pack_right(const product *p) {
     (p->t->transposed_axis < 0 ? pack_straight : pack_transposed)(p);
 }
 
-/* Its rows are neighbours in memory. Several strips are packed together, so that whole cache lines are used. */
+static void pack_strips(const product *p, lks_ll strip, lks_ll first_row, int count) {
+    lks_writer *w = p->w;
+    const lks_tiling *t = p->t;
+    lks_bind_axis(w, t->row_axis, first_row);
+    lks_ll_loop loops[LKS_MAX_AXES];
+    for (int i = 0; i < p->depth_count; i++) loops[i] = begin_depth(p, p->depth_axes[i], 1);
+    lks_ll from = factor_address(p, &t->left), to = lks_packed_left(p, strip);
+    for (int64_t i = 0; i < count; i++)
+        lks_ll_store(w, lks_ll_load(w, lks_ll_vector(p->element, t->rows), after(p, from, i * t->rows), NULL),
+                     after(p, to, i * t->packed_tile / p->columns * t->rows), NULL);
+    for (int i = p->depth_count; i-- > 0;) lks_end_loop(w, &loops[i]);
+}
+
+/* Its rows are neighbours in memory. A whole group of strips is packed together, so that whole cache lines are used. */
 void lks_pack_left(const product *p) {
     lks_writer *w = p->w;
     const lks_tiling *t = p->t;
-    LLVMBasicBlockRef short_call = lks_begin_if(w, p->has_full_tiles);
-    lks_ll_loop loops[LKS_MAX_AXES];
-    for (int i = 0; i < p->depth_count; i++) loops[i] = begin_depth(p, p->depth_axes[i], 1);
-    const lks_ll_loop strip = lks_begin_loop(w, p->first_strip, p->end_strip, 1);
-    lks_bind_axis(
-        w, t->row_axis,
-        lks_ll_min(w, lks_ll_scale(w, strip.counter, t->rows), lks_ll_sub(w, p->row_count, number(p, t->rows))));
-    lks_ll rows = lks_ll_load(w, lks_ll_vector(p->element, t->rows), factor_address(p, &t->left), NULL);
-    lks_ll_store(w, rows, lks_packed_left(p, strip.counter), NULL);
+    lks_ll group_end = lks_ll_scale(w, lks_ll_add(w, p->first_strip, number(p, t->packed_strips)), t->rows);
+    LLVMBasicBlockRef other = lks_begin_if(w, lks_ll_less(w, p->row_count, group_end));
+    const lks_ll_loop strip =
+        lks_begin_loop(w, p->first_strip, pick(p, p->has_full_tiles, p->end_strip, number(p, 0)), 1);
+    pack_strips(p, strip.counter,
+                lks_ll_min(w, lks_ll_scale(w, strip.counter, t->rows), lks_ll_sub(w, p->row_count, number(p, t->rows))),
+                1);
     lks_end_loop(w, &strip);
-    for (int i = p->depth_count; i-- > 0;) lks_end_loop(w, &loops[i]);
-    lks_end_if(w, short_call);
+    other = lks_begin_else(w, other);
+    pack_strips(p, p->first_strip, lks_ll_scale(w, p->first_strip, t->rows), t->packed_strips);
+    lks_end_if(w, other);
 }

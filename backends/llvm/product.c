@@ -6,7 +6,8 @@
  *             for each tile: prefetch a little of what comes next, sum the tile in registers, put it in the scratch
  *             after the last block, run the epilogue on the strip
  *
- * Where the rows don't divide, the last tile overlaps the one before, and its epilogue skips the rows that are done. */
+ * Where the rows don't divide, the first strips may each have one fewer. Failing that, the last overlaps the one
+ * before, and its epilogue skips the rows that are done. */
 #include "backends/llvm/product.h"
 
 static lks_ll count_points(const product *p, uint32_t axes) {
@@ -54,6 +55,24 @@ static lks_ll kept_vector(const product *p, lks_ll kept, int position) {
                  position / p->t->vectors * p->t->kept_stride + (int64_t)(position % p->t->vectors) * p->t->lanes);
 }
 
+/* Along the last axis of the depth. */
+static void take_steps(const product *p, lks_ll strip, lks_ll tile, const lks_ll *sums, int rows, lks_ll begin,
+                       lks_ll end, int unroll) {
+    const lks_tiling *t = p->t;
+    const int axis = p->depth_axes[p->depth_count - 1];
+    const lks_ll_loop loop = lks_begin_loop(p->w, begin, end, unroll);
+    lks_bind_axis(p->w, axis, loop.counter);
+    const bool left_packed = t->packed_strips > 0 && rows > 1;
+    lks_ll left = left_packed ? lks_packed_left(p, strip) : factor_address(p, &t->left);
+    lks_ll right = t->packed ? lks_packed_right(p, tile) : factor_address(p, &t->right);
+    const int64_t left_stride = left_packed ? rows : t->left.strides[axis];
+    const int64_t right_stride = (t->packed ? t->packed_strides : t->right.strides)[axis];
+    for (int k = 0; k < unroll; k++)
+        add_outer_product(p, sums, rows, after(p, left, k * left_stride), rows > 1 ? t->left.strides[t->row_axis] : 0,
+                          after(p, right, k * right_stride));
+    lks_end_loop(p->w, &loop);
+}
+
 static void sum_tile(const product *p, lks_ll strip, lks_ll tile, lks_ll kept, int rows) {
     lks_writer *w = p->w;
     const lks_tiling *t = p->t;
@@ -73,18 +92,16 @@ static void sum_tile(const product *p, lks_ll strip, lks_ll tile, lks_ll kept, i
     lks_bind_axis(w, t->row_axis, p->first_row);
     lks_bind_axis(w, t->column_axis, lks_ll_scale(w, tile, p->columns));
     lks_ll_loop loops[LKS_MAX_AXES];
-    for (int i = 0; i < p->depth_count; i++)
-        loops[i] = begin_depth(p, p->depth_axes[i], p->depth_axes[i] == last ? unroll : 1);
-    const bool left_packed = t->packed_strips > 0 && rows > 1;
-    lks_ll left = left_packed ? lks_packed_left(p, strip) : factor_address(p, &t->left);
-    lks_ll right = t->packed ? lks_packed_right(p, tile) : factor_address(p, &t->right);
-    const int64_t left_stride = left_packed ? rows : t->left.strides[last],
-                  row_stride = rows > 1 ? t->left.strides[t->row_axis] : 0;
-    const int64_t right_stride = (t->packed ? t->packed_strides : t->right.strides)[last];
-    for (int k = 0; k < unroll; k++)
-        add_outer_product(p, sums, rows, after(p, left, k * left_stride), row_stride,
-                          after(p, right, k * right_stride));
-    for (int i = p->depth_count; i-- > 0;) lks_end_loop(w, &loops[i]);
+    for (int i = 0; i < p->depth_count - 1; i++) loops[i] = begin_depth(p, p->depth_axes[i], 1);
+    lks_ll begin = p->depth_count == 1 ? p->depth_begin : number(p, 0), end = depth_end(p, last);
+    if (!lks_extent_divides(&w->kernel->axes[last], unroll)) {
+        lks_ll whole = lks_ll_sub(w, end, LLVMBuildURem(w->b, lks_ll_sub(w, end, begin), number(p, unroll), ""));
+        if (rows > 1) take_steps(p, strip, tile, sums, rows, begin, whole, unroll);
+        take_steps(p, strip, tile, sums, rows, rows > 1 ? whole : begin, end, 1);
+    } else {
+        take_steps(p, strip, tile, sums, rows, begin, end, unroll);
+    }
+    for (int i = p->depth_count - 1; i-- > 0;) lks_end_loop(w, &loops[i]);
     lks_close_scope(w);
     for (int i = 0; i < count; i++)
         lks_ll_store(w, LLVMBuildLoad2(w->b, p->vector, sums[i], ""), kept_vector(p, kept, i), NULL);
@@ -153,32 +170,52 @@ static void finish_by_rows(const product *p, lks_ll first, lks_ll kept, lks_ll r
     lks_end_loop(w, &lane);
 }
 
-/* `ordinal` counts all the strips, and `row_tile` those along the row axis. */
-static void run_strip(product *p, lks_ll first, lks_ll ordinal, lks_ll row_tile) {
+/* Sets the strip's first row and those of its rows that are done, and gives how many it has. */
+static lks_ll place_strip(product *p, lks_ll row_tile, lks_ll row_tiles) {
     lks_writer *w = p->w;
-    const lks_tiling *t = p->t;
-    lks_ll rows = pick(p, p->has_full_tiles, number(p, t->rows), number(p, 1)),
-           start = LLVMBuildNSWMul(w->b, row_tile, rows, "");
+    lks_ll rows = pick(p, p->has_full_tiles, number(p, p->t->rows), number(p, 1));
+    lks_ll start = LLVMBuildNSWMul(w->b, row_tile, rows, "");
+    if (p->t->uneven) {
+        lks_ll excess = lks_ll_sub(w, LLVMBuildNSWMul(w->b, row_tiles, rows, ""), p->row_count);
+        start = lks_ll_sub(w, start, lks_ll_min(w, row_tile, excess));
+        rows = lks_ll_sub(w, rows, LLVMBuildZExt(w->b, lks_ll_less(w, row_tile, excess), w->i64, ""));
+    }
     p->first_row = lks_ll_min(w, start, lks_ll_sub(w, p->row_count, rows));
     p->done_rows = lks_ll_sub(w, start, p->first_row);
+    return rows;
+}
+
+/* There is code for each number of rows that a tile can have. */
+static void sum_any_tile(const product *p, lks_ll strip, lks_ll tile, lks_ll kept, lks_ll rows) {
+    lks_writer *w = p->w;
+    int counts[3] = {p->t->rows}, count = 1;
+    if (p->t->uneven) counts[count++] = p->t->rows - 1;
+    if (!LLVMIsConstant(p->has_full_tiles)) counts[count++] = 1;
+    for (int i = 0; i < count; i++) {
+        LLVMBasicBlockRef other = lks_begin_if(w, LLVMBuildICmp(w->b, LLVMIntEQ, rows, number(p, counts[i]), ""));
+        sum_tile(p, strip, tile, kept, counts[i]);
+        lks_end_if(w, other);
+    }
+}
+
+/* `ordinal` counts all the strips, of which this worker's begin at `first`. */
+static void run_strip(product *p, lks_ll first, lks_ll ordinal, lks_ll row_tiles) {
+    lks_writer *w = p->w;
+    const lks_tiling *t = p->t;
+    lks_ll rows = place_strip(p, bind_digits(p, ordinal, t->row_axes, row_tiles), row_tiles);
+    lks_ll most_rows = pick(p, p->has_full_tiles, number(p, t->rows), number(p, 1));
     lks_ll strip = scratch_at(p, t->sums_offset);
     if (t->depth_block)
         strip = lks_ll_advance(
             w, p->element, strip,
-            lks_ll_scale(w, LLVMBuildNSWMul(w->b, lks_ll_sub(w, ordinal, first), rows, ""), t->kept_stride));
+            lks_ll_scale(w, LLVMBuildNSWMul(w->b, lks_ll_sub(w, ordinal, first), most_rows, ""), t->kept_stride));
     const lks_ll_loop tile = lks_begin_loop(w, p->first_tile, p->end_tile, 1);
     lks_prefetch_for(p, first, ordinal, tile.counter);
     lks_ll kept =
         lks_ll_advance(w, p->element, strip, lks_ll_scale(w, lks_ll_sub(w, tile.counter, p->first_tile), p->columns));
-    LLVMBasicBlockRef skipped = lks_begin_if(w, p->has_full_tiles);
-    sum_tile(p, ordinal, tile.counter, kept, t->rows);
-    if (!LLVMIsConstant(p->has_full_tiles)) {
-        skipped = lks_begin_else(w, skipped);
-        sum_tile(p, ordinal, tile.counter, kept, 1);
-    }
-    lks_end_if(w, skipped);
+    sum_any_tile(p, ordinal, tile.counter, kept, rows);
     lks_end_loop(w, &tile);
-    skipped = lks_begin_if(w, is_last_block(p));
+    LLVMBasicBlockRef skipped = lks_begin_if(w, is_last_block(p));
     (t->turned ? finish_by_rows : finish_by_columns)(p, lks_ll_scale(w, p->first_tile, p->columns), strip, rows);
     lks_end_if(w, skipped);
 }
@@ -202,7 +239,7 @@ static void run_panel(product *p, lks_ll first_row, lks_ll end_row, lks_ll row_t
         t->packed_strips ? lks_ll_min(w, lks_ll_add(w, group.counter, number(p, t->packed_strips)), end_row) : end_row;
     if (t->packed_strips) lks_pack_left(p);
     const lks_ll_loop strip = lks_begin_loop(w, p->first_strip, p->end_strip, 1);
-    run_strip(p, first_row, strip.counter, bind_digits(p, strip.counter, t->row_axes, row_tiles));
+    run_strip(p, first_row, strip.counter, row_tiles);
     lks_end_loop(w, &strip);
     lks_end_loop(w, &group);
     lks_end_loop(w, &block);
@@ -219,7 +256,6 @@ void lks_emit_product(lks_writer *w) {
     for (int i = 0; i < w->kernel->axis_count; i++)
         if (w->kernel->axes[i].inner) p->depth_axes[p->depth_count++] = i;
     p->vector = lks_ll_vector(p->element, t->lanes);
-    p->scratch = LKS_THREAD_FIELD(w, w->pointer, scratch);
     p->row_count = extent(p, t->row_axis);
     p->column_count = extent(p, t->column_axis);
     p->has_full_tiles = t->rows == 1 ? LLVMConstAllOnes(w->i1) : lks_ll_less(w, number(p, t->rows - 1), p->row_count);

@@ -11,7 +11,7 @@ typedef struct {
     LLVMTypeRef element, vector;
     int64_t columns; /* of a tile */
     int depth_axes[LKS_MAX_AXES], depth_count;
-    lks_ll scratch, row_count, column_count;
+    lks_ll row_count, column_count;
     lks_ll has_full_tiles; /* if not, the call is short, and tiles have one row */
     /* Where the loops are. */
     lks_ll first_tile, end_tile, depth_begin, depth_end, first_row, done_rows;
@@ -43,7 +43,7 @@ static inline lks_ll after(const product *p, lks_ll address, int64_t elements) {
 }
 
 static inline lks_ll scratch_at(const product *p, int64_t bytes) {
-    return lks_ll_advance(p->w, p->w->i8, p->scratch, number(p, bytes));
+    return lks_ll_advance(p->w, p->w->i8, p->w->scratch, number(p, bytes));
 }
 
 static inline lks_ll pick(const product *p, lks_ll condition, lks_ll x, lks_ll y) {

@@ -30,7 +30,7 @@ typedef struct lks_writer {
     /* Of a kernel. */
     const lks_schedule *schedule;
     const lks_kernel *kernel;
-    lks_ll worker, zeros, *buffers;
+    lks_ll worker, scratch, zeros, *buffers;
     lks_ll *values;                /* by expression id */
     lks_ll counters[LKS_MAX_AXES]; /* along the vector axis, the first lane's */
     int vector_axis, width;
