@@ -71,11 +71,21 @@ static double loop_cycles(const lks_schedule *schedule, lks_expr_list exprs, int
            merges * MERGE_LANES_CYCLES * lks_point_count(kernel, lks_axis_set(kernel, false));
 }
 
+/* Sweeps down columns take only a vector's worth of each row, so that should be whole cache lines or more. */
+static int width_for_columns(const lks_schedule *schedule, lks_expr_list exprs) {
+    const uint32_t inner = lks_axis_set(schedule->kernel, true);
+    int ops = 0;
+    for (int i = 0; i < exprs.count; i++) ops += exprs.items[i]->axes & inner && exprs.items[i]->op > LKS_EXPR_INDEX;
+    const int lines = ops <= 4 && schedule->kernel->accumulators.count <= 2 ? 2 : 1;
+    return lines * LKS_LINE_BYTES / (int)sizeof(float);
+}
+
 static int choose_width(const lks_schedule *schedule, lks_expr_list exprs) {
     const lks_kernel *kernel = schedule->kernel;
     const lks_loop_axis *axis = &kernel->axes[schedule->vector_axis];
     const int lanes = lanes_of(schedule);
     int width = lanes * lks_unroll_for(lks_vector_cost(schedule, exprs, schedule->vector_axis));
+    if (!axis->inner && kernel->sweep_count > 0) width = (int)fmax(width, width_for_columns(schedule, exprs));
     /* Wider vectors would waste lanes, or need a second copy of the body for their tail. */
     while (width > lanes && !lks_extent_divides(axis, width) && axis->capacity < 16 * (int64_t)width) width /= 2;
     while (width > 2 && width / 2 >= axis->capacity) width /= 2;

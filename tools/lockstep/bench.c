@@ -150,13 +150,23 @@ static void print_report(const bench *b) {
     if (json_object_get(b->report, "profile")) print_profile(json_object_get(b->report, "profile"));
 }
 
+/* No compile time should include loading the code generator. */
+static lks_status load_generator(session *s) {
+    lks_model *model = NULL;
+    TRY(lks_model_open_text("step s(x: f32) { y = x * x; return y }", NULL,
+                            (const char *[]){"replicas=1", "cache=", NULL}, &model, s->err));
+    (void)lks_model_prepare(model, NULL, NULL, NULL, NULL); /* a machine with only GPUs may have none */
+    lks_model_close(model);
+    return LKS_OK;
+}
+
 static lks_status run_bench(bench *b) {
     session *s = b->s;
     const bool interpreted = flag_value(&s->args, "--interpret"), profiled = flag_value(&s->args, "--profile");
     if (interpreted && profiled) return fail(s->err, LKS_MISUSE, "--profile lists kernels, and --interpret has none");
     TRY(flag_count(&s->args, "--repeat", &b->repeat, s->err));
     TRY(flag_seconds(&s->args, "--seconds", &b->seconds, s->err));
-    if (!interpreted) TRY(describe_machine(s)); /* loads the code generator, which no compile time should include */
+    if (!interpreted) TRY(load_generator(s));
     if (!interpreted && !flag_value(&s->args, "--no-fuse")) TRY(add_form(b, "fused"));
     TRY(add_form(b, interpreted ? "interpreted" : "unfused"));
     if (profiled) TRY(add_profile(b));
