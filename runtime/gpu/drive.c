@@ -5,6 +5,7 @@
 
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 /* A conditional node's graph, which is filled once its parent's capture has ended. */
 typedef struct {
@@ -120,7 +121,8 @@ static void *make_graph(driver *d, int first, int end) {
     for (int i = 0; i < d->body_count; i++)
         capture(d, d->bodies[i].opening + 1, d->all[d->bodies[i].opening].partner, &d->bodies[i]);
     LKS_CU(gpu, cuGraphInstantiateWithFlags, &runnable, graph, LKS_CUDA_GRAPH_INSTANTIATE_FLAG_USE_NODE_PRIORITY);
-    const bool refused = !lks_gpu_ok(gpu);
+    /* After a failure of its own, a communicator can only be aborted. */
+    const bool refused = !lks_gpu_ok(gpu) && strncmp(gpu->error.message, "nccl", strlen("nccl")) != 0;
     LKS_CU_FREE(gpu, cuGraphDestroy, graph);
     free(d->bodies);
     if (!refused) return runnable;
