@@ -76,7 +76,8 @@ subdir('gpu')
 foreach name : ['gpu_cases', 'gpu_faults', 'gpu_kernels', 'gpu_steps']
   program = executable('test-' + name, name + '.c', link_with: test_helpers, dependencies: [core, check])
   if has_simulated_gpu
-    test(name, program, workdir: meson.project_source_root(), timeout: 600, env: simulated_gpu_env, depends: simulated_gpu)
+    test(name, program, workdir: meson.project_source_root(), timeout: 600, env: simulated_gpu_env,
+         depends: [simulated_gpu, lockstep, generator])
   else
     test(name, find_program('sh'), args: ['-c', 'echo "needs the simulated GPU"; exit 77'])
   endif
