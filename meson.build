@@ -77,6 +77,9 @@ install_headers('runtime/include/lockstep.h', 'support/include/lockstep_types.h'
 embed_example = executable('embed', 'examples/embed.c', include_directories: public_includes,
                            implicit_include_directories: false, link_with: core_library)
 
+executable('benchmark-epoch', 'tools/benchmarks/epoch.c', include_directories: public_includes,
+           implicit_include_directories: false, link_with: core_library, build_by_default: false)
+
 if get_option('tests') and not meson.is_subproject()
   subdir('tests')
 endif

@@ -8,6 +8,7 @@ import subprocess
 import sys
 import tempfile
 import unittest
+import zlib
 from pathlib import Path
 
 import numpy as np
@@ -88,6 +89,54 @@ class Peers(unittest.TestCase):
             self.assertEqual(got["number"].tolist(), (len(classes) - 1 - numbers).tolist())
         with open("out.csv", encoding="utf-8", newline="") as file:
             self.assertEqual([row["label"] for row in csv.DictReader(file)], labels.tolist())
+
+    def test_checkpoints(self):
+        Path("m.mir").write_text(
+            "param w: f32[2, 3] = 1\nstate n = 0\n"
+            "step train(x: f32[batch]) { w := 2 * w; n := n + 1; loss = f32(n); return loss }"
+        )
+        np.save("x.npy", np.zeros(4, "f4"))
+        train = "train m.mir --data x.npy --batch 2 --checkpoint run --keep-best --replicas 2 --save-replicas"
+        lockstep(f"{train} --epochs 2")
+        path = "run/checkpoint-000000004.safetensors"
+        tensors, sums = load_file(path), {}
+        with safe_open(path, "np") as file:
+            metadata = file.metadata()
+            for name, tensor in tensors.items():
+                form = f"{file.get_slice(name).get_dtype().lower()}[{','.join(map(str, tensor.shape))}]"
+                sums[name] = zlib.crc32(form.encode() + tensor.tobytes())
+        self.assert_same(tensors["w/replica_1"], np.full((2, 3), 16, "f4"))
+        self.assert_same(tensors["__training__/best/w"], np.full((2, 3), 4, "f4"))
+        self.assert_same(tensors["__training__/history/loss"], np.array([1.5, 3.5]))
+
+        def rewrite(version):
+            texts = {key: text for key, text in metadata.items() if key != "lockstep.checksums"}
+            texts["lockstep.checkpoint"] = version
+            checksums = {"tensors": sums, "metadata": {key: zlib.crc32(text.encode()) for key, text in texts.items()}}
+            save_file(tensors, path, {**texts, "lockstep.checksums": json.dumps(checksums)})
+            return checksums
+
+        rewrite("2")
+        refusal = subprocess.run([PROGRAM, *train.split(), "--interpret"], capture_output=True, text=True, check=False)
+        self.assertIn("has format 2", refusal.stderr)
+        self.assertEqual(rewrite("1"), json.loads(metadata["lockstep.checksums"]))
+        os.remove("run/checkpoint-000000002.safetensors")
+        self.assertEqual(json.loads(lockstep(f"{train} --epochs 3 --json"))["history"]["loss"], [1.5, 3.5, 5.5])
+
+    def test_predictions(self):
+        Path("m.mir").write_text(
+            "step predict(x: f32[batch, 3, 4]) { big = x > 2; wide = f64(x); return big, x, wide }\n"
+            "step one(x: f32[batch, 3, 4]) { return x }"
+        )
+        x = sample("f4")
+        np.save("x.npy", x)
+        for target, read in {"out.npz": np.load, "out.safetensors": load_file}.items():
+            lockstep(f"predict m.mir --data x.npy --batch 1 -o {target}")
+            got = dict(read(target))
+            for name, wanted in {"big": x > 2, "x": x, "wide": x.astype("f8")}.items():
+                self.assert_same(got[name], wanted)
+        lockstep("predict m.mir --step one --data x.npy --batch 1 -o out.npy")
+        self.assert_same(np.load("out.npy"), x)
 
 
 unittest.main()

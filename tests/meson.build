@@ -4,9 +4,12 @@ check = declare_dependency(dependencies: dependency('check'), link_args: '-Wl,--
 # Each suite is tests/NAME.c, which defines test_suite().
 suites = [
   'api',
+  'api_checkpoints',
+  'api_loop',
   'api_training',
   'cases',
   'command',
+  'command_checkpoints',
   'command_inputs',
   'command_training',
   'data',

@@ -15,10 +15,4 @@ lks_status lks_read_labels(lks_model *model, const char *const *options, lks_err
 /* Numbers the labels of `item` if its input has no classes yet, and fails on a label that is not among them. */
 lks_status lks_check_labels(lks_model *model, const lks_entry *entry, const lks_item *item, lks_error *err);
 
-/* label_outputs.c: the classes of `input`, which may be NULL, if `array` has the form to be given as their labels. */
-lks_status lks_classes_for_output(const lks_model *model, const lks_array *array, const char *input,
-                                  const lks_classes **classes, lks_error *err);
-/* Gives a label for each row of such an array. */
-lks_status lks_label_rows(const lks_classes *classes, const lks_array *array, const char **texts, lks_error *err);
-
 #endif
