@@ -18,8 +18,8 @@ static lks_status choose_classes(const lks_model *model, const char *input, cons
                     names.text);
 }
 
-lks_status lks_classes_for_output(const lks_model *model, const lks_array *array, const char *input,
-                                  const lks_classes **classes, lks_error *err) {
+static lks_status classes_for_output(const lks_model *model, const lks_array *array, const char *input,
+                                     const lks_classes **classes, lks_error *err) {
     LKS_TRY(choose_classes(model, input, classes, err));
     if (!lks_arrays_alike(array, array) || array->rank == 0 ||
         (lks_array_unit(array) != 1 && lks_array_unit(array) != (*classes)->labels.count))
@@ -42,7 +42,7 @@ static double class_of(const lks_array *array, int64_t row) {
     return (double)best;
 }
 
-lks_status lks_label_rows(const lks_classes *classes, const lks_array *array, const char **texts, lks_error *err) {
+static lks_status label_rows(const lks_classes *classes, const lks_array *array, const char **texts, lks_error *err) {
     for (int64_t row = 0; row < array->shape[0]; row++) {
         const double number = class_of(array, row);
         if (!(number >= 0 && number < classes->labels.count) || number != floor(number))
@@ -67,12 +67,12 @@ lks_status lks_model_label(const lks_model *model, lks_data *outputs, const char
                         lks_names_text(&names));
     }
     const lks_array *array = &item->array;
-    LKS_TRY(lks_classes_for_output(model, array, input, &classes, err));
+    LKS_TRY(classes_for_output(model, array, input, &classes, err));
     lks_room room = {0};
     LKS_TRY(lks_room_reserve(&room, array->shape[0], sizeof(const char *), err));
     const lks_array texts = {
         .name = item->name, .is_text = true, .rank = 1, .shape = {array->shape[0]}, .values = room.bytes};
-    lks_status status = lks_label_rows(classes, array, (const char **)room.bytes, err);
+    lks_status status = label_rows(classes, array, (const char **)room.bytes, err);
     if (status == LKS_OK) status = lks_data_show(outputs, &texts, NULL, err);
     lks_room_release(status == LKS_OK ? &item->room : &room);
     if (status == LKS_OK) item->room = room;
