@@ -10,7 +10,24 @@ typedef struct lks_call {
     const void *const *feeds; /* one for each of the step's feeds, with the rows of every replica */
     void *const *variables;   /* by index in the module; a failed call leaves them as they were */
     void *const *outputs;     /* the caller's room for each output, sized for `batch` */
+    /* Where each replica's rows begin, and then `batch`; or NULL for the even split. A compiled step takes no more
+     * rows on a replica than the even split of its capacity gives the first. */
+    const int64_t *first_rows;
+    int64_t first_fed; /* the row that the feeds begin with, where they hold only one worker's rows */
 } lks_call;
+
+/* `replica` may be `replicas`, for the end of the last share. */
+static inline int64_t lks_share_start(const lks_call *call, int replicas, int replica) {
+    return call->first_rows ? call->first_rows[replica] : lks_first_row(call->batch, replicas, replica);
+}
+
+static inline int64_t lks_share_rows(const lks_call *call, int replicas, int replica) {
+    if (!call->first_rows) return lks_row_count(call->batch, replicas, replica);
+    return call->first_rows[replica + 1] - call->first_rows[replica];
+}
+
+/* The least capacity that takes the call. */
+int64_t lks_capacity_for(const lks_call *call, int replicas);
 
 /* The error of a `check` op that met `value`, worded alike on every back end. Gives LKS_FAILED. */
 lks_status lks_fail_check(lks_error *err, const lks_node *check, int64_t value, const lks_sizes *sizes);

@@ -27,6 +27,7 @@ lowering_sources = files(
   'kernel/stash.c',
   'kernel/target.c',
   'kernel/tiling.c',
+  'plan/awaits.c',
   'plan/barriers.c',
   'plan/coalesce.c',
   'plan/extent.c',

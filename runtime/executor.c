@@ -147,7 +147,7 @@ static lks_status call_apart(lks_executable *e, const lks_call *call, lks_failur
     }
     if (e->failed_check >= 0 && e->failed_check < e->step->checks.count)
         *failure = (lks_failure){e->step->checks.items[e->failed_check], e->culprit,
-                                 lks_replica_sizes(e->shares[0].loaded->plan, call->batch, 0)};
+                                 lks_replica_sizes(e->shares[0].loaded->plan, call, 0)};
     return LKS_OK;
 }
 

@@ -16,9 +16,10 @@ typedef struct lks_parcel {
 
 typedef struct lks_exchange {
     bool sums;
+    bool awaited_later; /* it may go on until `await` */
     const lks_parcel *parcels;
     int count, replicas;
-    int64_t batch;
+    const lks_call *call;
 } lks_exchange;
 
 typedef struct lks_stretch {
@@ -27,7 +28,7 @@ typedef struct lks_stretch {
 
 /* Of an exchange instruction whose cells are at `addresses`. Fills `parcels`. */
 lks_exchange lks_describe_exchange(const lks_plan *plan, const lks_instruction *instruction, const uint64_t *addresses,
-                                   const lks_sizes *sizes, lks_parcel *parcels);
+                                   const lks_call *call, lks_parcel *parcels);
 /* What `count` replicas from `first` bring to a gather. */
 lks_stretch lks_part_of(const lks_exchange *exchange, int parcel, int first, int count);
 
@@ -49,6 +50,8 @@ typedef struct lks_transport {
     bool sums;     /* if not, it only gathers */
     bool overlaps; /* it works on a GPU's side stream, and needs no host */
     lks_status (*exchange)(struct lks_transport *, struct lks_party *, const lks_exchange *, lks_error *err);
+    /* Ends the exchanges that a CPU party has left under way. NULL if each ends before it returns. */
+    lks_status (*await)(struct lks_transport *, struct lks_party *, lks_error *err);
     /* While a GPU waits for its stream: fails if that is hopeless. May be NULL. */
     lks_status (*keep_waiting)(struct lks_transport *, struct lks_party *, lks_waiting *, lks_error *err);
     /* After a failure: releases every party that waits now or later. */

@@ -1,4 +1,5 @@
 core_sources += files(
+  'add.c',
   'arena.c',
   'dtype.c',
   'error.c',

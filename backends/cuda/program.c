@@ -89,13 +89,6 @@ static lks_cuda_launch define_launch(assembler *a, int first, int position) {
     return (lks_cuda_launch){kernel_for(a, &definition), blocks};
 }
 
-static bool conflict(const lks_instruction *earlier, const lks_instruction *later) {
-    for (int i = 0; i < earlier->cells.count; i++)
-        for (int k = 0; k < (i < earlier->written ? later->cells.count : later->written); k++)
-            if (lks_slots_overlap(earlier->cells.items[i]->slot, later->cells.items[k]->slot)) return true;
-    return false;
-}
-
 /* Elementwise kernels that follow each other and are independent, as an optimizer's are, make one launch. */
 static void cover(assembler *a, int first) {
     const lks_plan *plan = a->program->plan;
@@ -107,7 +100,7 @@ static void cover(assembler *a, int first) {
     for (int next = first + 1; next < plan->instructions.count && a->parts[next].shareable; next++) {
         if (task->buffers + all[next].cells.count > LKS_MOST_BUFFERS) return;
         for (int i = first; i < next; i++)
-            if (conflict(&all[i], &all[next])) return;
+            if (lks_instructions_conflict(&all[i], &all[next])) return;
         task->instructions++;
         task->buffers += all[next].cells.count;
     }
@@ -121,7 +114,7 @@ static void find_awaits(const lks_cuda_program *program) {
         task->awaits = -1;
         for (int k = pending; k < i; k++) {
             for (int own = i; own < i + task->instructions && all[k].action == LKS_DO_EXCHANGE; own++)
-                if (all[i].action >= LKS_DO_FOR || conflict(&all[k], &all[own])) task->awaits = k;
+                if (all[i].action >= LKS_DO_FOR || lks_instructions_conflict(&all[k], &all[own])) task->awaits = k;
         }
         if (task->awaits >= 0) pending = task->awaits + 1;
         while (pending < i && all[pending].action != LKS_DO_EXCHANGE) pending++;

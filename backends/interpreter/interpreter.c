@@ -279,7 +279,7 @@ static void bind_feed(machine *m, const lks_value *param, const char *data) {
     require_host_type(m, type, local || first.symbol == LKS_ENTRIES);
     const lks_type row = lks_with_dim(*type, 0, lks_fixed(first.scale));
     for (int r = 0; r < m->replicas; r++) {
-        const int64_t skipped = local ? lks_first_row(m->call->batch, m->replicas, r) : 0;
+        const int64_t skipped = local ? lks_share_start(m->call, m->replicas, r) : 0;
         const int64_t offset = skipped * lks_byte_count(&row, &m->evaluations[r].sizes);
         *value_slot(m, param, r) = local || r == 0 ? lks_heap_borrow(&m->heap, data ? data + offset : NULL)
                                                    : lks_heap_hold(*value_slot(m, param, 0));
@@ -319,14 +319,13 @@ static void prepare(machine *m) {
     m->ranges = LKS_NEW(&m->arena, range *, m->graph->node_count);
     m->evaluations = LKS_NEW(&m->arena, lks_evaluation, m->replicas);
     for (int r = 0; r < m->replicas; r++)
-        m->evaluations[r] =
-            (lks_evaluation){.heap = &m->heap,
-                             .call = m->call,
-                             .replica = r,
-                             .replicas = m->replicas,
-                             .sizes.of = {[LKS_BATCH] = m->call->batch,
-                                          [LKS_LOCAL_BATCH] = lks_row_count(m->call->batch, m->replicas, r),
-                                          [LKS_TRIPS] = m->trips}};
+        m->evaluations[r] = (lks_evaluation){.heap = &m->heap,
+                                             .call = m->call,
+                                             .replica = r,
+                                             .replicas = m->replicas,
+                                             .sizes.of = {[LKS_BATCH] = m->call->batch,
+                                                          [LKS_LOCAL_BATCH] = lks_share_rows(m->call, m->replicas, r),
+                                                          [LKS_TRIPS] = m->trips}};
 }
 
 static void run_call(void *context) {

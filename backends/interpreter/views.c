@@ -55,7 +55,7 @@ static void slice(lks_evaluation *e, const lks_strided *x, int64_t start, int64_
 
 static int64_t first_local_item(const lks_evaluation *e) {
     const lks_dim whole = e->node->operands[0]->type.dims[e->node->attrs.axis];
-    return whole.scale * lks_first_row(e->call->batch, e->replicas, e->replica);
+    return whole.scale * lks_share_start(e->call, e->replicas, e->replica);
 }
 
 static uint64_t padded_place(const lks_evaluation *e, int64_t i) {

@@ -102,7 +102,7 @@ static lks_instruction *emit(flattener *f, lks_action action, const lks_node *no
     lks_plan *plan = f->plan;
     lks_instruction instruction = {.action = action, .node = node, .crew.workers = plan->options.threads};
     for (int i = 0; i < count; i++) LKS_PUSH(plan->arena, instruction.cells, cells[i]);
-    if (action == LKS_DO_COPY || action == LKS_DO_CLEAR || action == LKS_DO_SORT) {
+    if (action == LKS_DO_COPY || action == LKS_DO_CLEAR || action == LKS_DO_SORT || action == LKS_DO_ADD) {
         const double worth = (double)cells[0]->slot->bytes * (action == LKS_DO_SORT ? 32 : 1) / COPIED_BYTES_PER_WORKER;
         instruction.written = 1;
         instruction.crew = crew_for(f, cells[0]);
@@ -195,34 +195,60 @@ static int64_t bytes_per_row(const flattener *f, const lks_type *type) {
     return lks_byte_count(&row, &f->plan->capacity);
 }
 
-/* Gives the cell that the other parties must fill, if any. */
-static lks_cell *combine(flattener *f, const lks_node *node, int position) {
-    lks_cell *part = f->cells[node->operands[position]->id];
-    const lks_value *result = node->results[position];
-    const int local_axis = lks_find_axis(&part->type, LKS_LOCAL_BATCH);
-    if (node->op == LKS_OP_ALL_REDUCE && f->plan->replicas == 1 && node->attrs.reduction == LKS_OP_SUM)
-        return copy(f, define(f, result, home_for(f, result)), part);
-    if (node->op != LKS_OP_ALL_GATHER || local_axis > 0 || f->region->divergent)
-        lks_raise_at(f->plan->arena, node->where, "%s can't be run in this form", lks_ops[node->op].text);
-    if (part->slot->space == LKS_SPACE_FEED && local_axis == 0) {
-        define(f, result, new_cell(f, LKS_SPACE_FEED, &result->type))->slot->index = part->slot->index;
-        return NULL;
-    }
-    lks_cell *whole = define(f, result, new_cell(f, LKS_SPACE_SHARED, &result->type));
+static bool is_sum(const lks_node *node) {
+    return node->op == LKS_OP_ALL_REDUCE && node->attrs.reduction == LKS_OP_SUM;
+}
+
+/* Puts each replica's `part` in its place in the cell that it gives. */
+static lks_cell *collect(flattener *f, lks_cell *part, const lks_type *type, bool by_rows) {
+    lks_cell *whole = new_cell(f, LKS_SPACE_SHARED, type);
     lks_cell *window = copy(f, new_cell(f, LKS_SPACE_PRIVATE, &part->type), part);
     whole->slot->read_only = true;
     whole->slot->window = window->slot;
     window->slot->whole = whole->slot;
-    if (local_axis == 0)
+    if (by_rows)
         window->slot->row_stride = bytes_per_row(f, &part->type);
     else
         window->slot->replica_stride = window->slot->bytes;
     return whole;
 }
 
+/* The parts of one party meet in its memory, and only their sum goes to the other parties. */
+static void sum_within_party(flattener *f, const lks_node *node) {
+    lks_cell **parts = LKS_NEW(f->plan->arena, lks_cell *, node->operand_count);
+    for (int i = 0; i < node->operand_count; i++) {
+        lks_cell *part = f->cells[node->operands[i]->id];
+        parts[i] = collect(f, part, &part->type, false);
+        parts[i]->slot->bytes *= f->plan->replicas;
+        ((lks_slot *)parts[i]->slot->window)->within_party = true;
+    }
+    f->moment++;
+    for (int i = 0; i < node->operand_count; i++) {
+        lks_cell *sum = define(f, node->results[i], new_cell(f, LKS_SPACE_SHARED, &node->results[i]->type));
+        emit(f, LKS_DO_ADD, node, (lks_cell *[]){sum, use(f, parts[i])}, 2);
+    }
+}
+
+/* Gives the cell that the other parties must fill, if any. */
+static lks_cell *combine(flattener *f, const lks_node *node, int position) {
+    lks_cell *part = f->cells[node->operands[position]->id];
+    const lks_value *result = node->results[position];
+    const int local_axis = lks_find_axis(&part->type, LKS_LOCAL_BATCH);
+    if (is_sum(node))
+        return f->plan->replicas > 1 ? f->cells[result->id] : copy(f, define(f, result, home_for(f, result)), part);
+    if (node->op != LKS_OP_ALL_GATHER || local_axis > 0 || f->region->divergent)
+        lks_raise_at(f->plan->arena, node->where, "%s can't be run in this form", lks_ops[node->op].text);
+    if (part->slot->space == LKS_SPACE_FEED && local_axis == 0 && !f->plan->options.own_rows) {
+        define(f, result, new_cell(f, LKS_SPACE_FEED, &result->type))->slot->index = part->slot->index;
+        return NULL;
+    }
+    return define(f, result, collect(f, part, &result->type, local_axis == 0));
+}
+
 static void flatten_collective(flattener *f, const lks_node *node) {
     lks_cell **cells = LKS_NEW(f->plan->arena, lks_cell *, node->operand_count);
     int count = 0;
+    if (is_sum(node) && f->plan->replicas > 1) sum_within_party(f, node);
     for (int i = 0; i < node->operand_count; i++) {
         cells[count] = combine(f, node, i);
         count += cells[count] != NULL;

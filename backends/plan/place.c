@@ -88,3 +88,10 @@ bool lks_slots_overlap(const lks_slot *a, const lks_slot *b) {
     if (a->space != b->space || a->space > LKS_SPACE_SHARED) return a == b;
     return a->offset < b->offset + b->bytes && b->offset < a->offset + a->bytes;
 }
+
+bool lks_instructions_conflict(const lks_instruction *earlier, const lks_instruction *later) {
+    for (int i = 0; i < earlier->cells.count; i++)
+        for (int k = 0; k < (i < earlier->written ? later->cells.count : later->written); k++)
+            if (lks_slots_overlap(earlier->cells.items[i]->slot, later->cells.items[k]->slot)) return true;
+    return false;
+}

@@ -2,9 +2,9 @@
 
 #include <inttypes.h>
 
-lks_sizes lks_replica_sizes(const lks_plan *plan, int64_t batch, int replica) {
-    return (lks_sizes){.of = {[LKS_BATCH] = batch,
-                              [LKS_LOCAL_BATCH] = lks_row_count(batch, plan->all_replicas, replica),
+lks_sizes lks_replica_sizes(const lks_plan *plan, const lks_call *call, int replica) {
+    return (lks_sizes){.of = {[LKS_BATCH] = call->batch,
+                              [LKS_LOCAL_BATCH] = lks_share_rows(call, plan->all_replicas, replica),
                               [LKS_TRIPS] = plan->options.trips}};
 }
 
@@ -30,10 +30,11 @@ lks_plan *lks_make_plan(lks_arena *arena, const lks_graph *graph, const lks_plan
     plan->options = *options;
     plan->replicas = options->replicas;
     plan->all_replicas = graph->module->replicas;
-    plan->capacity = lks_replica_sizes(plan, options->capacity, 0);
+    plan->capacity = lks_replica_sizes(plan, &(lks_call){.batch = options->capacity}, 0);
     lks_flatten(plan, graph);
     lks_coalesce(plan);
     lks_place_slots(plan);
+    lks_insert_awaits(plan);
     lks_insert_barriers(plan);
     lks_describe_launches(plan);
     lks_map known = {.arena = arena};
@@ -55,8 +56,8 @@ static void print_cell(lks_text *text, const lks_cell *cell) {
 }
 
 void lks_print_plan(lks_text *text, const lks_plan *plan, bool places) {
-    static const char *const actions[] = {"launch", "copy",  "clear", "sort", "convolve", "exchange",
-                                          "for",    "while", "if",    "else", "end"};
+    static const char *const actions[] = {"launch", "copy", "clear", "sort", "convolve", "exchange", "add",
+                                          "await",  "for",  "while", "if",   "else",     "end"};
     lks_append(text, "step%s\n", plan->options.profile ? ", profiled" : "");
     for (int i = 0; i < plan->instructions.count; i++) {
         const lks_instruction *at = &plan->instructions.items[i];

@@ -3,6 +3,7 @@
 #ifndef LKS_BACKENDS_PLAN_PLAN_H
 #define LKS_BACKENDS_PLAN_PLAN_H
 
+#include "backends/call.h"
 #include "backends/kernel/schedule.h"
 #include "backends/plan/extent.h"
 
@@ -28,6 +29,7 @@ typedef struct lks_slot {
     int64_t replica_stride, row_stride;
     struct lks_slot *whole;        /* if it is a replica's window on a gathered tensor; that one has the offset */
     const struct lks_slot *window; /* if it is a gathered tensor */
+    bool within_party;             /* a window on the parts of this party alone */
     bool read_only, used;
     LKS_LIST(lks_cell *) cells;
 } lks_slot;
@@ -53,12 +55,17 @@ typedef enum lks_action {
     LKS_DO_SORT,     /* (order, keys) */
     LKS_DO_CONVOLVE, /* (result, first, second), by a library */
     LKS_DO_EXCHANGE, /* with the other parties: each cell is summed in place, or gets their parts */
+    LKS_DO_ADD,      /* (sum, the part of each replica in the party) */
+    LKS_DO_AWAIT,    /* the cells of the exchanges that are under way */
     LKS_DO_FOR,      /* (counter, begin, end) */
     LKS_DO_WHILE,    /* (counter, go) */
     LKS_DO_IF,       /* (condition) */
     LKS_DO_ELSE,
     LKS_DO_END /* (go), if it ends a `while` */
 } lks_action;
+
+/* A CPU party computes while it exchanges sums of this size. */
+enum { LKS_OVERLAPPED_BYTES = 64 << 10 };
 
 typedef enum lks_wait { LKS_WAIT_NONE, LKS_WAIT_DEVICE, LKS_WAIT_TEAM } lks_wait;
 
@@ -71,6 +78,7 @@ typedef struct lks_instruction {
     int first_argument; /* where its cells' addresses are in a thread's table */
     int partner;        /* of a FOR, WHILE or IF: its ELSE or END; of an ELSE: its END */
     int code;           /* of a launch: its number among the plan's distinct kernels */
+    bool awaited_later; /* an exchange may go on until the next AWAIT */
     const lks_kernel *kernel;
     const lks_schedule *schedule; /* on a CPU */
     const lks_node *node;
@@ -95,6 +103,7 @@ typedef struct lks_plan_options {
     int threads;  /* in each device, or 0 for a GPU */
     bool profile;
     bool share_launches; /* on a GPU */
+    bool own_rows;       /* the feeds may lack the rows of other parties */
 } lks_plan_options;
 
 typedef struct lks_plan {
@@ -118,16 +127,19 @@ lks_plan *lks_make_plan(lks_arena *arena, const lks_graph *graph, const lks_plan
 void lks_print_plan(lks_text *text, const lks_plan *plan, bool places);
 
 /* The sizes of one replica in one call. */
-lks_sizes lks_replica_sizes(const lks_plan *plan, int64_t batch, int replica);
+lks_sizes lks_replica_sizes(const lks_plan *plan, const lks_call *call, int replica);
 /* Where a replica's part of a slot begins. */
 int64_t lks_own_offset(const lks_slot *slot, int replica, int64_t first_row);
 
 bool lks_slots_overlap(const lks_slot *a, const lks_slot *b);
+/* Whether one writes memory that the other touches. */
+bool lks_instructions_conflict(const lks_instruction *earlier, const lks_instruction *later);
 
 /* The steps of lks_make_plan, in order. */
 void lks_flatten(lks_plan *plan, const lks_graph *graph);
 void lks_coalesce(lks_plan *plan);
 void lks_place_slots(lks_plan *plan);
+void lks_insert_awaits(lks_plan *plan);
 void lks_insert_barriers(lks_plan *plan);
 void lks_describe_launches(lks_plan *plan);
 

@@ -1,5 +1,7 @@
 #include "runtime/cpu/builtins.h"
 
+#include "support/add.h"
+
 #include <math.h>
 #include <string.h>
 
@@ -64,6 +66,16 @@ static void sort_rows(const lks_plan *plan, const lks_instruction *sort, const l
     }
 }
 
+static void add_parts(const lks_plan *plan, const lks_instruction *add, char *const *cells, part own) {
+    const lks_dtype dtype = add->cells.items[0]->type.dtype;
+    const int64_t stride = add->cells.items[1]->slot->window->replica_stride;
+    char *sum = cells[0] + own.begin;
+    const char *first = cells[1] + own.begin;
+    for (int replica = 1; replica < plan->replicas; replica++)
+        lks_add_arrays(dtype, sum, replica == 1 ? first : sum, first + replica * stride,
+                       (size_t)(own.end - own.begin) / lks_dtype_bytes(dtype));
+}
+
 void lks_perform(const lks_plan *plan, const lks_instruction *instruction, const lks_thread *thread,
                  const lks_sizes *sizes) {
     const int64_t worker = instruction->crew.team ? thread->in_team : thread->in_device;
@@ -80,6 +92,8 @@ void lks_perform(const lks_plan *plan, const lks_instruction *instruction, const
         if (own.end <= own.begin) return;
         if (instruction->action == LKS_DO_CLEAR)
             memset(cells[0] + own.begin, 0, (size_t)(own.end - own.begin));
+        else if (instruction->action == LKS_DO_ADD)
+            add_parts(plan, instruction, cells, own);
         else
             memcpy(cells[0] + own.begin, cells[1] + own.begin, (size_t)(own.end - own.begin));
     }

@@ -43,9 +43,16 @@ static bool exchange(struct lks_member *member, const lks_instruction *at) {
     uint64_t addresses[at->cells.count];
     for (int i = 0; i < at->cells.count; i++)
         addresses[i] = (uintptr_t)member->thread.arguments[at->first_argument + i];
-    const lks_exchange wanted =
-        lks_describe_exchange(instance->loaded.plan, at, addresses, &member->sizes, instance->parcels);
+    const lks_exchange wanted = lks_describe_exchange(instance->loaded.plan, at, addresses, instance->call,
+                                                      instance->parcels + at->first_argument);
     member->thread.failed = transport->exchange(transport, instance->party, &wanted, &instance->error) != LKS_OK;
+    return !member->thread.failed;
+}
+
+static bool await_exchanges(struct lks_member *member) {
+    lks_party *party = member->instance->party;
+    lks_transport *transport = party->transport;
+    member->thread.failed = transport->await && transport->await(transport, party, &member->instance->error) != LKS_OK;
     return !member->thread.failed;
 }
 
@@ -54,6 +61,7 @@ static bool perform(lks_thread *thread, int32_t instruction) {
     const lks_plan *plan = member->instance->loaded.plan;
     const lks_instruction *at = &plan->instructions.items[instruction];
     if (at->action == LKS_DO_EXCHANGE) return thread->in_team > 0 || exchange(member, at);
+    if (at->action == LKS_DO_AWAIT) return thread->in_team > 0 || await_exchanges(member);
     lks_perform(plan, at, thread, &member->sizes);
     return true;
 }
@@ -77,7 +85,9 @@ static bool moves_with_call(const lks_slot *slot) {
 
 static char *own_part(char *start, const lks_slot *slot, const struct lks_member *member) {
     const int64_t *scalars = member->thread.scalars;
-    const int64_t own = lks_own_offset(slot, (int)scalars[LKS_SCALAR_REPLICA], scalars[LKS_SCALAR_FIRST_ROW]);
+    const int64_t unfed = slot->space == LKS_SPACE_FEED ? member->instance->call->first_fed : 0;
+    const int64_t own = lks_own_offset(slot, slot->within_party ? member->replica : (int)scalars[LKS_SCALAR_REPLICA],
+                                       scalars[LKS_SCALAR_FIRST_ROW] - unfed);
     return own ? start + own : start;
 }
 
@@ -105,9 +115,8 @@ static void work(void *context, int number) {
     member->team = run->team;
     member->thread.failed = 0;
     member->sizes.of[LKS_BATCH] = scalars[LKS_SCALAR_BATCH] = run->call->batch;
-    member->sizes.of[LKS_LOCAL_BATCH] = scalars[LKS_SCALAR_LOCAL_BATCH] =
-        lks_row_count(run->call->batch, replicas, replica);
-    scalars[LKS_SCALAR_FIRST_ROW] = lks_first_row(run->call->batch, replicas, replica);
+    member->sizes.of[LKS_LOCAL_BATCH] = scalars[LKS_SCALAR_LOCAL_BATCH] = lks_share_rows(run->call, replicas, replica);
+    scalars[LKS_SCALAR_FIRST_ROW] = lks_share_start(run->call, replicas, replica);
     scalars[LKS_SCALAR_SEED] = (int64_t)run->call->seed;
     scalars[LKS_SCALAR_CALL_COUNT] = (int64_t)run->call->call_count;
     for (int i = 0; i < instance->bindings.count; i++) {
@@ -121,6 +130,7 @@ static void work(void *context, int number) {
 lks_status lks_instance_run(lks_instance *instance, lks_team *team, const lks_call *call, lks_failure *failure,
                             lks_error *err) {
     const lks_plan *plan = instance->loaded.plan;
+    instance->call = call;
     lks_team_run(team, work, &(running){instance, team, call});
     const struct lks_member *first = NULL;
     for (const struct lks_member *m = instance->members;

@@ -16,6 +16,7 @@ typedef struct lks_instance {
     struct lks_member *members;
     LKS_LIST(struct lks_binding) bindings; /* the arguments that move with the call */
     void **outputs;                        /* room of its own, unless it is the first party */
+    const lks_call *call;                  /* that is under way */
     lks_parcel *parcels;
     lks_error error; /* of an exchange */
 } lks_instance;

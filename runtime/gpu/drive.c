@@ -6,6 +6,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <xxhash.h>
 
 /* A conditional node's graph, which is filled once its parent's capture has ended. */
 typedef struct {
@@ -202,13 +203,15 @@ void lks_drop_graphs(lks_gpu_step *step, lks_graph_set *set) {
 
 void lks_drive(lks_gpu_step *step) {
     const lks_plan *plan = step->loaded.plan;
+    const int64_t *first_rows = step->call->first_rows;
+    const uint64_t split = first_rows ? XXH3_64bits(first_rows, ((size_t)plan->all_replicas + 1) * sizeof *first_rows)
+                                      : (uint64_t)step->call->batch;
     lks_graph_set *set = step->sets;
-    for (lks_graph_set *other = set + 1; other < step->sets + LKS_KEPT_BATCHES && set->batch != step->call->batch;
-         other++)
-        if (other->batch == step->call->batch || other->last_call < set->last_call) set = other;
-    const bool seen = set->batch == step->call->batch;
+    for (lks_graph_set *other = set + 1; other < step->sets + LKS_KEPT_BATCHES && set->split != split; other++)
+        if (other->split == split || other->last_call < set->last_call) set = other;
+    const bool seen = set->split == split;
     if (!seen || set->generation != step->gpu->generation) lks_drop_graphs(step, set);
-    set->batch = step->call->batch;
+    set->split = split;
     set->last_call = ++step->calls;
     step->is_first = !seen;
     step->started = step->joined = -1;

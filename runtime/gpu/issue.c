@@ -4,7 +4,7 @@
 #include <string.h>
 
 static int64_t first_row_of(const lks_gpu_step *step) {
-    return lks_first_row(step->call->batch, step->loaded.plan->all_replicas, step->gpu->party.first_replica);
+    return lks_share_start(step->call, step->loaded.plan->all_replicas, step->gpu->party.first_replica);
 }
 
 uint64_t lks_slot_address(const lks_gpu_step *step, const lks_slot *slot) {
@@ -37,7 +37,7 @@ static void exchange(lks_gpu_step *step, int instruction, const uint64_t *cells)
     lks_transport *transport = gpu->party.transport;
     const lks_plan *plan = step->loaded.plan;
     const lks_exchange wanted =
-        lks_describe_exchange(plan, &plan->instructions.items[instruction], cells, &step->sizes, step->parcels);
+        lks_describe_exchange(plan, &plan->instructions.items[instruction], cells, step->call, step->parcels);
     if (transport->overlaps) {
         LKS_CU(gpu, cuEventRecord, gpu->fork, gpu->stream);
         LKS_CU(gpu, cuStreamWaitEvent, gpu->side_stream, gpu->fork, 0);

@@ -57,7 +57,10 @@ static void gather(const rank *own, const lks_exchange *wanted, int parcel) {
     lks_gpu *gpu = own->gpu;
     const uint64_t whole = wanted->parcels[parcel].address;
     const lks_stretch mine = lks_part_of(wanted, parcel, gpu->party.first_replica, 1);
-    if (lks_part_of(wanted, parcel, 0, 1).bytes == lks_part_of(wanted, parcel, wanted->replicas - 1, 1).bytes) {
+    bool even = true;
+    for (int replica = 0; replica < wanted->replicas; replica++)
+        even &= lks_part_of(wanted, parcel, replica, 1).bytes == mine.bytes;
+    if (even) {
         if (mine.bytes > 0)
             NCCL(gpu, ncclAllGather, whole + mine.offset, whole, mine.bytes, LKS_ncclUint8, own->communicator,
                  gpu->side_stream);

@@ -174,13 +174,13 @@ void lks_gpu_unload(lks_party *party, lks_loaded *loaded) {
 }
 
 /* How far into its entries the rows of a sparse input reach. */
-static int64_t count_entries(const lks_step *step, const lks_call *call, int feed) {
+static int64_t count_entries(const lks_step *step, const lks_call *call, int feed, int64_t rows) {
     int64_t end = 0;
     for (int i = 0; i < step->feeds.count; i++) {
         if (step->feeds.items[i].kind != LKS_FEED_SPANS || step->feeds.items[i].input != step->feeds.items[feed].input)
             continue;
         const int64_t *spans = call->feeds[i];
-        for (int64_t row = 0; row < call->batch; row++) end = spans[2 * row + 1] > end ? spans[2 * row + 1] : end;
+        for (int64_t row = 0; row < rows; row++) end = spans[2 * row + 1] > end ? spans[2 * row + 1] : end;
     }
     return end;
 }
@@ -188,14 +188,16 @@ static int64_t count_entries(const lks_step *step, const lks_call *call, int fee
 static void send_inputs(lks_gpu_step *step) {
     const lks_plan *plan = step->loaded.plan;
     const lks_call *call = step->call;
-    const int64_t first_row = lks_first_row(call->batch, plan->all_replicas, step->gpu->party.first_replica);
+    const int64_t first_row =
+        lks_share_start(call, plan->all_replicas, step->gpu->party.first_replica) - call->first_fed;
+    const int64_t rows = plan->options.own_rows ? first_row + step->sizes.of[LKS_LOCAL_BATCH] : call->batch;
     lks_gpu_upload(step->gpu, step->random, (const uint64_t[]){call->seed, call->call_count}, 2 * sizeof(uint64_t));
     for (int i = 0; i < plan->slots.count; i++) {
         const lks_slot *slot = plan->slots.items[i];
         if (!is_in(slot, LKS_SPACE_FEED)) continue;
         lks_sizes sizes = step->sizes;
         const bool is_sparse = lks_find_axis(type_in(slot), LKS_ENTRIES) >= 0;
-        if (is_sparse) sizes.of[LKS_ENTRIES] = count_entries(step->loaded.step, call, slot->index);
+        if (is_sparse) sizes.of[LKS_ENTRIES] = count_entries(step->loaded.step, call, slot->index, rows);
         const size_t bytes = (size_t)lks_byte_count(type_in(slot), &sizes);
         if (is_sparse) lks_gpu_reserve(step->gpu, &step->entries[slot->index], bytes, "a sparse input");
         if (bytes > 0)
@@ -237,7 +239,7 @@ lks_status lks_gpu_call(lks_party *party, lks_loaded *loaded, const lks_call *ca
     lks_gpu_step *step = (lks_gpu_step *)loaded;
     (void)failure; /* its checks are deferred */
     step->call = call;
-    step->sizes = lks_replica_sizes(loaded->plan, call->batch, party->first_replica);
+    step->sizes = lks_replica_sizes(loaded->plan, call, party->first_replica);
     lks_gpu_enter(step->gpu);
     send_inputs(step);
     lks_drive(step);

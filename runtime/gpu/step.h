@@ -8,9 +8,10 @@
 
 enum { LKS_KEPT_BATCHES = 4 };
 
-/* A graph holds its sizes, so each batch size has graphs of its own. */
+/* A graph holds its sizes, so each batch size, and each uneven split of one, has graphs of its own. */
 typedef struct lks_graph_set {
-    int64_t batch, last_call;
+    uint64_t split;
+    int64_t last_call;
     int generation;
     void **graphs; /* by the instruction that each starts with */
 } lks_graph_set;

@@ -1,0 +1,42 @@
+/* Lets a CPU party go on while a large sum is exchanged, up to the first instruction that needs the result or its
+ * memory. An exchange never outlasts its straight run of instructions. */
+#include "backends/plan/plan.h"
+
+#include <string.h>
+
+static bool is_large_sum(const lks_instruction *at) {
+    if (at->action != LKS_DO_EXCHANGE || at->node->op != LKS_OP_ALL_REDUCE) return false;
+    int64_t bytes = 0;
+    for (int i = 0; i < at->cells.count; i++) bytes += at->cells.items[i]->slot->bytes;
+    return bytes >= LKS_OVERLAPPED_BYTES;
+}
+
+/* `next` is NULL at the end of the step. */
+static bool must_end_before(const lks_instruction *exchanges, const lks_instruction *next) {
+    return !next || next->action >= LKS_DO_FOR || lks_instructions_conflict(exchanges, next);
+}
+
+void lks_insert_awaits(lks_plan *plan) {
+    if (plan->options.threads == 0 || plan->replicas == plan->all_replicas) return;
+    const lks_instruction idle = {.action = LKS_DO_AWAIT, .crew = {.workers = 1, .team = true}};
+    const lks_instruction *old = plan->instructions.items;
+    const int count = plan->instructions.count;
+    int *moved_to = LKS_NEW(plan->arena, int, count + 1);
+    lks_instruction await = idle;
+    memset(&plan->instructions, 0, sizeof plan->instructions);
+    for (int i = 0; i <= count; i++) {
+        if (await.written > 0 && must_end_before(&await, i < count ? &old[i] : NULL)) {
+            LKS_PUSH(plan->arena, plan->instructions, await);
+            await = idle;
+        }
+        if (i == count) break;
+        lks_instruction at = old[i];
+        at.awaited_later = is_large_sum(&at) && !must_end_before(&at, i + 1 < count ? &old[i + 1] : NULL);
+        for (int k = 0; k < at.cells.count && at.awaited_later; k++)
+            LKS_PUSH(plan->arena, await.cells, at.cells.items[k]);
+        await.written = await.cells.count;
+        moved_to[i] = plan->instructions.count;
+        LKS_PUSH(plan->arena, plan->instructions, at);
+    }
+    for (int i = 0; i < count; i++) plan->instructions.items[moved_to[i]].partner = moved_to[old[i].partner];
+}
