@@ -6,10 +6,11 @@
 
 typedef struct {
     lks_binding before;
-    bool assigned;    /* by `=`, and not only declared */
-    bool carried;     /* a loop passes it from trip to trip */
-    lks_object outer; /* its value before the loop */
-    lks_object inner; /* its value as a trip begins; later, the pattern of the loop's result */
+    bool assigned;     /* by `=`, and not only declared */
+    bool carried;      /* a loop passes it from trip to trip */
+    lks_object outer;  /* its value before the loop; after a clash, as a trip begins */
+    lks_object inner;  /* its value as a trip begins; later, the pattern of the loop's result */
+    lks_binding clash; /* LKS_SPOILED if a trip leaves it with another type */
 } rebound_name;
 
 typedef struct {
@@ -227,12 +228,35 @@ static void end_trip(lks_elaborator *e, rebound_name *name) {
     const lks_binding *end = lks_binding_of(e, name->before.name);
     if (end->where) e->b.where = end->where;
     const lks_object next = lks_read(e, lks_look_up(e, end->name));
-    if (!agree(e, name->inner, next))
-        lks_reject(e,
-                   "`%s` enters this loop as %s, but here it becomes %s; a run-time loop keeps a name's type, so "
-                   "start it with that one",
-                   end->name, lks_describe(e, name->inner), lks_describe(e, next));
-    name->inner = yield_carried(e, name->inner, next);
+    if (agree(e, name->inner, next)) {
+        name->inner = yield_carried(e, name->inner, next);
+        return;
+    }
+    const char *problem = lks_format(e->arena,
+                                     "`%s` enters this loop as %s, but here it becomes %s; a run-time loop keeps a "
+                                     "name's type, so start it with that one",
+                                     end->name, lks_describe(e, name->inner), lks_describe(e, next));
+    if (lks_is_bound(&name->before)) lks_reject(e, "%s", problem);
+    /* It hides a top-level name, which is no fault unless a trip reads that first. */
+    name->clash = (lks_binding){end->name, LKS_SPOILED, {.kind = LKS_KIND_STRING, .text = problem}, e->b.where};
+    name->outer = name->inner;
+    name->inner = yield_carried(e, name->inner, name->inner);
+}
+
+/* Whether the loop's block does more with a carried object than pass it on to the next trip. */
+static bool is_read(lks_elaborator *e, lks_object inner) {
+    for (int i = 0; lks_has_items(inner) && i < inner.list.count; i++)
+        if (is_read(e, inner.list.items[i])) return true;
+    if (inner.kind != LKS_KIND_TENSOR) return false;
+    const lks_block *body = e->b.block;
+    int uses = 0;
+    lks_spend(e, body->nodes.count);
+    for (int i = 0; i < body->yields.count; i++) uses += body->yields.items[i] == inner.value;
+    for (int n = 0; n < body->nodes.count; n++) {
+        const lks_values inputs = lks_node_inputs(e->arena, body->nodes.items[n]);
+        for (int i = 0; i < inputs.count; i++) uses += inputs.items[i] == inner.value;
+    }
+    return uses > 1;
 }
 
 static void bind_carried(lks_elaborator *e, const rebound_names *found, lks_value *const *values) {
@@ -240,6 +264,7 @@ static void bind_carried(lks_elaborator *e, const rebound_names *found, lks_valu
     for (int i = 0; i < found->names.count; i++) {
         const rebound_name *name = found->names.items[i];
         if (name->carried) lks_bind_name(e, name->before.name, fill(e, name->inner, &values), LKS_ASSIGNED);
+        if (name->clash.kind == LKS_SPOILED) *lks_binding_of(e, name->before.name) = name->clash;
     }
 }
 
@@ -287,6 +312,11 @@ static void elaborate_body(lks_elaborator *e, const lks_statement *s, const rebo
     execute_at_run_time(e, &s->body);
     for (int i = 0; i < found->names.count; i++)
         if (found->names.items[i]->carried) end_trip(e, found->names.items[i]);
+    for (int i = 0; i < found->names.count; i++) {
+        const rebound_name *name = found->names.items[i];
+        if (name->clash.kind == LKS_SPOILED && is_read(e, name->outer))
+            lks_raise_at(e->arena, name->clash.where, "%s", name->clash.object.text);
+    }
     if (s->kind == LKS_SYNTAX_WHILE) yield_condition(e, s, found);
 }
 

@@ -18,6 +18,8 @@ static const struct {
     {"step main() ${ y = 1", "never closed"},
     {"fn f() {}\nfn $f() {}\nstep main() {}", "already defined on line 2"},
     /* Names and calls. */
+    {"state v = zeros([2])\nstep main() { for t in 0..2 { $v = sum(v) } }", "enters this loop as"},
+    {"state v = zeros([2])\nstep main(x: f32) { for t in 0..2 { $v = x }; y = v; return y }", "enters this loop as"},
     {"y = $sqr(x)", "did you mean `sqrt`?"},
     {"y = $softmax(x)", "did you mean `nn.softmax`?"},
     {"y = $nn.dnse(x, 2)", "did you mean `dense`?"},

@@ -14,6 +14,10 @@ static const struct {
     int count;
     double y[8];
 } programs[] = {
+    {"state v = zeros([2])\nfn f(x) { for t in 0..2 { v = sum(x); x = x * v }; return x }\n"
+     "step main() { y = f([1.0, 2.0]) + v; return y }",
+     2,
+     {27, 54}},
     {"step main() { y = [f(1), f(1, k=3), f(k=4, x=2)]; return y }\n"
      "fn f(x, k=N) { if k == 2 { return x } else if k == 3 { return -x }; return x * k }\n"
      "const N = M + 1; const M = 1",
