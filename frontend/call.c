@@ -79,6 +79,11 @@ static const char *scope_of(lks_elaborator *e, const matching *m) {
     return *added ? lks_of_string(e, lks_format(e->arena, "%s%s.", e->frame->scope, added)).text : e->frame->scope;
 }
 
+static const lks_layer *new_layer(lks_elaborator *e, const lks_frame *frame) {
+    const lks_layer layer = {lks_format(e->arena, "%.*s", (int)strlen(frame->scope) - 1, frame->scope), frame->title};
+    return lks_duplicate(e->arena, &layer, 1, sizeof layer);
+}
+
 static lks_object inline_function(lks_elaborator *e, const matching *m) {
     const lks_function *function = m->function;
     for (const lks_frame *frame = e->frame; frame; frame = frame->caller)
@@ -92,6 +97,7 @@ static lks_object inline_function(lks_elaborator *e, const matching *m) {
     frame.title = hidden ? e->frame->title : m->title;
     frame.named = m->name != NULL;
     frame.scope = scope_of(e, m);
+    frame.layer = hidden || frame.scope == e->frame->scope ? e->frame->layer : new_layer(e, &frame);
     e->frame = &frame;
     for (int i = 0; i < function->parameters.count; i++) {
         const lks_parameter *parameter = &function->parameters.items[i];

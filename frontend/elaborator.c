@@ -31,6 +31,7 @@ const lks_location *lks_locate(lks_elaborator *e, const lks_location *place) {
     lks_location *inlined = lks_duplicate(e->arena, place, 1, sizeof *place);
     inlined->function = e->frame->title;
     inlined->caller = e->frame->call;
+    inlined->layer = e->frame->layer;
     e->b.where = inlined;
     return inlined;
 }

@@ -35,6 +35,7 @@ typedef struct lks_frame {
     const char *title;        /* such as "nn.dense"; NULL unless it is a call */
     bool named;               /* false only for a call without `name=` */
     const char *scope;        /* what its variables' names begin with, such as "block0.d1." */
+    const lks_layer *layer;   /* may be NULL */
     lks_map by_name;
     LKS_LIST(lks_binding *) bindings;
     int run_time_depth; /* how many of its run-time loops and branches are open */

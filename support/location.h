@@ -10,11 +10,18 @@ typedef struct lks_source {
     bool built_in;    /* part of the library: errors point at the user's call instead */
 } lks_source;
 
+/* One call of a library function, or of a function that has a name or variables of its own. */
+typedef struct lks_layer {
+    const char *name, *function; /* such as "block0.d1" and "nn.dense" */
+} lks_layer;
+
 typedef struct lks_location {
     const lks_source *source;
     int line, column;                  /* from 1; the column counts characters */
     const char *function;              /* the function that holds this place, or NULL in a step or at top level */
     const struct lks_location *caller; /* the call that led here, or NULL */
+    const lks_layer *layer;            /* the innermost that holds this place, or NULL */
+    const char *gradient_of;           /* the op that was written here, if this is a part of its gradient */
 } lks_location;
 
 /* The innermost place in the chain that the user wrote. NULL for NULL. */

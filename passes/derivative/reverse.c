@@ -80,10 +80,16 @@ static void pull_back_body(lks_frame *body, const lks_carried_list *carried) {
     }
 }
 
+static void locate_gradient(lks_frame *frame, const lks_node *node) {
+    lks_location *where = node->where ? lks_duplicate(frame->b.arena, node->where, 1, sizeof *where) : NULL;
+    if (where && !where->gradient_of) where->gradient_of = lks_ops[node->op].text;
+    frame->b.where = where;
+}
+
 static void form_late_products(lks_frame *frame, const lks_trips *trips, lks_node *back) {
     for (int i = 0; i < trips->late_products.count; i++) {
         const lks_late_product *late = &trips->late_products.items[i];
-        frame->b.where = late->dot->where;
+        locate_gradient(frame, late->dot);
         lks_value *tape = lks_add_tape(frame->b, back, trips->room, trips->row, late->cotangent);
         lks_add_cotangent(frame, late->dot->operands[late->position],
                           lks_dot_gradient(&frame->b, late->dot, late->position, late->other_tape, tape, true));
@@ -119,7 +125,7 @@ static void pull_back_loop(lks_frame *frame, lks_node *loop, lks_value *const *c
 
 static void pull_back_node(lks_frame *frame, lks_node *node) {
     if (!lks_gives_path_value(&frame->pass->path, node)) return;
-    frame->b.where = node->where;
+    locate_gradient(frame, node);
     lks_value **cotangents = LKS_NEW(frame->b.arena, lks_value *, node->result_count);
     bool reached = false;
     for (int i = 0; i < node->result_count; i++) {
