@@ -6,6 +6,7 @@ command_sources = files(
   'lockstep/literal.c',
   'lockstep/main.c',
   'lockstep/print.c',
+  'lockstep/progress.c',
   'lockstep/run.c',
   'lockstep/session.c',
   'lockstep/signals.c',

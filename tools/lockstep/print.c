@@ -128,6 +128,17 @@ label in_units(double count, const char *unit) {
     return scaled(count, 1000, (const char *[]){"", "k", "M", "G", "T"}, unit);
 }
 
+label in_time(double seconds) {
+    const int64_t whole = (int64_t)fmin(ceil(seconds), 1e12);
+    const int minutes = (int)(whole / 60 % 60), rest = (int)(whole % 60);
+    label result;
+    if (whole < 3600)
+        snprintf(result.text, sizeof result.text, "%d:%02d", minutes, rest);
+    else
+        snprintf(result.text, sizeof result.text, "%" PRId64 ":%02d:%02d", whole / 3600, minutes, rest);
+    return result;
+}
+
 double number_at(const json_t *object, const char *key) {
     return json_number_value(json_object_get(object, key));
 }

@@ -19,6 +19,7 @@ typedef struct label {
 label with_commas(int64_t count);               /* 1,234,567 */
 label in_bytes(double bytes);                   /* 1.18 MiB */
 label in_units(double count, const char *unit); /* 1.23 MFLOP */
+label in_time(double seconds);                  /* 4:05, or 1:04:05 */
 
 /* A member of an object; 0 or "" if it is absent. */
 double number_at(const json_t *object, const char *key);

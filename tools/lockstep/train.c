@@ -1,94 +1,16 @@
 /* lockstep train, evaluate and predict. */
 #include "print.h"
+#include "progress.h"
 #include "session.h"
 #include "signals.h"
 
-#include <inttypes.h>
 #include <math.h>
 #include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
-#include <sys/ioctl.h>
-#include <unistd.h>
-
-#define CLEAR_LINE "\r\033[K"
-
-typedef struct progress {
-    int columns; /* of the terminal that standard error is, or 0 */
-    double epoch_start, first_step_end, last_shown;
-    bool line_open, warned;
-} progress;
-
-typedef struct line {
-    char text[1024];
-} line;
-
-static int terminal_columns(void) {
-    const char *terminal = getenv("TERM");
-    struct winsize size = {0};
-    if (!isatty(STDERR_FILENO) || (terminal && strcmp(terminal, "dumb") == 0)) return 0;
-    return ioctl(STDERR_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col > 0 ? size.ws_col : 80;
-}
 
 /* printf shows the sign of a NaN, which means nothing. */
 static double metric_at(const lks_tensor *metric, int64_t at) {
     const double value = lks_tensor_number(metric, at);
     return isnan(value) ? fabs(value) : value;
-}
-
-static line list_metrics(const lks_data *metrics) {
-    line list = {""};
-    for (int i = 0; lks_data_at(metrics, i); i++) {
-        const lks_tensor *metric = lks_data_at(metrics, i);
-        const size_t used = strlen(list.text);
-        snprintf(list.text + used, sizeof list.text - used, "  %s %.4g", metric->name, metric_at(metric, 0));
-    }
-    return list;
-}
-
-static void close_line(progress *p) {
-    if (p->line_open) fputs(CLEAR_LINE, stderr);
-    p->line_open = false;
-}
-
-/* A terminal gets one line that changes; a log gets a line now and then. */
-static void show_step(progress *p, const lks_event *event) {
-    const double now = now_seconds();
-    /* The time until the first step's end includes compiling, so it says nothing about the steps to come. */
-    if (event->step == 1) p->first_step_end = p->last_shown = now;
-    if (now - p->last_shown < (p->columns ? 0.1 : 30)) return;
-    p->last_shown = now;
-    const double left = (now - p->first_step_end) * (double)(event->steps - event->step) / (double)(event->step - 1);
-    char text[sizeof(line) + 128];
-    snprintf(text, sizeof text, "epoch %" PRId64 "/%" PRId64 "  step %" PRId64 "/%" PRId64 "  %.0f s left%s",
-             event->epoch, event->epochs, event->step, event->steps, left, list_metrics(event->metrics).text);
-    p->line_open = p->columns > 0;
-    if (p->line_open)
-        fprintf(stderr, CLEAR_LINE "%.*s", p->columns - 1, text);
-    else
-        fprintf(stderr, "%s\n", text);
-}
-
-static void show_epoch(progress *p, const lks_event *event) {
-    const double now = now_seconds();
-    fprintf(stderr, "epoch %" PRId64 "/%" PRId64 "  %.2f s%s\n", event->epoch, event->epochs, now - p->epoch_start,
-            list_metrics(event->metrics).text);
-    p->epoch_start = p->last_shown = now;
-    const lks_tensor *loss = lks_data_find(event->metrics, "loss");
-    if (p->warned || !loss || isfinite(lks_tensor_number(loss, 0))) return;
-    p->warned = true;
-    note("the loss is not finite: look for NaN in the data, or lower the learning rate");
-}
-
-static int show_progress(void *context, const lks_event *event) {
-    progress *p = context;
-    if (event->kind == LKS_EVENT_STEP) {
-        show_step(p, event);
-        return 0;
-    }
-    close_line(p);
-    if (event->kind == LKS_EVENT_EPOCH) show_epoch(p, event);
-    return show_notes(NULL, event);
 }
 
 static lks_status prepare_loop(session *s) {
@@ -124,14 +46,17 @@ lks_status command_train(session *s) {
     TRY(prepare_loop(s));
     TRY(read_files(s, "--validation-data", "evaluate", s->validation));
     const lks_data *validation = flag_value(&s->args, "--validation-data") ? s->validation : NULL;
-    progress p = {.columns = terminal_columns(), .epoch_start = now_seconds(), .last_shown = now_seconds()};
+    progress p = start_progress();
     defer_stop_signals();
     lks_model_observe(s->model, watch_training, &p);
     const lks_status status =
         lks_model_train(s->model, s->inputs, validation, s->args.options[TO_LOOP], s->results, s->err);
     lks_model_observe(s->model, show_notes, NULL);
-    close_line(&p);
+    clear_progress(&p);
     TRY(status);
+    const lks_tensor *loss = lks_data_find(s->results, "loss");
+    if (loss && loss->shape[0] > 0 && !isfinite(lks_tensor_number(loss, loss->shape[0] - 1)))
+        note("the loss is not finite: look for NaN in the data, or lower the learning rate");
     TRY(save_weights(s));
     if (stop_was_asked()) note_interruption(s);
     if (s->json) {
