@@ -9,6 +9,7 @@ core_sources += files(
   'interpreter/reductions.c',
   'interpreter/sources.c',
   'interpreter/strided.c',
+  'interpreter/suspects.c',
   'interpreter/views.c',
 )
 

@@ -1,5 +1,5 @@
-/* Steps as a Graphviz drawing. Colours show placements, collectives stand out, a fusion is one box, and a loop or a
- * branch is a frame around its ops. */
+/* Steps as a Graphviz drawing. Colours show placements, collectives stand out, a fusion is one box that names its
+ * layers and variables, and a loop or a branch is a frame around its ops. */
 #ifndef LKS_IR_DOT_H
 #define LKS_IR_DOT_H
 

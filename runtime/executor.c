@@ -26,6 +26,7 @@ struct lks_executable {
     lks_devices *devices;
     const lks_step *step;
     const char *cache;
+    lks_trace *trace;
     lks_plan_options planned;
     share *shares;
     /* Only for devices that are apart. */
@@ -38,7 +39,7 @@ struct lks_executable {
 lks_status lks_plan_options_from(const lks_compile_options *options, lks_plan_options *planned, lks_error *err) {
     *planned = (lks_plan_options){.capacity = options->capacity,
                                   .trips = FIRST_TRIPS,
-                                  .profile = options->profile,
+                                  .profile = options->profile || options->trace,
                                   .share_launches = !options->unfused};
     return lks_find_target(options->cpu, &planned->target, err);
 }
@@ -72,6 +73,9 @@ static lks_status load(lks_executable *e, lks_error *err) {
         planned.threads = party->threads;
         LKS_TRY(party->kind->load(party, e->step, &planned, e->cache, &e->shares[i].loaded, err));
         if (old) party->kind->unload(party, old);
+        lks_loaded *loaded = e->shares[i].loaded;
+        if (e->trace)
+            LKS_TRY(lks_trace_attach(e->trace, e->step, loaded->plan, party->first_replica, &loaded->tracing, err));
     }
     return LKS_OK;
 }
@@ -85,7 +89,8 @@ lks_status lks_executable_open(lks_devices *devices, const lks_step *step, const
                         planned.target.name);
     lks_executable *e = calloc(1, sizeof *e);
     if (!e) return lks_fail(err, LKS_NO_MEMORY, "out of memory");
-    *e = (lks_executable){.devices = devices, .step = step, .cache = options->cache, .planned = planned};
+    *e = (lks_executable){
+        .devices = devices, .step = step, .cache = options->cache, .trace = options->trace, .planned = planned};
     lks_status status = lks_guard(&e->arena, err, make_tables, e);
     if (status == LKS_OK) status = load(e, err);
     if (status == LKS_OK)
@@ -151,14 +156,22 @@ static lks_status call_apart(lks_executable *e, const lks_call *call, lks_failur
     return LKS_OK;
 }
 
+static lks_status call_once(lks_executable *e, const lks_call *call, lks_failure *failure, lks_error *err) {
+    lks_party *first = e->devices->parties[0];
+    lks_loaded *loaded = e->shares[0].loaded;
+    const int64_t begin = e->trace ? lks_nanoseconds() : 0;
+    const lks_status status = e->devices->platform.apart ? call_apart(e, call, failure, err)
+                                                         : first->kind->call(first, loaded, call, failure, err);
+    if (loaded->tracing.activities)
+        lks_trace_call(e->trace, &loaded->tracing.activities[loaded->plan->instructions.count], begin);
+    return status;
+}
+
 lks_status lks_executable_call(lks_executable *executable, const lks_call *call, lks_error *err) {
-    lks_party *first = executable->devices->parties[0];
     for (;;) {
         lks_failure failure = {0};
         LKS_TRY(load(executable, err));
-        LKS_TRY(executable->devices->platform.apart
-                    ? call_apart(executable, call, &failure, err)
-                    : first->kind->call(first, executable->shares[0].loaded, call, &failure, err));
+        LKS_TRY(call_once(executable, call, &failure, err));
         if (!failure.check) return LKS_OK;
         if (failure.check->attrs.check != LKS_CHECK_TRIPS || failure.culprit < 0 || failure.culprit > INT32_MAX)
             return lks_fail_check(err, failure.check, failure.culprit, &failure.sizes);

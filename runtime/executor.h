@@ -6,6 +6,7 @@
 #include "runtime/devices.h"
 
 typedef struct lks_executable lks_executable;
+typedef struct lks_trace lks_trace;
 
 typedef struct lks_compile_options {
     int64_t capacity;  /* the largest batch that it will be called with */
@@ -13,6 +14,7 @@ typedef struct lks_compile_options {
     bool unfused;      /* a GPU's kernels don't share launches either */
     const char *cpu;   /* an instruction set of backends/kernel/target.c, or NULL for this machine's */
     const char *cache; /* the code cache's folder, made if need be, or NULL for none */
+    lks_trace *trace;  /* where to record the calls, or NULL */
 } lks_compile_options;
 
 typedef struct lks_executable_info {

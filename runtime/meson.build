@@ -27,5 +27,9 @@ core_sources += files(
   'machine.c',
   'module.c',
   'team.c',
+  'trace.c',
   'transport.c',
+  'watch/curves.c',
+  'watch/log.c',
+  'watch/tensorboard.c',
 )

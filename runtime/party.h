@@ -5,6 +5,7 @@
 
 #include "backends/call.h"
 #include "runtime/devices.h"
+#include "runtime/trace.h"
 #include "runtime/transport.h"
 
 typedef struct lks_launch_time {
@@ -17,6 +18,7 @@ typedef struct lks_loaded {
     const lks_step *step;
     const lks_plan *plan;
     lks_launch_time *times; /* by instruction */
+    lks_tracing tracing;
     int kernels;
     int64_t bytes; /* of working memory */
     bool from_cache;

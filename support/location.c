@@ -40,6 +40,11 @@ const lks_location *lks_user_location(const lks_location *where) {
     return where;
 }
 
+const char *lks_owner_text(lks_arena *arena, const lks_location *where) {
+    const char *layer = where && where->layer ? where->layer->name : "";
+    return where && where->gradient_of ? lks_format(arena, "gradient%s%s", *layer ? " of " : "", layer) : layer;
+}
+
 static void describe(lks_error *err, const lks_location *where, const char *format, va_list args) {
     char message[MESSAGE_BYTES];
     vsnprintf(message, sizeof message, format, args);

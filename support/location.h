@@ -27,6 +27,9 @@ typedef struct lks_location {
 /* The innermost place in the chain that the user wrote. NULL for NULL. */
 const lks_location *lks_user_location(const lks_location *where);
 
+/* What a place belongs to, as "d1" or "gradient of d1"; else "gradient" or "". `where` may be NULL. */
+const char *lks_owner_text(lks_arena *arena, const lks_location *where);
+
 /* Writes "FILE:LINE:COLUMN: error: MESSAGE", the line, a caret and the calls that led there. `where` may be NULL. */
 LKS_PRINTF(4)
 lks_status lks_fail_at(lks_error *err, lks_status status, const lks_location *where, const char *format, ...);

@@ -15,7 +15,7 @@ static const struct {
     double y[8];
 } programs[] = {
     {"state v = zeros([2])\nfn f(x) { for t in 0..2 { v = sum(x); x = x * v }; return x }\n"
-     "step main() { y = f([1.0, 2.0]) + v; return y }",
+     "step main() { y = f(f32([1, 2])) + v; return y }",
      2,
      {27, 54}},
     {"step main() { y = [f(1), f(1, k=3), f(k=4, x=2)]; return y }\n"

@@ -10,6 +10,7 @@ command_sources = files(
   'lockstep/run.c',
   'lockstep/session.c',
   'lockstep/signals.c',
+  'lockstep/summary.c',
   'lockstep/train.c',
   'lockstep/vocabulary.c',
 )

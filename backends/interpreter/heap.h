@@ -8,7 +8,8 @@
 typedef struct lks_heap_buffer {
     struct lks_heap_buffer *next, **link;
     int holders;
-    bool borrowed; /* the data is the caller's or the graph's, and is never written */
+    bool borrowed;                         /* the data is the caller's or the graph's, and is never written */
+    const struct lks_suspect *suspects[2]; /* see suspects.h */
     void *data;
 } lks_heap_buffer;
 

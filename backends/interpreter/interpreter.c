@@ -4,6 +4,7 @@
 
 #include "backends/interpreter/evaluation.h"
 #include "backends/interpreter/lifetimes.h"
+#include "backends/interpreter/suspects.h"
 
 #include <string.h>
 
@@ -31,6 +32,8 @@ typedef struct {
     int room;                              /* in each one's operands and results */
     lks_heap_buffer **values, **variables; /* by id or index, then by replica */
     range **ranges;                        /* by the id of a control node, then by replica */
+    const lks_victim *victim;              /* NULL, unless the call is only an inquiry */
+    lks_inquiry inquiry;
 } machine;
 
 static lks_heap_buffer **value_slot(const machine *m, const lks_value *value, int replica) {
@@ -153,7 +156,7 @@ static void evaluate_collective(machine *m, const lks_node *node, group g) {
     lks_heap_release_scratch(&m->heap);
 }
 
-static void run_op(machine *m, const lks_node *node, group g) {
+static void evaluate_op(machine *m, const lks_node *node, group g) {
     const lks_op_class op_class = lks_ops[node->op].op_class;
     if (op_class == LKS_CLASS_DERIVATIVE || node->op == LKS_OP_VARIABLE)
         lks_raise_at(&m->arena, node->where, "%s can't be run before the step has been differentiated",
@@ -169,7 +172,26 @@ static void run_op(machine *m, const lks_node *node, group g) {
         evaluate_once(m, node, g);
     else
         for (int r = g.first; r < g.end; r++) evaluate(&m->evaluations[r]);
+}
 
+/* Holding the operands keeps the op from working in place. */
+static void evaluate_and_inspect(machine *m, const lks_node *node, group g) {
+    const int each = node->operand_count, replicas = g.end - g.first;
+    const bool together = lks_ops[node->op].op_class == LKS_CLASS_COLLECTIVE;
+    lks_heap_buffer *list = lks_heap_new(&m->heap, (int64_t)each * replicas * (int64_t)sizeof(lks_heap_buffer *));
+    lks_heap_buffer **operands = (lks_heap_buffer **)list->data;
+    for (int i = 0; i < each * replicas; i++)
+        operands[i] = lks_heap_hold(m->evaluations[g.first + i / each].operands[i % each]);
+    evaluate_op(m, node, g);
+    for (int r = 0; r < replicas; r++)
+        lks_inspect_results(&m->inquiry, &m->evaluations[g.first + r],
+                            together ? operands : operands + (ptrdiff_t)r * each, together ? replicas : 1);
+    for (int i = 0; i < each * replicas; i++) lks_heap_drop(&operands[i]);
+    lks_heap_drop(&list);
+}
+
+static void run_op(machine *m, const lks_node *node, group g) {
+    (m->victim ? evaluate_and_inspect : evaluate_op)(m, node, g);
     for (int r = g.first; r < g.end; r++) {
         lks_evaluation *e = &m->evaluations[r];
         drop_operands(e, node->operand_count);
@@ -283,6 +305,7 @@ static void bind_feed(machine *m, const lks_value *param, const char *data) {
         const int64_t offset = skipped * lks_byte_count(&row, &m->evaluations[r].sizes);
         *value_slot(m, param, r) = local || r == 0 ? lks_heap_borrow(&m->heap, data ? data + offset : NULL)
                                                    : lks_heap_hold(*value_slot(m, param, 0));
+        if (m->victim) lks_inspect_feed(&m->inquiry, param->position, *value_slot(m, param, r), &m->evaluations[r]);
     }
 }
 
@@ -310,6 +333,15 @@ static void commit(machine *m) {
     }
 }
 
+static void accuse(machine *m) {
+    const lks_victim *victim = m->victim;
+    const lks_heap_buffer *buffer = victim->is_variable
+                                        ? *variable_slot(m, victim->index, 0)
+                                        : *value_slot(m, m->graph->body->yields.items[victim->index], 0);
+    const char *name = lks_format(&m->arena, "the %s '%s'", victim->is_variable ? "variable" : "output", victim->name);
+    if (buffer) lks_accuse(&m->inquiry, buffer, name);
+}
+
 static void prepare(machine *m) {
     const size_t slots = (size_t)m->replicas * sizeof(lks_heap_buffer *);
     m->heap.arena = &m->arena;
@@ -335,7 +367,7 @@ static void run_call(void *context) {
     for (int i = 0; i < body->yields.count; i++) require_host_type(m, &body->yields.items[i]->type, 0);
     for (int i = 0; i < body->params.count; i++) bind_feed(m, body->params.items[i], m->call->feeds[i]);
     run_nodes(m, body, (group){0, m->replicas});
-    commit(m);
+    (m->victim ? accuse : commit)(m);
 }
 
 static int64_t trips_wanted(const machine *m) {
@@ -345,9 +377,12 @@ static int64_t trips_wanted(const machine *m) {
     return trips;
 }
 
-lks_status lks_interpret(const lks_graph *graph, const lks_call *call, lks_error *err) {
+static lks_status run_machine(const machine *start, lks_error *err) {
     for (int64_t trips = FIRST_TRIPS;;) {
-        machine m = {.graph = graph, .call = call, .replicas = graph->module->replicas, .trips = trips};
+        machine m = *start;
+        m.replicas = m.graph->module->replicas;
+        m.trips = trips;
+        m.inquiry.arena = &m.arena;
         lks_error failure;
         const lks_status status = lks_guard(&m.arena, &failure, run_call, &m);
         trips = trips_wanted(&m);
@@ -356,4 +391,12 @@ lks_status lks_interpret(const lks_graph *graph, const lks_call *call, lks_error
         if (status == LKS_OK) return LKS_OK;
         if (trips == m.trips) return lks_fail(err, status, "%s", failure.message);
     }
+}
+
+lks_status lks_interpret(const lks_graph *graph, const lks_call *call, lks_error *err) {
+    return run_machine(&(machine){.graph = graph, .call = call}, err);
+}
+
+lks_status lks_find_culprit(const lks_step *step, const lks_call *call, const lks_victim *victim, lks_error *err) {
+    return run_machine(&(machine){.graph = step->graph, .call = call, .victim = victim, .inquiry.step = step}, err);
 }

@@ -5,7 +5,6 @@
 
 #include <stdlib.h>
 #include <sys/mman.h>
-#include <time.h>
 
 enum { PAGE_BYTES = 4096, HUGE_PAGE_BYTES = 2 << 20 };
 
@@ -66,17 +65,42 @@ static bool perform(lks_thread *thread, int32_t instruction) {
     return true;
 }
 
+static void record(const struct lks_member *member, const lks_activity *activity, int64_t begin) {
+    lks_track_add(&member->instance->loaded.tracing.tracks[member->thread.in_team], activity, begin, lks_nanoseconds());
+}
+
+static bool wait_and_record(lks_thread *thread, int32_t for_team) {
+    const struct lks_member *member = (struct lks_member *)thread;
+    const lks_plan *plan = member->instance->loaded.plan;
+    const int64_t begin = lks_nanoseconds();
+    const bool went_on = wait_for_others(thread, for_team);
+    if (for_team && plan->replicas > 1)
+        record(member, &lks_waiting_for_replicas, begin);
+    else if (plan->options.threads > 1)
+        record(member, &lks_waiting_for_threads, begin);
+    return went_on;
+}
+
+static bool perform_and_record(lks_thread *thread, int32_t instruction) {
+    const struct lks_member *member = (struct lks_member *)thread;
+    const int64_t begin = lks_nanoseconds();
+    const bool done = perform(thread, instruction);
+    record(member, &member->instance->loaded.tracing.activities[instruction], begin);
+    return done;
+}
+
 static void clock_launch(lks_thread *thread, int32_t instruction) {
     struct lks_member *member = (struct lks_member *)thread;
-    if (thread->in_team != 0) return;
-    struct timespec time;
-    clock_gettime(CLOCK_MONOTONIC, &time);
-    const int64_t now = time.tv_sec * INT64_C(1000000000) + time.tv_nsec;
-    if (instruction >= 0) {
-        member->instance->loaded.times[instruction].launches++;
-        member->instance->loaded.times[instruction].nanoseconds += now - member->launched_at;
+    const lks_loaded *loaded = &member->instance->loaded;
+    if (thread->in_team != 0 && !loaded->tracing.tracks) return;
+    if (instruction < 0) {
+        member->launched_at = lks_nanoseconds();
+        return;
     }
-    member->launched_at = now;
+    if (loaded->tracing.tracks) record(member, &loaded->tracing.activities[instruction], member->launched_at);
+    if (thread->in_team != 0) return;
+    loaded->times[instruction].launches++;
+    loaded->times[instruction].nanoseconds += lks_nanoseconds() - member->launched_at;
 }
 
 static bool moves_with_call(const lks_slot *slot) {
@@ -114,6 +138,10 @@ static void work(void *context, int number) {
     const int replicas = instance->loaded.plan->all_replicas, replica = (int)scalars[LKS_SCALAR_REPLICA];
     member->team = run->team;
     member->thread.failed = 0;
+    if (instance->loaded.tracing.tracks) {
+        member->thread.wait = wait_and_record;
+        member->thread.perform = perform_and_record;
+    }
     member->sizes.of[LKS_BATCH] = scalars[LKS_SCALAR_BATCH] = run->call->batch;
     member->sizes.of[LKS_LOCAL_BATCH] = scalars[LKS_SCALAR_LOCAL_BATCH] = lks_share_rows(run->call, replicas, replica);
     scalars[LKS_SCALAR_FIRST_ROW] = lks_share_start(run->call, replicas, replica);

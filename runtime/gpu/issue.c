@@ -72,6 +72,8 @@ static void compute(lks_gpu_step *step, int instruction, const uint64_t *cells) 
 
 static void compute_and_time(lks_gpu_step *step, int instruction, const uint64_t *cells) {
     lks_gpu *gpu = step->gpu;
+    const lks_tracing *tracing = &step->loaded.tracing;
+    const int64_t issued = lks_nanoseconds();
     float milliseconds = 0;
     LKS_CU(gpu, cuEventRecord, step->clocks[0], gpu->stream);
     compute(step, instruction, cells);
@@ -80,6 +82,19 @@ static void compute_and_time(lks_gpu_step *step, int instruction, const uint64_t
     LKS_CU(gpu, cuEventElapsedTime, &milliseconds, step->clocks[0], step->clocks[1]);
     step->loaded.times[instruction].launches++;
     step->loaded.times[instruction].nanoseconds += (int64_t)(1e6 * milliseconds);
+    if (!tracing->tracks) return;
+    /* The GPU tells how long it took, and the host when it ended. */
+    const int64_t end = lks_nanoseconds(), begin = end - (int64_t)(1e6 * milliseconds);
+    lks_track_add(tracing->tracks, &tracing->activities[instruction], begin > issued ? begin : issued, end);
+}
+
+static void exchange_and_time(lks_gpu_step *step, int instruction, const uint64_t *cells) {
+    const lks_tracing *tracing = &step->loaded.tracing;
+    const int64_t begin = lks_nanoseconds();
+    exchange(step, instruction, cells);
+    join(step, instruction);
+    lks_gpu_wait(step->gpu);
+    lks_track_add(tracing->tracks, &tracing->activities[instruction], begin, lks_nanoseconds());
 }
 
 void lks_issue(lks_gpu_step *step, int instruction) {
@@ -98,7 +113,7 @@ void lks_issue(lks_gpu_step *step, int instruction) {
         for (int i = 0; i < at->cells.count; i++) *next++ = lks_slot_address(step, at->cells.items[i]->slot);
     join(step, task->awaits);
     if (first->action == LKS_DO_EXCHANGE)
-        exchange(step, instruction, cells);
+        (step->loaded.tracing.tracks ? exchange_and_time : exchange)(step, instruction, cells);
     else
         (plan->options.profile ? compute_and_time : compute)(step, instruction, cells);
 }

@@ -176,6 +176,9 @@ LKS_API void lks_model_observe(lks_model *model, lks_observer *observer, void *c
 
 /* The variables and steps as JSON, with the cost and the kernels of each step that has been prepared or called. */
 LKS_API lks_status lks_model_describe(lks_model *model, const char *const *options, char **json, lks_error *err);
+/* Writes the timeline of a model that was opened with the option `trace`, as JSON that Perfetto opens. */
+LKS_API lks_status lks_model_write_trace(lks_model *model, const char *path, const char *const *options,
+                                         lks_error *err);
 /* A step as text at a `stage`: ir, replicated, fused, dot, kernels, llvm, asm, cuda, ptx or registers.
  * `text` may be NULL if the option `output` names a file, as it must for a cubin. */
 LKS_API lks_status lks_model_emit(lks_model *model, const char *step, const char *stage, const char *const *options,

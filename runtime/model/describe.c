@@ -1,9 +1,13 @@
-/* The machine and a model, as JSON. A builder here gives NULL when memory runs out, and jansson passes that on. */
+/* The machine, a model and its timeline, as JSON. A builder here gives NULL when memory runs out, and jansson passes
+ * that on. */
 #include "runtime/model/inputs.h"
 
 #include "runtime/machine.h"
+#include "runtime/model/layers.h"
 #include "runtime/team.h"
+#include "runtime/trace.h"
 
+#include <inttypes.h>
 #include <jansson.h>
 #include <stdlib.h>
 #include <string.h>
@@ -116,6 +120,38 @@ static json_t *add_code(json_t *step, const lks_executable *executable, bool pro
     return set(step, "profile", profile);
 }
 
+typedef struct {
+    lks_arena arena;
+    const lks_program *program;
+    json_t *layers;
+} layering;
+
+static void list_layers(void *context) {
+    layering *job = context;
+    const lks_layer_rows rows = lks_list_layers(&job->arena, job->program);
+    for (int i = 0; i < rows.count; i++) {
+        const lks_layer_row *row = rows.items[i];
+        const char *output = row->output ? lks_type_text(&job->arena, row->output) : NULL;
+        job->layers =
+            append(job->layers, json_pack("{so ss? so ss? sI sI sf sI sI}", "name",
+                                          row->layer ? any_text(row->layer->name) : json_null(), "function",
+                                          row->layer ? row->layer->function : NULL, "line",
+                                          row->where ? json_integer(row->where->line) : json_null(), "output", output,
+                                          "parameters", (json_int_t)row->parameters, "state", (json_int_t)row->state,
+                                          "flops", row->flops, "variable_bytes", (json_int_t)row->variable_bytes,
+                                          "output_bytes", (json_int_t)row->output_bytes));
+    }
+}
+
+static json_t *describe_layers(const lks_program *program) {
+    layering job = {.program = program, .layers = json_array()};
+    const lks_status status = lks_guard(&job.arena, NULL, list_layers, &job);
+    lks_arena_release(&job.arena);
+    if (status == LKS_OK) return job.layers;
+    json_decref(job.layers);
+    return NULL;
+}
+
 static json_t *describe_step(const lks_model *model, const lks_program *program) {
     const lks_step *source = program->source;
     json_t *inputs = json_array(), *outputs = json_array();
@@ -126,6 +162,7 @@ static json_t *describe_step(const lks_model *model, const lks_program *program)
     if (!program->lowered) return step;
     step = set(step, "capacity", lks_takes_rows(program->entry) ? json_integer(program->capacity) : json_null());
     step = set(step, "flops", json_real(program->flops));
+    step = set(step, "layers", describe_layers(program));
     return program->executable ? add_code(step, program->executable, model->settings.profile) : step;
 }
 
@@ -145,4 +182,15 @@ lks_status lks_model_describe(lks_model *model, const char *const *options, char
     return dump(json_pack("{si si so so so}", "replicas", current->module->replicas, "threads",
                           model->settings.devices.threads, "dims", dims, "variables", variables, "steps", steps),
                 json, err);
+}
+
+lks_status lks_model_write_trace(lks_model *model, const char *path, const char *const *options, lks_error *err) {
+    LKS_REQUIRE(model, err);
+    LKS_REQUIRE(path, err);
+    LKS_TRY(lks_parse_options(options, NULL, 0, err));
+    if (!model->trace) return lks_fail(err, LKS_MISUSE, "there is no timeline: open the model with the option `trace`");
+    int64_t held = 0, calls = 0;
+    LKS_TRY(lks_trace_write(model->trace, path, &held, &calls, err));
+    if (held < calls) lks_note(model, "%s holds the first %" PRId64 " of %" PRId64 " calls", path, held, calls);
+    return LKS_OK;
 }

@@ -66,3 +66,19 @@ static double count_block(const lks_block *block, const lks_sizes *sizes) {
 double lks_count_flops(const lks_graph *graph, const lks_sizes *sizes) {
     return count_block(graph->body, sizes);
 }
+
+static void itemize(const lks_block *block, const lks_sizes *sizes, double trips, lks_flops_fn *take, void *context) {
+    for (int n = 0; n < block->nodes.count; n++) {
+        const lks_node *node = block->nodes.items[n];
+        const bool second =
+            node->op == LKS_OP_IF && count_block(node->blocks[1], sizes) > count_block(node->blocks[0], sizes);
+        if (node->block_count > 0)
+            itemize(node->blocks[second], sizes, trips * count_trips(node), take, context);
+        else
+            take(context, node, trips * count_node(node, sizes));
+    }
+}
+
+void lks_itemize_flops(const lks_graph *graph, const lks_sizes *sizes, lks_flops_fn *take, void *context) {
+    itemize(graph->body, sizes, 1, take, context);
+}

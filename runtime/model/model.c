@@ -2,6 +2,7 @@
 #include "runtime/model/model.h"
 
 #include "runtime/model/labels.h"
+#include "runtime/trace.h"
 #include "support/file.h"
 
 #include <stdlib.h>
@@ -38,6 +39,7 @@ static lks_status set_up(lks_model *model, const char *const *options, lks_error
     LKS_TRY(lks_read_outline(model, err));
     LKS_TRY(lks_read_labels(model, options, err));
     LKS_TRY(lks_devices_open(&model->settings.devices, &model->devices, err));
+    if (model->settings.trace) LKS_TRY(lks_trace_open(&model->settings.devices, &model->trace, err));
     return model->dims.count == 0 ? lks_elaborate(model, NULL, NULL, err) : LKS_OK;
 }
 
@@ -79,6 +81,8 @@ void lks_model_close(lks_model *model) {
         model->elaborations = next;
     }
     lks_devices_close(model->devices);
+    lks_trace_close(model->trace);
+    lks_room_release(&model->kept_variables);
     lks_lexicons_close(model->lexicons);
     lks_store_release(&model->store);
     lks_data_release(&model->variables);

@@ -32,6 +32,7 @@ typedef struct lks_program {
     lks_entry *entry;
     struct lks_elaboration *elaboration;
     const lks_step *source;
+    const lks_step *whole;      /* differentiated, for one device; NULL until it is prepared */
     const lks_step *lowered;    /* NULL until it is prepared */
     lks_executable *executable; /* NULL when interpreting */
     int64_t capacity;
@@ -71,6 +72,8 @@ struct lks_model {
     bool has_weights;      /* variables were loaded or set */
     lks_devices *devices;
     lks_data variables, unwanted_outputs;
+    lks_trace *trace;        /* may be NULL */
+    lks_room kept_variables; /* see numerics.h */
     lks_observer *observer;
     void *observer_context;
 };

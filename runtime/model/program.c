@@ -3,6 +3,7 @@
 
 #include "backends/interpreter/interpreter.h"
 #include "runtime/model/flops.h"
+#include "runtime/model/numerics.h"
 
 #include <stdlib.h>
 
@@ -38,6 +39,7 @@ lks_compile_options lks_compile_options_for(const lks_model *model, int64_t capa
     return (lks_compile_options){.capacity = capacity,
                                  .unfused = settings->mode == LKS_MODE_UNFUSED,
                                  .profile = settings->profile,
+                                 .trace = model->trace,
                                  .cpu = settings->cpu,
                                  .cache = settings->cache};
 }
@@ -61,6 +63,7 @@ static lks_status compile(const lks_model *model, lks_program *program, int64_t 
     if (program->executable) lks_executable_close(program->executable);
     const lks_sizes sizes = lks_batch_sizes(capacity);
     program->executable = executable;
+    program->whole = whole;
     program->lowered = lowered;
     program->capacity = capacity;
     program->flops = lks_count_flops(whole->graph, &sizes);
@@ -117,7 +120,9 @@ lks_status lks_program_run(lks_model *model, lks_program *program, const lks_ite
                            .feeds = program->feeder.feeds,
                            .variables = program->variables,
                            .outputs = program->outputs};
+    if (model->settings.check_numerics) LKS_TRY(lks_keep_variables(model, program, err));
     LKS_TRY(launch(model, program, &call, err));
+    if (model->settings.check_numerics) LKS_TRY(lks_check_numerics(model, program, &call, err));
     program->entry->calls++;
     return LKS_OK;
 }

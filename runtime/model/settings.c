@@ -122,11 +122,15 @@ lks_status lks_read_settings(lks_arena *arena, const char *const *options, lks_s
         {.name = "without"},
         {"timeout", .count = &timeout, .least = 1},
         {"profile", .flag = &settings->profile},
+        {"trace", .flag = &settings->trace},
+        {"check-numerics", .flag = &settings->check_numerics},
         {"cpu", .text = &settings->cpu},
         {"cache", .text = &settings->cache},
     };
     LKS_TRY(lks_parse_options(options, known, LKS_COUNT(known), err));
     settings->mode = (lks_mode)mode;
+    if (settings->trace && mode == LKS_MODE_INTERPRETED)
+        return lks_fail(err, LKS_MISUSE, "the interpreter has no timeline: trace compiled code");
     LKS_TRY(choose_devices(devices, replicas, list, settings, err));
     LKS_TRY(read_parts(options, settings->devices.without, err));
     const int each = (threads ? (int)threads : lks_usable_cores()) / settings->frontend.replicas;

@@ -13,7 +13,7 @@ typedef struct lks_settings {
     uint64_t seed;
     lks_dtype precision;
     lks_mode mode;
-    bool profile;
+    bool profile, trace, check_numerics;
     const char *cpu, *cache; /* either may be NULL */
 } lks_settings;
 

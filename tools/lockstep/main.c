@@ -25,7 +25,7 @@ static const command commands[] = {
     {"run", RUN, command_run, 1, "MODEL", "Call a step and print its outputs"},
     {"bench", BENCH, command_bench, 1, "MODEL", "Time a step, fused and unfused"},
     {"check", CHECK, command_check, 1, "MODEL", "Parse, type and place every step"},
-    {"summary", SUMMARY, command_summary, 1, "MODEL", "List the variables, and each step's FLOPs and memory"},
+    {"summary", SUMMARY, command_summary, 1, "MODEL", "Tabulate the layers, with shapes, FLOPs and memory"},
     {"inspect", INSPECT, command_inspect, 1, "FILE", "List the tensors of a file or a checkpoint"},
     {"compile", COMPILE, command_compile, 1, "MODEL --emit STAGE", "Print a step at some stage of compilation"},
     {"vocabulary", VOCABULARY, command_vocabulary, INT_MAX, "TEXT... -o FILE", "Build a word list for `lookup`"},
@@ -71,7 +71,7 @@ static lks_status run_command(session *s, const command *c, int argc, char **arg
         return fail(s->err, LKS_MISUSE, "'%s' is one word too many: each value needs its flag before it",
                     s->args.words[c->most_words]);
     TRY(start_session(s));
-    return c->run(s);
+    return save_trace(s, c->run(s));
 }
 
 static lks_status dispatch(session *s, const command **c, int argc, char **argv) {

@@ -82,6 +82,8 @@ const char **join_options(const char *const *first, const char *const *second) {
 }
 
 lks_status open_model(session *s, const char *const *extra) {
+    static const char *const traced[] = {"trace", NULL};
+    if (!extra && flag_value(&s->args, "--trace")) extra = traced;
     const char **options = join_options(s->args.options[TO_OPEN], extra);
     if (!options) return no_memory(s->err);
     const bool first = !s->model;
@@ -180,12 +182,20 @@ static lks_status check_weights_name(const session *s) {
 lks_status check_destinations(session *s) {
     TRY(check_weights_name(s));
     TRY(check_destination(s, "--output", (const char *[]){"--input", "--data", "--weights", "--save", NULL}));
+    TRY(check_destination(
+        s, "--trace",
+        (const char *[]){"--input", "--data", "--validation-data", "--weights", "--save", "--output", NULL}));
     return check_destination(s, "--save", (const char *[]){"--input", "--data", "--validation-data", NULL});
 }
 
 lks_status save_weights(session *s) {
     const char *path = flag_value(&s->args, "--save");
     return path ? lks_model_save(s->model, path, s->args.options[TO_SAVE], s->err) : LKS_OK;
+}
+
+lks_status save_trace(session *s, lks_status status) {
+    const char *path = flag_value(&s->args, "--trace");
+    return path && status == LKS_OK ? lks_model_write_trace(s->model, path, NULL, s->err) : status;
 }
 
 static lks_status keep_description(session *s, char *json) {

@@ -35,6 +35,8 @@ lks_status load_weights(session *s);
 /* Fails if --output or --save can't be written, or would overwrite the other or something that the command reads. */
 lks_status check_destinations(session *s);
 lks_status save_weights(session *s);
+/* After a command that gave `status`, which it passes on. */
+lks_status save_trace(session *s, lks_status status);
 
 /* These set `description`. */
 lks_status describe_model(session *s);
@@ -59,6 +61,8 @@ lks_status command_predict(session *s);
 lks_status command_inspect(session *s);
 lks_status command_vocabulary(session *s);
 
+/* inspect.c: opens the model, and binds its named dimensions by --input as a run would. */
+lks_status open_and_bind(session *s);
 /* run.c: the inputs of one call, those that no flag gives being made up if `make_up`, and then the weights. */
 lks_status prepare_call(session *s, bool make_up);
 

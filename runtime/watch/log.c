@@ -1,0 +1,206 @@
+#include "runtime/watch/log.h"
+
+#include "runtime/data/number.h"
+#include "runtime/watch/curves.h"
+#include "runtime/watch/tensorboard.h"
+#include "support/file.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <time.h>
+
+enum { TRAINING, VALIDATION, PARTS };
+static const char *const part_folders[] = {"train", "validation"}, *const prefixes[] = {"", "val_"};
+
+struct lks_log {
+    lks_arena arena, scratch;
+    const char *folder, *table, *picture, *event_paths[PARTS];
+    const lks_metrics *metrics[PARTS];
+    FILE *events[PARTS];
+    int64_t in_events, in_table; /* epochs */
+    double table_due;            /* the time before which it is not written again */
+};
+
+static double wall_time(void) {
+    struct timespec now;
+    clock_gettime(CLOCK_REALTIME, &now);
+    return (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
+}
+
+_Noreturn static void refuse(lks_log *log, const char *path) {
+    lks_raise(&log->scratch, LKS_IO, "can't write the log to %s: %s", path, strerror(errno));
+}
+
+static void keep_paths(void *context) {
+    lks_log *log = context;
+    struct timespec now;
+    clock_gettime(CLOCK_REALTIME, &now);
+    log->folder = lks_format(&log->arena, "%s", log->folder);
+    log->table = lks_format(&log->arena, "%s/history.csv", log->folder);
+    log->picture = lks_format(&log->arena, "%s/history.svg", log->folder);
+    /* TensorBoard reads a folder's files in the order of their names. */
+    for (int part = 0; part < PARTS; part++)
+        log->event_paths[part] = lks_format(&log->arena, "%s/%s/events.out.tfevents.%010lld.%09ld.lockstep",
+                                            log->folder, part_folders[part], (long long)now.tv_sec, now.tv_nsec);
+}
+
+static void make_parents(lks_log *log, const char *file) {
+    char *path = lks_format(&log->scratch, "%s", file);
+    for (char *slash = path; (slash = strchr(slash + 1, '/')); *slash = '/') {
+        *slash = '\0';
+        if (mkdir(path, S_IRWXU | S_IRWXG | S_IRWXO) != 0 && errno != EEXIST) refuse(log, path);
+    }
+}
+
+static void send_events(lks_log *log, int part, const lks_text *bytes) {
+    if (fwrite(bytes->chars, 1, bytes->length, log->events[part]) != bytes->length || fflush(log->events[part]) != 0)
+        refuse(log, log->event_paths[part]);
+}
+
+static void write_events(lks_log *log) {
+    for (; log->in_events < log->metrics[TRAINING]->epochs; log->in_events++)
+        for (int part = 0; part < PARTS; part++) {
+            lks_text bytes = {.arena = &log->scratch};
+            for (int i = 0; i < log->metrics[part]->count && log->in_events < log->metrics[part]->epochs; i++) {
+                const lks_metric *metric = &log->metrics[part]->items[i];
+                const char *tag = lks_format(&log->scratch, "epoch_%s", metric->name + strlen(prefixes[part]));
+                lks_tensorboard_scalar(&bytes, wall_time(), log->in_events + 1, tag, metric->history[log->in_events]);
+            }
+            if (bytes.length > 0) send_events(log, part, &bytes);
+        }
+}
+
+static lks_curves gather_curves(lks_log *log) {
+    lks_curves curves = {.epochs = log->metrics[TRAINING]->epochs};
+    for (int part = 0; part < PARTS; part++)
+        for (int i = 0; i < log->metrics[part]->count; i++) {
+            const lks_metric *metric = &log->metrics[part]->items[i];
+            double *values = LKS_NEW(&log->scratch, double, curves.epochs);
+            for (int64_t e = 0; e < curves.epochs; e++)
+                values[e] = e < log->metrics[part]->epochs ? metric->history[e] : NAN;
+            LKS_PUSH(&log->scratch, curves.list, (lks_curve){metric->name + strlen(prefixes[part]), part, values});
+        }
+    return curves;
+}
+
+/* A spreadsheet would take a name that starts like a formula for one. */
+static void append_heading(lks_text *text, const char *name) {
+    const bool quoted = strpbrk(name, ",;\"\t\r\n") != NULL;
+    lks_append(text, ",%s%s", quoted ? "\"" : "", strspn(name, "=+-@\t\r") > 0 ? "'" : "");
+    for (const char *at = name; *at; at++) lks_append(text, "%s%c", *at == '"' ? "\"" : "", *at);
+    lks_append(text, "%s", quoted ? "\"" : "");
+}
+
+static lks_text make_table(lks_arena *arena, const lks_curves *curves) {
+    lks_text text = {.arena = arena};
+    const lks_curve *all = curves->list.items;
+    lks_append(&text, "epoch");
+    for (int i = 0; i < curves->list.count; i++)
+        append_heading(&text, lks_format(arena, "%s%s", prefixes[all[i].validation], all[i].name));
+    for (int64_t epoch = 0; epoch < curves->epochs; epoch++) {
+        lks_append(&text, "\n%" PRId64, epoch + 1);
+        for (int i = 0; i < curves->list.count; i++)
+            lks_append(&text, ",%s", lks_format_number((lks_number){.real = all[i].values[epoch]}, LKS_F64).text);
+    }
+    lks_append(&text, "\n");
+    return text;
+}
+
+static void replace(lks_log *log, const char *path, const lks_text *text) {
+    lks_error err;
+    if (lks_file_write(path, text->chars, text->length, &err) != LKS_OK)
+        lks_raise(&log->scratch, err.status, "%s", err.message);
+}
+
+/* The table goes last, so that it tells how far the rest has come. */
+static void write_all(void *context) {
+    lks_log *log = context;
+    const double start = wall_time();
+    write_events(log);
+    if (log->in_table == log->in_events || start < log->table_due) return;
+    const lks_curves curves = gather_curves(log);
+    lks_text picture = {.arena = &log->scratch};
+    const lks_text table = make_table(&log->scratch, &curves);
+    lks_curves_svg(&picture, &curves);
+    replace(log, log->picture, &picture);
+    replace(log, log->table, &table);
+    log->in_table = curves.epochs;
+    /* However short the epochs are, this takes at most a twentieth of the time. */
+    log->table_due = start + 20 * (wall_time() - start);
+}
+
+/* How many of the history's epochs the table in the folder has already. */
+static int64_t count_logged(lks_log *log) {
+    const lks_curves curves = gather_curves(log);
+    const lks_text table = make_table(&log->scratch, &curves);
+    lks_file old = {0};
+    if (lks_file_read(log->table, &old, NULL) != LKS_OK) return 0;
+    int64_t lines = 0;
+    for (size_t i = 0; i < old.size && i < table.length && old.bytes[i] == table.chars[i]; i++)
+        lines += table.chars[i] == '\n';
+    lks_file_close(&old);
+    return lines > 1 && lines - 1 <= curves.epochs ? lines - 1 : 0;
+}
+
+static void start(void *context) {
+    lks_log *log = context;
+    log->in_events = count_logged(log);
+    log->in_table = -1;
+    for (int part = 0; part < PARTS; part++) {
+        if (part == VALIDATION && log->metrics[part]->count == 0) continue;
+        make_parents(log, log->event_paths[part]);
+        log->events[part] = fopen(log->event_paths[part], "wbxe");
+        if (!log->events[part]) refuse(log, log->event_paths[part]);
+        lks_text bytes = {.arena = &log->scratch};
+        lks_tensorboard_start(&bytes, wall_time(), log->in_events + 1);
+        send_events(log, part, &bytes);
+    }
+    write_all(log);
+    log->table_due = 0;
+}
+
+static lks_status run(lks_log *log, void (*work)(void *), lks_error *err) {
+    const lks_status status = lks_guard(&log->scratch, err, work, log);
+    lks_arena_release(&log->scratch);
+    return status;
+}
+
+static void release(lks_log *log) {
+    for (int part = 0; part < PARTS; part++)
+        if (log->events[part]) fclose(log->events[part]);
+    lks_arena_release(&log->arena);
+    free(log);
+}
+
+lks_status lks_log_open(const char *folder, const lks_metrics *training, const lks_metrics *validation, lks_log **log,
+                        lks_error *err) {
+    *log = NULL;
+    if (!folder) return LKS_OK;
+    if (!*folder) return lks_fail(err, LKS_MISUSE, "log-dir needs a folder's name");
+    lks_log *made = calloc(1, sizeof *made);
+    if (!made) return lks_no_memory(err);
+    *made = (lks_log){.folder = folder, .metrics = {training, validation}};
+    lks_status status = lks_guard(&made->arena, err, keep_paths, made);
+    if (status == LKS_OK) status = run(made, start, err);
+    if (status == LKS_OK)
+        *log = made;
+    else
+        release(made);
+    return status;
+}
+
+lks_status lks_log_epoch(lks_log *log, lks_error *err) {
+    return log ? run(log, write_all, err) : LKS_OK;
+}
+
+lks_status lks_log_close(lks_log *log, lks_status status, lks_error *err) {
+    if (!log) return status;
+    log->table_due = 0;
+    const lks_status written = run(log, write_all, status == LKS_OK ? err : NULL);
+    release(log);
+    return status == LKS_OK ? written : status;
+}
