@@ -1,5 +1,6 @@
 #include "runtime/trace.h"
 
+#include "backends/plan/plan.h"
 #include "runtime/devices.h"
 #include "support/file.h"
 

@@ -2,7 +2,7 @@
 #ifndef LKS_RUNTIME_TRACE_H
 #define LKS_RUNTIME_TRACE_H
 
-#include "backends/plan/plan.h"
+#include "ir/graph.h"
 
 #include <time.h>
 
@@ -44,11 +44,13 @@ static inline void lks_track_add(lks_track *track, const lks_activity *activity,
 }
 
 struct lks_device_options;
+struct lks_plan;
+
 lks_status lks_trace_open(const struct lks_device_options *devices, lks_trace **trace, lks_error *err);
 void lks_trace_close(lks_trace *trace);
 
 /* The step's module must outlive the trace's use, but the plan need not. */
-lks_status lks_trace_attach(lks_trace *trace, const lks_step *step, const lks_plan *plan, int first_replica,
+lks_status lks_trace_attach(lks_trace *trace, const lks_step *step, const struct lks_plan *plan, int first_replica,
                             lks_tracing *tracing, lks_error *err);
 /* On the caller's thread, after a call that began at `begin`. */
 void lks_trace_call(lks_trace *trace, const lks_activity *call, int64_t begin);
