@@ -128,7 +128,8 @@ static void append_work(lks_text *title, const lks_node *node) {
             const char *owner = lks_owner_text(arena, part->where), *op = lks_ops[part->op].text;
             const char *name = !fused && node->result_count == 1 ? node->results[0]->name : NULL;
             if (part->op == LKS_OP_ALL_REDUCE) op = lks_format(arena, "%s %s", op, lks_ops[part->attrs.reduction].text);
-            if (*owner && lks_ops[part->op].op_class != LKS_CLASS_COLLECTIVE) add_word(arena, &owners, owner);
+            if (*owner && part->where->layer && lks_ops[part->op].op_class != LKS_CLASS_COLLECTIVE)
+                add_word(arena, &owners, owner);
             add_word(arena, &ops, name && part->op != LKS_OP_ALL_REDUCE ? lks_format(arena, "%s = %s", name, op) : op);
         }
     append_words(title, "", &owners, ",", ITEMS_SHOWN / 2);
@@ -223,10 +224,10 @@ static void draw_step(drawing *d, const lks_step *step) {
         const lks_feed *feed = &step->feeds.items[i];
         const char *title = escaped(arena, step->inputs.items[feed->input].name);
         if (feed->kind != LKS_FEED_VALUES) title = lks_format(arena, "%s(%s)", lks_feed_words[feed->kind], title);
-        draw_source(d, title, "shape=ellipse", &body->params.items[i], 1);
-        if (body->params.items[i]->type.rank > 0) continue;
-        d->boxes[body->params.items[i]->id] = 0;
-        d->sources[body->params.items[i]->id] = step->inputs.items[feed->input].name;
+        if (body->params.items[i]->type.rank == 0)
+            d->sources[body->params.items[i]->id] = step->inputs.items[feed->input].name;
+        else
+            draw_source(d, title, "shape=ellipse", &body->params.items[i], 1);
     }
     draw_nodes(d, body);
     for (int i = 0; i < step->outputs.count; i++) {

@@ -41,6 +41,7 @@ suites = [
   'replicas_random',
   'stage',
   'support',
+  'watching',
 ]
 
 test_helpers = static_library('test-helpers', files(

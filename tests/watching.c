@@ -45,7 +45,8 @@ START_TEST(a_terminal_gets_a_bar_that_fits) {
     const pid_t child = fork();
     if (child == 0) {
         dup2(screen, STDERR_FILENO);
-        execl("/bin/sh", "sh", "-c", "TERM=xterm exec \"$LOCKSTEP_BUILD/lockstep\" " FIT "--steps-per-epoch 2000000000", NULL);
+        execl("/bin/sh", "sh", "-c", "TERM=xterm exec \"$LOCKSTEP_BUILD/lockstep\" " FIT "--steps-per-epoch 2000000000",
+              NULL);
         _exit(1);
     }
     close(screen);
@@ -78,7 +79,8 @@ static void assert_events(const char *pattern, size_t position, const char *want
         memcpy(&length, file.bytes + at, sizeof length);
         memcpy(&value, event + length - sizeof value, sizeof value);
         if (event[KEY_AT] == SESSION_KEY) snprintf(listed + used, sizeof listed - used, "start@%d", event[STEP_AT]);
-        if (event[KEY_AT] == SUMMARY_KEY) snprintf(listed + used, sizeof listed - used, " %g@%d", value, event[STEP_AT]);
+        if (event[KEY_AT] == SUMMARY_KEY)
+            snprintf(listed + used, sizeof listed - used, " %g@%d", value, event[STEP_AT]);
     }
     ck_assert_str_eq(listed, wanted);
     lks_file_close(&file);
@@ -174,12 +176,12 @@ START_TEST(the_layers_add_up_to_the_step) {
         ck_assert_double_eq(number(first, "flops"), (s == 0 ? 2 : 1) * 4 * 256 * 201);
     }
     const char *text = test_command_text("summary examples/mlp_bn.mir --step predict --interpret --variables");
-    test_assert_holds(text, "  d2           nn.dense       f32[batch, 256]      65,792");
+    test_assert_holds(text, "  d2           nn.dense       f32[batch, 256]      65,792      -   4.2 MFLOP   289 KiB\n");
     test_assert_holds(text, "bn.variance");
 }
 
 START_TEST(a_drawing_names_layers_and_variables) {
-    const char *drawing = test_command_text("compile examples/mlp_bn.mir --emit dot --replicas 2");
+    const char *drawing = test_command_text("compile examples/mlp_bn.mir --emit dot --replicas 2 --batch 4096");
     test_assert_holds(drawing, "d1:\\ndot add relu\\nreads d1.w, d1.b\\nf32[local_batch, 256]");
     test_assert_holds(drawing, "gradient of d3");
     test_assert_holds(drawing, "stores bn.mean");

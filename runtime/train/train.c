@@ -74,6 +74,7 @@ static lks_status set_up(lks_training *t, lks_error *err) {
     LKS_TRY(lks_choose_monitor(t, err));
     lks_find_loss(t);
     if (t->plan.checkpoint) LKS_TRY(lks_resume(t, err));
+    LKS_TRY(lks_log_open(t->plan.log_dir, &t->train.metrics, &t->validate.metrics, &t->log, err));
     return copy_history(t, &t->history, err);
 }
 
@@ -141,7 +142,8 @@ static lks_status end_epoch(lks_training *t, int64_t steps, lks_error *err) {
     LKS_TRY(lks_keep_if_best(t, err));
     LKS_TRY(copy_history(t, &t->history, err));
     announce(t, LKS_EVENT_EPOCH, steps, 0);
-    return lks_save_progress(t, err);
+    LKS_TRY(lks_save_progress(t, err));
+    return lks_log_epoch(t->log, err);
 }
 
 /* A resumed epoch may have begun with another batch size. */
@@ -194,6 +196,7 @@ static lks_status read_plan(const lks_model *model, const char *const *options, 
         {"checkpoint", .text = &plan->checkpoint},
         {"checkpoint-every", .count = &plan->checkpoint_every, .least = 1},
         {"checkpoint-keep", .count = &plan->checkpoint_keep, .least = 1},
+        {"log-dir", .text = &plan->log_dir},
         {"save-replicas", .flag = &plan->save_replicas},
     };
     LKS_TRY(lks_parse_options(options, known, LKS_COUNT(known), err));
@@ -211,6 +214,7 @@ lks_status lks_model_train(lks_model *model, const lks_data *data, const lks_dat
     LKS_TRY(read_plan(model, options, &t.plan, err));
     lks_status status = bind_rows(&t, data, validation, options, err);
     if (status == LKS_OK) status = run_training(&t, history, err);
+    status = lks_log_close(t.log, status, err);
     lks_sweep_release(&t.train);
     lks_sweep_release(&t.validate);
     lks_schedules_release(&t.schedules);

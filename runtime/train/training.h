@@ -5,12 +5,13 @@
 #include "runtime/model/checkpoint_folder.h"
 #include "runtime/train/schedule.h"
 #include "runtime/train/sweep.h"
+#include "runtime/watch/log.h"
 
 typedef enum lks_goal { LKS_GOAL_BY_NAME, LKS_GOAL_LEAST, LKS_GOAL_GREATEST } lks_goal;
 
 /* The options. A count is 0 where it was not given. */
 typedef struct lks_training_plan {
-    const char *step, *monitor, *checkpoint;
+    const char *step, *monitor, *checkpoint, *log_dir;
     int64_t epochs, batch, micro_batch, steps_per_epoch, patience, checkpoint_every, checkpoint_keep;
     bool shuffle, drop_remainder, keep_best, allow_non_finite, save_replicas;
     double validation_split, min_delta;
@@ -32,6 +33,7 @@ typedef struct lks_training {
     lks_position at;
     lks_sweep train, validate;
     lks_schedules schedules;
+    lks_log *log;
     lks_room order;
     int64_t ordered_pass; /* that `order` is for, or -1 */
     const lks_metric *loss, *monitored;

@@ -3,7 +3,7 @@
 #ifndef LKS_RUNTIME_WATCH_LOG_H
 #define LKS_RUNTIME_WATCH_LOG_H
 
-#include "runtime/model/metrics.h"
+#include "runtime/train/metrics.h"
 
 typedef struct lks_log lks_log;
 
