@@ -124,7 +124,7 @@ static void append_work(lks_text *title, const lks_node *node) {
     for (int round = 0; round < 2 && ops.count == 0; round++)
         for (int i = 0; i < (fused ? fused->nodes.count : 1); i++) {
             const lks_node *part = fused ? fused->nodes.items[i] : node;
-            if (round == 0 && !computes(part)) continue;
+            if (round == 0 ? !computes(part) : !is_shown(part)) continue;
             const char *owner = lks_owner_text(arena, part->where), *op = lks_ops[part->op].text;
             const char *name = !fused && node->result_count == 1 ? node->results[0]->name : NULL;
             if (part->op == LKS_OP_ALL_REDUCE) op = lks_format(arena, "%s %s", op, lks_ops[part->attrs.reduction].text);

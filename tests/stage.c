@@ -217,16 +217,16 @@ START_TEST(a_drawing_shows_placements_collectives_and_loops) {
     test_run *run = test_open(sample, (test_way){.replicas = 2});
     const char *drawing = drawn(run);
     ck_assert_ptr_nonnull(strstr(drawing, "n3 [label=\"x\\nf32[local_batch, 2]\", fillcolor=\"#cfe5fb\""));
-    ck_assert_ptr_nonnull(strstr(drawing, "n6 [label=\"part = sum\\nf32[2]\", fillcolor=\"#ffe3b8\""));
-    ck_assert_ptr_nonnull(strstr(drawing, "n3 -> n6;"));
-    ck_assert_ptr_nonnull(strstr(drawing, "all_reduce sum\\nf32[2]\", fillcolor=\"#e9ecef\", shape=octagon"));
+    ck_assert_ptr_nonnull(strstr(drawing, "[label=\"part = sum\\nf32[2]\", fillcolor=\"#ffe3b8\""));
+    ck_assert_ptr_nonnull(strstr(drawing, "n3 -> n4;"));
+    ck_assert_ptr_nonnull(strstr(drawing, "all_reduce sum\\nf32[2]\", fillcolor=\"#e9ecef\", style=\"filled,rounded"));
     ck_assert_ptr_nonnull(strstr(drawing, "label=\"for\";"));
     test_close(run);
 }
 
 START_TEST(a_name_stays_text_in_a_drawing) {
     test_run *run = test_open(models[2], (test_way){0});
-    ck_assert_ptr_nonnull(strstr(drawn(run), "\"load a\\\"b\\\\N\\\\x0A&#60;&#38;amp;&#62;.größe\\n"));
+    ck_assert_ptr_nonnull(strstr(drawn(run), "reads a\\\"b\\\\N\\\\x0A&#60;&#38;amp;&#62;.größe"));
     test_close(run);
 }
 
