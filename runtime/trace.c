@@ -151,7 +151,7 @@ static void write_tracks(FILE *file, const lks_trace *trace) {
         const int first = first_track(trace, replica);
         fputs(",\n", file);
         fprintf(file, naming_event, first + 1, first + 1, "process");
-        fprintf(file, "replica %d on %s:%d\"}}", replica, device->is_gpu ? "gpu" : "cpu", device->ordinal);
+        fprintf(file, "replica %d (%s:%d)\"}}", replica, device->is_gpu ? "gpu" : "cpu", device->ordinal);
         for (int t = first; t < first + tracks_of(trace, replica); t++) {
             fputs(",\n", file);
             fprintf(file, naming_event, first + 1, t + 1, "thread");

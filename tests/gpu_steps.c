@@ -2,6 +2,7 @@
 #include "tests/helpers/api.h"
 #include "tests/helpers/command.h"
 #include "tests/helpers/compiled.h"
+#include "tests/helpers/datasets.h"
 #include "tests/helpers/simulator.h"
 #include "tests/helpers/suite.h"
 
@@ -235,6 +236,19 @@ START_TEST(training_gives_the_losses_of_the_interpreter) {
     lks_data_free(histories[1]);
 }
 
+static const char *const watched_devices[] = {"gpu:0,gpu:1", "gpu:0,cpu:0"};
+
+START_TEST(a_gpu_has_a_timeline_and_finds_a_nan) {
+    TEST_DATA_SAVE("m.mir", "param w = 6.0\nstep main(x: f32[batch]) { y = sum(sqrt(x * w)); w := w - 4; return y }");
+    const char *run = "run m.mir --input x=[1,2,3] --check-numerics --trace t.json --devices";
+    test_command_text("%s %s --repeat 2", run, watched_devices[_i]);
+    test_assert_holds(test_file_text("t.json"), "replica 0 (gpu:0)");
+    test_assert_holds(test_file_text("t.json"), "\"cat\":\"kernel\",\"pid\":2");
+    test_assert_holds(test_file_text("t.json"), "\"cat\":\"collective\",\"pid\":2");
+    test_assert_holds(test_file_text("t.json"), "\"cat\":\"collective\",\"pid\":3");
+    test_assert_holds(test_command("%s %s --repeat 3", run, watched_devices[_i]).errors, "sqrt(-2) made NaN");
+}
+
 Suite *test_suite(void) {
     Suite *suite = suite_create("gpu_steps");
     TCase *all = tcase_create("steps");
@@ -250,6 +264,7 @@ Suite *test_suite(void) {
     tcase_add_loop_test(all, a_failed_check_ends_a_loop_and_changes_nothing, 0, 3);
     tcase_add_loop_test(all, printed_stages_run, 0, 3);
     tcase_add_test(all, training_gives_the_losses_of_the_interpreter);
+    tcase_add_loop_test(all, a_gpu_has_a_timeline_and_finds_a_nan, 0, LKS_COUNT(watched_devices));
     suite_add_tcase(suite, all);
     return suite;
 }
