@@ -27,6 +27,10 @@ static bool same_file(const char *a, const char *b) {
            first.st_ino == second.st_ino;
 }
 
+static bool same_source(const char *a, const char *b, const lks_shelf *shelf) {
+    return shelf ? strcmp(a, b) == 0 : same_file(a, b);
+}
+
 /* A file never imports itself, so a model may be called nn.mir. */
 static bool can_import(const char *path, const lks_source *importer) {
     struct stat status;
@@ -55,7 +59,10 @@ static void decode(void *context) {
     r->source = lks_decode_source(r->arena, r->path, r->file.bytes, r->file.size);
 }
 
-static const lks_source *read_source(lks_arena *arena, const char *path, const lks_location *where) {
+static const lks_source *read_source(lks_arena *arena, const char *path, const lks_shelf *shelf,
+                                     const lks_location *where) {
+    const lks_piece *shelved = shelf ? lks_find_piece(shelf, LKS_PIECE_SOURCE, path) : NULL;
+    if (shelved) return lks_decode_source(arena, path, shelved->bytes, shelved->size);
     reading r = {.arena = arena, .path = path};
     lks_error err;
     if (lks_file_read(path, &r.file, &err) != LKS_OK) lks_raise_at(arena, where, "%s", err.message);
@@ -78,15 +85,19 @@ static const lks_source *library_source(lks_arena *arena, const char *file, cons
 static lks_unit *resolve(lks_arena *arena, lks_units *units, const lks_source *importer, const lks_definition *import,
                          const lks_frontend_options *options) {
     const char *file = lks_format(arena, "%s.mir", import->name);
-    const char *path = find_file(arena, file, importer, options);
+    const lks_shelf *shelf = options->shelf;
+    const char *path =
+        shelf ? lks_find_text(shelf, LKS_PIECE_IMPORT, lks_format(arena, "%s:%s", importer->path, import->name))
+              : find_file(arena, file, importer, options);
     const lks_source *built_in = path ? NULL : library_source(arena, file, import);
     for (int i = 0; i < units->count; i++) {
         const lks_source *source = units->items[i]->source;
-        if (path ? !source->built_in && same_file(source->path, path) : source == built_in) return units->items[i];
+        if (path ? !source->built_in && same_source(source->path, path, shelf) : source == built_in)
+            return units->items[i];
     }
     if (units->count == MAX_UNITS)
         lks_raise_at(arena, &import->where, "the model imports more than %d files; merge some", MAX_UNITS);
-    lks_unit *unit = lks_parse_unit(arena, path ? read_source(arena, path, &import->where) : built_in,
+    lks_unit *unit = lks_parse_unit(arena, path ? read_source(arena, path, shelf, &import->where) : built_in,
                                     lks_format(arena, "%s.", import->name));
     LKS_PUSH(arena, *units, unit);
     return unit;

@@ -85,6 +85,7 @@ typedef struct lks_feed {
     lks_feed_kind kind;
     int64_t buckets;
     const char *vocabulary; /* a path that opens from the working directory */
+    bool beside_source;     /* it starts with the folder of the file that names it */
 } lks_feed;
 
 /* How far down the pipeline a step has come. */

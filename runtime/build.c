@@ -2,9 +2,13 @@
 
 #include "runtime/team.h"
 
+#include <inttypes.h>
 #include <pthread.h>
 #include <stdatomic.h>
+#include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
+#include <xxhash.h>
 
 enum { MAX_COMPILERS = 32, COMPILER_STACK_BYTES = 16 << 20 };
 
@@ -59,4 +63,40 @@ lks_status lks_run_build(lks_build *build, const lks_compiler *compiler, lks_err
 
 void lks_free_blobs(const lks_build *build) {
     for (int i = 0; build->blobs && i < build->count; i++) free(build->blobs[i].bytes);
+}
+
+typedef struct {
+    char text[64];
+} piece_name;
+
+static piece_name name_of(const char *target, const char *text) {
+    const XXH128_hash_t hash = XXH3_128bits(text, strlen(text));
+    piece_name name;
+    snprintf(name.text, sizeof name.text, "%s:%016" PRIx64 "%016" PRIx64, target, hash.high64, hash.low64);
+    return name;
+}
+
+void lks_shelve_build(lks_arena *arena, lks_shelf *shelf, const lks_build *build, const char *target) {
+    for (int i = 0; i < build->count; i++) {
+        const piece_name name = name_of(target, build->texts[i]);
+        if (!lks_find_piece(shelf, LKS_PIECE_CODE, name.text))
+            lks_shelve(arena, shelf,
+                       (lks_piece){LKS_PIECE_CODE, name.text, build->blobs[i].bytes, build->blobs[i].size});
+    }
+}
+
+lks_status lks_take_from_shelf(lks_build *build, const char *target, lks_error *err) {
+    for (int i = 0; i < build->count; i++) {
+        const lks_piece *code = lks_find_piece(build->shelf, LKS_PIECE_CODE, name_of(target, build->texts[i]).text);
+        if (!code)
+            return lks_fail(err, LKS_UNAVAILABLE,
+                            "the bundle has no code for these sizes and options on %s: it was exported for %s; keep "
+                            "to those, or export it again",
+                            target, lks_find_text(build->shelf, LKS_PIECE_FACT, "summary"));
+        build->blobs[i] = (lks_blob){malloc(code->size + 1), code->size};
+        if (!build->blobs[i].bytes) return lks_fail(err, LKS_NO_MEMORY, "out of memory for compiled code");
+        memcpy(build->blobs[i].bytes, code->bytes, code->size + 1);
+    }
+    build->all_cached = true;
+    return LKS_OK;
 }

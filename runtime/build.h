@@ -1,14 +1,17 @@
-/* Gets native code for a list of texts: from the cache, or else from a compiler, on every core. */
+/* Gets native code for a list of texts: from the cache, or else from a compiler, on every core. A bundle
+ * stands in for both. */
 #ifndef LKS_RUNTIME_BUILD_H
 #define LKS_RUNTIME_BUILD_H
 
 #include "runtime/cache.h"
+#include "support/shelf.h"
 
 typedef struct lks_build {
     const char *const *texts; /* with the compiler's flavour, all that decides each piece of code */
     int count;
-    const char *cache; /* a folder, or NULL */
-    lks_blob *blobs;   /* zeroed room for each */
+    const char *cache;      /* a folder, or NULL */
+    const lks_shelf *shelf; /* a bundle, or NULL */
+    lks_blob *blobs;        /* zeroed room for each */
     bool all_cached;
 } lks_build;
 
@@ -22,5 +25,9 @@ typedef struct lks_compiler {
 /* The caller frees the blobs, even if this fails. */
 lks_status lks_run_build(lks_build *build, const lks_compiler *compiler, lks_error *err);
 void lks_free_blobs(const lks_build *build);
+
+/* To and from a bundle, whose `target` is an instruction set or a GPU's architecture. The first raises. */
+void lks_shelve_build(lks_arena *arena, lks_shelf *shelf, const lks_build *build, const char *target);
+lks_status lks_take_from_shelf(lks_build *build, const char *target, lks_error *err);
 
 #endif

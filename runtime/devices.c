@@ -43,6 +43,7 @@ static lks_status open_parties(lks_devices *devices, const lks_device_options *o
             LKS_TRY(lks_open_gpu_party(&devices->nvidia, options->list[first].ordinal, options, party, err));
         }
         (*party)->number = devices->count;
+        (*party)->shelf = options->shelf;
         (*party)->first_replica = first;
         first += (*party)->replicas;
         devices->platform.mixed |= (*party)->kind != devices->parties[0]->kind;

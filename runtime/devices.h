@@ -6,6 +6,7 @@
 #define LKS_RUNTIME_DEVICES_H
 
 #include "passes/passes.h"
+#include "support/shelf.h"
 
 typedef struct lks_device {
     bool is_gpu;
@@ -28,6 +29,7 @@ typedef struct lks_device_options {
     int threads;    /* in each CPU device */
     double timeout; /* seconds that one replica waits for the others */
     bool tf32, without[LKS_PART_COUNT];
+    const lks_shelf *shelf; /* a bundle to take all code from, or NULL */
 } lks_device_options;
 
 typedef struct lks_devices lks_devices;

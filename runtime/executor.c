@@ -2,6 +2,7 @@
 
 #include "runtime/parties.h"
 
+#include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -28,6 +29,7 @@ struct lks_executable {
     const char *cache;
     lks_trace *trace;
     lks_plan_options planned;
+    bool fixed_trips;
     share *shares;
     /* Only for devices that are apart. */
     LKS_LIST(use) uses;
@@ -38,7 +40,7 @@ struct lks_executable {
 
 lks_status lks_plan_options_from(const lks_compile_options *options, lks_plan_options *planned, lks_error *err) {
     *planned = (lks_plan_options){.capacity = options->capacity,
-                                  .trips = FIRST_TRIPS,
+                                  .trips = options->trips ? options->trips : FIRST_TRIPS,
                                   .profile = options->profile || options->trace,
                                   .share_launches = !options->unfused};
     return lks_find_target(options->cpu, &planned->target, err);
@@ -91,6 +93,7 @@ lks_status lks_executable_open(lks_devices *devices, const lks_step *step, const
     if (!e) return lks_fail(err, LKS_NO_MEMORY, "out of memory");
     *e = (lks_executable){
         .devices = devices, .step = step, .cache = options->cache, .trace = options->trace, .planned = planned};
+    e->fixed_trips = options->trips > 0;
     lks_status status = lks_guard(&e->arena, err, make_tables, e);
     if (status == LKS_OK) status = load(e, err);
     if (status == LKS_OK)
@@ -176,6 +179,11 @@ lks_status lks_executable_call(lks_executable *executable, const lks_call *call,
         if (failure.check->attrs.check != LKS_CHECK_TRIPS || failure.culprit < 0 || failure.culprit > INT32_MAX)
             return lks_fail_check(err, failure.check, failure.culprit, &failure.sizes);
         const int64_t trips = executable->planned.trips;
+        if (executable->fixed_trips)
+            return lks_fail_at(err, LKS_FAILED, failure.check->where,
+                               "a differentiated loop makes more than the %" PRId64
+                               " trips that the bundle has room for; export it with more --trips",
+                               trips);
         do executable->planned.trips *= 2;
         while (executable->planned.trips <= failure.culprit);
         const lks_status status = load(executable, err);

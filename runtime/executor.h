@@ -10,6 +10,7 @@ typedef struct lks_trace lks_trace;
 
 typedef struct lks_compile_options {
     int64_t capacity;  /* the largest batch that it will be called with */
+    int64_t trips;     /* the most that a differentiated loop may make, or 0 to compile again as they grow */
     bool profile;      /* time every kernel */
     bool unfused;      /* a GPU's kernels don't share launches either */
     const char *cpu;   /* an instruction set of backends/kernel/target.c, or NULL for this machine's */

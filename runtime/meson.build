@@ -1,3 +1,4 @@
+subdir('bundle')
 subdir('data')
 subdir('model')
 subdir('train')

@@ -61,6 +61,7 @@ struct lks_party {
     int number, first_replica, replicas;
     int threads;                   /* in each device, or 0 for a GPU */
     lks_transport *transport;      /* NULL if it is the only party */
+    const lks_shelf *shelf;        /* the bundle that has all its code, or NULL */
     char remark[LKS_REMARK_BYTES]; /* something that the user should hear, or "" */
 };
 

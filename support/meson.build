@@ -6,5 +6,6 @@ core_sources += files(
   'file.c',
   'location.c',
   'map.c',
+  'shelf.c',
   'text.c',
 )

@@ -1,6 +1,7 @@
 command_sources = files(
   'lockstep/arguments.c',
   'lockstep/bench.c',
+  'lockstep/export.c',
   'lockstep/inspect.c',
   'lockstep/inspect_file.c',
   'lockstep/literal.c',

@@ -40,12 +40,18 @@ LKS_BUILTIN(hash_bucket) {
     return lks_of_tensor(lks_feed_value(e, feed));
 }
 
+static bool exists(const lks_elaborator *e, const char *path) {
+    const lks_shelf *shelf = e->shared->options->shelf;
+    return shelf ? lks_find_piece(shelf, LKS_PIECE_WORDS, path) != NULL : access(path, F_OK) == 0;
+}
+
 /* The file is looked for beside the program that names it, and then in the working directory. */
 LKS_BUILTIN(lookup) {
     lks_feed feed = text_feed(e, self, args[0], LKS_FEED_WORDS);
     const char *name = lks_to_string(e, args[1], "the vocabulary's file");
     const char *beside = lks_path_beside(e->arena, e->frame->unit->source->path, name);
-    feed.vocabulary = access(beside, F_OK) != 0 && access(name, F_OK) == 0 ? name : beside;
+    feed.vocabulary = !exists(e, beside) && exists(e, name) ? name : beside;
+    feed.beside_source = feed.vocabulary != name;
     return lks_of_tensor(lks_feed_value(e, feed));
 }
 

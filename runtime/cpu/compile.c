@@ -43,6 +43,7 @@ static lks_status compile(void *context, int number, lks_blob *out, lks_error *e
 }
 
 lks_status lks_compile_plan(const lks_plan *plan, lks_code_format format, lks_build *build, lks_error *err) {
+    if (build->shelf) return lks_take_from_shelf(build, plan->options.target.name, err);
     job j = {.plan = plan, .format = format};
     return lks_run_build(build, &(lks_compiler){plan->options.target.name, start, compile, &j}, err);
 }

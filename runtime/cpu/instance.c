@@ -248,6 +248,7 @@ static void make_plan(void *context) {
     const lks_plan *plan = lks_plan_loaded(&instance->loaded, o->options);
     const lks_values *yields = &instance->loaded.step->graph->body->yields;
     o->build = lks_build_for(plan, o->build.cache);
+    o->build.shelf = instance->party->shelf;
     instance->entries = LKS_NEW(arena, lks_entry_fn *, o->build.count);
     for (int i = 0; i < plan->instructions.count; i++) {
         const lks_instruction *at = &plan->instructions.items[i];

@@ -44,14 +44,14 @@ static entry *add_entry(lks_vocabulary *vocabulary, lks_span word, int64_t numbe
 typedef struct {
     lks_vocabulary *vocabulary;
     const char *path;
-    lks_file file;
+    lks_span file;
 } loading;
 
 static void load(void *context) {
     loading *job = context;
     lks_vocabulary *vocabulary = job->vocabulary;
     lks_reader reader = {.set = &vocabulary->memory, .arena = &vocabulary->memory.arena, .path = job->path};
-    const lks_buffer decoded = lks_decode_text(&reader, (lks_span){job->file.bytes, job->file.size});
+    const lks_buffer decoded = lks_decode_text(&reader, job->file);
     lks_span rest = {decoded.bytes, decoded.size};
     lks_require_utf8(&reader, rest);
     /* A blank line keeps its number, but those at the end are not part of the list. */
@@ -66,19 +66,26 @@ static void load(void *context) {
     if (vocabulary->entries.count == 0) lks_refuse(&reader, "the vocabulary is empty; put one word on each line");
 }
 
-lks_status lks_vocabulary_open(const char *path, lks_vocabulary **out, lks_error *err) {
+lks_status lks_vocabulary_parse(const char *path, lks_span file, lks_vocabulary **out, lks_error *err) {
     *out = NULL;
-    loading job = {.path = path};
-    LKS_TRY(lks_file_read(path, &job.file, err));
+    loading job = {.path = path, .file = file};
     lks_vocabulary *vocabulary = job.vocabulary = calloc(1, sizeof *vocabulary);
     if (vocabulary) vocabulary->by_word.arena = &vocabulary->memory.arena;
     const lks_status status = vocabulary ? lks_guard(&vocabulary->memory.arena, err, load, &job)
                                          : lks_fail(err, LKS_NO_MEMORY, "out of memory while reading '%s'", path);
-    lks_file_close(&job.file);
     if (status == LKS_OK)
         *out = vocabulary;
     else
         lks_vocabulary_close(vocabulary);
+    return status;
+}
+
+lks_status lks_vocabulary_open(const char *path, lks_vocabulary **out, lks_error *err) {
+    *out = NULL;
+    lks_file file;
+    LKS_TRY(lks_file_read(path, &file, err));
+    const lks_status status = lks_vocabulary_parse(path, (lks_span){file.bytes, file.size}, out, err);
+    lks_file_close(&file);
     return status;
 }
 

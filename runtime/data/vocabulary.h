@@ -3,6 +3,7 @@
 #define LKS_RUNTIME_DATA_VOCABULARY_H
 
 #include "runtime/data/array.h"
+#include "runtime/data/span.h"
 
 /* XXH3-64 of the bytes, modulo `buckets`, which is from 1 to 2^31. */
 int32_t lks_hash_bucket(const char *word, size_t length, int64_t buckets);
@@ -10,6 +11,7 @@ int32_t lks_hash_bucket(const char *word, size_t length, int64_t buckets);
 typedef struct lks_vocabulary lks_vocabulary;
 
 lks_status lks_vocabulary_open(const char *path, lks_vocabulary **out, lks_error *err);
+lks_status lks_vocabulary_parse(const char *path, lks_span file, lks_vocabulary **out, lks_error *err);
 void lks_vocabulary_close(lks_vocabulary *vocabulary);
 
 int32_t lks_vocabulary_size(const lks_vocabulary *vocabulary);

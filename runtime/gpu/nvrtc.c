@@ -51,12 +51,14 @@ static lks_status compile(void *context, int number, lks_blob *out, lks_error *e
 
 lks_status lks_compile_cuda(lks_nvidia *api, int capability, lks_nvrtc_product product, lks_build *build,
                             lks_error *err) {
+    char flavour[64];
+    snprintf(flavour, sizeof flavour, "sm_%d", capability);
+    if (build->shelf) return lks_take_from_shelf(build, flavour, err);
     LKS_TRY(lks_load_library(api, LKS_NVRTC, err));
     int major = 0, minor = 0;
     const int code = api->nvrtcVersion(&major, &minor);
     if (code != 0) return lks_fail_nvidia(api, "nvrtcVersion", code, err);
     job j = {.api = api, .sources = build->texts, .product = product};
-    char flavour[64];
     snprintf(j.architecture, sizeof j.architecture, "--gpu-architecture=sm_%d", capability);
     snprintf(flavour, sizeof flavour, "sm_%d, NVRTC %d.%d", capability, major, minor);
     return lks_run_build(build, &(lks_compiler){.flavour = flavour, .compile = compile, .context = &j}, err);

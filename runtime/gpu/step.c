@@ -51,22 +51,30 @@ static bool has_control_flow(const lks_plan *plan) {
     return false;
 }
 
+lks_build lks_gpu_build_for(const lks_plan *plan, bool library_products, const lks_cuda_program **program) {
+    const lks_cuda_options options = {.library_products = library_products,
+                                      .share_launches = plan->options.share_launches && !plan->options.profile,
+                                      .kernels_per_source = KERNELS_PER_SOURCE};
+    *program = lks_make_cuda_program(plan, &options);
+    const int sources = (*program)->sources.count, count = sources + (has_control_flow(plan) ? 2 : 0);
+    const char **texts = LKS_NEW(plan->arena, const char *, count);
+    for (int i = 0; i < count; i++)
+        texts[i] = i < sources ? (*program)->sources.items[i].text : lks_steering_source(i > sources);
+    return (lks_build){.texts = texts, .count = count, .blobs = LKS_NEW(plan->arena, lks_blob, count)};
+}
+
 static void make_program(void *context) {
     loading *l = context;
     lks_gpu_step *step = l->step;
     lks_arena *arena = &step->loaded.arena;
     const lks_plan *plan = lks_plan_loaded(&step->loaded, l->options);
-    const lks_cuda_options options = {.library_products = step->gpu->blas != NULL,
-                                      .share_launches = l->options->share_launches && !l->options->profile,
-                                      .kernels_per_source = KERNELS_PER_SOURCE};
-    const lks_cuda_program *program = lks_make_cuda_program(plan, &options);
+    const lks_cuda_program *program = NULL;
+    const char *cache = l->build.cache;
+    l->build = lks_gpu_build_for(plan, step->gpu->blas != NULL, &program);
+    l->build.cache = cache;
+    l->build.shelf = step->gpu->party.shelf;
     const int sources = program->sources.count;
-    const char **texts = LKS_NEW(arena, const char *, sources + 2);
-    for (int i = 0; i < sources + 2; i++)
-        texts[i] = i < sources ? program->sources.items[i].text : lks_steering_source(i > sources);
-    l->build.texts = texts;
-    l->build.count = sources + (has_control_flow(plan) && !step->gpu->steers[0] ? 2 : 0);
-    l->build.blobs = LKS_NEW(arena, lks_blob, sources + 2);
+    if (step->gpu->steers[0]) l->build.count = sources;
     step->modules = LKS_NEW(arena, void *, sources);
     step->kernels = LKS_NEW(arena, void *, program->kernel_count);
     step->entries = LKS_NEW(arena, lks_gpu_room, step->loaded.step->feeds.count);

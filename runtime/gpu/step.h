@@ -4,6 +4,7 @@
 #define LKS_RUNTIME_GPU_STEP_H
 
 #include "backends/cuda/program.h"
+#include "runtime/build.h"
 #include "runtime/gpu/gpu.h"
 
 enum { LKS_KEPT_BATCHES = 4 };
@@ -40,7 +41,9 @@ typedef struct lks_gpu_step {
     lks_parcel *parcels;
 } lks_gpu_step;
 
-/* step.c */
+/* step.c. The first gives the program's sources, then those that steer if it has control flow. It raises on the plan's
+ * arena. */
+lks_build lks_gpu_build_for(const lks_plan *plan, bool library_products, const lks_cuda_program **program);
 lks_status lks_gpu_load(lks_party *party, const lks_step *step, const lks_plan_options *options, const char *cache,
                         lks_loaded **out, lks_error *err);
 void lks_gpu_unload(lks_party *party, lks_loaded *loaded);

@@ -172,6 +172,17 @@ typedef int lks_observer(void *context, const lks_event *event);
 /* Replaces the observer; NULL removes it. */
 LKS_API void lks_model_observe(lks_model *model, lks_observer *observer, void *context);
 
+/* ---- Bundles ---- */
+
+typedef struct lks_bundle lks_bundle; /* a compiled model, from the function in its header */
+
+/* Writes libNAME.so with the compiled steps, NAME.h and NAME.safetensors into `folder`. See docs/export.md. */
+LKS_API lks_status lks_model_export(lks_model *model, const char *folder, const char *const *options, lks_error *err);
+/* Opens a bundle that the program is linked with. lks_model_open takes the path of one. Neither needs a compiler, and
+ * neither loads the weights. */
+LKS_API lks_status lks_model_open_bundle(const lks_bundle *bundle, const char *const *options, lks_model **model,
+                                         lks_error *err);
+
 /* ---- Looking inside ---- */
 
 /* The variables and steps as JSON, with the cost and the kernels of each step that has been prepared or called. */

@@ -13,7 +13,7 @@ lks_status lks_model_prepare(lks_model *model, const char *step, const lks_data 
     LKS_TRY(lks_find_entry(model, step, &entry, err));
     lks_pick_inputs(entry, inputs, entry->given);
     LKS_TRY(lks_bind_inputs(model, entry, entry->given, &program, &rows, err));
-    if (!batch) batch = rows == LKS_UNBOUND ? LKS_DEFAULT_BATCH : rows;
+    if (!batch) batch = rows == LKS_UNBOUND ? lks_default_batch(model) : rows;
     return compile ? lks_program_prepare(model, program, lks_takes_rows(entry) ? batch : 1, err) : LKS_OK;
 }
 

@@ -85,7 +85,7 @@ static lks_status print_stage(const lks_model *model, const lks_step *source, co
     return status;
 }
 
-static lks_status read_architecture(const char *name, int *capability, lks_error *err) {
+lks_status lks_read_architecture(const char *name, int *capability, lks_error *err) {
     const size_t digits = strncmp(name, "sm_", 3) == 0 ? strspn(name + 3, "0123456789") : 0;
     if (digits < 2 || digits > 3 || name[3 + digits])
         return lks_fail(err, LKS_MISUSE, "arch takes a name such as sm_80 or sm_90, not '%s'", name);
@@ -98,7 +98,7 @@ lks_status lks_model_emit(lks_model *model, const char *step, const char *stage,
     if (text) *text = NULL;
     LKS_REQUIRE(model, err);
     LKS_REQUIRE(stage, err);
-    int64_t batch = LKS_DEFAULT_BATCH;
+    int64_t batch = lks_default_batch(model);
     const char *output = NULL, *architecture = "sm_80";
     const lks_option known[] = {lks_batch_option(&batch), {"output", .text = &output}, {"arch", .text = &architecture}};
     LKS_TRY(lks_parse_options(options, known, LKS_COUNT(known), err));
@@ -107,7 +107,7 @@ lks_status lks_model_emit(lks_model *model, const char *step, const char *stage,
     lks_entry *entry = NULL;
     lks_blob made = {0};
     int capability = 0;
-    LKS_TRY(read_architecture(architecture, &capability, err));
+    LKS_TRY(lks_read_architecture(architecture, &capability, err));
     LKS_TRY(find_emission(stage, &wanted, err));
     if (wanted->listing == LKS_LISTING_CUBIN && (!output || text))
         return lks_fail(err, LKS_MISUSE, "a cubin is not text: write it to a file, as with -o step.cubin");

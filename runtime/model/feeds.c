@@ -16,20 +16,36 @@ typedef struct lks_feed_state {
     const lks_vocabulary *vocabulary;
 } lks_feed_state;
 
+/* It takes the vocabulary, even if it fails. */
+static lks_status keep(lks_lexicon **list, const char *path, lks_vocabulary *vocabulary, lks_error *err) {
+    const size_t size = strlen(path) + 1;
+    lks_lexicon *lexicon = malloc(sizeof *lexicon + size);
+    if (!lexicon) {
+        lks_vocabulary_close(vocabulary);
+        return lks_no_memory(err);
+    }
+    *lexicon = (lks_lexicon){.vocabulary = vocabulary, .next = *list};
+    memcpy(lexicon->path, path, size);
+    *list = lexicon;
+    return LKS_OK;
+}
+
+lks_status lks_lexicon_add(lks_lexicon **list, const char *path, lks_span file, lks_error *err) {
+    lks_vocabulary *vocabulary = NULL;
+    LKS_TRY(lks_vocabulary_parse(path, file, &vocabulary, err));
+    return keep(list, path, vocabulary, err);
+}
+
 lks_status lks_lexicon_find(lks_lexicon **list, const char *path, const lks_vocabulary **vocabulary, lks_error *err) {
     while (*list && strcmp((*list)->path, path) != 0) list = &(*list)->next;
     if (!*list) {
-        const size_t size = strlen(path) + 1;
-        lks_lexicon *lexicon = calloc(1, sizeof *lexicon + size);
-        if (!lexicon) return lks_no_memory(err);
-        const lks_status status = lks_vocabulary_open(path, &lexicon->vocabulary, err);
+        lks_vocabulary *opened = NULL;
+        const lks_status status = lks_vocabulary_open(path, &opened, err);
         if (status != LKS_OK) {
-            free(lexicon);
             lks_add_context(err, "`lookup` needs a vocabulary, which `lockstep vocabulary` can build");
             return status;
         }
-        memcpy(lexicon->path, path, size);
-        *list = lexicon;
+        LKS_TRY(keep(list, path, opened, err));
     }
     *vocabulary = (*list)->vocabulary;
     return LKS_OK;

@@ -16,6 +16,8 @@ typedef struct lks_rows {
 typedef struct lks_lexicon lks_lexicon;
 
 lks_status lks_lexicon_find(lks_lexicon **list, const char *path, const lks_vocabulary **vocabulary, lks_error *err);
+/* Lets these bytes stand for the file at `path`. */
+lks_status lks_lexicon_add(lks_lexicon **list, const char *path, lks_span file, lks_error *err);
 void lks_lexicons_close(lks_lexicon *list);
 
 /* Starts as {0}, and keeps its memory from call to call. */

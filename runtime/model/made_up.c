@@ -136,7 +136,7 @@ lks_status lks_model_make_inputs(lks_model *model, const char *step, lks_data *i
                                  lks_error *err) {
     LKS_REQUIRE(model, err);
     LKS_REQUIRE(inputs, err);
-    int64_t batch = LKS_DEFAULT_BATCH, rows = 0;
+    int64_t batch = lks_default_batch(model), rows = 0;
     const lks_option known = lks_batch_option(&batch);
     LKS_TRY(lks_parse_options(options, &known, 1, err));
     lks_entry *entry = NULL;

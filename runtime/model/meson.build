@@ -1,5 +1,6 @@
 core_sources += files(
   'bounds.c',
+  'bundle.c',
   'call.c',
   'checkpoint.c',
   'checkpoint_folder.c',
@@ -8,6 +9,9 @@ core_sources += files(
   'device_names.c',
   'elaboration.c',
   'emit.c',
+  'export.c',
+  'export_contents.c',
+  'export_files.c',
   'feeds.c',
   'files.c',
   'flops.c',

@@ -1,6 +1,8 @@
 /* Opening and closing a model. */
 #include "runtime/model/model.h"
 
+#include "runtime/bundle/format.h"
+#include "runtime/model/bundle.h"
 #include "runtime/model/labels.h"
 #include "runtime/trace.h"
 #include "support/file.h"
@@ -25,17 +27,28 @@ static void keep_source(void *context) {
     model->path = lks_format(&model->arena, "%s", model->path);
 }
 
-static lks_status set_up(lks_model *model, const char *const *options, lks_error *err) {
-    LKS_TRY(lks_read_settings(&model->arena, options, &model->settings, err));
+static lks_status read_file(lks_model *model, const char *const **options, lks_error *err) {
+    const char *path = model->path;
     lks_file file = {0};
-    if (!model->text) {
-        LKS_TRY(lks_file_read(model->path, &file, err));
-        model->text = file.bytes;
-        model->length = file.size;
-    }
-    const lks_status kept = lks_guard(&model->arena, err, keep_source, model);
+    LKS_TRY(lks_file_read(path, &file, err));
+    model->text = file.bytes;
+    model->length = file.size;
+    const char *packed = lks_find_packed_shelf(file.bytes, file.size);
+    const lks_status status =
+        packed ? lks_adopt_bundle(model, packed, file.size - (size_t)(packed - file.bytes), options, err)
+               : lks_guard(&model->arena, err, keep_source, model);
+    if (status != LKS_OK) lks_add_context(err, "%s", path);
     lks_file_close(&file);
-    LKS_TRY(kept);
+    return status;
+}
+
+static lks_status set_up(lks_model *model, const lks_bundle *bundle, const char *const *options, lks_error *err) {
+    if (bundle)
+        LKS_TRY(lks_adopt_bundle(model, (const char *)bundle, SIZE_MAX, &options, err));
+    else
+        LKS_TRY(model->text ? lks_guard(&model->arena, err, keep_source, model) : read_file(model, &options, err));
+    LKS_TRY(lks_read_settings(&model->arena, options, &model->settings, err));
+    if (model->bundle) model->settings.frontend.shelf = model->settings.devices.shelf = &model->bundle->shelf;
     LKS_TRY(lks_read_outline(model, err));
     LKS_TRY(lks_read_labels(model, options, err));
     LKS_TRY(lks_devices_open(&model->settings.devices, &model->devices, err));
@@ -43,14 +56,14 @@ static lks_status set_up(lks_model *model, const char *const *options, lks_error
     return model->dims.count == 0 ? lks_elaborate(model, NULL, NULL, err) : LKS_OK;
 }
 
-static lks_status open_model(const char *text, const char *path, const char *const *options, lks_model **out,
-                             lks_error *err) {
+static lks_status open_model(const char *text, const char *path, const lks_bundle *bundle, const char *const *options,
+                             lks_model **out, lks_error *err) {
     lks_model *model = calloc(1, sizeof *model);
     if (!model) return lks_no_memory(err);
     model->path = path;
     model->text = text;
     model->length = text ? strlen(text) : 0;
-    const lks_status status = set_up(model, options, err);
+    const lks_status status = set_up(model, bundle, options, err);
     if (status == LKS_OK)
         *out = model;
     else
@@ -62,7 +75,7 @@ lks_status lks_model_open(const char *path, const char *const *options, lks_mode
     LKS_REQUIRE(model, err);
     *model = NULL;
     LKS_REQUIRE(path, err);
-    return open_model(NULL, path, options, model, err);
+    return open_model(NULL, path, NULL, options, model, err);
 }
 
 lks_status lks_model_open_text(const char *text, const char *path, const char *const *options, lks_model **model,
@@ -70,7 +83,15 @@ lks_status lks_model_open_text(const char *text, const char *path, const char *c
     LKS_REQUIRE(model, err);
     *model = NULL;
     LKS_REQUIRE(text, err);
-    return open_model(text, path ? path : "model.mir", options, model, err);
+    return open_model(text, path ? path : "model.mir", NULL, options, model, err);
+}
+
+lks_status lks_model_open_bundle(const lks_bundle *bundle, const char *const *options, lks_model **model,
+                                 lks_error *err) {
+    LKS_REQUIRE(model, err);
+    *model = NULL;
+    LKS_REQUIRE(bundle, err);
+    return open_model(NULL, NULL, bundle, options, model, err);
 }
 
 void lks_model_close(lks_model *model) {

@@ -56,11 +56,18 @@ typedef struct lks_named_dim {
     bool noted;    /* the user has heard that it takes the default */
 } lks_named_dim;
 
+/* What a bundle holds: see bundle.h. */
+typedef struct lks_bundled {
+    lks_shelf shelf;
+    int64_t batch, trips;
+} lks_bundled;
+
 struct lks_model {
     lks_arena arena;
     lks_settings settings;
     const char *path, *text;
     size_t length;
+    lks_bundled *bundle; /* NULL unless it came from one */
     LKS_LIST(lks_entry) entries;
     LKS_LIST(lks_named_dim) dims;
     int64_t *sizes; /* scratch: what one call's inputs bind each dimension to */
@@ -103,6 +110,12 @@ lks_status lks_program_run(lks_model *model, lks_program *program, const lks_ite
                            lks_data *outputs, lks_error *err);
 void lks_program_release(lks_program *program);
 
+/* emit.c: from a name such as "sm_90" to 90. */
+lks_status lks_read_architecture(const char *name, int *capability, lks_error *err);
+
+static inline int64_t lks_default_batch(const lks_model *model) {
+    return model->bundle ? model->bundle->batch : LKS_DEFAULT_BATCH;
+}
 static inline lks_option lks_batch_option(int64_t *batch) {
     return (lks_option){"batch", .count = batch, .least = 1, .most = INT32_MAX};
 }

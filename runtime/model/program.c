@@ -2,6 +2,7 @@
 #include "runtime/model/model.h"
 
 #include "backends/interpreter/interpreter.h"
+#include "runtime/model/bundle.h"
 #include "runtime/model/flops.h"
 #include "runtime/model/numerics.h"
 
@@ -37,6 +38,7 @@ lks_status lks_lower(const lks_model *model, const lks_step *step, lks_stage sta
 lks_compile_options lks_compile_options_for(const lks_model *model, int64_t capacity) {
     const lks_settings *settings = &model->settings;
     return (lks_compile_options){.capacity = capacity,
+                                 .trips = model->bundle ? model->bundle->trips : 0,
                                  .unfused = settings->mode == LKS_MODE_UNFUSED,
                                  .profile = settings->profile,
                                  .trace = model->trace,
@@ -73,6 +75,7 @@ static lks_status compile(const lks_model *model, lks_program *program, int64_t 
 
 lks_status lks_program_prepare(lks_model *model, lks_program *program, int64_t batch, lks_error *err) {
     if (batch <= program->capacity) return LKS_OK;
+    if (model->bundle) LKS_TRY(lks_bundled_capacity(model, program->entry, batch, &batch, err));
     if (!program->outputs) LKS_TRY(lks_guard(&program->elaboration->arena, err, make_tables, program));
     if (!program->feeder.step)
         LKS_TRY(lks_feeder_open(&program->feeder, program->source, &model->lexicons, &model->classes, err));

@@ -60,6 +60,11 @@ static void copy_texts(void *context) {
         LKS_PUSH(arena, paths, lks_format(arena, "%s", value));
     for (int at = 0; (value = lks_next_option(job->options, "dim", &at));)
         LKS_PUSH(arena, dims, read_dim(arena, value));
+    LKS_LIST(const char *) given = {0};
+    for (const char *const *option = job->options; option && *option; option++)
+        LKS_PUSH(arena, given, lks_format(arena, "%s", *option));
+    LKS_PUSH(arena, given, NULL);
+    settings->given = given.items;
     settings->frontend.defines = defines.items;
     settings->frontend.define_count = defines.count;
     settings->frontend.import_paths = paths.items;

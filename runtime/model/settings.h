@@ -14,7 +14,8 @@ typedef struct lks_settings {
     lks_dtype precision;
     lks_mode mode;
     bool profile, trace, check_numerics;
-    const char *cpu, *cache; /* either may be NULL */
+    const char *cpu, *cache;  /* either may be NULL */
+    const char *const *given; /* the options themselves */
 } lks_settings;
 
 /* Copies what it keeps into `arena`. Needs no guard. */

@@ -9,7 +9,7 @@
 
 lks_status lks_choose_batch(const lks_model *model, int64_t *batch, int64_t micro_batch, lks_error *err) {
     if (*batch && micro_batch) return lks_fail(err, LKS_MISUSE, "give either a batch or a micro-batch, not both");
-    if (!*batch) *batch = micro_batch ? micro_batch * model->settings.devices.count : LKS_DEFAULT_BATCH;
+    if (!*batch) *batch = micro_batch ? micro_batch * model->settings.devices.count : lks_default_batch(model);
     return LKS_OK;
 }
 

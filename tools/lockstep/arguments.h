@@ -29,11 +29,23 @@ typedef enum command_bit {
     DEVICES = 1 << 7,
     VOCABULARY = 1 << 8,
     PREDICT = 1 << 9,
-    INSPECT = 1 << 10
+    INSPECT = 1 << 10,
+    EXPORT = 1 << 11
 } command_bit;
 
 /* The library calls that flags give options to. */
-typedef enum use { TO_OPEN, TO_READ, TO_SIZE, TO_LOAD, TO_SAVE, TO_LOOP, TO_EMIT, TO_COUNT_WORDS, USE_COUNT } use;
+typedef enum use {
+    TO_OPEN,
+    TO_READ,
+    TO_SIZE,
+    TO_LOAD,
+    TO_SAVE,
+    TO_LOOP,
+    TO_EMIT,
+    TO_EXPORT,
+    TO_COUNT_WORDS,
+    USE_COUNT
+} use;
 
 typedef struct given_flag {
     const char *name;  /* the long one, with its dashes */

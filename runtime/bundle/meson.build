@@ -1,0 +1,5 @@
+core_sources += files(
+  'code.c',
+  'elf.c',
+  'format.c',
+)

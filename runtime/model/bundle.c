@@ -1,0 +1,75 @@
+#include "runtime/model/bundle.h"
+
+#include "backends/kernel/target.h"
+#include "runtime/bundle/format.h"
+#include "runtime/model/inputs.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+typedef struct {
+    lks_model *model;
+    const char *packed;
+    size_t room;
+    const char *const *options;
+} adoption;
+
+static void unpack(void *context) {
+    adoption *job = context;
+    lks_arena *arena = &job->model->arena;
+    lks_bundled *bundle = job->model->bundle = LKS_NEW(arena, lks_bundled, 1);
+    const lks_shelf *shelf = &bundle->shelf;
+    lks_unpack_shelf(arena, job->packed, job->room, &bundle->shelf);
+    bundle->batch = strtoll(lks_find_text(shelf, LKS_PIECE_FACT, "batch"), NULL, 10);
+    bundle->trips = strtoll(lks_find_text(shelf, LKS_PIECE_FACT, "trips"), NULL, 10);
+    LKS_LIST(const char *) options = {0};
+    for (const lks_piece *piece = shelf->items; piece < shelf->items + shelf->count; piece++)
+        if (piece->kind == LKS_PIECE_OPTION) LKS_PUSH(arena, options, piece->bytes);
+    for (const char *const *given = job->options; given && *given; given++) LKS_PUSH(arena, options, *given);
+    LKS_PUSH(arena, options, NULL);
+    job->options = options.items;
+}
+
+static lks_status check_cpu(const char *name, lks_error *err) {
+    lks_target wanted, best;
+    LKS_TRY(lks_find_target(name, &wanted, err));
+    if (lks_runs_here(&wanted)) return LKS_OK;
+    LKS_TRY(lks_find_target(NULL, &best, err));
+    return lks_fail(err, LKS_UNAVAILABLE, "the bundle is for %s, which this CPU can't run; export it with --cpu %s",
+                    wanted.name, best.name);
+}
+
+lks_status lks_adopt_bundle(lks_model *model, const char *packed, size_t room, const char *const **options,
+                            lks_error *err) {
+    adoption job = {model, packed, room, *options};
+    LKS_TRY(lks_guard(&model->arena, err, unpack, &job));
+    const lks_shelf *shelf = &model->bundle->shelf;
+    LKS_TRY(check_cpu(lks_find_text(shelf, LKS_PIECE_FACT, "cpu"), err));
+    for (const lks_piece *piece = shelf->items; piece < shelf->items + shelf->count; piece++)
+        if (piece->kind == LKS_PIECE_WORDS)
+            LKS_TRY(lks_lexicon_add(&model->lexicons, piece->name, (lks_span){piece->bytes, piece->size}, err));
+    model->path = lks_find_text(shelf, LKS_PIECE_FACT, "model");
+    model->text = lks_find_text(shelf, LKS_PIECE_SOURCE, model->path);
+    model->length = strlen(model->text);
+    *options = job.options;
+    return LKS_OK;
+}
+
+lks_status lks_bundled_capacity(const lks_model *model, const lks_entry *entry, int64_t batch, int64_t *capacity,
+                                lks_error *err) {
+    const lks_shelf *shelf = &model->bundle->shelf;
+    if (!lks_find_piece(shelf, LKS_PIECE_STEP, entry->name)) {
+        lks_names names = {0};
+        for (const lks_piece *piece = shelf->items; piece < shelf->items + shelf->count; piece++)
+            if (piece->kind == LKS_PIECE_STEP) lks_names_add(&names, piece->name);
+        return lks_fail(err, LKS_UNAVAILABLE, "the bundle was exported without the step '%s'; it has: %s", entry->name,
+                        names.text);
+    }
+    *capacity = lks_takes_rows(entry) ? model->bundle->batch : 1;
+    if (batch <= *capacity) return LKS_OK;
+    return lks_fail(err, LKS_INVALID,
+                    "the batch has %" PRId64 " rows, but the bundle takes at most %" PRId64
+                    "; give fewer at a time, or export it with --batch %" PRId64,
+                    batch, *capacity, batch);
+}

@@ -1,0 +1,119 @@
+/* The three files of a bundle: the library, its header and the weights. */
+#include "runtime/model/export.h"
+
+#include "runtime/bundle/elf.h"
+#include "runtime/bundle/format.h"
+#include "runtime/model/inputs.h"
+#include "support/file.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#define DIGITS "0123456789"
+#define NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ_" DIGITS
+
+static const char *name_from_path(lks_arena *arena, const char *path) {
+    char *name = lks_format(arena, "%.*s", (int)strcspn(path, "."), path);
+    for (char *at = name; *at; at++)
+        if (!strchr(NAME_CHARACTERS, *at)) *at = '_';
+    return strchr(DIGITS, *name) ? lks_format(arena, "model_%s", name) : name;
+}
+
+static void settle_name(void *context) {
+    lks_export *e = context;
+    if (!e->name) e->name = name_from_path(&e->arena, lks_find_text(&e->bundle.shelf, LKS_PIECE_FACT, "model"));
+    if (strchr(DIGITS, *e->name) || e->name[strspn(e->name, NAME_CHARACTERS)])
+        lks_raise(&e->arena, LKS_MISUSE, "name must be a C identifier, not '%s'", e->name);
+    if (strcmp(e->name, "lockstep") == 0)
+        lks_raise(&e->arena, LKS_INVALID, "a bundle can't be called lockstep, as the library is; give it a --name");
+    e->paths[LKS_EXPORT_LIBRARY] = lks_format(&e->arena, "%s/lib%s.so", e->folder, e->name);
+    e->paths[LKS_EXPORT_HEADER] = lks_format(&e->arena, "%s/%s.h", e->folder, e->name);
+    e->paths[LKS_EXPORT_WEIGHTS] = lks_format(&e->arena, "%s/%s.safetensors", e->folder, e->name);
+}
+
+static bool is_bundle(const char *path) {
+    lks_file file = {0};
+    const bool found = lks_file_map(path, &file, NULL) == LKS_OK && lks_find_packed_shelf(file.bytes, file.size);
+    lks_file_close(&file);
+    return found;
+}
+
+lks_status lks_check_export_files(lks_export *e, lks_error *err) {
+    LKS_TRY(lks_guard(&e->arena, err, settle_name, e));
+    if (mkdir(e->folder, ACCESSPERMS) != 0 && errno != EEXIST)
+        return lks_fail(err, LKS_IO, "can't make the folder '%s': %s", e->folder, strerror(errno));
+    const bool again = is_bundle(e->paths[LKS_EXPORT_LIBRARY]);
+    for (int i = 0; i < LKS_COUNT(e->paths); i++) {
+        if (!again && access(e->paths[i], F_OK) == 0)
+            return lks_fail(err, LKS_INVALID,
+                            "%s exists and is not from an earlier export; choose another folder, or give a --name",
+                            e->paths[i]);
+        LKS_TRY(lks_check_writable(e->paths[i], err));
+    }
+    return LKS_OK;
+}
+
+static void describe_step(lks_text *out, const lks_step *step) {
+    lks_append(out, " *   step %s(", step->name);
+    for (int i = 0; i < step->inputs.count; i++)
+        lks_append(out, "%s%s: %s", i ? ", " : "", step->inputs.items[i].name,
+                   lks_describe_input(&step->inputs.items[i]).text);
+    lks_append(out, ")");
+    for (int i = 0; i < step->outputs.count; i++)
+        lks_append(out, "%s%s", i ? ", " : " returns ", step->outputs.items[i]);
+    lks_append(out, "\n");
+}
+
+/* An option's value may hold what would end a comment, or start one. */
+static void append_in_comment(lks_text *out, const char *text) {
+    for (; *text; text++) lks_append(out, "%s%c", *text == '*' ? " * " : "", *text == '*' ? ' ' : *text);
+}
+
+static void write_header(const lks_export *e, lks_text *out) {
+    const char *name = e->name;
+    char *capitals = lks_format(out->arena, "%s", name);
+    for (char *at = capitals; *at; at++)
+        if (*at >= 'a' && *at <= 'z') *at = (char)(*at - 'a' + 'A');
+    lks_append(out, "/* Written by `lockstep export` " LKS_VERSION ", for ");
+    append_in_comment(out, lks_find_text(&e->bundle.shelf, LKS_PIECE_FACT, "summary"));
+    lks_append(out, ".\n *\n");
+    for (int i = 0; i < e->programs.count; i++) describe_step(out, e->programs.items[i]->source);
+    lks_append(out,
+               " *\n * Link with -l%s -llockstep, and then:\n *\n"
+               " *   lks_model_open_bundle(%s_bundle(), NULL, &model, &err);\n"
+               " *   lks_model_load(model, \"%s.safetensors\", NULL, &err); */\n",
+               name, name, name);
+    lks_append(out, "#ifndef %s_BUNDLE_H\n#define %s_BUNDLE_H\n\n#include <lockstep.h>\n\n", capitals, capitals);
+    lks_append(out, "#define %s_BATCH %" PRId64 " /* the most rows in one call */\n", capitals, e->bundle.batch);
+    for (int i = 0; i < e->model->dims.count; i++)
+        lks_append(out, "#define %s_DIM_%s %" PRId64 "\n", capitals, e->model->current->dims[i].name,
+                   e->model->current->dims[i].size);
+    lks_append(out, "\n#ifdef __cplusplus\nextern \"C\"\n#endif\nconst lks_bundle *%s_bundle(void);\n\n#endif\n", name);
+}
+
+typedef struct {
+    lks_export *e;
+    lks_text library, header;
+} writing;
+
+static void write_texts(void *context) {
+    writing *w = context;
+    lks_export *e = w->e;
+    lks_text packed = {.arena = &e->arena};
+    lks_pack_shelf(&packed, &e->bundle.shelf);
+    lks_write_library(&w->library, &e->target, strrchr(e->paths[LKS_EXPORT_LIBRARY], '/') + 1,
+                      lks_format(&e->arena, "%s_bundle", e->name), &packed);
+    write_header(e, &w->header);
+}
+
+/* The library goes first, as it marks the others as ours to replace. */
+lks_status lks_write_export_files(lks_export *e, lks_error *err) {
+    writing w = {.e = e, .library.arena = &e->arena, .header.arena = &e->arena};
+    LKS_TRY(lks_guard(&e->arena, err, write_texts, &w));
+    LKS_TRY(lks_file_write(e->paths[LKS_EXPORT_LIBRARY], w.library.chars, w.library.length, err));
+    LKS_TRY(lks_file_write(e->paths[LKS_EXPORT_HEADER], w.header.chars, w.header.length, err));
+    return lks_model_save(e->model, e->paths[LKS_EXPORT_WEIGHTS], NULL, err);
+}
