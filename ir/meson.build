@@ -1,5 +1,6 @@
 core_sources += files(
   'builder.c',
+  'copy.c',
   'dot.c',
   'graph.c',
   'infer.c',

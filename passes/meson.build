@@ -21,6 +21,7 @@ core_sources += files(
   'expand.c',
   'expand_conv.c',
   'expand_norm.c',
+  'fold_threads.c',
   'follow_first.c',
   'fuse.c',
   'fuse_groups.c',

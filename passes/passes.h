@@ -7,7 +7,8 @@
 
 /* What the devices that will run a fused step are like. {0} is CPU devices in one process. */
 typedef struct lks_platform {
-    int threads;           /* in each CPU device; 0 with a GPU */
+    int workers;           /* the threads of all the CPU devices; 0 with a GPU */
+    bool folds;            /* a lone device may become several replicas, with fewer threads each */
     bool apart;            /* a GPU is among them, or they don't all share memory */
     bool mixed;            /* they are of different kinds */
     bool sums;             /* their transport can all-reduce sums, and not only gather */
@@ -46,6 +47,7 @@ lks_pass_fn lks_pass_check_gradients; /* the deadlock errors again, for the coll
 lks_pass_fn lks_pass_simplify;        /* valid before and after replication; leaves no dead code */
 
 /* To LKS_STAGE_REPLICATED. */
+lks_pass_fn lks_pass_fold_threads;
 lks_pass_fn lks_pass_widen_sums; /* half types add up over the replicas in f32 */
 lks_pass_fn lks_pass_replicate;
 lks_pass_fn lks_pass_combine; /* merges independent collectives of one kind */

@@ -1,7 +1,10 @@
+#include "ir/copy.h"
 #include "ir/verify.h"
 #include "passes/apart.h"
 #include "passes/passes.h"
 #include "passes/placement.h"
+
+enum { KEPT_GRAPHS = 3 };
 
 typedef struct {
     const char *name;
@@ -21,6 +24,7 @@ static const pass pipeline[] = {
     {"remove_dead",     lks_pass_remove_dead,     LKS_STAGE_IR,         LKS_STAGE_IR,         false},
     {"check_gradients", lks_pass_check_gradients, LKS_STAGE_IR,         LKS_STAGE_IR,         false},
     {"simplify",        lks_pass_simplify,        LKS_STAGE_IR,         LKS_STAGE_IR,         true},
+    {"fold_threads",    lks_pass_fold_threads,    LKS_STAGE_REPLICATED, LKS_STAGE_IR,         true},
     {"widen_sums",      lks_pass_widen_sums,      LKS_STAGE_REPLICATED, LKS_STAGE_IR,         false},
     {"replicate",       lks_pass_replicate,       LKS_STAGE_REPLICATED, LKS_STAGE_REPLICATED, false},
     {"simplify",        lks_pass_simplify,        LKS_STAGE_REPLICATED, LKS_STAGE_REPLICATED, true},
@@ -57,6 +61,33 @@ static void run_pass(const pass *p, lks_step *step, const lks_pass_options *opti
                   err.message);
 }
 
+typedef struct {
+    lks_step *step;
+    lks_stage goal;
+    const lks_pass_options *options;
+    lks_arena old;
+} passage;
+
+/* The arena holds only what the passes have made, and of that only the last graph is still needed. */
+static void drop_old_graphs(passage *run) {
+    run->old = lks_take_memory(run->step->graph->module->arena);
+    run->step->graph = lks_copy_graph(run->step->graph);
+    lks_arena_release(&run->old);
+}
+
+static void run_all(void *context) {
+    passage *run = context;
+    const lks_stage start = run->step->stage;
+    int made = 0;
+    for (const pass *p = pipeline; p < pipeline + LKS_COUNT(pipeline); p++) {
+        if (p->goal <= start || p->goal > run->goal || (p->optimizes && !run->options->optimize)) continue;
+        const lks_graph *before = run->step->graph;
+        run_pass(p, run->step, run->options);
+        if (run->step->graph != before && ++made % KEPT_GRAPHS == 0) drop_old_graphs(run);
+    }
+    if (made % KEPT_GRAPHS != 0) drop_old_graphs(run);
+}
+
 static const lks_step *set_apart(const lks_step *step, const lks_pass_options *options) {
     lks_step *result = lks_run_passes(step, LKS_STAGE_REPLICATED, options);
     if (result->stage == LKS_STAGE_FUSED) lks_dissolve_fusions(result);
@@ -71,9 +102,14 @@ lks_step *lks_run_passes(const lks_step *step, lks_stage stage, const lks_pass_o
     /* A printed stage may have been edited, and then it is at fault, not the first pass. */
     lks_verify_step(step);
     if (step->stage > LKS_STAGE_SOURCE) lks_check_placements(step->graph, step->stage);
-    for (const pass *p = pipeline; p < pipeline + LKS_COUNT(pipeline); p++)
-        if (p->goal > step->stage && p->goal <= stage && (options->optimize || !p->optimizes))
-            run_pass(p, result, options);
+    lks_arena *arena = step->graph->module->arena;
+    passage run = {.step = result, .goal = stage, .options = options};
+    lks_arena lasting = lks_take_memory(arena);
+    lks_error err;
+    const lks_status status = lks_guard(arena, &err, run_all, &run);
+    lks_give_memory(arena, &lasting);
+    lks_arena_release(&run.old);
+    if (status != LKS_OK) lks_raise(arena, status, "%s", err.message);
     lks_infer_placements(result->graph, result->stage);
     return result;
 }

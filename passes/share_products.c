@@ -103,7 +103,7 @@ static bool visit(lks_rewriter *r, const lks_node *node) {
 }
 
 lks_graph *lks_pass_share_products(const lks_graph *graph, const lks_pass_options *options) {
-    const int workers = graph->module->replicas * (options->platform.threads > 1 ? options->platform.threads : 1);
+    const int workers = options->platform.workers > 0 ? options->platform.workers : graph->module->replicas;
     if (workers == 1 || options->platform.apart) return (lks_graph *)graph;
     lks_infer_placements(graph, LKS_STAGE_REPLICATED);
     sharing s = {

@@ -242,7 +242,7 @@ static bool visit(lks_rewriter *r, const lks_node *node) {
 }
 
 lks_graph *lks_pass_slice_bulk(const lks_graph *graph, const lks_pass_options *options) {
-    if (!options->fuse || options->platform.threads == 0) return (lks_graph *)graph;
+    if (!options->fuse || options->platform.workers == 0) return (lks_graph *)graph;
     lks_arena *arena = graph->module->arena;
     const int64_t rows = lks_row_count(options->capacity, graph->module->replicas, 0);
     slicer s = {.arena = arena,

@@ -79,7 +79,8 @@ static lks_status connect_parties(lks_devices *devices, const lks_device_options
 static lks_status set_up(lks_devices *devices, const lks_device_options *options, lks_error *err) {
     devices->parties = (lks_party **)calloc((size_t)options->count, sizeof(lks_party *));
     if (!devices->parties) return lks_fail(err, LKS_NO_MEMORY, "out of memory");
-    devices->platform.threads = options->threads;
+    devices->platform.workers = options->count * options->threads;
+    devices->platform.folds = true;
     LKS_TRY(open_parties(devices, options, err));
     for (int i = devices->count; i-- > 0;)
         if (lks_is_gpu(devices->parties[i])) lks_describe_gpu_platform(devices->parties[i], &devices->platform);

@@ -71,8 +71,9 @@ static lks_status load(lks_executable *e, lks_error *err) {
         lks_loaded *old = e->shares[i].loaded;
         if (old && old->plan->options.trips == e->planned.trips) continue;
         lks_plan_options planned = e->planned;
-        planned.replicas = party->replicas;
-        planned.threads = party->threads;
+        /* The passes may have made replicas of its threads. */
+        planned.replicas = e->devices->platform.apart ? party->replicas : e->step->graph->module->replicas;
+        planned.threads = party->threads * party->replicas / planned.replicas;
         LKS_TRY(party->kind->load(party, e->step, &planned, e->cache, &e->shares[i].loaded, err));
         if (old) party->kind->unload(party, old);
         lks_loaded *loaded = e->shares[i].loaded;
@@ -195,6 +196,7 @@ lks_status lks_executable_call(lks_executable *executable, const lks_call *call,
 lks_executable_info lks_executable_describe(const lks_executable *executable) {
     const lks_loaded *first = executable->shares[0].loaded;
     lks_executable_info info = {.kernels = first->kernels, .collectives = first->plan->collectives, .from_cache = true};
+    if (first->plan->replicas > executable->devices->parties[0]->replicas) info.collectives = 0;
     for (int i = 0; i < executable->devices->count; i++) {
         info.arena_bytes += executable->shares[i].loaded->bytes;
         info.from_cache &= executable->shares[i].loaded->from_cache;

@@ -80,7 +80,7 @@ lks_status lks_list_code(const lks_step *step, const lks_listing_options *option
     LKS_TRY(lks_plan_options_from(&options->compile, &j.planned, err));
     const bool for_gpu = options->listing >= LKS_LISTING_CUDA;
     j.planned.replicas = for_gpu ? 1 : step->graph->module->replicas;
-    j.planned.threads = for_gpu ? 0 : options->threads;
+    j.planned.threads = for_gpu ? 0 : options->workers / j.planned.replicas;
     const lks_status status = list(&j, out, err);
     lks_free_blobs(&j.build);
     lks_arena_release(&j.arena);

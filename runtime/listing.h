@@ -18,7 +18,7 @@ typedef enum lks_listing {
 typedef struct lks_listing_options {
     lks_listing listing;
     lks_compile_options compile;
-    int threads;    /* in each CPU device */
+    int workers;    /* the threads of all the CPU devices */
     int capability; /* of a GPU */
     bool library_products;
 } lks_listing_options;

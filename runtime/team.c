@@ -120,6 +120,12 @@ bool lks_team_wait(lks_team *team, int replica) {
     return (await_change(team, &b->passed, seen) & ~(unsigned)ABANDONED) != seen;
 }
 
+void lks_team_regroup(lks_team *team, int replicas) {
+    if (replicas == team->replicas) return;
+    team->threads = team->threads * team->replicas / replicas;
+    team->replicas = replicas;
+}
+
 void lks_team_abandon(lks_team *team) {
     for (int i = 0; i <= team->replicas; i++) {
         atomic_fetch_or(&team->barriers[i].passed.word, ABANDONED);
@@ -232,7 +238,7 @@ lks_status lks_team_open(int replicas, int threads, lks_team **out, lks_error *e
     const int members = replicas * threads;
     lks_team *team = allocate_lines(sizeof *team);
     if (team) {
-        team->barriers = allocate_lines(((size_t)replicas + 1) * sizeof(barrier));
+        team->barriers = allocate_lines(((size_t)members + 1) * sizeof(barrier));
         team->workers = calloc((size_t)members, sizeof(worker));
     }
     if (!team || !team->barriers || !team->workers) {

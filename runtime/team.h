@@ -15,6 +15,9 @@ int lks_usable_cores(void);
 lks_status lks_team_open(int replicas, int threads, lks_team **out, lks_error *err);
 void lks_team_close(lks_team *team);
 
+/* Between runs: deals the same threads out to another number of replicas. */
+void lks_team_regroup(lks_team *team, int replicas);
+
 /* Runs `work` once on every thread, with subnormals flushed, and waits for them all. Thread `thread` of replica
  * `replica` is member `replica * threads + thread`. */
 void lks_team_run(lks_team *team, void (*work)(void *context, int member), void *context);

@@ -92,3 +92,15 @@ void lks_arena_release(lks_arena *arena) {
         arena->chunks = next;
     }
 }
+
+lks_arena lks_take_memory(lks_arena *from) {
+    const lks_arena taken = {.chunks = from->chunks};
+    from->chunks = NULL;
+    return taken;
+}
+
+void lks_give_memory(lks_arena *to, lks_arena *from) {
+    lks_chunk **end = &to->chunks;
+    while (*end) end = &(*end)->next;
+    *end = lks_take_memory(from).chunks;
+}

@@ -24,6 +24,9 @@ LKS_PRINTF(3) _Noreturn void lks_raise(lks_arena *arena, lks_status status, cons
 __attribute__((returns_nonnull)) void *lks_alloc(lks_arena *arena, size_t count, size_t size);
 __attribute__((returns_nonnull)) void *lks_duplicate(lks_arena *arena, const void *data, size_t count, size_t size);
 void lks_arena_release(lks_arena *arena);
+/* These move all that has been allocated from one arena to another, where it stays valid. */
+lks_arena lks_take_memory(lks_arena *from);
+void lks_give_memory(lks_arena *to, lks_arena *from);
 
 #define LKS_NEW(arena, type, count) ((type *)lks_alloc((arena), (size_t)(count), sizeof(type)))
 

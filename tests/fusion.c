@@ -62,6 +62,14 @@ START_TEST(a_convolution_stores_no_patches) {
     ck_assert_int_lt(describe(text, (test_way){.batch = 64}).arena_bytes, 64 * image * 4);
 }
 
+START_TEST(attention_never_stores_its_scores) {
+    const char *text = "import nn\nstep s(q: f32[batch, 4, 512, 8]) { dq = grad(sum(nn.attention(q, q * 2, q * 3) ** "
+                       "2), q); return dq }";
+    const int64_t scores = sizeof(float) * 4 * 4 * 512 * 512;
+    ck_assert_int_lt(describe(text, (test_way){.batch = 4}).arena_bytes, scores / 3);
+    test_compare(text, (test_way){.engine = &test_compiled, .replicas = 2, .batch = 1, .capacity = 2}, 1e-4);
+}
+
 Suite *test_suite(void) {
     Suite *suite = suite_create("fusion");
     TCase *all = tcase_create("fusion");
@@ -70,6 +78,7 @@ Suite *test_suite(void) {
     tcase_add_test(all, a_long_chain_reuses_its_memory);
     tcase_add_test(all, variables_are_updated_in_place);
     tcase_add_test(all, a_convolution_stores_no_patches);
+    tcase_add_test(all, attention_never_stores_its_scores);
     suite_add_tcase(suite, all);
     return suite;
 }

@@ -8,6 +8,12 @@ START_TEST(on_threads_and_replicas_below_the_capacity) {
         _i, (test_way){.engine = &test_compiled, .replicas = 2, .threads = 2, .batch = 29, .capacity = 40});
 }
 
+START_TEST(on_one_device_with_threads) {
+    test_compare_program(
+        _i, (test_way){
+                .engine = &test_compiled, .threads = _i % 2 ? 3 : 4, .folded = _i % 2 == 0, .batch = 7, .capacity = 8});
+}
+
 START_TEST(with_an_empty_share) {
     test_compare_program(_i, (test_way){.engine = &test_compiled, .replicas = 3, .batch = 2, .capacity = 32});
 }
@@ -20,6 +26,7 @@ Suite *test_suite(void) {
     Suite *suite = suite_create("programs");
     TCase *all = tcase_create("programs");
     tcase_add_loop_test(all, on_threads_and_replicas_below_the_capacity, 0, test_program_count());
+    tcase_add_loop_test(all, on_one_device_with_threads, 0, test_program_count());
     tcase_add_loop_test(all, with_an_empty_share, 0, test_program_count());
     tcase_add_loop_test(all, unfused_on_a_lesser_instruction_set, 0, test_program_count());
     suite_add_tcase(suite, all);

@@ -25,10 +25,9 @@ static double access_cost(const lks_schedule *schedule, lks_expr offset, int axi
     return whole ? 1 : 1.5 * lanes_of(schedule);
 }
 
-double lks_vector_cost(const lks_schedule *schedule, lks_expr_list exprs, int axis) {
+/* Of the expressions that depend on `moving`, and of the stores that do. */
+static double cost_of(const lks_schedule *schedule, lks_expr_list exprs, int axis, uint32_t moving) {
     const lks_kernel *kernel = schedule->kernel;
-    const uint32_t moving =
-        (axis < 0 ? ~UINT32_C(0) : LKS_AXIS_BIT(axis)) | lks_axis_set(kernel, true) | LKS_RUNNING_BIT;
     double cost = 1;
     for (int i = 0; i < exprs.count; i++) {
         const lks_expr x = exprs.items[i];
@@ -42,9 +41,20 @@ double lks_vector_cost(const lks_schedule *schedule, lks_expr_list exprs, int ax
     }
     for (int i = 0; i < kernel->stores.count; i++) {
         const double store = access_cost(schedule, kernel->stores.items[i].offset, axis);
-        cost += store > 1 ? 3 * store : store;
+        if (kernel->stores.items[i].offset->axes & moving) cost += store > 1 ? 3 * store : store;
     }
     return cost;
+}
+
+double lks_vector_cost(const lks_schedule *schedule, lks_expr_list exprs, int axis) {
+    const uint32_t inner = lks_axis_set(schedule->kernel, true) | LKS_RUNNING_BIT;
+    return cost_of(schedule, exprs, axis, (axis < 0 ? ~UINT32_C(0) : LKS_AXIS_BIT(axis)) | inner);
+}
+
+/* For one step of the innermost loop. */
+static double step_cost(const lks_schedule *schedule, lks_expr_list exprs, int axis) {
+    const uint32_t inner = lks_axis_set(schedule->kernel, true);
+    return inner ? cost_of(schedule, exprs, axis, inner | LKS_RUNNING_BIT) : lks_vector_cost(schedule, exprs, axis);
 }
 
 /* Several vectors at once hide the latency of a short body. A long one would only spill and compile slowly. */
@@ -63,12 +73,17 @@ static bool can_vectorise(const lks_kernel *kernel, int axis) {
 
 static double loop_cycles(const lks_schedule *schedule, lks_expr_list exprs, int axis) {
     const lks_kernel *kernel = schedule->kernel;
-    const double cost = lks_vector_cost(schedule, exprs, axis);
+    const double inner = fmax(1, lks_point_count(kernel, lks_axis_set(kernel, true))),
+                 step = step_cost(schedule, exprs, axis);
+    const bool across = axis < 0 || !kernel->axes[axis].inner;
+    const double rest =
+        lks_vector_cost(schedule, exprs, across ? axis : -1) - step_cost(schedule, exprs, across ? axis : -1);
+    const double cost = across ? step + rest / inner : step;
     if (axis < 0) return cost * lks_point_count(kernel, ~UINT32_C(0));
     const double vectors = (double)lks_divide_up(kernel->axes[axis].capacity, lanes_of(schedule));
-    const double merges = kernel->axes[axis].inner ? kernel->accumulators.count : 0;
+    const double after = across ? 0 : rest + kernel->accumulators.count * MERGE_LANES_CYCLES;
     return (cost * vectors + 1) * lks_point_count(kernel, ~LKS_AXIS_BIT(axis)) +
-           merges * MERGE_LANES_CYCLES * lks_point_count(kernel, lks_axis_set(kernel, false));
+           after * lks_point_count(kernel, lks_axis_set(kernel, false));
 }
 
 /* Sweeps down columns take only a vector's worth of each row, so that should be whole cache lines or more. */
@@ -84,7 +99,7 @@ static int choose_width(const lks_schedule *schedule, lks_expr_list exprs) {
     const lks_kernel *kernel = schedule->kernel;
     const lks_loop_axis *axis = &kernel->axes[schedule->vector_axis];
     const int lanes = lanes_of(schedule);
-    int width = lanes * lks_unroll_for(lks_vector_cost(schedule, exprs, schedule->vector_axis));
+    int width = lanes * lks_unroll_for(step_cost(schedule, exprs, schedule->vector_axis));
     if (!axis->inner && kernel->sweep_count > 0) width = (int)fmax(width, width_for_columns(schedule, exprs));
     /* Wider vectors would waste lanes, or need a second copy of the body for their tail. */
     while (width > lanes && !lks_extent_divides(axis, width) && axis->capacity < 16 * (int64_t)width) width /= 2;

@@ -158,6 +158,7 @@ static void work(void *context, int number) {
 lks_status lks_instance_run(lks_instance *instance, lks_team *team, const lks_call *call, lks_failure *failure,
                             lks_error *err) {
     const lks_plan *plan = instance->loaded.plan;
+    lks_team_regroup(team, plan->replicas);
     instance->call = call;
     lks_team_run(team, work, &(running){instance, team, call});
     const struct lks_member *first = NULL;

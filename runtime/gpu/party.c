@@ -79,7 +79,7 @@ static bool convolves(void *context, const lks_node *conv, int64_t rows) {
 
 void lks_describe_gpu_platform(lks_party *party, lks_platform *platform) {
     lks_gpu *gpu = (lks_gpu *)party;
-    platform->threads = 0;
+    platform->workers = 0;
     platform->library_products = gpu->blas != NULL;
     /* All the parties run one graph, and a CPU has no convolution but ours. */
     platform->convolves = gpu->dnn && !platform->mixed ? convolves : NULL;

@@ -59,14 +59,15 @@ static lks_status list_code(const lks_model *model, const lks_step *source, cons
     const lks_device_options *devices = &model->settings.devices;
     const lks_listing_options options = {.listing = wanted->listing,
                                          .compile = lks_compile_options_for(model, batch),
-                                         .threads = devices->threads,
+                                         .workers = devices->count * devices->threads,
                                          .capability = capability,
                                          .library_products = !devices->without[LKS_PART_CUBLAS]};
     const lks_platform gpus = {
         .apart = true, .sums = true, .overlaps = true, .library_products = options.library_products};
+    const lks_platform cpus = {.workers = options.workers, .folds = true};
     lks_step *step = NULL;
-    LKS_TRY(
-        lks_lower(model, source, wanted->stage, batch, wanted->listing >= LKS_LISTING_CUDA ? &gpus : NULL, &step, err));
+    LKS_TRY(lks_lower(model, source, wanted->stage, batch, wanted->listing >= LKS_LISTING_CUDA ? &gpus : &cpus, &step,
+                      err));
     return lks_list_code(step, &options, out, err);
 }
 

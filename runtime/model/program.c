@@ -29,7 +29,8 @@ lks_status lks_lower(const lks_model *model, const lks_step *step, lks_stage sta
                                 .fuse = settings->mode != LKS_MODE_UNFUSED,
                                 .precision = settings->precision,
                                 .capacity = capacity}};
-    job.options.platform = platform ? *platform : (lks_platform){.threads = settings->devices.threads};
+    job.options.platform =
+        platform ? *platform : (lks_platform){.workers = settings->devices.count * settings->devices.threads};
     LKS_TRY(lks_guard(step->graph->module->arena, err, run_passes, &job));
     *lowered = job.lowered;
     return LKS_OK;

@@ -22,11 +22,12 @@ static void close_step(test_run *run) {
 static void fuse(void *context) {
     test_run *run = context;
     const compiled_step *step = run->engine_state;
-    const lks_pass_options options = {.optimize = true,
-                                      .fuse = !run->way.unfused,
-                                      .precision = run->way.precision,
-                                      .capacity = run->way.capacity,
-                                      .platform = *lks_devices_platform(step->devices)};
+    lks_pass_options options = {.optimize = true,
+                                .fuse = !run->way.unfused,
+                                .precision = run->way.precision,
+                                .capacity = run->way.capacity,
+                                .platform = *lks_devices_platform(step->devices)};
+    options.platform.folds = run->way.folded;
     run->step = lks_run_passes(run->step, LKS_STAGE_FUSED, &options);
 }
 

@@ -74,7 +74,7 @@ static void prepare(void *context) {
 static test_way with_defaults(test_way way) {
     const lks_stage least = way.replicas > 0 ? LKS_STAGE_REPLICATED : LKS_STAGE_IR;
     if (way.stage < least) way.stage = least;
-    if (way.engine) way.stage = LKS_STAGE_REPLICATED;
+    if (way.engine) way.stage = LKS_STAGE_IR;
     if (way.engine || way.stage == LKS_STAGE_FUSED) way.optimize = true;
     if (!lks_is_half(way.precision)) way.precision = LKS_F32;
     if (way.replicas == 0) way.replicas = 1;

@@ -17,7 +17,7 @@
 
 typedef struct test_run test_run;
 
-/* A back end other than the interpreter. It takes the step from LKS_STAGE_REPLICATED on. */
+/* A back end other than the interpreter. It takes the step from LKS_STAGE_IR on. */
 typedef struct test_engine {
     lks_status (*open)(test_run *run);
     lks_status (*call)(test_run *run, const lks_call *call);
@@ -35,13 +35,13 @@ typedef struct test_way {
     bool optimize;             /* always so with an engine */
     lks_stage stage;           /* takes the step at least this far */
     const test_engine *engine; /* see compiled.h */
-    bool unfused;
-    int threads;         /* in each replica; 1 if 0 */
-    const char *cpu;     /* NULL for this machine's instruction set */
-    int64_t capacity;    /* the batch if 0 */
-    const char *devices; /* as in "gpu:0,cpu:0", one for each replica; NULL for CPUs */
-    unsigned without;    /* a bit for each lks_part */
-    const char *cache;   /* a folder for compiled code, or NULL */
+    bool unfused, folded;      /* the second lets threads become replicas */
+    int threads;               /* in each replica; 1 if 0 */
+    const char *cpu;           /* NULL for this machine's instruction set */
+    int64_t capacity;          /* the batch if 0 */
+    const char *devices;       /* as in "gpu:0,cpu:0", one for each replica; NULL for CPUs */
+    unsigned without;          /* a bit for each lks_part */
+    const char *cache;         /* a folder for compiled code, or NULL */
 } test_way;
 
 typedef LKS_LIST(test_tensor) test_tensors;
