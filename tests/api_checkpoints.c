@@ -38,7 +38,8 @@ static const char program[] = "import optim\n"
                               "}\n";
 static const int32_t numbers[] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9};
 
-enum { STEPS = 12 }; /* three epochs of three whole batches and a short one */
+enum { STEPS = 12 };     /* three epochs of three whole batches and a short one */
+enum { FAULTS = 6 * 3 }; /* six checkpoints, each synced and renamed, and its folder synced */
 #define PLAN "epochs=3", "batch=3", "schedule=lr=cosine:2,warmup=2", "keep-best", "monitor-mode=max"
 #define SAVING PLAN, "checkpoint=run", "checkpoint-every=3"
 
@@ -49,7 +50,8 @@ static struct {
 } fault;
 
 static bool is_hit(void) {
-    if (fault.countdown == 0 || --fault.countdown > 0) return false;
+    if (fault.countdown == 0) return false;
+    if (--fault.countdown > 0) return false;
     if (fault.kills) raise(SIGKILL);
     errno = EIO;
     return true;
@@ -181,7 +183,7 @@ START_TEST(each_failed_sync_and_rename_loses_nothing) {
         kept = now_kept;
     }
     ck_assert_msg(fault.countdown > 0, "the failure of call %d went unreported", call);
-    ck_assert_int_ge(call, 6 * 3); /* six checkpoints, each synced and renamed, and its folder synced */
+    ck_assert_int_ge(call, FAULTS);
     fault.countdown = 0;
 }
 
@@ -239,7 +241,7 @@ START_TEST(a_kill_at_each_sync_and_rename_loses_nothing) {
         killed = was_killed(child);
         finish_as(&wanted);
     }
-    ck_assert_int_ge(call, 6 * 3);
+    ck_assert_int_ge(call, FAULTS);
 }
 
 static long fuse_nanoseconds;

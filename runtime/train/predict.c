@@ -30,7 +30,7 @@ typedef struct prediction {
     column *columns;
     lks_array *arrays; /* scratch: one for each column */
     int count;
-    lks_data *kept, own; /* `kept` is NULL if no rows are */
+    lks_data *kept; /* all the rows, or NULL */
     lks_arena arena;
 } prediction;
 
@@ -88,7 +88,6 @@ static lks_status start_safetensors(prediction *p, lks_error *err) {
 }
 
 static lks_status start(prediction *p, lks_error *err) {
-    if (!p->streams && !p->kept) p->kept = &p->own;
     for (int i = 0; p->kept && i < p->count; i++)
         LKS_TRY(lks_data_reserve(p->kept, &p->arrays[i], (void **)&p->columns[i].memory, err));
     if (p->format == NPY && p->count > 1)
@@ -205,12 +204,14 @@ lks_status lks_model_predict(lks_model *model, const lks_data *data, const char 
     LKS_TRY(lks_parse_options(options, known, LKS_COUNT(known), err));
     LKS_TRY(lks_choose_batch(model, &batch, micro_batch, err));
     LKS_TRY(choose_format(&p, err));
+    lks_data own = {0};
+    if (!p.streams && !p.kept) p.kept = &own;
     lks_status status = lks_sweep_open(&p.sweep, model, step, data, batch, err);
     if (status == LKS_OK) status = predict(&p, err);
     lks_output_discard(&p.file);
     free(p.columns);
     free(p.arrays);
-    lks_data_release(&p.own);
+    lks_data_release(&own);
     lks_arena_release(&p.arena);
     lks_sweep_release(&p.sweep);
     return status;

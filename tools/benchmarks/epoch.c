@@ -11,7 +11,7 @@
 #include <string.h>
 #include <time.h>
 
-enum { ROUNDS = 5 };
+enum { ROUNDS = 11 };
 
 static lks_error err;
 
@@ -75,6 +75,7 @@ int main(int argc, char **argv) {
         const double start = now();
         must(lks_model_train(model, data, NULL, (const char *[]){option, "drop-remainder", NULL}, NULL, &err));
         const double middle = now();
+        lks_model_observe(model, NULL, NULL); /* later rounds would also count what the heap keeps of earlier ones */
         for (long step = 0; step < steps; step++) must(lks_model_call(model, NULL, first, NULL, &err));
         epochs[round] = middle - start;
         calls[round] = now() - middle;
