@@ -42,6 +42,7 @@ START_TEST(a_terminal_gets_a_bar_that_fits) {
     ck_assert(terminal >= 0 && grantpt(terminal) == 0 && unlockpt(terminal) == 0);
     ioctl(terminal, TIOCSWINSZ, &(struct winsize){.ws_row = 24, .ws_col = (unsigned short)terminals[_i].columns});
     const int screen = open(ptsname(terminal), O_WRONLY | O_NOCTTY);
+    ck_assert_int_ge(screen, 0);
     const pid_t child = fork();
     if (child == 0) {
         dup2(screen, STDERR_FILENO);
@@ -96,6 +97,9 @@ START_TEST(a_log_holds_the_history) {
     test_assert_holds(test_file_text("runs/a/history.svg"), "validation, last 0.5625");
     assert_events("runs/a/train/*tfevents*", 0, "start@1 4@1 1@2 0.25@3");
     assert_events("runs/a/validation/*tfevents*", 0, "start@1 9@1 2.25@2 0.5625@3");
+    test_command_text("train line.mir --data train.tsv --interpret --log-dir runs/a");
+    ck_assert_str_eq(test_file_text("runs/a/history.csv"), "epoch,loss\n1,4\n");
+    assert_events("runs/a/validation/*tfevents*", 1, "start@1");
 }
 
 /* The table as the first run left it; behind the checkpoint; ahead of it; and from another run. */

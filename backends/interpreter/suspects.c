@@ -2,7 +2,8 @@
 
 #include <math.h>
 
-enum { IS_NAN, IS_INFINITE, KINDS, SHOWN_OPERANDS = 2 };
+enum { IS_NAN, IS_INFINITE, KINDS };
+enum { SHOWN_OPERANDS = 2 };
 static const char *const kind_words[] = {"NaN", "infinity"};
 
 typedef struct lks_suspect {

@@ -20,6 +20,7 @@ typedef struct {
 
 typedef struct {
     lks_text *text;
+    const char *name;
     const lks_curve *curves[2]; /* by `validation`; one may be NULL */
     int64_t epochs;
     axis y;
@@ -121,7 +122,7 @@ static void draw_chart(chart *c, int position) {
     lks_append(c->text, "<g transform=\"translate(%d %d)\">\n", position % COLUMNS * WIDTH,
                position / COLUMNS * HEIGHT);
     lks_append(c->text, "<text x=\"%d\" y=\"270\" font-size=\"160\" font-weight=\"bold\" fill=\"#212529\">", LEFT);
-    append_escaped(c->text, c->curves[c->curves[0] ? 0 : 1]->name);
+    append_escaped(c->text, c->name);
     lks_append(c->text, "%s</text>\n", c->y.logarithmic ? " (log scale)" : "");
     draw_axes(c);
     for (int part = 0; part < 2; part++)
@@ -135,8 +136,8 @@ void lks_curves_svg(lks_text *text, const lks_curves *curves) {
     for (int i = 0; i < curves->list.count && curves->epochs > 0; i++) {
         const lks_curve *curve = &curves->list.items[i];
         chart *c = charts;
-        while (c < charts + count && strcmp(c->curves[c->curves[0] ? 0 : 1]->name, curve->name) != 0) c++;
-        if (c == charts + count) charts[count++] = (chart){.text = text, .epochs = curves->epochs};
+        while (c < charts + count && strcmp(c->name, curve->name) != 0) c++;
+        if (c == charts + count) charts[count++] = (chart){.text = text, .name = curve->name, .epochs = curves->epochs};
         c->curves[curve->validation] = curve;
     }
     const int width = WIDTH * (count < COLUMNS ? 1 : COLUMNS), height = HEIGHT * (1 + (count - 1) / COLUMNS);

@@ -12,6 +12,7 @@
 #include <string.h>
 #include <sys/stat.h>
 #include <time.h>
+#include <unistd.h>
 
 enum { TRAINING, VALIDATION, PARTS };
 static const char *const part_folders[] = {"train", "validation"}, *const prefixes[] = {"", "val_"};
@@ -151,7 +152,9 @@ static void start(void *context) {
     log->in_events = count_logged(log);
     log->in_table = -1;
     for (int part = 0; part < PARTS; part++) {
-        if (part == VALIDATION && log->metrics[part]->count == 0) continue;
+        /* Without validation, a file is still needed to retire that of an earlier run. */
+        const char *folder = lks_format(&log->scratch, "%s/%s", log->folder, part_folders[part]);
+        if (part == VALIDATION && log->metrics[part]->count == 0 && access(folder, F_OK) != 0) continue;
         make_parents(log, log->event_paths[part]);
         log->events[part] = fopen(log->event_paths[part], "wbxe");
         if (!log->events[part]) refuse(log, log->event_paths[part]);
