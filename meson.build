@@ -16,7 +16,7 @@ core_dependencies = [
   dependency('threads'),
   dependency('libxxhash'),
   dependency('jansson'),
-  dependency('libzip'),
+  dependency('libzip').partial_dependency(compile_args: true, includes: true),
   dependency('zlib'),
 ]
 
@@ -44,14 +44,18 @@ core = declare_dependency(link_with: core_library, include_directories: includes
 # The modules, which runtime/module.c loads on first use. Each is built with `kwargs: as_module`, and listed in `modules`.
 as_module = {'gnu_symbol_visibility': 'hidden', 'link_args': '-Wl,--exclude-libs,ALL', 'install': true,
              'install_dir': module_folder}
-generator = shared_module('lockstep-llvm', generator_sources, build_id, dependencies: [core, llvm], kwargs: as_module)
-modules = [generator]
+modules = []
+if get_option('llvm')
+  generator = shared_module('lockstep-llvm', generator_sources, build_id, dependencies: [core, llvm], kwargs: as_module)
+  modules += generator
+endif
 
 # The two libraries are the core's objects, with only what lockstep.h declares left visible.
+soversion = 0
 shared = shared_library('lockstep', link_whole: core_library, dependencies: core_dependencies,
-                        version: meson.project_version(), soversion: 0, install: true)
+                        version: meson.project_version(), soversion: soversion, install: true)
 public_object = custom_target('public-object', input: core_library, output: 'lockstep.o',
-                              command: [find_program('tools/hide-internals.sh'), find_program('objcopy'), '@INPUT@',
+                              command: [find_program('packaging/hide-internals.sh'), find_program('objcopy'), '@INPUT@',
                                         '@OUTPUT@', cc.cmd_array()])
 static = static_library('lockstep', public_object, install: true)
 meson.override_dependency('lockstep', declare_dependency(link_with: shared, include_directories: public_includes))
@@ -72,14 +76,11 @@ lockstep = executable('lockstep', command_sources, include_directories: public_i
 # What it takes to run the command, without the tests.
 alias_target('command', lockstep, modules)
 
-install_headers('runtime/include/lockstep.h', 'support/include/lockstep_types.h')
-
-embed_example = executable('embed', 'examples/embed.c', include_directories: public_includes,
-                           implicit_include_directories: false, link_with: core_library)
+subdir('packaging')
 
 executable('benchmark-epoch', 'tools/benchmarks/epoch.c', include_directories: public_includes,
            implicit_include_directories: false, link_with: core_library, build_by_default: false)
 
-if get_option('tests') and not meson.is_subproject()
+if get_option('tests') and get_option('llvm') and not meson.is_subproject()
   subdir('tests')
 endif

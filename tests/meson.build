@@ -25,6 +25,7 @@ suites = [
   'frontend_programs',
   'examples',
   'executor',
+  'export',
   'fusion',
   'programs',
   'derivative/control',
@@ -72,12 +73,25 @@ endforeach
 
 test('data_peers', find_program('data_peers.sh'), args: lockstep, timeout: 600)
 
-test('embed-example', embed_example, depends: generator, env: {'LOCKSTEP_CACHE': meson.project_build_root() / 'test-cache'})
+# These two see the public headers alone. They are built here for the linters' sake, and run from an installation.
+line_bundle = custom_target('line-bundle', input: '../examples/embed/line.mir', output: ['line.h', 'libline.so'],
+                            command: [lockstep, 'export', '@INPUT@', '-o', '@OUTDIR@', '--replicas', '1'], depends: modules,
+                            env: {'LOCKSTEP_CACHE': meson.project_build_root() / 'test-cache'})
+executable('embed-train', '../examples/embed/train.c', include_directories: public_includes, link_with: shared)
+executable('embed-bundled', '../examples/embed/bundled.c', line_bundle, include_directories: public_includes,
+           link_with: shared)
+executable('benchmark-embedding', '../tools/benchmarks/embedding.c', include_directories: public_includes,
+           link_with: shared)
+# A sanitized library can't be linked into a plain program.
+if get_option('b_sanitize') == 'none'
+  test('install', find_program('install.sh'), args: [meson.project_build_root()], workdir: meson.project_source_root(),
+       timeout: 600)
+endif
 
 subdir('gpu')
 
 # The GPU back end, on the simulated GPU.
-foreach name : ['gpu_cases', 'gpu_faults', 'gpu_kernels', 'gpu_steps']
+foreach name : ['gpu_cases', 'gpu_export', 'gpu_faults', 'gpu_kernels', 'gpu_steps']
   program = executable('test-' + name, name + '.c', link_with: test_helpers, dependencies: [core, check])
   if has_simulated_gpu
     test(name, program, workdir: meson.project_source_root(), timeout: 600, env: simulated_gpu_env,

@@ -14,6 +14,7 @@ core_sources += files(
   'idx.c',
   'jsonl.c',
   'libsvm.c',
+  'libzip.c',
   'npy.c',
   'npz.c',
   'number.c',
