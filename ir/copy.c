@@ -12,6 +12,8 @@ static void copy_details(lks_arena *arena, const lks_block *block) {
     for (int i = 0; i < block->params.count; i++) copy_name(arena, block->params.items[i]);
     for (int i = 0; i < block->nodes.count; i++) {
         lks_node *node = block->nodes.items[i];
+        if (node->where && node->where->gradient_of)
+            node->where = lks_duplicate(arena, node->where, 1, sizeof *node->where);
         if (node->op == LKS_OP_CONSTANT)
             node->attrs.data =
                 lks_duplicate(arena, node->attrs.data, (size_t)lks_byte_count(&node->attrs.type, NULL), 1);

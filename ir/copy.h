@@ -3,7 +3,7 @@
 
 #include "ir/graph.h"
 
-/* A copy that points to nothing of the old graph's but its locations, and its module's lists. */
+/* A copy that points to nothing of the old graph's but the front end's locations, and its module's lists. */
 lks_graph *lks_copy_graph(const lks_graph *graph);
 
 #endif
