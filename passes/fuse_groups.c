@@ -193,7 +193,12 @@ static bool can_join(grouper *g, lks_group *group, const lks_node *root, const l
     const int needed = ++g->fusion->marks;
     for (int i = 0; i < read->values.count; i++) {
         lks_group *source = source_of(g, read->values.items[i]);
-        if (source && source != group) source->mark = needed;
+        if (!source || source == group) continue;
+        /* One scalar saves too little to hold up what already follows the group. */
+        if (source->order > group->order && group->followers.count > 0 && form->kind == LKS_GROUP_MAP &&
+            lks_same_count(&form->shape, &(lks_type){0}))
+            return false;
+        source->mark = needed;
     }
     return !leads_to_marked(g, group, needed);
 }

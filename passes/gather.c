@@ -19,18 +19,28 @@ bool lks_has_plain_rows(const lks_type *type) {
     return lks_find_axis(&rest, LKS_LOCAL_BATCH) < 0;
 }
 
-/* For a small batch a weight gradient is larger than its two factors. Then the replicas exchange those, and share out
- * the one whole product, with the optimizer in its epilogue. */
-static bool factors_are_cheaper(const lks_value *partial, int64_t capacity) {
-    if (!lks_made_by(partial, LKS_OP_DOT)) return false;
+/* Of an op that sums over the rows, or -1. */
+static int first_factor(const lks_node *node) {
+    if (node->op == LKS_OP_SCATTER_ADD && lks_is_splat_of(node->operands[0], 0) &&
+        node->operands[0]->placement == LKS_MIRRORED)
+        return 1;
+    return node->op == LKS_OP_DOT || node->op == LKS_OP_SPARSE_DOT_T ? 0 : -1;
+}
+
+/* For a small batch a weight's gradient is larger than its factors, and an embedding's than its rows. Then the replicas
+ * exchange those, and share out the one whole gradient, with the optimizer in its epilogue. */
+static bool factors_are_cheaper(const lks_value *partial, int64_t capacity, double allowance) {
+    const lks_node *node = partial->node;
     const lks_sizes sizes = {.of = {[LKS_BATCH] = capacity, [LKS_LOCAL_BATCH] = capacity, [LKS_TRIPS] = 1}};
     double factors = 0;
-    for (int i = 0; i < 2; i++) {
-        const lks_type *type = &partial->node->operands[i]->type;
+    if (!node || first_factor(node) < 0) return false;
+    for (int i = first_factor(node); i < node->operand_count; i++) {
+        const lks_type *type = &node->operands[i]->type;
+        if (lks_find_axis(type, LKS_ENTRIES) >= 0 && node->operands[i]->placement == LKS_MIRRORED) continue;
         if (!lks_has_plain_rows(type)) return false;
         factors += (double)lks_element_count(type, &sizes);
     }
-    return factors <= 1.5 * (double)lks_element_count(&partial->type, &sizes);
+    return factors <= allowance * (double)lks_element_count(&partial->type, &sizes);
 }
 
 /* `old` is in the graph that is being rewritten, whose placements are known. */
@@ -43,13 +53,19 @@ static lks_value *reduce_replicas(lks_rewriter *r, lks_op reduction, const lks_v
     const lks_pass_options *options = r->context;
     lks_builder *b = &r->b;
     lks_value *partial = lks_mapped(r, old);
-    /* Their maxima lose NaNs, and they add half types without widening them. */
+    /* Where the devices are apart, each does all of that work, and may have only its own sparse entries. */
+    const bool apart = options->platform.apart, scatters = lks_made_by(old, LKS_OP_SCATTER_ADD);
+    const double allowance = !apart ? 1.5 : scatters ? 0.25 : lks_made_by(old, LKS_OP_DOT) && !options->platform.sums;
+    if (reduction == LKS_OP_SUM && allowance > 0 && factors_are_cheaper(old, options->capacity, allowance)) {
+        const lks_node *node = old->node;
+        lks_value **operands = lks_mapped_operands(r, node);
+        for (int i = 0; i < node->operand_count; i++)
+            if (lks_has_plain_rows(&node->operands[i]->type)) operands[i] = gather_old(r, node->operands[i]);
+        return lks_emit_node(b, node->op, operands, node->operand_count, &node->attrs)->results[0];
+    }
+    /* A transport's maxima lose NaNs, and it adds half types without widening them. */
     if (reduction == LKS_OP_SUM && options->platform.sums && !lks_is_half(partial->type.dtype))
         return lks_emit(b, LKS_OP_ALL_REDUCE, partial, NULL, NULL, &(lks_attrs){.reduction = reduction});
-    if (reduction == LKS_OP_SUM && factors_are_cheaper(old, options->capacity)) {
-        lks_value *first = gather_old(r, old->node->operands[0]), *second = gather_old(r, old->node->operands[1]);
-        return lks_emit(b, LKS_OP_DOT, first, second, NULL, &partial->node->attrs);
-    }
     return lks_reduce(b, reduction, lks_gather(b, partial), lks_axis_range(0, 1));
 }
 

@@ -32,6 +32,7 @@ core_sources += files(
   'placement.c',
   'share_products.c',
   'slice_bulk.c',
+  'update_early.c',
   'vary.c',
   'widen_sums.c',
   'replicate/alone.c',
