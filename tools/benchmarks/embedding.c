@@ -1,5 +1,5 @@
 /* embedding BUNDLE WEIGHTS: opens a bundle and calls its step once, as an application would.
- * embedding: times the call of an empty step. The script `embedding` runs both. */
+ * embedding BUNDLE: times calls of a step that takes nothing. The script `embedding` runs both. */
 #include <lockstep.h>
 
 #include <stdio.h>
@@ -31,11 +31,8 @@ static int first_step(const char *bundle, const char *weights, lks_model **model
 }
 
 /* Prints the microseconds of one call in each round. */
-static int empty_steps(lks_model **model, lks_error *err) {
-    const char *options[] = {"replicas=1", "threads=1", NULL};
-    if (lks_model_open_text("step nothing() {\n}\n", NULL, options, model, err) ||
-        lks_model_call(*model, NULL, NULL, NULL, err))
-        return 1;
+static int empty_steps(const char *bundle, lks_model **model, lks_error *err) {
+    if (lks_model_open(bundle, NULL, model, err) || lks_model_call(*model, NULL, NULL, NULL, err)) return 1;
     for (int round = 0; round < ROUNDS; round++) {
         const double start = now();
         for (int call = 0; call < CALLS; call++)
@@ -49,8 +46,8 @@ int main(int argc, char **argv) {
     lks_model *model = NULL;
     lks_data *inputs = NULL;
     lks_error err;
-    const int failed = lks_data_new(&inputs, &err) ||
-                       (argc > 2 ? first_step(argv[1], argv[2], &model, inputs, &err) : empty_steps(&model, &err));
+    const int failed = lks_data_new(&inputs, &err) || (argc > 2 ? first_step(argv[1], argv[2], &model, inputs, &err)
+                                                                : empty_steps(argv[1], &model, &err));
     if (failed) fprintf(stderr, "%s\n", err.message);
     lks_data_free(inputs);
     lks_model_close(model);
