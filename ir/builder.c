@@ -47,7 +47,8 @@ static lks_node *append(lks_builder *b, const lks_node *draft, lks_value *const 
     node->operands =
         (lks_value **)lks_duplicate(b->arena, (const void *)operands, (size_t)node->operand_count, sizeof(lks_value *));
     node->where = b->where;
-    const lks_types types = lks_infer(b->graph->module, node);
+    lks_type room;
+    const lks_types types = lks_infer(b->graph->module, node, &room);
     node->id = b->graph->node_count++;
     node->result_count = types.count;
     node->results = LKS_NEW(b->arena, lks_value *, types.count);

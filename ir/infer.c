@@ -465,8 +465,8 @@ static void (*const rules[LKS_OP_COUNT])(inference *) = {
 #undef LKS_OP
 };
 
-lks_types lks_infer(const lks_module *module, const lks_node *node) {
-    inference in = {.module = module, .node = node, .attrs = &node->attrs};
+lks_types lks_infer(const lks_module *module, const lks_node *node, lks_type *room) {
+    inference in = {.module = module, .node = node, .attrs = &node->attrs, .results = {.items = room, .capacity = 1}};
     const lks_op_info *info = &lks_ops[node->op];
     require(&in, info->operand_count < 0 || info->operand_count == node->operand_count, "wrong number of operands");
     require(&in, node->block_count == (info->op_class == LKS_CLASS_CONTROL) + (node->op == LKS_OP_IF),

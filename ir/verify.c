@@ -48,7 +48,8 @@ static bool stage_allows(lks_stage stage, const lks_node *node, const lks_block 
 
 static void verify_node(verifier *v, const lks_node *node, const lks_block *block) {
     require(v, node, stage_allows(v->stage, node, block), "this stage does not allow the op here");
-    const lks_types types = lks_infer(v->graph->module, node);
+    lks_type room;
+    const lks_types types = lks_infer(v->graph->module, node, &room);
     require(v, node, types.count == node->result_count, "it has the wrong number of results");
     for (int i = 0; i < types.count; i++) {
         const lks_value *result = node->results[i];

@@ -131,7 +131,7 @@ lks_value *lks_make(lks_simplifier *s, lks_op op, lks_value *x, lks_value *y, lk
                                           .attrs = node.attrs,
                                           .operands = operands,
                                           .operand_count = node.operand_count,
-                                          .type = lks_infer(s->r.b.graph->module, &node).items[0]});
+                                          .type = lks_infer(s->r.b.graph->module, &node, &(lks_type){0}).items[0]});
 }
 
 lks_value *lks_make_binary(lks_simplifier *s, lks_op op, lks_value *x, lks_value *y) {
