@@ -41,7 +41,7 @@ core_library = static_library('lockstep-core', core_sources, build_id, include_d
                               dependencies: core_dependencies, gnu_symbol_visibility: 'hidden', pic: true)
 core = declare_dependency(link_with: core_library, include_directories: includes, dependencies: core_dependencies)
 
-# The modules, which runtime/module.c loads on first use. Each is built with `kwargs: as_module`, and listed in `modules`.
+# The modules, which runtime/module.c loads on first use. Each takes `kwargs: as_module`, and joins `modules`.
 as_module = {'gnu_symbol_visibility': 'hidden', 'link_args': '-Wl,--exclude-libs,ALL', 'install': true,
              'install_dir': module_folder}
 modules = []
@@ -55,8 +55,8 @@ soversion = 0
 shared = shared_library('lockstep', link_whole: core_library, dependencies: core_dependencies,
                         version: meson.project_version(), soversion: soversion, install: true)
 public_object = custom_target('public-object', input: core_library, output: 'lockstep.o',
-                              command: [find_program('packaging/hide-internals.sh'), find_program('objcopy'), '@INPUT@',
-                                        '@OUTPUT@', cc.cmd_array()])
+                              command: [find_program('packaging/hide-internals.sh'), find_program('objcopy'),
+                                        '@INPUT@', '@OUTPUT@', cc.cmd_array()])
 static = static_library('lockstep', public_object, install: true)
 meson.override_dependency('lockstep', declare_dependency(link_with: shared, include_directories: public_includes))
 

@@ -180,7 +180,7 @@ static lks_token_kind read_symbol(lks_lexer *lexer) {
     const char first = *lexer->at;
     size_t length = strchr("()[]{},:.=<>+-*/%@", first) ? 1 : 0;
     for (int i = 0; i < LKS_COUNT(longer) && length < 2; i++)
-        if (strncmp(lexer->at, longer[i], strlen(longer[i])) == 0) length = strlen(longer[i]);
+        if (*longer[i] == first && strncmp(lexer->at, longer[i], strlen(longer[i])) == 0) length = strlen(longer[i]);
     if (length == 0) refuse_character(lexer);
     if ((first == '(' || first == '[') && lexer->brackets++ == 0) lexer->outermost_bracket = lexer->place;
     if ((first == ')' || first == ']') && lexer->brackets > 0) lexer->brackets--;
@@ -221,7 +221,8 @@ lks_lexer lks_lex(lks_arena *arena, const lks_source *source) {
 
 bool lks_looking_at(const lks_lexer *lexer, const char *text) {
     const lks_token *token = &lexer->token;
-    return (token->kind == LKS_TOKEN_NAME || token->kind == LKS_TOKEN_SYMBOL) && strcmp(token->text, text) == 0;
+    return (token->kind == LKS_TOKEN_NAME || token->kind == LKS_TOKEN_SYMBOL) && *token->text == *text &&
+           strcmp(token->text, text) == 0;
 }
 
 bool lks_accept(lks_lexer *lexer, const char *text) {

@@ -73,13 +73,15 @@ endforeach
 
 test('data_peers', find_program('data_peers.sh'), args: lockstep, timeout: 600)
 
-# These two see the public headers alone. They are built here for the linters' sake, and run from an installation.
-line_bundle = custom_target('line-bundle', input: '../examples/embed/line.mir', output: ['line.h', 'libline.so'],
-                            command: [lockstep, 'export', '@INPUT@', '-o', '@OUTDIR@', '--replicas', '1'], depends: modules,
-                            env: {'LOCKSTEP_CACHE': meson.project_build_root() / 'test-cache'})
+# These are built here for the linters' sake. install.sh builds the examples as a user would, and runs them.
+line_bundle = custom_target('line-bundle', input: '../examples/embed/line.mir', depends: modules,
+                            output: ['line.h', 'libline.so', 'line.safetensors'],
+                            command: [lockstep, 'export', '@INPUT@', '-o', '@OUTDIR@', '--replicas', '1'],
+                            env: {'LOCKSTEP_CACHE': meson.project_build_root() / 'test-cache',
+                                  'ASAN_OPTIONS': 'intercept_tls_get_addr=0'})
 executable('embed-train', '../examples/embed/train.c', include_directories: public_includes, link_with: shared)
-executable('embed-bundled', '../examples/embed/bundled.c', line_bundle, include_directories: public_includes,
-           link_with: shared)
+executable('embed-bundled', '../examples/embed/bundled.c', line_bundle,
+           include_directories: public_includes, link_with: shared)
 executable('benchmark-embedding', '../tools/benchmarks/embedding.c', include_directories: public_includes,
            link_with: shared)
 # A sanitized library can't be linked into a plain program.
