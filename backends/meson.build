@@ -36,6 +36,7 @@ lowering_sources = files(
   'plan/launches.c',
   'plan/place.c',
   'plan/plan.c',
+  'plan/small_loops.c',
 )
 core_sources += lowering_sources
 

@@ -143,3 +143,7 @@ int64_t lks_first_row(int64_t batch, int replicas, int replica) {
 int64_t lks_row_count(int64_t batch, int replicas, int replica) {
     return batch / replicas + (replica < batch % replicas);
 }
+
+bool lks_is_single(const lks_type *type) {
+    return lks_is_fixed(type) && lks_element_count(type, NULL) == 1;
+}

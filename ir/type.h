@@ -60,6 +60,8 @@ bool lks_same_count(const lks_type *a, const lks_type *b);
 /* The first axis that depends on `symbol`, or -1. */
 int lks_find_axis(const lks_type *type, lks_symbol symbol);
 bool lks_is_fixed(const lks_type *type);
+/* Whether it always has one element. */
+bool lks_is_single(const lks_type *type);
 /* Saturates at INT64_MAX. `sizes` may be NULL for a fixed type. */
 int64_t lks_element_count(const lks_type *type, const lks_sizes *sizes);
 int64_t lks_byte_count(const lks_type *type, const lks_sizes *sizes);

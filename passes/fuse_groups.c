@@ -196,7 +196,7 @@ static bool can_join(grouper *g, lks_group *group, const lks_node *root, const l
         if (!source || source == group) continue;
         /* One scalar saves too little to hold up what already follows the group. */
         if (source->order > group->order && group->followers.count > 0 && form->kind == LKS_GROUP_MAP &&
-            lks_same_count(&form->shape, &(lks_type){0}))
+            lks_is_single(&form->shape))
             return false;
         source->mark = needed;
     }

@@ -83,10 +83,6 @@ static bool is_cheap(lks_op op) {
     }
 }
 
-static bool is_single(const lks_value *value) {
-    return lks_is_fixed(&value->type) && lks_element_count(&value->type, NULL) == 1;
-}
-
 /* Counts the axes first..end that are not 1; a run-time size after the first of them makes it -1. */
 static int plain_axes(const lks_type *type, int first, int end) {
     int count = 0;
@@ -144,9 +140,9 @@ static void price_node(chooser *c, const lks_node *node) {
     for (int k = 0; k < node->operand_count && cost >= 0; k++) {
         const lks_value *operand = node->operands[k];
         const bool computed = c->reads_none[operand->id];
-        reads_none &= computed || is_single(operand);
+        reads_none &= computed || lks_is_single(&operand->type);
         if (computed) cost += c->recomputed[operand->id];
-        if (computed || is_single(operand) || lks_made_by(operand, LKS_OP_BROADCAST)) continue;
+        if (computed || lks_is_single(&operand->type) || lks_made_by(operand, LKS_OP_BROADCAST)) continue;
         const int distance = distance_from_memory(c, operand);
         const lks_value *from = c->origin[operand->id] ? c->origin[operand->id] : operand;
         cost = distance < 0 || (origin && origin != from) ? -1 : cost + distance;
@@ -177,8 +173,9 @@ static bool should_inline(const chooser *c, const lks_node *node, const demand *
     if (!c->fusion->enabled || asked->buffered || asked->strided) return false;
     if (c->reads_none[result->id]) return true;
     /* A kernel computes a scalar once, before its loops. */
-    if (asked->repeated && !is_single(result)) return false;
-    if (asked->shared || (asked->moved && asked->uses > 1)) return c->recomputed[result->id] >= 0 && !is_single(result);
+    if (asked->repeated && !lks_is_single(&result->type)) return false;
+    if (asked->shared || (asked->moved && asked->uses > 1))
+        return c->recomputed[result->id] >= 0 && !lks_is_single(&result->type);
     return true;
 }
 

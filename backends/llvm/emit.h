@@ -17,6 +17,8 @@ lks_ll lks_emit_library_call(lks_writer *w, lks_function function, lks_ll wanted
 
 /* loops.c */
 void lks_emit_kernel(lks_writer *w, const lks_schedule *schedule);
+/* Readies the writer for a kernel's expressions, but for its `buffers`. */
+void lks_begin_kernel(lks_writer *w, const lks_schedule *schedule);
 /* This worker's part of `count` steps. */
 void lks_emit_share(lks_writer *w, lks_ll count, lks_ll *begin, lks_ll *end);
 

@@ -15,7 +15,7 @@
 
 /* The code is already vectorised and hoisted, and more passes only cost time. */
 static const char passes[] =
-    "always-inline,function(mem2reg,simplifycfg,early-cse,instcombine<no-verify-fixpoint>,simplifycfg)";
+    "always-inline,function(mem2reg,sroa,simplifycfg,early-cse,instcombine<no-verify-fixpoint>,simplifycfg)";
 
 typedef struct {
     lks_writer w;
@@ -67,13 +67,17 @@ static lks_status copy_out(const char *bytes, size_t size, lks_blob *out, lks_er
     return LKS_OK;
 }
 
+/* The step function mostly only makes calls, and can be long. */
+static bool computes(const job *j) {
+    return j->code < j->plan->codes.count || j->plan->inlines;
+}
+
 static lks_status open_machine(job *j, lks_error *err) {
     const lks_target *target = &j->plan->options.target;
     LLVMTargetRef found = NULL;
     char *message = NULL;
     if (LLVMGetTargetFromTriple(target->triple, &found, &message)) return fail_with(err, "find the target", message);
-    /* The step function only makes calls, and can be long. */
-    const LLVMCodeGenOptLevel level = j->code < j->plan->codes.count ? LLVMCodeGenLevelDefault : LLVMCodeGenLevelNone;
+    const LLVMCodeGenOptLevel level = computes(j) ? LLVMCodeGenLevelDefault : LLVMCodeGenLevelNone;
     j->machine =
         LLVMCreateTargetMachine(found, target->triple, target->cpu, "", level, LLVMRelocPIC, LLVMCodeModelSmall);
     LLVMTargetDataRef layout = LLVMCreateTargetDataLayout(j->machine);
@@ -88,7 +92,7 @@ static lks_status optimise(const job *j, lks_error *err) {
     if (LLVMVerifyModule(j->w.module, LLVMReturnStatusAction, &message))
         return fail_with(err, "verify a kernel", message);
     LLVMDisposeMessage(message);
-    if (j->code == j->plan->codes.count) return LKS_OK;
+    if (!computes(j)) return LKS_OK;
     LLVMPassBuilderOptionsRef options = LLVMCreatePassBuilderOptions();
     LLVMErrorRef problem = LLVMRunPasses(j->w.module, passes, j->machine, options);
     LLVMDisposePassBuilderOptions(options);

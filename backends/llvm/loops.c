@@ -215,9 +215,8 @@ static void run_point(lks_writer *w, const nest *n) {
     for (int sweep = 0; sweep < w->kernel->sweep_count; sweep++) lks_close_scope(w);
 }
 
-void lks_emit_kernel(lks_writer *w, const lks_schedule *schedule) {
+void lks_begin_kernel(lks_writer *w, const lks_schedule *schedule) {
     const lks_kernel *kernel = w->kernel = schedule->kernel;
-    lks_ll done = LLVMConstAllOnes(w->i1);
     w->schedule = schedule;
     w->vector_axis = schedule->vector_axis;
     w->width = schedule->width;
@@ -226,6 +225,12 @@ void lks_emit_kernel(lks_writer *w, const lks_schedule *schedule) {
     w->own = LKS_NEW(w->arena, lks_ll, kernel->accumulators.count);
     w->incoming = LKS_NEW(w->arena, lks_ll, kernel->accumulators.count);
     w->results = LKS_NEW(w->arena, lks_ll, kernel->accumulators.count);
+}
+
+void lks_emit_kernel(lks_writer *w, const lks_schedule *schedule) {
+    const lks_kernel *kernel = schedule->kernel;
+    lks_ll done = LLVMConstAllOnes(w->i1);
+    lks_begin_kernel(w, schedule);
     lks_begin_entry(w, w->i1, 2);
     w->worker = schedule->crew.team ? LKS_THREAD_FIELD(w, w->i64, in_team) : LKS_THREAD_FIELD(w, w->i64, in_device);
     lks_return_unless(w, lks_ll_less(w, w->worker, lks_ll_index(w, schedule->crew.workers)), done);

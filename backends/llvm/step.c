@@ -6,6 +6,7 @@ typedef struct {
     const lks_instruction *instructions;
     bool profile;
     lks_ll arguments, kernels;
+    lks_ll *held; /* by argument: the variable that stands in for a scalar during an inlined loop, or NULL */
 } stepper;
 
 static lks_ll entry(const stepper *s, lks_ll table, int position) {
@@ -13,6 +14,8 @@ static lks_ll entry(const stepper *s, lks_ll table, int position) {
 }
 
 static lks_ll address_of(const stepper *s, int instruction, int cell) {
+    lks_ll held = s->held[s->instructions[instruction].first_argument + cell];
+    if (held) return held;
     return LLVMBuildLoad2(s->w->b, s->w->pointer,
                           entry(s, s->arguments, s->instructions[instruction].first_argument + cell), "");
 }
@@ -49,6 +52,54 @@ static void launch(const stepper *s, int instruction) {
     if (s->profile) lks_ll_call_back(w, offsetof(lks_thread, clock), nothing, instruction);
 }
 
+static void copy_scalar(const stepper *s, lks_ll to, lks_ll from, lks_dtype dtype) {
+    LLVMTypeRef bits = LLVMIntTypeInContext(s->w->context, 8 * (unsigned)lks_dtype_bytes(dtype));
+    lks_ll_store(s->w, lks_ll_load(s->w, bits, from, NULL), to, NULL);
+}
+
+static void write_inline(const stepper *s, int instruction) {
+    lks_writer *w = s->w;
+    const lks_instruction *at = &s->instructions[instruction];
+    if (!at->kernel) {
+        copy_scalar(s, address_of(s, instruction, 0), address_of(s, instruction, 1), at->cells.items[0]->type.dtype);
+        return;
+    }
+    lks_scope *outer = w->scope;
+    w->scope = LKS_NEW(w->arena, lks_scope, 1); /* nothing may be hoisted out of it */
+    lks_begin_kernel(w, at->schedule);
+    w->zeros = LKS_THREAD_FIELD(w, w->pointer, zeros);
+    for (int i = 0; i < at->cells.count; i++) w->buffers[i] = address_of(s, instruction, i);
+    lks_emit_stores(w, 0);
+    w->scope = outer;
+}
+
+/* A scalar's place in memory, and the variable that holds it meanwhile. */
+typedef struct {
+    const lks_slot *slot;
+    lks_dtype dtype;
+    lks_ll home, variable;
+    bool written;
+} holding;
+
+typedef LKS_LIST(holding) holdings;
+
+static void hold_scalar(const stepper *s, holdings *all, int instruction, int position) {
+    const lks_instruction *at = &s->instructions[instruction];
+    const lks_cell *cell = at->cells.items[position];
+    int k = 0;
+    while (k < all->count &&
+           (cell->slot->whole || all->items[k].slot->whole || !lks_slots_overlap(all->items[k].slot, cell->slot)))
+        k++;
+    if (k == all->count)
+        LKS_PUSH(s->w->arena, *all,
+                 (holding){cell->slot, cell->type.dtype, address_of(s, instruction, position),
+                           lks_ll_variable(s->w, s->w->i64), false});
+    holding *held = &all->items[k];
+    if (lks_dtype_bytes(cell->type.dtype) > lks_dtype_bytes(held->dtype)) held->dtype = cell->type.dtype;
+    held->written |= position < at->written;
+    s->held[at->first_argument + position] = held->variable;
+}
+
 static void run(const stepper *s, int first, int end);
 
 /* Runs what follows `opening`, up to and with the barrier before its partner. */
@@ -71,11 +122,28 @@ static void run_loop(const stepper *s, int opening) {
     lks_end_loop(w, &loop);
 }
 
+static void run_alone(const stepper *s, int opening) {
+    const lks_instruction *loop = &s->instructions[opening];
+    LLVMBasicBlockRef others =
+        lks_begin_if(s->w, LLVMBuildIsNull(s->w->b, LKS_THREAD_FIELD(s->w, s->w->i64, in_device), ""));
+    holdings all = {0};
+    for (int i = opening; i <= loop->partner && loop->inlined; i++)
+        for (int k = 0; k < s->instructions[i].cells.count; k++)
+            if (lks_is_single(&s->instructions[i].cells.items[k]->type)) hold_scalar(s, &all, i, k);
+    for (int i = 0; i < all.count; i++) copy_scalar(s, all.items[i].variable, all.items[i].home, all.items[i].dtype);
+    run_loop(s, opening);
+    for (int i = 0; i < all.count; i++)
+        if (all.items[i].written) copy_scalar(s, all.items[i].home, all.items[i].variable, all.items[i].dtype);
+    lks_end_if(s->w, others);
+}
+
 static void run(const stepper *s, int first, int end) {
     for (int i = first; i < end; i++) {
         const lks_instruction *at = &s->instructions[i];
         wait_before(s, i);
-        if (at->action == LKS_DO_LAUNCH) {
+        if (at->inlined && at->action < LKS_DO_FOR) {
+            write_inline(s, i);
+        } else if (at->action == LKS_DO_LAUNCH) {
             launch(s, i);
         } else if (at->action == LKS_DO_IF) {
             LLVMBasicBlockRef skipped = lks_begin_if(s->w, read_condition(s, i, 0));
@@ -85,7 +153,7 @@ static void run(const stepper *s, int first, int end) {
             lks_end_if(s->w, skipped);
             i = s->instructions[at->partner].partner;
         } else if (at->action == LKS_DO_FOR || at->action == LKS_DO_WHILE) {
-            run_loop(s, i);
+            (at->alone ? run_alone : run_loop)(s, i);
             i = at->partner;
         } else {
             stop_unless(s, lks_ll_call_back(s->w, offsetof(lks_thread, perform), s->w->i1, i), i);
@@ -96,6 +164,7 @@ static void run(const stepper *s, int first, int end) {
 void lks_emit_step(lks_writer *w, const lks_plan *plan) {
     lks_begin_entry(w, w->i32, 1);
     stepper s = {.w = w, .instructions = plan->instructions.items, .profile = plan->options.profile};
+    s.held = LKS_NEW(w->arena, lks_ll, plan->argument_count);
     s.arguments = LKS_THREAD_FIELD(w, w->pointer, arguments);
     s.kernels = LKS_THREAD_FIELD(w, w->pointer, kernels);
     run(&s, 0, plan->instructions.count);

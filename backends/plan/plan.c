@@ -35,6 +35,7 @@ lks_plan *lks_make_plan(lks_arena *arena, const lks_graph *graph, const lks_plan
     lks_coalesce(plan);
     lks_place_slots(plan);
     lks_insert_awaits(plan);
+    lks_find_small_loops(plan);
     lks_insert_barriers(plan);
     lks_describe_launches(plan);
     lks_map known = {.arena = arena};
@@ -64,8 +65,10 @@ void lks_print_plan(lks_text *text, const lks_plan *plan, bool places) {
         if (at->wait) lks_append(text, "  wait for the %s\n", at->wait == LKS_WAIT_TEAM ? "team" : "device");
         lks_append(text, "  %s", actions[at->action]);
         if (at->action == LKS_DO_LAUNCH) lks_append(text, " kernel %d", at->code);
+        if (at->alone) lks_append(text, at->inlined ? ", inlined," : ", on one thread,");
+        if (at->inlined && at->kernel && !places) lks_append(text, "\n%s", plan->codes.items[at->code].text);
         if (!places) lks_append(text, " with %d", at->cells.count);
-        for (int k = 0; k < at->cells.count && places; k++) {
+        for (int k = 0; k < at->cells.count && (places || at->inlined); k++) {
             print_cell(text, at->cells.items[k]);
             if (k + 1 == at->written) lks_append(text, " <-");
         }

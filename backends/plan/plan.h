@@ -79,6 +79,8 @@ typedef struct lks_instruction {
     int partner;        /* of a FOR, WHILE or IF: its ELSE or END; of an ELSE: its END */
     int code;           /* of a launch: its number among the plan's distinct kernels */
     bool awaited_later; /* an exchange may go on until the next AWAIT */
+    bool alone;         /* of a loop: only a device's first thread runs it */
+    bool inlined;       /* it is in a loop whose scalars stay in registers */
     const lks_kernel *kernel;
     const lks_schedule *schedule; /* on a CPU */
     const lks_node *node;
@@ -116,6 +118,7 @@ typedef struct lks_plan {
     LKS_LIST(lks_launch) launches;
     LKS_LIST(lks_slot *) slots;
     int argument_count, collectives;
+    bool inlines;
     int last_check; /* the moment after which the call can't fail */
     int64_t private_bytes, shared_bytes, counter_bytes, scratch_bytes;
 } lks_plan;
@@ -140,6 +143,7 @@ void lks_flatten(lks_plan *plan, const lks_graph *graph);
 void lks_coalesce(lks_plan *plan);
 void lks_place_slots(lks_plan *plan);
 void lks_insert_awaits(lks_plan *plan);
+void lks_find_small_loops(lks_plan *plan);
 void lks_insert_barriers(lks_plan *plan);
 void lks_describe_launches(lks_plan *plan);
 
