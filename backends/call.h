@@ -4,6 +4,19 @@
 
 #include "ir/graph.h"
 
+#include <stdatomic.h>
+
+/* The trip at which a `while` must give up: INT64_MAX, until another thread cancels. As a bound, rather than a flag, it
+ * can't be taken for something that a loop need read only once. */
+typedef _Atomic int64_t lks_cancellation;
+
+static inline void lks_set_cancelled(lks_cancellation *cancellation, bool cancelled) {
+    atomic_store(cancellation, cancelled ? INT64_MIN : INT64_MAX);
+}
+static inline bool lks_is_cancelled(const lks_cancellation *cancellation) {
+    return cancellation && atomic_load_explicit(cancellation, memory_order_relaxed) != INT64_MAX;
+}
+
 typedef struct lks_call {
     int64_t batch; /* rows in the whole call; 1 if the step has no batch */
     uint64_t seed, call_count;
@@ -14,6 +27,7 @@ typedef struct lks_call {
      * rows on a replica than the even split of its capacity gives the first. */
     const int64_t *first_rows;
     int64_t first_fed; /* the row that the feeds begin with, where they hold only one worker's rows */
+    const lks_cancellation *cancellation; /* may be NULL */
 } lks_call;
 
 /* `replica` may be `replicas`, for the end of the last share. */
@@ -29,7 +43,8 @@ static inline int64_t lks_share_rows(const lks_call *call, int replicas, int rep
 /* The least capacity that takes the call. */
 int64_t lks_capacity_for(const lks_call *call, int replicas);
 
-/* The error of a `check` op that met `value`, worded alike on every back end. Gives LKS_FAILED. */
+/* The error of a `check` op that met `value`, worded alike on every back end. Gives LKS_FAILED, or
+ * LKS_CANCELLED for a `while`. */
 lks_status lks_fail_check(lks_error *err, const lks_node *check, int64_t value, const lks_sizes *sizes);
 
 #endif

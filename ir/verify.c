@@ -95,7 +95,7 @@ void lks_verify_graph(const lks_graph *graph, lks_stage stage) {
 void lks_verify_step(const lks_step *step) {
     const lks_block *body = step->graph->body;
     const int yields = step->outputs.count + (step->checks.count > 0 ? 2 : 0);
-    if (body->params.count != step->feeds.count || body->yields.count != yields)
+    if (body->params.count != step->feeds.count + (step->checks.count > 0) || body->yields.count != yields)
         lks_raise_at(step->graph->module->arena, step->where, "step %s does not match its inputs and outputs",
                      step->name);
     lks_verify_graph(step->graph, step->stage);

@@ -1,6 +1,7 @@
 /* Replicas that share no memory can't stop each other half way, and a GPU can't stop itself. So a check only notes its
  * failure and gives a harmless value. The replicas agree on the first failure before it matters: where a `while` might
- * never end, and before the stores, which then keep the old values. */
+ * never end, and before the stores, which then keep the old values. A `while` is a check too, which fails
+ * once the call has been cancelled. */
 #include "ir/rewrite.h"
 #include "passes/apart.h"
 #include "passes/placement.h"
@@ -15,10 +16,12 @@ typedef struct {
     bool distrust; /* even a mirrored check may fail on only some replicas */
     bool divergent;
     failure first;
+    lks_value *cancellation;
     lks_value **loaded; /* by variable */
 } deferral;
 
 static bool holds_check(const deferral *d, const lks_node *node, bool varying) {
+    if (node->op == LKS_OP_WHILE) return true;
     if (node->op == LKS_OP_CHECK) return !varying || d->distrust || node->results[0]->placement != LKS_MIRRORED;
     for (int k = 0; k < node->block_count; k++)
         for (int i = 0; i < node->blocks[k]->nodes.count; i++)
@@ -59,6 +62,18 @@ static void defer(lks_rewriter *r, deferral *d, const lks_node *check) {
     LKS_PUSH(b->arena, d->step->checks, check);
 }
 
+/* It reads memory that changes under it, so only the next trip may act on what it finds. Each replica reads at its own
+ * time, and its number keeps the passes from thinking that they all find the same. */
+static void watch_for_cancellation(lks_builder *b, deferral *d, const lks_node *loop, lks_value *counter) {
+    lks_value *trip = lks_cast(b, counter, LKS_I64);
+    if (b->graph->module->replicas > 1)
+        trip = lks_binary(b, LKS_OP_ADD, trip,
+                          lks_cast(b, lks_emit(b, LKS_OP_REPLICA_ID, NULL, NULL, NULL, NULL), LKS_I64));
+    lks_value *is_first = lks_binary(b, LKS_OP_AND, all_is_well(b, d), lks_binary(b, LKS_OP_GE, trip, d->cancellation));
+    d->first.number = lks_where(b, is_first, lks_integer(b, LKS_I64, d->step->checks.count), d->first.number);
+    LKS_PUSH(b->arena, d->step->checks, loop);
+}
+
 static lks_block *thread_block(lks_rewriter *r, deferral *d, const lks_block *old, bool threaded) {
     lks_builder *b = &r->b;
     const bool is_while = old->owner->op == LKS_OP_WHILE;
@@ -74,6 +89,7 @@ static lks_block *thread_block(lks_rewriter *r, deferral *d, const lks_block *ol
     if (threaded && is_while) {
         agree(b, d);
         block->yields.items[0] = lks_binary(b, LKS_OP_AND, block->yields.items[0], all_is_well(b, d));
+        watch_for_cancellation(b, d, old->owner, block->params.items[0]);
     }
     if (threaded) {
         lks_yield(b, d->first.number);
@@ -98,7 +114,7 @@ static void thread_control(lks_rewriter *r, deferral *d, const lks_node *node) {
     }
     const deferral before = *d;
     d->divergent |= lks_diverges(node);
-    const bool varies = before.first.varies || (adds_variety && (node->op != LKS_OP_WHILE || d->divergent));
+    const bool varies = before.first.varies || adds_variety;
     lks_block *blocks[2] = {NULL, NULL};
     for (int k = 0; k < node->block_count; k++) {
         d->first = (failure){before.first.number, before.first.culprit, varies};
@@ -138,6 +154,7 @@ void lks_defer_checks(lks_step *step, bool distrust) {
     if (!any) return;
     lks_rewriter r = lks_new_rewriter(step->graph, visit, &d);
     lks_copy_params(&r, body);
+    d.cancellation = lks_param(&r.b, lks_scalar_type(LKS_I64));
     d.first = (failure){lks_integer(&r.b, LKS_I64, LKS_NO_FAILURE), lks_integer(&r.b, LKS_I64, 0), false};
     lks_rewrite_nodes(&r, body);
     agree(&r.b, &d);

@@ -82,8 +82,13 @@ static lks_status set_up(lks_devices *devices, const lks_device_options *options
     devices->platform.workers = options->count * options->threads;
     devices->platform.folds = true;
     LKS_TRY(open_parties(devices, options, err));
-    for (int i = devices->count; i-- > 0;)
-        if (lks_is_gpu(devices->parties[i])) lks_describe_gpu_platform(devices->parties[i], &devices->platform);
+    devices->cancellation = &devices->own_cancellation;
+    for (int i = devices->count; i-- > 0;) {
+        if (!lks_is_gpu(devices->parties[i])) continue;
+        lks_describe_gpu_platform(devices->parties[i], &devices->platform);
+        devices->cancellation = lks_pinned_word(devices->parties[i]);
+    }
+    lks_set_cancelled(devices->cancellation, false);
     return devices->count > 1 ? connect_parties(devices, options, err) : LKS_OK;
 }
 
@@ -114,6 +119,10 @@ void lks_devices_close(lks_devices *devices) {
 
 const lks_platform *lks_devices_platform(const lks_devices *devices) {
     return &devices->platform;
+}
+
+lks_cancellation *lks_devices_cancellation(const lks_devices *devices) {
+    return devices->cancellation;
 }
 
 bool lks_devices_remark(const lks_devices *devices, char remark[LKS_REMARK_BYTES]) {

@@ -5,6 +5,7 @@
 #ifndef LKS_RUNTIME_DEVICES_H
 #define LKS_RUNTIME_DEVICES_H
 
+#include "backends/call.h"
 #include "passes/passes.h"
 #include "support/shelf.h"
 
@@ -39,6 +40,8 @@ lks_status lks_devices_open(const lks_device_options *options, lks_devices **out
 void lks_devices_close(lks_devices *devices);
 
 const lks_platform *lks_devices_platform(const lks_devices *devices);
+/* What every call on these devices must be given. */
+lks_cancellation *lks_devices_cancellation(const lks_devices *devices);
 /* Takes something that the user should hear, or gives false. */
 enum { LKS_REMARK_BYTES = 320 };
 bool lks_devices_remark(const lks_devices *devices, char remark[LKS_REMARK_BYTES]);

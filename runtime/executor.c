@@ -33,7 +33,8 @@ struct lks_executable {
     share *shares;
     /* Only for devices that are apart. */
     LKS_LIST(use) uses;
-    void **outputs; /* the caller's, then those two */
+    const void **feeds; /* the caller's, then the cancellation */
+    void **outputs;     /* the caller's, then those two */
     int64_t failed_check, culprit;
     const lks_call *call;
 };
@@ -59,6 +60,8 @@ static void make_tables(void *context) {
             LKS_PUSH(
                 &e->arena, e->uses,
                 (use){.index = body->nodes.items[i]->attrs.index, .stored = body->nodes.items[i]->op == LKS_OP_STORE});
+    e->feeds = LKS_NEW(&e->arena, const void *, e->step->feeds.count + 1);
+    e->feeds[e->step->feeds.count] = (const void *)e->devices->cancellation;
     e->outputs = LKS_NEW(&e->arena, void *, e->step->outputs.count + 2);
     e->outputs[e->step->outputs.count] = &e->failed_check;
     e->outputs[e->step->outputs.count + 1] = &e->culprit;
@@ -131,7 +134,9 @@ static void call_share(void *context, int number) {
     share *own = &e->shares[number];
     lks_call call = *e->call;
     call.variables = own->variables;
+    call.feeds = e->feeds;
     call.outputs = e->outputs;
+    call.cancellation = NULL; /* no party may stop alone */
     own->error.status = party->kind->call(party, own->loaded, &call, &own->failure, &own->error);
 }
 
@@ -141,6 +146,7 @@ static lks_status call_apart(lks_executable *e, const lks_call *call, lks_failur
         return lks_fail(err, devices->broken.status, "a device has failed, so open the model again: %s",
                         devices->broken.message);
     LKS_TRY(send_variables(e, call, err));
+    for (int i = 0; i < e->step->feeds.count; i++) e->feeds[i] = call->feeds[i];
     for (int i = 0; i < e->step->outputs.count; i++) e->outputs[i] = call->outputs[i];
     e->failed_check = LKS_NO_FAILURE;
     e->call = call;

@@ -23,7 +23,8 @@ struct lks_devices {
     lks_team *hosts; /* a thread for each party, if there are several */
     lks_nvidia nvidia;
     lks_mirror *mirrors;
-    lks_error broken; /* a device failed during a call, and nothing more can be done */
+    lks_cancellation *cancellation, own_cancellation; /* the first is the second, unless a GPU must see it */
+    lks_error broken;                                 /* a device failed during a call, and nothing more can be done */
 };
 
 /* Makes the copies if need be. `home` must stay where it is. */

@@ -117,8 +117,10 @@ static void run_loop(const stepper *s, int opening) {
     lks_ll_loop loop = lks_begin_loop(w, counted ? read_bound(s, opening, 1) : zero, end, 1);
     LLVMBuildStore(w->b, LLVMBuildTrunc(w->b, loop.counter, w->i32, ""), address_of(s, opening, 0));
     run_region(s, opening);
-    if (!counted)
+    if (!counted) {
+        stop_unless(s, lks_ll_call_back(w, offsetof(lks_thread, goes_on), w->i1, opening), opening);
         loop.end = LLVMBuildSelect(w->b, read_condition(s, s->instructions[opening].partner, 0), forever, zero, "");
+    }
     lks_end_loop(w, &loop);
 }
 

@@ -43,7 +43,8 @@ static void add_touch(const lks_plan *plan, touches *list, touch added) {
 }
 
 static void add_touches(const lks_plan *plan, touches *list, const lks_instruction *at) {
-    if (at->kernel && at->kernel->check) add_touch(plan, list, (touch){.crew = at->crew});
+    const bool may_be_cancelled = at->action == LKS_DO_END && at->cells.count > 0;
+    if (may_be_cancelled || (at->kernel && at->kernel->check)) add_touch(plan, list, (touch){.crew = at->crew});
     for (int i = 0; i < at->cells.count; i++) {
         const lks_slot *slot = at->cells.items[i]->slot;
         const bool is_private = slot->space == LKS_SPACE_PRIVATE && !slot->whole;

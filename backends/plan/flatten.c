@@ -327,6 +327,7 @@ static void flatten_loop(flattener *f, const lks_node *loop) {
     for (int i = extra; i < count; i++) define(f, body->params.items[1 + i - extra], entering[i])->region = f->region;
     flatten_block(f, body);
     lks_cell **leaving = hand_over(f, homes, body->yields.items, count);
+    if (extra) f->plan->last_check = f->moment; /* it may be cancelled */
     leave(f, opening, LKS_DO_END, extra ? leaving[0] : NULL);
     for (int i = 0; i < count; i++) {
         leaving[i]->region = f->region;

@@ -26,6 +26,7 @@ struct lks_thread {
     bool (*wait)(lks_thread *thread, int32_t for_team);
     bool (*perform)(lks_thread *thread, int32_t instruction); /* a copy, a clear, a sort or an exchange */
     void (*clock)(lks_thread *thread, int32_t instruction);   /* -1 before a launch, then its number after it */
+    bool (*goes_on)(lks_thread *thread, int32_t instruction); /* after each trip of a `while`, unless cancelled */
 };
 
 #endif

@@ -65,6 +65,12 @@ static bool perform(lks_thread *thread, int32_t instruction) {
     return true;
 }
 
+static bool goes_on(lks_thread *thread, int32_t instruction) {
+    (void)instruction;
+    thread->failed = lks_is_cancelled(((struct lks_member *)thread)->instance->call->cancellation);
+    return !thread->failed;
+}
+
 static void record(const struct lks_member *member, const lks_activity *activity, int64_t begin) {
     lks_track_add(&member->instance->loaded.tracing.tracks[member->thread.in_team], activity, begin, lks_nanoseconds());
 }
@@ -166,7 +172,9 @@ lks_status lks_instance_run(lks_instance *instance, lks_team *team, const lks_ca
          m < instance->members + (ptrdiff_t)plan->replicas * plan->options.threads; m++)
         if (m->thread.failed && (!first || m->stopped_at < first->stopped_at)) first = m;
     if (!first) return LKS_OK;
-    const lks_kernel *kernel = plan->instructions.items[first->stopped_at].kernel;
+    const lks_instruction *at = &plan->instructions.items[first->stopped_at];
+    if (at->action == LKS_DO_WHILE) return lks_fail_check(err, at->node, 0, NULL);
+    const lks_kernel *kernel = at->kernel;
     if (!kernel) return lks_fail(err, instance->error.status, "%s", instance->error.message);
     *failure = (lks_failure){kernel->check, first->thread.culprit, first->sizes};
     return LKS_OK;
@@ -224,7 +232,8 @@ static lks_status map_memory(lks_instance *instance, lks_error *err) {
                        .zeros = memory,
                        .wait = wait_for_others,
                        .perform = perform,
-                       .clock = clock_launch},
+                       .clock = clock_launch,
+                       .goes_on = goes_on},
             .instance = instance,
             .replica = i / threads,
             .sizes = plan->capacity,

@@ -119,7 +119,9 @@ lks_status lks_gpu_open(lks_gpu *gpu, lks_error *err) {
     lks_gpu_enter(gpu);
     LKS_CU(gpu, cuStreamCreateWithPriority, &gpu->stream, LKS_CU_STREAM_NON_BLOCKING, 0);
     LKS_CU(gpu, cuStreamCreateWithPriority, &gpu->side_stream, LKS_CU_STREAM_NON_BLOCKING, HIGHEST_PRIORITY);
-    LKS_CU(gpu, cuMemHostAlloc, (void **)&gpu->staging, (size_t)2 * HALF_BYTES, LKS_CU_MEMHOSTALLOC_PORTABLE);
+    LKS_CU(gpu, cuMemHostAlloc, (void **)&gpu->staging, (size_t)2 * HALF_BYTES + LEAST_BYTES,
+           LKS_CU_MEMHOSTALLOC_PORTABLE);
+    if (gpu->staging) gpu->pinned_word = gpu->staging + (size_t)2 * HALF_BYTES;
     gpu->fork = lks_gpu_event(gpu, false);
     for (int i = 0; i < 2; i++) gpu->sent[i] = lks_gpu_event(gpu, false);
     open_libraries(gpu);

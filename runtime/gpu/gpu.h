@@ -39,7 +39,8 @@ typedef struct lks_gpu {
     int generation;                     /* graphs of an earlier one hold stale addresses */
     void *steer_modules[2], *steers[2]; /* outside a graph, and inside */
 
-    char *staging; /* pinned: two halves, one filled while the other is sent */
+    void *pinned_word; /* after the staging */
+    char *staging;     /* pinned: two halves, one filled while the other is sent */
     void *sent[2];
     int half;
     size_t staged;

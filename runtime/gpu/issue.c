@@ -12,6 +12,7 @@ uint64_t lks_slot_address(const lks_gpu_step *step, const lks_slot *slot) {
         return lks_slot_address(step, slot->whole) +
                (uint64_t)lks_own_offset(slot, step->gpu->party.first_replica, first_row_of(step));
     if (slot->space == LKS_SPACE_VARIABLE) return (uintptr_t)step->call->variables[slot->index];
+    if (lks_is_cancellation(step, slot)) return (uintptr_t)step->call->feeds[slot->index];
     if (slot->space == LKS_SPACE_FEED && step->entries[slot->index].address) return step->entries[slot->index].address;
     return (slot->space == LKS_SPACE_THREAD ? step->counters : step->memory) + (uint64_t)slot->offset;
 }

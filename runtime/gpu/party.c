@@ -51,6 +51,10 @@ bool lks_is_gpu(const lks_party *party) {
     return party->kind == &gpu_kind;
 }
 
+void *lks_pinned_word(lks_party *party) {
+    return ((lks_gpu *)party)->pinned_word;
+}
+
 lks_status lks_open_gpu_party(lks_nvidia *api, int ordinal, const lks_device_options *options, lks_party **out,
                               lks_error *err) {
     lks_gpu *gpu = calloc(1, sizeof *gpu);

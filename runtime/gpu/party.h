@@ -11,6 +11,8 @@
 lks_status lks_open_gpu_party(lks_nvidia *api, int ordinal, const lks_device_options *options, lks_party **out,
                               lks_error *err);
 bool lks_is_gpu(const lks_party *party);
+/* Host memory that every GPU can read while it runs. */
+void *lks_pinned_word(lks_party *party);
 /* Adds what its libraries can do. */
 void lks_describe_gpu_platform(lks_party *party, lks_platform *platform);
 

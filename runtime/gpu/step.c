@@ -202,7 +202,7 @@ static void send_inputs(lks_gpu_step *step) {
     lks_gpu_upload(step->gpu, step->random, (const uint64_t[]){call->seed, call->call_count}, 2 * sizeof(uint64_t));
     for (int i = 0; i < plan->slots.count; i++) {
         const lks_slot *slot = plan->slots.items[i];
-        if (!is_in(slot, LKS_SPACE_FEED)) continue;
+        if (!is_in(slot, LKS_SPACE_FEED) || lks_is_cancellation(step, slot)) continue;
         lks_sizes sizes = step->sizes;
         const bool is_sparse = lks_find_axis(type_in(slot), LKS_ENTRIES) >= 0;
         if (is_sparse) sizes.of[LKS_ENTRIES] = count_entries(step->loaded.step, call, slot->index, rows);

@@ -41,6 +41,11 @@ typedef struct lks_gpu_step {
     lks_parcel *parcels;
 } lks_gpu_step;
 
+/* The one feed that is read where it lies, in pinned memory. */
+static inline bool lks_is_cancellation(const lks_gpu_step *step, const lks_slot *slot) {
+    return slot->space == LKS_SPACE_FEED && slot->index == step->loaded.step->feeds.count;
+}
+
 /* step.c. The first gives the program's sources, then those that steer if it has control flow. It raises on the plan's
  * arena. */
 lks_build lks_gpu_build_for(const lks_plan *plan, bool library_products, const lks_cuda_program **program);

@@ -11,16 +11,20 @@
 #ifndef LOCKSTEP_H
 #define LOCKSTEP_H
 
-#ifdef __cplusplus
-extern "C" {
-#endif
-
 #include "lockstep_types.h"
 
 #include <stddef.h>
 #include <stdint.h>
 
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#ifdef __GNUC__
 #define LKS_API __attribute__((visibility("default")))
+#else
+#define LKS_API
+#endif
 
 typedef struct lks_model lks_model; /* a program, its variables and its devices */
 typedef struct lks_data lks_data;   /* named tensors: inputs, outputs, variables, a data set or metrics */
@@ -69,6 +73,15 @@ LKS_API lks_status lks_data_put(lks_data *data, const lks_tensor *tensor, lks_er
 LKS_API const lks_tensor *lks_data_find(const lks_data *data, const char *name);
 LKS_API const lks_tensor *lks_data_at(const lks_data *data, int position);
 
+/* DLPack. Only those who use its structures need dlpack.h. */
+struct DLManagedTensorVersioned;
+/* As lks_data_put, from a DLTensor that is row-major and in host memory. It stays yours, and the set keeps only the
+ * address of its elements. In a set of outputs, it receives the result without a copy. */
+LKS_API lks_status lks_data_put_dlpack(lks_data *data, const char *name, const void *dl_tensor, lks_error *err);
+/* Gives a copy of a dense tensor of numbers, which lasts until its `deleter` is called. */
+LKS_API lks_status lks_data_copy_dlpack(const lks_data *data, const char *name, struct DLManagedTensorVersioned **copy,
+                                        lks_error *err);
+
 /* Adds the arrays of a file, or none on failure. With a `model`, they are fitted to the inputs of `step`, which also
  * tell how to read a text format. Without one, the file must describe itself. The files of a folder, and those read
  * with the option `append`, add rows to the tensors of their names. Nothing is copied, so the view of such a tensor has
@@ -110,6 +123,19 @@ LKS_API lks_status lks_model_prepare(lks_model *model, const char *step, const l
 LKS_API lks_status lks_model_call(lks_model *model, const char *step, const lks_data *inputs, lks_data *outputs,
                                   lks_error *err);
 
+/* The same with a set of inputs and a set of outputs for each of the model's `replicas`. A replica works on the rows in
+ * its own set, however many, and has none if that is NULL. An input without rows is taken from the first set that has
+ * it. A replica's outputs get its own rows of a sharded result, its own value of a per-replica one, and all of any
+ * other. `outputs`, or any set in it, may be NULL. Rows and results are copied. */
+LKS_API lks_status lks_model_call_replicas(lks_model *model, const char *step, int replicas,
+                                           const lks_data *const *inputs, lks_data *const *outputs, lks_error *err);
+
+/* From now until lks_model_uncancel, whatever would run a step fails with LKS_CANCELLED. A step that is running ends at
+ * the next trip of a `while`, and leaves the variables as they were; if it meets none, it finishes. This alone may be
+ * called while another thread uses the model, and from a signal handler. */
+LKS_API void lks_model_cancel(lks_model *model);
+LKS_API void lks_model_uncancel(lks_model *model);
+
 /* Adds seeded, made-up values for each input of the step that `inputs` lacks and that has no default. */
 LKS_API lks_status lks_model_make_inputs(lks_model *model, const char *step, lks_data *inputs,
                                          const char *const *options, lks_error *err);
@@ -128,7 +154,8 @@ LKS_API lks_status lks_model_get(lks_model *model, const lks_data **variables, l
 LKS_API lks_status lks_model_set(lks_model *model, const lks_data *variables, const char *const *options,
                                  lks_error *err);
 /* The same from and to a file. Saving writes all or nothing, as safetensors unless `path` ends in .npz. Loading
- * also takes a checkpoint, or a folder for its newest. */
+ * also takes a checkpoint, or a folder for its newest. With the option `random-state` on both, the seed and the steps'
+ * counts of calls go along, which makes it the model's whole state. */
 LKS_API lks_status lks_model_load(lks_model *model, const char *path, const char *const *options, lks_error *err);
 LKS_API lks_status lks_model_save(lks_model *model, const char *path, const char *const *options, lks_error *err);
 
@@ -139,6 +166,16 @@ LKS_API lks_status lks_model_save(lks_model *model, const char *path, const char
  * `history` may be NULL. With the option `checkpoint`, it goes on from where that folder's run had come to. */
 LKS_API lks_status lks_model_train(lks_model *model, const lks_data *data, const lks_data *validation,
                                    const char *const *options, lks_data *history, lks_error *err);
+
+/* Puts the inputs of one step of training into `batch`, which still has those of the last, and gives 1. Their elements
+ * must last until it is next called. It gives 0 to end the epoch, or -1 to fail the training. `epoch` and `step` count
+ * from 1. It is first asked for the very first batch, even if the run then resumes further on. It runs on the caller's
+ * thread, and must not use the model. */
+typedef int lks_source(void *context, int64_t epoch, int64_t step, lks_data *batch);
+/* As lks_model_train, with batches from a callback. */
+LKS_API lks_status lks_model_train_from(lks_model *model, lks_source *source, void *context, const lks_data *validation,
+                                        const char *const *options, lks_data *history, lks_error *err);
+
 /* Runs the step `evaluate` over the rows of `data` in batches. `metrics` gets an f64 scalar for each metric. */
 LKS_API lks_status lks_model_evaluate(lks_model *model, const lks_data *data, const char *const *options,
                                       lks_data *metrics, lks_error *err);
@@ -158,7 +195,7 @@ typedef struct lks_event {
     lks_event_kind kind;
     const char *note;
     int64_t epoch, epochs;   /* from 1 */
-    int64_t step, steps;     /* within the epoch, from 1; a resumed run may start later */
+    int64_t step, steps;     /* within the epoch, from 1; a resumed run may start later; `steps` is 0 if unknown */
     const lks_data *metrics; /* f64 scalars, over the epoch so far */
     int64_t steps_done;      /* in all epochs, those before a resumption too */
     int64_t rows;            /* in the step's batch; 0 for an epoch */

@@ -10,6 +10,7 @@
 typedef struct lks_rows {
     const int64_t *order;
     int64_t first, count;
+    const int64_t *shares; /* as `first_rows` in lks_call */
 } lks_rows;
 
 /* A list of the vocabularies that a model has read, each once. */

@@ -138,6 +138,14 @@ lks_status lks_model_check(lks_model *model, lks_error *err) {
     return LKS_OK;
 }
 
+void lks_model_cancel(lks_model *model) {
+    if (model) lks_set_cancelled(lks_devices_cancellation(model->devices), true);
+}
+
+void lks_model_uncancel(lks_model *model) {
+    if (model) lks_set_cancelled(lks_devices_cancellation(model->devices), false);
+}
+
 void lks_model_observe(lks_model *model, lks_observer *observer, void *context) {
     if (!model) return;
     model->observer = observer;

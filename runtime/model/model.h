@@ -116,6 +116,9 @@ lks_status lks_read_architecture(const char *name, int *capability, lks_error *e
 static inline int64_t lks_default_batch(const lks_model *model) {
     return model->bundle ? model->bundle->batch : LKS_DEFAULT_BATCH;
 }
+static inline int64_t lks_capacity_for_rows(const lks_model *model, lks_rows rows) {
+    return lks_capacity_for(&(lks_call){.batch = rows.count, .first_rows = rows.shares}, model->settings.devices.count);
+}
 static inline lks_option lks_batch_option(int64_t *batch) {
     return (lks_option){"batch", .count = batch, .least = 1, .most = INT32_MAX};
 }

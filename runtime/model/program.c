@@ -114,7 +114,9 @@ static lks_status launch(lks_model *model, const lks_program *program, const lks
 
 lks_status lks_program_run(lks_model *model, lks_program *program, const lks_item *const *items, lks_rows rows,
                            lks_data *outputs, lks_error *err) {
-    LKS_TRY(lks_program_prepare(model, program, rows.count, err));
+    const lks_cancellation *cancellation = lks_devices_cancellation(model->devices);
+    if (lks_is_cancelled(cancellation)) return lks_fail(err, LKS_CANCELLED, "cancelled");
+    LKS_TRY(lks_program_prepare(model, program, lks_capacity_for_rows(model, rows), err));
     if (!program->has_variables) LKS_TRY(find_variables(model, program, err));
     LKS_TRY(lks_feeder_fill(&program->feeder, items, rows, outputs, err));
     LKS_TRY(reserve_outputs(program, rows.count, outputs, err));
@@ -123,7 +125,9 @@ lks_status lks_program_run(lks_model *model, lks_program *program, const lks_ite
                            .call_count = program->entry->calls,
                            .feeds = program->feeder.feeds,
                            .variables = program->variables,
-                           .outputs = program->outputs};
+                           .outputs = program->outputs,
+                           .first_rows = rows.shares,
+                           .cancellation = cancellation};
     if (model->settings.check_numerics) LKS_TRY(lks_keep_variables(model, program, err));
     LKS_TRY(launch(model, program, &call, err));
     if (model->settings.check_numerics) LKS_TRY(lks_check_numerics(model, program, &call, err));

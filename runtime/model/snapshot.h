@@ -36,6 +36,12 @@ int lks_snapshot_replica(const lks_snapshot *snapshot, const char *name, size_t 
 /* NULL, or the name of each replica's device as a list. */
 json_t *lks_snapshot_devices(const lks_snapshot *snapshot);
 
+/* random_state.c: the seed and each step's count of calls. The first gives an object, or NULL if memory runs out. */
+json_t *lks_describe_random_state(const lks_model *model);
+/* Gives false if `state` has none. */
+bool lks_read_seed(const json_t *state, uint64_t *seed);
+void lks_restore_random_state(lks_model *model, const json_t *state);
+
 /* checkpoint.c */
 
 /* Adds the version and the checksums, and writes all or nothing. */

@@ -141,7 +141,7 @@ lks_status lks_data_show(lks_data *data, const lks_array *array, const char *fil
     return place(data, array, file, false, err);
 }
 
-static bool can_follow(const lks_array *a, const lks_array *b) {
+bool lks_array_can_follow(const lks_array *a, const lks_array *b) {
     bool alike = a->layout == b->layout && a->is_text == b->is_text && a->rank == b->rank && a->rank > 0;
     for (int axis = a->layout == LKS_DENSE ? 1 : 2; alike && axis < a->rank; axis++)
         alike = a->shape[axis] == b->shape[axis];
@@ -150,7 +150,7 @@ static bool can_follow(const lks_array *a, const lks_array *b) {
 
 lks_status lks_item_append(lks_item *item, const lks_array *array, const char *file, lks_error *err) {
     lks_array whole = item->array;
-    if (!can_follow(&whole, array))
+    if (!lks_array_can_follow(&whole, array))
         return lks_fail(err, LKS_INVALID, "'%s' is %s here, which can't follow the %s that ends with %s", item->name,
                         lks_array_describe(array).text, lks_array_describe(&whole).text, item->file);
     const int count = lks_array_shard_count(&whole);

@@ -67,6 +67,8 @@ lks_status lks_data_write_with(const lks_data *data, const char *path, const lks
 
 /* A dense array without elements. `sizes` may be NULL for a fixed type. */
 lks_array lks_array_of_type(const char *name, const lks_type *type, const lks_sizes *sizes);
+/* Whether the rows of `b` are of the kind that `a` has. */
+bool lks_array_can_follow(const lks_array *a, const lks_array *b);
 /* Whether both are dense numbers of one shape. */
 bool lks_arrays_alike(const lks_array *a, const lks_array *b);
 

@@ -4,6 +4,8 @@
 
 #include "support/file.h"
 
+static const char random_key[] = "lockstep.random";
+
 lks_status lks_model_get(lks_model *model, const lks_data **variables, lks_error *err) {
     LKS_REQUIRE(model, err);
     LKS_REQUIRE(variables, err);
@@ -83,21 +85,33 @@ static bool fit_wholly(const lks_model *model, const lks_data *variables) {
     return true;
 }
 
+static lks_status find_random_state(const lks_snapshot *file, const char *path, json_t **state, lks_error *err) {
+    uint64_t seed = 0;
+    *state = lks_snapshot_json(file, lks_snapshot_text(file, random_key) ? random_key : LKS_TRAINING_KEY);
+    if (lks_read_seed(*state, &seed)) return LKS_OK;
+    return lks_fail(err, LKS_INVALID, "%s has no random state: save it with the option `random-state`", path);
+}
+
 lks_status lks_model_load(lks_model *model, const char *path, const char *const *options, lks_error *err) {
     LKS_REQUIRE(model, err);
     LKS_REQUIRE(path, err);
-    bool partial = false, only_labels = false;
-    const lks_option known[] = {{"partial", .flag = &partial}, {"only-labels", .flag = &only_labels}};
+    bool partial = false, only_labels = false, with_random = false;
+    const lks_option known[] = {
+        {"partial", .flag = &partial}, {"only-labels", .flag = &only_labels}, {"random-state", .flag = &with_random}};
     LKS_TRY(lks_parse_options(options, known, LKS_COUNT(known), err));
     lks_data variables = {0};
     lks_snapshot file = {0};
     lks_status status = lks_snapshot_read(&file, only_labels ? NULL : model, path, err);
+    json_t *random = NULL;
+    if (status == LKS_OK && with_random) status = find_random_state(&file, path, &random, err);
     if (status == LKS_OK) status = lks_snapshot_variables(&file, &variables, err);
     if (status == LKS_OK && !only_labels)
         status = lks_model_set(model, &variables, (const char *[]){partial ? "partial" : NULL, NULL}, err);
     const bool has_classes = status == LKS_OK && (only_labels || fit_wholly(model, &variables));
     for (const lks_backing *part = file.tensors.backings; has_classes && status == LKS_OK && part; part = part->next)
         status = lks_model_take_metadata(model, &part->set.metadata, part->path, err);
+    if (status == LKS_OK && random) lks_restore_random_state(model, random);
+    json_decref(random);
     lks_data_release(&variables);
     lks_snapshot_release(&file);
     return status;
@@ -106,15 +120,20 @@ lks_status lks_model_load(lks_model *model, const char *path, const char *const 
 lks_status lks_model_save(lks_model *model, const char *path, const char *const *options, lks_error *err) {
     LKS_REQUIRE(model, err);
     LKS_REQUIRE(path, err);
-    bool every_replica = false;
-    LKS_TRY(lks_parse_options(options, &(lks_option){"save-replicas", .flag = &every_replica}, 1, err));
+    bool every_replica = false, with_random = false;
+    const lks_option known[] = {{"save-replicas", .flag = &every_replica}, {"random-state", .flag = &with_random}};
+    LKS_TRY(lks_parse_options(options, known, LKS_COUNT(known), err));
     const bool zipped = lks_has_extension(path, ".npz");
     if (zipped && every_replica)
         return lks_fail(err, LKS_MISUSE, "%s can't keep each replica's device; save to a .safetensors file", path);
+    if (zipped && with_random)
+        return lks_fail(err, LKS_MISUSE, "%s can't keep the random state; save to a .safetensors file", path);
     if (zipped && model->classes.count > 0)
         lks_note(model, "%s can't keep the classes, as a .safetensors file does", path);
     lks_snapshot file = {0};
     lks_status status = lks_snapshot_take(&file, model, every_replica, err);
+    if (status == LKS_OK && with_random)
+        status = lks_snapshot_put_json(&file, random_key, lks_describe_random_state(model), err);
     if (status == LKS_OK) status = lks_data_write_with(&file.tensors, path, zipped ? NULL : &file.metadata, err);
     lks_snapshot_release(&file);
     return status;

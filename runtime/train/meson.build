@@ -7,6 +7,7 @@ core_sources += files(
   'predict.c',
   'resume.c',
   'schedule.c',
+  'stream.c',
   'sweep.c',
   'train.c',
 )

@@ -26,16 +26,11 @@ static int64_t *field(lks_position *at, int number) {
 
 /* ---- Saving ---- */
 
-/* NULL if memory runs out. The seed is text, since many readers of JSON hold only 53 bits. */
+/* NULL if memory runs out. */
 static json_t *describe_state(lks_training *t) {
-    json_t *calls = json_object();
-    int failed = 0;
-    for (int i = 0; i < t->model->entries.count; i++) {
-        const lks_entry *entry = &t->model->entries.items[i];
-        failed |= json_object_set_new(calls, entry->name, json_integer((json_int_t)entry->calls));
-    }
-    json_t *state = json_pack("{s:o, s:o, s:I, s:b}", "seed", json_sprintf("%" PRIu64, t->model->settings.seed),
-                              "calls", calls, "rows", (json_int_t)t->train.rows.count, "shuffle", t->plan.shuffle);
+    json_t *state = lks_describe_random_state(t->model);
+    int failed = json_object_set_new(state, "rows", json_integer(t->train.rows.count));
+    failed |= json_object_set_new(state, "shuffle", json_boolean(t->plan.shuffle));
     for (int i = 0; i < LKS_COUNT(fields); i++)
         failed |= json_object_set_new(state, fields[i].key, json_integer(*field(&t->at, i)));
     if (!failed) return state;
@@ -113,7 +108,7 @@ static lks_status restore_position(const resumption *r, lks_error *err) {
                         " %s ones; to go on with other data, give it to --weights and choose a new folder",
                         rows, shuffled ? "shuffled" : "unshuffled", t->train.rows.count,
                         t->plan.shuffle ? "shuffled" : "unshuffled");
-    if (rows != t->train.rows.count)
+    if (rows != t->train.rows.count && !t->stream.source)
         lks_note(t->model, "the checkpoint trained on %" PRId64 " rows, and there are now %" PRId64, rows,
                  t->train.rows.count);
     if (lks_batches_after(t, at->row) == 0) { /* a larger batch has made a remainder of the rest */
@@ -125,16 +120,11 @@ static lks_status restore_position(const resumption *r, lks_error *err) {
 
 static lks_status restore_random_state(const resumption *r, lks_error *err) {
     lks_model *model = r->t->model;
-    const char *text = json_string_value(json_object_get(r->state, "seed"));
     uint64_t seed = 0;
-    if (!text || lks_parse_option(&(lks_option){"seed", .bits = &seed}, text, NULL) != LKS_OK)
-        return refuse_part("seed", err);
-    if (seed != model->settings.seed) lks_note(model, "the run goes on with the seed of its checkpoint, %s", text);
-    model->settings.seed = seed;
-    for (int i = 0; i < model->entries.count; i++) {
-        lks_entry *entry = &model->entries.items[i];
-        entry->calls = (uint64_t)json_integer_value(json_object_get(json_object_get(r->state, "calls"), entry->name));
-    }
+    if (!lks_read_seed(r->state, &seed)) return refuse_part("seed", err);
+    if (seed != model->settings.seed)
+        lks_note(model, "the run goes on with the seed of its checkpoint, %" PRIu64, seed);
+    lks_restore_random_state(model, r->state);
     return LKS_OK;
 }
 

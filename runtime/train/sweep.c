@@ -81,7 +81,8 @@ int64_t lks_sweep_batch_rows(const lks_sweep *sweep, int64_t done) {
 }
 
 static lks_rows batch_after(const lks_sweep *sweep, int64_t done) {
-    return (lks_rows){sweep->rows.order, sweep->rows.first + done, lks_sweep_batch_rows(sweep, done)};
+    return (lks_rows){
+        .order = sweep->rows.order, .first = sweep->rows.first + done, .count = lks_sweep_batch_rows(sweep, done)};
 }
 
 lks_status lks_sweep_step(lks_sweep *sweep, int64_t done, bool more, lks_error *err) {

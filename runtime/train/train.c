@@ -66,7 +66,7 @@ static lks_status copy_history(const lks_training *t, lks_data *history, lks_err
 
 static lks_status set_up(lks_training *t, lks_error *err) {
     if (t->plan.checkpoint) LKS_TRY(lks_folder_open(&t->folder, t->plan.checkpoint, err));
-    LKS_TRY(lks_sweep_prepare(&t->train, t->plan.batch, "", err));
+    LKS_TRY(lks_sweep_prepare(&t->train, t->stream.source ? t->train.rows.count : t->plan.batch, "", err));
     if (t->validate.program) LKS_TRY(lks_sweep_prepare(&t->validate, t->plan.batch, "val_", err));
     LKS_TRY(lks_metrics_show(&t->train.metrics, &t->live, err));
     LKS_TRY(lks_metrics_show(&t->train.metrics, &t->live_with_validation, err));
@@ -108,7 +108,24 @@ static lks_status set_schedules(lks_training *t, int64_t step, lks_error *err) {
     return lks_schedules_set(&t->schedules, &(lks_clock){step, t->at.epochs, epoch_steps, t->plan.epochs}, err);
 }
 
-/* One of the `steps` of an epoch. */
+/* Counts a step that has run, as one of the `steps` of an epoch. */
+static lks_status end_step(lks_training *t, int64_t steps, int64_t rows, lks_error *err) {
+    bool counts = true;
+    LKS_TRY(lks_check_loss(t, &counts, err));
+    if (counts) lks_metrics_add(&t->train.metrics, t->train.program->outputs, rows);
+    t->at.steps++;
+    t->at.epoch_steps++;
+    t->unsaved = true;
+    announce(t, LKS_EVENT_STEP, steps, rows);
+    return LKS_OK;
+}
+
+static lks_status run_streamed_step(lks_training *t, lks_error *err) {
+    LKS_TRY(set_schedules(t, t->at.steps, err));
+    LKS_TRY(lks_run_streamed_batch(t, err));
+    return end_step(t, t->plan.steps_per_epoch, t->train.rows.count, err);
+}
+
 static lks_status run_step(lks_training *t, int64_t steps, lks_error *err) {
     lks_sweep *train = &t->train;
     lks_position *at = &t->at;
@@ -117,18 +134,11 @@ static lks_status run_step(lks_training *t, int64_t steps, lks_error *err) {
     t->ordered_pass = at->pass;
     const int64_t rows = lks_sweep_batch_rows(train, at->row);
     const bool ends_pass = lks_batches_after(t, at->row + rows) == 0;
-    bool counts = true;
     LKS_TRY(set_schedules(t, at->steps, err));
     LKS_TRY(lks_sweep_step(train, at->row, !ends_pass && at->epoch_steps + 1 < steps, err));
-    LKS_TRY(lks_check_loss(t, &counts, err));
-    if (counts) lks_metrics_add(&train->metrics, train->program->outputs, rows);
-    at->steps++;
-    at->epoch_steps++;
     at->pass += ends_pass;
     at->row = ends_pass ? 0 : at->row + rows;
-    t->unsaved = true;
-    announce(t, LKS_EVENT_STEP, steps, rows);
-    return LKS_OK;
+    return end_step(t, steps, rows, err);
 }
 
 static lks_status end_epoch(lks_training *t, int64_t steps, lks_error *err) {
@@ -149,6 +159,7 @@ static lks_status end_epoch(lks_training *t, int64_t steps, lks_error *err) {
 /* A resumed epoch may have begun with another batch size. */
 static int64_t count_steps(const lks_training *t) {
     if (t->plan.steps_per_epoch) return t->plan.steps_per_epoch;
+    if (t->stream.source) return INT64_MAX;
     const bool pass_ended = t->at.epoch_steps > 0 && t->at.row == 0;
     return t->at.epoch_steps + (pass_ended ? 0 : lks_batches_after(t, t->at.row));
 }
@@ -157,7 +168,9 @@ static lks_status run_epoch(lks_training *t, lks_error *err) {
     const int64_t steps = count_steps(t), every = t->plan.checkpoint_every;
     if (t->at.epoch_steps == 0) lks_metrics_start_epoch(&t->train.metrics);
     while (t->at.epoch_steps < steps) {
-        LKS_TRY(run_step(t, steps, err));
+        if (t->stream.source) LKS_TRY(lks_advance_stream(t, err));
+        if (t->stream.ended) return end_epoch(t, t->at.epoch_steps, err);
+        LKS_TRY(t->stream.source ? run_streamed_step(t, err) : run_step(t, steps, err));
         if (t->stopped) return lks_save_progress(t, err);
         if (every && t->at.steps % every == 0 && t->at.epoch_steps < steps) LKS_TRY(lks_save_progress(t, err));
     }
@@ -206,13 +219,12 @@ static lks_status read_plan(const lks_model *model, const char *const *options, 
     return lks_choose_batch(model, &plan->batch, plan->micro_batch, err);
 }
 
-lks_status lks_model_train(lks_model *model, const lks_data *data, const lks_data *validation,
-                           const char *const *options, lks_data *history, lks_error *err) {
-    LKS_REQUIRE(model, err);
-    LKS_REQUIRE(data, err);
-    lks_training t = {.model = model, .ordered_pass = -1};
+static lks_status train(lks_model *model, const lks_data *data, lks_stream stream, const lks_data *validation,
+                        const char *const *options, lks_data *history, lks_error *err) {
+    lks_training t = {.model = model, .stream = stream, .ordered_pass = -1};
     LKS_TRY(read_plan(model, options, &t.plan, err));
-    lks_status status = bind_rows(&t, data, validation, options, err);
+    lks_status status = stream.source ? lks_start_stream(&t, options, err) : LKS_OK;
+    if (status == LKS_OK) status = bind_rows(&t, data ? data : &t.stream.batch, validation, options, err);
     if (status == LKS_OK) status = run_training(&t, history, err);
     status = lks_log_close(t.log, status, err);
     lks_sweep_release(&t.train);
@@ -224,5 +236,20 @@ lks_status lks_model_train(lks_model *model, const lks_data *data, const lks_dat
     lks_data_release(&t.live);
     lks_data_release(&t.live_with_validation);
     lks_data_release(&t.history);
+    lks_data_release(&t.stream.batch);
     return status;
+}
+
+lks_status lks_model_train(lks_model *model, const lks_data *data, const lks_data *validation,
+                           const char *const *options, lks_data *history, lks_error *err) {
+    LKS_REQUIRE(model, err);
+    LKS_REQUIRE(data, err);
+    return train(model, data, (lks_stream){0}, validation, options, history, err);
+}
+
+lks_status lks_model_train_from(lks_model *model, lks_source *source, void *context, const lks_data *validation,
+                                const char *const *options, lks_data *history, lks_error *err) {
+    LKS_REQUIRE(model, err);
+    LKS_REQUIRE(source, err);
+    return train(model, NULL, (lks_stream){.source = source, .context = context}, validation, options, history, err);
 }

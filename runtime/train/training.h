@@ -27,10 +27,20 @@ typedef struct lks_position {
     int64_t best_epoch;    /* whose variables `best` holds, from 1; else 0 */
 } lks_position;
 
+/* Batches from a callback. */
+typedef struct lks_stream {
+    lks_source *source; /* NULL when the rows are all at hand */
+    void *context;
+    lks_data batch;
+    int64_t epoch, step; /* that it was last asked for */
+    bool ended;          /* it had none */
+} lks_stream;
+
 typedef struct lks_training {
     lks_model *model;
     lks_training_plan plan;
     lks_position at;
+    lks_stream stream;
     lks_sweep train, validate;
     lks_schedules schedules;
     lks_log *log;
@@ -61,6 +71,12 @@ void lks_find_loss(lks_training *t);
 lks_status lks_check_loss(lks_training *t, bool *counts, lks_error *err);
 /* Fails if a trained variable holds a NaN. */
 lks_status lks_check_weights(const lks_training *t, lks_error *err);
+
+/* stream.c: batches from a callback. The first refuses the options that need all the rows, and takes a first batch. */
+lks_status lks_start_stream(lks_training *t, const char *const *options, lks_error *err);
+/* Takes the batch for the next step, or sets `ended`. */
+lks_status lks_advance_stream(lks_training *t, lks_error *err);
+lks_status lks_run_streamed_batch(lks_training *t, lks_error *err);
 
 /* resume.c: the training to and from its folder. */
 lks_status lks_resume(lks_training *t, lks_error *err);

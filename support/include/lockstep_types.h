@@ -10,7 +10,8 @@ typedef enum lks_status {
     LKS_NO_MEMORY = 4,   /* an allocation failed */
     LKS_UNAVAILABLE = 5, /* a device or a back end is missing */
     LKS_INTERNAL = 6,    /* a bug in Lockstep */
-    LKS_MISUSE = 7       /* an unknown option, a value that it does not take, or a missing argument */
+    LKS_MISUSE = 7,      /* an unknown option, a value that it does not take, or a missing argument */
+    LKS_CANCELLED = 8    /* by lks_model_cancel */
 } lks_status;
 
 /* The caller owns the message, so failing allocates nothing. */
