@@ -4,7 +4,9 @@ check = declare_dependency(dependencies: dependency('check'), link_args: '-Wl,--
 # Each suite is tests/NAME.c, which defines test_suite().
 suites = [
   'api',
+  'api_cancel',
   'api_checkpoints',
+  'api_feeding',
   'api_loop',
   'api_training',
   'cases',
@@ -64,8 +66,10 @@ test_helpers = static_library('test-helpers', files(
   'helpers/tensor.c',
 ), dependencies: [core, check])
 
+test_programs = {}
 foreach name : suites
   program = executable('test-' + name.replace('/', '-'), name + '.c', link_with: test_helpers, dependencies: [core, check])
+  test_programs += {name: program}
   test(name, program, workdir: meson.project_source_root(), timeout: 600, depends: [lockstep, generator],
        env: {'LOCKSTEP_BUILD': meson.project_build_root(), 'LOCKSTEP_CACHE': meson.project_build_root() / 'test-cache',
              'CK_DEFAULT_TIMEOUT': '120'})
@@ -102,6 +106,11 @@ foreach name : ['gpu_cases', 'gpu_export', 'gpu_faults', 'gpu_kernels', 'gpu_ste
     test(name, find_program('sh'), args: ['-c', 'echo "needs the simulated GPU"; exit 77'])
   endif
 endforeach
+
+if has_simulated_gpu
+  test('gpu_cancel', test_programs['api_cancel'], timeout: 600, env: simulated_gpu_env + {'TEST_ON_GPU': '1'},
+       depends: [simulated_gpu, generator])
+endif
 
 # Against NVIDIA's own compiler, headers and libraries.
 gpu_nvrtc = executable('test-gpu_nvrtc', 'gpu_nvrtc.c', link_with: test_helpers, dependencies: [core, check])

@@ -171,10 +171,11 @@ LKS_API lks_status lks_model_train(lks_model *model, const lks_data *data, const
  * must last until it is next called. It gives 0 to end the epoch, or -1 to fail the training. `epoch` and `step` count
  * from 1. It is first asked for the very first batch, even if the run then resumes further on. It runs on the caller's
  * thread, and must not use the model. */
-typedef int lks_source(void *context, int64_t epoch, int64_t step, lks_data *batch);
+typedef int lks_supplier(void *context, int64_t epoch, int64_t step, lks_data *batch);
 /* As lks_model_train, with batches from a callback. */
-LKS_API lks_status lks_model_train_from(lks_model *model, lks_source *source, void *context, const lks_data *validation,
-                                        const char *const *options, lks_data *history, lks_error *err);
+LKS_API lks_status lks_model_train_from(lks_model *model, lks_supplier *supplier, void *context,
+                                        const lks_data *validation, const char *const *options, lks_data *history,
+                                        lks_error *err);
 
 /* Runs the step `evaluate` over the rows of `data` in batches. `metrics` gets an f64 scalar for each metric. */
 LKS_API lks_status lks_model_evaluate(lks_model *model, const lks_data *data, const char *const *options,

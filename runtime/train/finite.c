@@ -68,7 +68,7 @@ lks_status lks_check_loss(lks_training *t, bool *counts, lks_error *err) {
     const char *value = isnan(loss) ? "nan" : loss > 0 ? "inf" : "-inf";
     const int64_t step = t->at.epoch_steps + 1, epoch = t->at.epochs + 1;
     const bool hopeless =
-        t->at.skipped >= MOST_SKIPPED || (!t->stream.source && t->at.skipped >= lks_batches_after(t, 0));
+        t->at.skipped >= MOST_SKIPPED || (!t->stream.supplier && t->at.skipped >= lks_batches_after(t, 0));
     if (!t->guards_update || hopeless || check_variables(t, false, NULL) != LKS_OK)
         return lks_fail(err, LKS_FAILED, "the loss is not finite (%s) at step %" PRId64 " of epoch %" PRId64 ": %s",
                         value, step, epoch, advice);

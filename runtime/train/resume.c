@@ -108,7 +108,7 @@ static lks_status restore_position(const resumption *r, lks_error *err) {
                         " %s ones; to go on with other data, give it to --weights and choose a new folder",
                         rows, shuffled ? "shuffled" : "unshuffled", t->train.rows.count,
                         t->plan.shuffle ? "shuffled" : "unshuffled");
-    if (rows != t->train.rows.count && !t->stream.source)
+    if (rows != t->train.rows.count && !t->stream.supplier)
         lks_note(t->model, "the checkpoint trained on %" PRId64 " rows, and there are now %" PRId64, rows,
                  t->train.rows.count);
     if (lks_batches_after(t, at->row) == 0) { /* a larger batch has made a remainder of the rest */

@@ -5,7 +5,7 @@
 
 static lks_status ask(lks_stream *stream, int64_t epoch, int64_t step, lks_error *err) {
     if (stream->epoch == epoch && stream->step == step) return LKS_OK;
-    const int answer = stream->source(stream->context, epoch, step, &stream->batch);
+    const int answer = stream->supplier(stream->context, epoch, step, &stream->batch);
     stream->epoch = epoch;
     stream->step = step;
     stream->ended = answer == 0;

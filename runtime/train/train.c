@@ -66,7 +66,7 @@ static lks_status copy_history(const lks_training *t, lks_data *history, lks_err
 
 static lks_status set_up(lks_training *t, lks_error *err) {
     if (t->plan.checkpoint) LKS_TRY(lks_folder_open(&t->folder, t->plan.checkpoint, err));
-    LKS_TRY(lks_sweep_prepare(&t->train, t->stream.source ? t->train.rows.count : t->plan.batch, "", err));
+    LKS_TRY(lks_sweep_prepare(&t->train, t->stream.supplier ? t->train.rows.count : t->plan.batch, "", err));
     if (t->validate.program) LKS_TRY(lks_sweep_prepare(&t->validate, t->plan.batch, "val_", err));
     LKS_TRY(lks_metrics_show(&t->train.metrics, &t->live, err));
     LKS_TRY(lks_metrics_show(&t->train.metrics, &t->live_with_validation, err));
@@ -159,7 +159,7 @@ static lks_status end_epoch(lks_training *t, int64_t steps, lks_error *err) {
 /* A resumed epoch may have begun with another batch size. */
 static int64_t count_steps(const lks_training *t) {
     if (t->plan.steps_per_epoch) return t->plan.steps_per_epoch;
-    if (t->stream.source) return INT64_MAX;
+    if (t->stream.supplier) return INT64_MAX;
     const bool pass_ended = t->at.epoch_steps > 0 && t->at.row == 0;
     return t->at.epoch_steps + (pass_ended ? 0 : lks_batches_after(t, t->at.row));
 }
@@ -168,9 +168,9 @@ static lks_status run_epoch(lks_training *t, lks_error *err) {
     const int64_t steps = count_steps(t), every = t->plan.checkpoint_every;
     if (t->at.epoch_steps == 0) lks_metrics_start_epoch(&t->train.metrics);
     while (t->at.epoch_steps < steps) {
-        if (t->stream.source) LKS_TRY(lks_advance_stream(t, err));
+        if (t->stream.supplier) LKS_TRY(lks_advance_stream(t, err));
         if (t->stream.ended) return end_epoch(t, t->at.epoch_steps, err);
-        LKS_TRY(t->stream.source ? run_streamed_step(t, err) : run_step(t, steps, err));
+        LKS_TRY(t->stream.supplier ? run_streamed_step(t, err) : run_step(t, steps, err));
         if (t->stopped) return lks_save_progress(t, err);
         if (every && t->at.steps % every == 0 && t->at.epoch_steps < steps) LKS_TRY(lks_save_progress(t, err));
     }
@@ -223,7 +223,7 @@ static lks_status train(lks_model *model, const lks_data *data, lks_stream strea
                         const char *const *options, lks_data *history, lks_error *err) {
     lks_training t = {.model = model, .stream = stream, .ordered_pass = -1};
     LKS_TRY(read_plan(model, options, &t.plan, err));
-    lks_status status = stream.source ? lks_start_stream(&t, options, err) : LKS_OK;
+    lks_status status = stream.supplier ? lks_start_stream(&t, options, err) : LKS_OK;
     if (status == LKS_OK) status = bind_rows(&t, data ? data : &t.stream.batch, validation, options, err);
     if (status == LKS_OK) status = run_training(&t, history, err);
     status = lks_log_close(t.log, status, err);
@@ -247,9 +247,10 @@ lks_status lks_model_train(lks_model *model, const lks_data *data, const lks_dat
     return train(model, data, (lks_stream){0}, validation, options, history, err);
 }
 
-lks_status lks_model_train_from(lks_model *model, lks_source *source, void *context, const lks_data *validation,
+lks_status lks_model_train_from(lks_model *model, lks_supplier *supplier, void *context, const lks_data *validation,
                                 const char *const *options, lks_data *history, lks_error *err) {
     LKS_REQUIRE(model, err);
-    LKS_REQUIRE(source, err);
-    return train(model, NULL, (lks_stream){.source = source, .context = context}, validation, options, history, err);
+    LKS_REQUIRE(supplier, err);
+    return train(model, NULL, (lks_stream){.supplier = supplier, .context = context}, validation, options, history,
+                 err);
 }

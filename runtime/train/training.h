@@ -29,7 +29,7 @@ typedef struct lks_position {
 
 /* Batches from a callback. */
 typedef struct lks_stream {
-    lks_source *source; /* NULL when the rows are all at hand */
+    lks_supplier *supplier; /* NULL when the rows are all at hand */
     void *context;
     lks_data batch;
     int64_t epoch, step; /* that it was last asked for */
