@@ -80,7 +80,7 @@ static part find_part(const joint_call *j, int output, int replica) {
     const lks_type *type = &lowered->graph->body->yields.items[output]->type;
     const lks_sizes sizes = lks_batch_sizes(j->rows.count);
     part p = {.form = lks_array_of_type(lowered->outputs.items[output], type, &sizes), .runs = 1};
-    const bool stacked = type->rank > result->type.rank;
+    const bool stacked = type->rank > j->program->source->graph->body->yields.items[output]->type.rank;
     int axis = stacked ? 0 : lks_find_axis(type, LKS_BATCH);
     if (!stacked && (result->placement != LKS_SHARDED || axis < 0 || type->dims[axis].offset != 0)) axis = -1;
     p.bytes = lks_dtype_bytes(type->dtype);
