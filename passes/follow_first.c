@@ -9,6 +9,15 @@ static lks_value *from_first(lks_builder *b, lks_value *x) {
     return lks_reshape(b, lks_slice(b, each, 0, lks_fixed(0), lks_fixed(1), 1), x->type);
 }
 
+/* A gather would carry every replica's copy. Adding -0 changes no number, so a sum carries just one. */
+static lks_value *stored_from_first(lks_builder *b, lks_value *x, const lks_pass_options *options) {
+    const lks_dtype dtype = x->type.dtype;
+    if (!options->platform.sums || (dtype != LKS_F32 && dtype != LKS_F64)) return from_first(b, x);
+    lks_value *is_first = lks_with_number(b, LKS_OP_EQ, lks_emit(b, LKS_OP_REPLICA_ID, NULL, NULL, NULL, NULL), 0);
+    lks_value *own = lks_where(b, is_first, x, lks_number(b, dtype, -0.0));
+    return lks_emit(b, LKS_OP_ALL_REDUCE, own, NULL, NULL, &(lks_attrs){.reduction = LKS_OP_SUM});
+}
+
 static bool holds_collective(const lks_node *node) {
     for (int k = 0; k < node->block_count; k++)
         for (int i = 0; i < node->blocks[k]->nodes.count; i++)
@@ -19,7 +28,8 @@ static bool holds_collective(const lks_node *node) {
 static bool visit(lks_rewriter *r, const lks_node *node) {
     lks_builder *b = &r->b;
     if (node->op == LKS_OP_STORE) {
-        lks_emit(b, LKS_OP_STORE, from_first(b, lks_mapped(r, node->operands[0])), NULL, NULL, &node->attrs);
+        lks_emit(b, LKS_OP_STORE, stored_from_first(b, lks_mapped(r, node->operands[0]), r->context), NULL, NULL,
+                 &node->attrs);
         return true;
     }
     if (node->block_count == 0 || !holds_collective(node)) return false;
@@ -41,5 +51,5 @@ static bool visit(lks_rewriter *r, const lks_node *node) {
 }
 
 lks_graph *lks_pass_follow_first(const lks_graph *graph, const lks_pass_options *options) {
-    return options->platform.mixed ? lks_rewrite(graph, visit, NULL) : (lks_graph *)graph;
+    return options->platform.mixed ? lks_rewrite(graph, visit, (void *)options) : (lks_graph *)graph;
 }

@@ -2,6 +2,8 @@
 
 #include "runtime/cpu/party.h"
 #include "runtime/gpu/party.h"
+#include "runtime/workers/relay.h"
+#include "runtime/workers/survey.h"
 
 #include <sched.h>
 #include <stdio.h>
@@ -30,6 +32,7 @@ static lks_status load_libraries(lks_nvidia *api, const lks_device_options *opti
 }
 
 static lks_status open_parties(lks_devices *devices, const lks_device_options *options, lks_error *err) {
+    const lks_job *job = options->job;
     for (int first = 0; first < options->count; devices->count++) {
         lks_party **party = &devices->parties[devices->count];
         int cpus = 0;
@@ -44,7 +47,8 @@ static lks_status open_parties(lks_devices *devices, const lks_device_options *o
         }
         (*party)->number = devices->count;
         (*party)->shelf = options->shelf;
-        (*party)->first_replica = first;
+        (*party)->first_replica = first + (job ? job->first_replicas[job->worker] : 0);
+        (*party)->neighbours = job ? job->on_cores.count - 1 : 0;
         first += (*party)->replicas;
         devices->platform.mixed |= (*party)->kind != devices->parties[0]->kind;
     }
@@ -67,12 +71,16 @@ static lks_status connect_parties(lks_devices *devices, const lks_device_options
                  "the GPUs exchange by copies, which is slower: %.200s", missing.message);
         by_nccl = false;
     }
-    LKS_TRY(by_nccl ? lks_open_nccl(devices->parties, devices->count, devices->hosts, options->timeout,
-                                    &devices->transport, err)
-                    : lks_open_copies(devices->parties, devices->count, devices->hosts, &devices->transport, err));
+    if (options->job) LKS_TRY(lks_survey_devices(devices, options, &by_nccl, err));
+    if (by_nccl)
+        LKS_TRY(lks_open_nccl(devices->parties, devices->count, devices->hosts, options, &devices->transport, err));
+    else if (options->job)
+        LKS_TRY(lks_open_relay(options->job, devices->count, devices->hosts, &devices->transport, err));
+    else
+        LKS_TRY(lks_open_copies(devices->parties, devices->count, devices->hosts, &devices->transport, err));
     for (int i = 0; i < devices->count; i++) devices->parties[i]->transport = devices->transport;
     devices->platform.sums = devices->transport->sums;
-    devices->platform.overlaps = devices->transport->overlaps;
+    devices->platform.overlaps = devices->transport->overlaps || devices->transport->await;
     return LKS_OK;
 }
 
@@ -89,7 +97,8 @@ static lks_status set_up(lks_devices *devices, const lks_device_options *options
         devices->cancellation = lks_pinned_word(devices->parties[i]);
     }
     lks_set_cancelled(devices->cancellation, false);
-    return devices->count > 1 ? connect_parties(devices, options, err) : LKS_OK;
+    devices->job = options->job;
+    return devices->count > 1 || options->job ? connect_parties(devices, options, err) : LKS_OK;
 }
 
 lks_status lks_devices_open(const lks_device_options *options, lks_devices **out, lks_error *err) {

@@ -30,6 +30,8 @@ typedef struct lks_device_options {
     int threads;    /* in each CPU device */
     double timeout; /* seconds that one replica waits for the others */
     bool tf32, without[LKS_PART_COUNT];
+    const char *cpu;        /* the instruction set that steps will be compiled for, or NULL for this machine's */
+    struct lks_job *job;    /* NULL unless other workers have devices too. Its replicas have been numbered. */
     const lks_shelf *shelf; /* a bundle to take all code from, or NULL */
 } lks_device_options;
 

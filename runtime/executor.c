@@ -1,6 +1,7 @@
 #include "runtime/executor.h"
 
 #include "runtime/parties.h"
+#include "runtime/workers/job.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -47,12 +48,26 @@ lks_status lks_plan_options_from(const lks_compile_options *options, lks_plan_op
     return lks_find_target(options->cpu, &planned->target, err);
 }
 
+/* The spans of a sparse input point into the entries that came with them, so another worker's are of no use. */
+static bool takes_whole_sparse_batch(const lks_block *block) {
+    for (int i = 0; i < block->nodes.count; i++) {
+        const lks_node *node = block->nodes.items[i];
+        for (int k = 0; k < node->block_count; k++)
+            if (takes_whole_sparse_batch(node->blocks[k])) return true;
+        for (int k = 0; k < node->operand_count && lks_ops[node->op].op_class == LKS_CLASS_SPARSE; k++)
+            if (node->operands[k]->type.dtype == LKS_I64 && lks_find_axis(&node->operands[k]->type, LKS_BATCH) >= 0)
+                return true;
+    }
+    return false;
+}
+
 static void make_tables(void *context) {
     lks_executable *e = context;
     const lks_block *body = e->step->graph->body;
     if (e->cache) e->cache = lks_format(&e->arena, "%s", e->cache);
     e->shares = LKS_NEW(&e->arena, share, e->devices->count);
     if (!e->devices->platform.apart) return;
+    e->planned.own_rows = e->devices->job && !takes_whole_sparse_batch(body);
     for (int i = 0; i < e->devices->count; i++)
         e->shares[i].variables = LKS_NEW(&e->arena, void *, e->step->graph->module->variables.count);
     for (int i = 0; i < body->nodes.count; i++)
@@ -81,7 +96,9 @@ static lks_status load(lks_executable *e, lks_error *err) {
         if (old) party->kind->unload(party, old);
         lks_loaded *loaded = e->shares[i].loaded;
         if (e->trace)
-            LKS_TRY(lks_trace_attach(e->trace, e->step, loaded->plan, party->first_replica, &loaded->tracing, err));
+            LKS_TRY(lks_trace_attach(e->trace, e->step, loaded->plan,
+                                     party->first_replica - e->devices->parties[0]->first_replica, &loaded->tracing,
+                                     err));
     }
     return LKS_OK;
 }
@@ -158,7 +175,8 @@ static lks_status call_apart(lks_executable *e, const lks_call *call, lks_failur
     for (int i = 0; i < devices->count; i++) cause = lks_likelier_cause(cause, &e->shares[i].error);
     if (cause) {
         devices->broken = *cause;
-        return lks_fail(err, cause->status, "%s", cause->message);
+        if (devices->job) lks_job_give_up(devices->job, &devices->broken);
+        return lks_fail(err, cause->status, "%s", devices->broken.message);
     }
     if (e->failed_check >= 0 && e->failed_check < e->step->checks.count)
         *failure = (lks_failure){e->step->checks.items[e->failed_check], e->culprit,
@@ -203,6 +221,7 @@ lks_executable_info lks_executable_describe(const lks_executable *executable) {
     const lks_loaded *first = executable->shares[0].loaded;
     lks_executable_info info = {.kernels = first->kernels, .collectives = first->plan->collectives, .from_cache = true};
     if (first->plan->replicas > executable->devices->parties[0]->replicas) info.collectives = 0;
+    info.own_rows = executable->planned.own_rows;
     for (int i = 0; i < executable->devices->count; i++) {
         info.arena_bytes += executable->shares[i].loaded->bytes;
         info.from_cache &= executable->shares[i].loaded->from_cache;

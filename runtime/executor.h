@@ -23,6 +23,7 @@ typedef struct lks_executable_info {
     int collectives;     /* likewise; combined ones count as one */
     int64_t arena_bytes; /* working memory of all replicas together, without the variables */
     bool from_cache;
+    bool own_rows; /* the feeds need only this worker's rows */
 } lks_executable_info;
 
 typedef struct lks_kernel_profile {

@@ -1,6 +1,7 @@
 #include "runtime/machine.h"
 
 #include "runtime/cpu/compile.h"
+#include "runtime/workers/job.h"
 
 #include <stdio.h>
 
@@ -38,6 +39,18 @@ static lks_offer offer_library(lks_nvidia *api, lks_library library, const char 
     return offer;
 }
 
+static lks_offer offer_engine(lks_engine_kind kind, const char *name, const char *whom) {
+    lks_offer offer = {.name = name};
+    const lks_engine *engine = NULL;
+    lks_error missing;
+    offer.available = lks_load_engine(kind, &engine, &missing) == LKS_OK;
+    if (offer.available)
+        snprintf(offer.detail, sizeof offer.detail, "%s joins the workers %s", engine->library, whom);
+    else
+        snprintf(offer.detail, sizeof offer.detail, "%.399s", missing.message);
+    return offer;
+}
+
 void lks_list_offers(lks_nvidia *api, lks_offer offers[LKS_OFFER_COUNT]) {
     *offers++ = offer_generator();
     *offers++ = (lks_offer){"interpreter", true, "the reference, op by op"};
@@ -46,5 +59,7 @@ void lks_list_offers(lks_nvidia *api, lks_offer offers[LKS_OFFER_COUNT]) {
     *offers++ =
         offer_library(api, LKS_BLAS, "cublas", "multiplies matrices on GPUs", "slower kernels of ours stand in");
     *offers++ = offer_library(api, LKS_DNN, "cudnn", "convolves on GPUs", "slower kernels of ours stand in");
-    *offers = offer_library(api, LKS_NCCL, "nccl", "joins GPUs", "slower copies stand in");
+    *offers++ = offer_library(api, LKS_NCCL, "nccl", "joins GPUs", "slower copies stand in");
+    *offers++ = offer_engine(LKS_ENGINE_MPI, "mpi", "that mpirun, srun or `lockstep launch` starts");
+    *offers = offer_engine(LKS_ENGINE_GLOO, "gloo", "that TF_CONFIG lists");
 }

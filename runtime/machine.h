@@ -13,7 +13,7 @@ typedef struct lks_offer {
     char detail[400];
 } lks_offer;
 
-enum { LKS_OFFER_COUNT = 7 };
+enum { LKS_OFFER_COUNT = 9 };
 
 /* The back ends, and the libraries that serve them. Loads each into `api`, which starts as {0}. */
 void lks_list_offers(lks_nvidia *api, lks_offer offers[LKS_OFFER_COUNT]);

@@ -2,6 +2,7 @@ subdir('bundle')
 subdir('data')
 subdir('model')
 subdir('train')
+subdir('workers')
 
 core_sources += files(
   'build.c',
@@ -30,6 +31,7 @@ core_sources += files(
   'team.c',
   'trace.c',
   'transport.c',
+  'waiting.c',
   'watch/curves.c',
   'watch/log.c',
   'watch/tensorboard.c',

@@ -19,6 +19,7 @@ struct lks_devices {
     lks_party **parties;
     int count;
     lks_platform platform; /* for the passes */
+    struct lks_job *job;   /* may be NULL */
     lks_transport *transport;
     lks_team *hosts; /* a thread for each party, if there are several */
     lks_nvidia nvidia;

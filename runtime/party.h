@@ -60,6 +60,7 @@ struct lks_party {
     const lks_party_kind *kind;
     int number, first_replica, replicas;
     int threads;                   /* in each device, or 0 for a GPU */
+    int neighbours;                /* other workers that have the same cores */
     lks_transport *transport;      /* NULL if it is the only party */
     const lks_shelf *shelf;        /* the bundle that has all its code, or NULL */
     char remark[LKS_REMARK_BYTES]; /* something that the user should hear, or "" */

@@ -203,10 +203,10 @@ int lks_usable_cores(void) {
 }
 
 /* The workers take the cores after the caller's. The caller's own thread is not ours to pin. */
-static void choose_cores(lks_team *team, int members) {
+static void choose_cores(lks_team *team, int members, bool alone) {
     cpu_set_t allowed;
     int core = sched_getcpu();
-    const bool pin = !team->crowded && core >= 0 && sched_getaffinity(0, sizeof allowed, &allowed) == 0;
+    const bool pin = alone && !team->crowded && core >= 0 && sched_getaffinity(0, sizeof allowed, &allowed) == 0;
     for (int member = 1; member < members; member++) {
         while (pin && !CPU_ISSET(core = (core + 1) % CPU_SETSIZE, &allowed)) {
         }
@@ -235,6 +235,10 @@ static int start_workers(lks_team *team, int members) {
 }
 
 lks_status lks_team_open(int replicas, int threads, lks_team **out, lks_error *err) {
+    return lks_team_open_among(1, replicas, threads, out, err);
+}
+
+lks_status lks_team_open_among(int processes, int replicas, int threads, lks_team **out, lks_error *err) {
     const int members = replicas * threads;
     lks_team *team = allocate_lines(sizeof *team);
     if (team) {
@@ -247,8 +251,8 @@ lks_status lks_team_open(int replicas, int threads, lks_team **out, lks_error *e
     }
     team->replicas = replicas;
     team->threads = threads;
-    team->crowded = members > lks_usable_cores();
-    choose_cores(team, members);
+    team->crowded = processes * members > lks_usable_cores();
+    choose_cores(team, members, processes == 1);
     const int problem = start_workers(team, members);
     if (problem != 0) {
         lks_team_close(team);

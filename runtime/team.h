@@ -13,6 +13,9 @@ int lks_usable_cores(void);
 
 /* `threads` is for each replica. */
 lks_status lks_team_open(int replicas, int threads, lks_team **out, lks_error *err);
+/* The same where that many `processes` have the same cores. None of them knows which are free, so none pins a thread.
+ */
+lks_status lks_team_open_among(int processes, int replicas, int threads, lks_team **out, lks_error *err);
 void lks_team_close(lks_team *team);
 
 /* Between runs: deals the same threads out to another number of replicas. */

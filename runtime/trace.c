@@ -77,8 +77,12 @@ static lks_activity name_launch(const naming *job, const lks_launch *launch) {
 }
 
 static void name_activities(void *context) {
-    static const char *const chores[LKS_DO_END + 1] = {
-        [LKS_DO_COPY] = "copy", [LKS_DO_CLEAR] = "clear", [LKS_DO_SORT] = "sort", [LKS_DO_EXCHANGE] = "exchange"};
+    static const char *const chores[LKS_DO_END + 1] = {[LKS_DO_COPY] = "copy",
+                                                       [LKS_DO_CLEAR] = "clear",
+                                                       [LKS_DO_SORT] = "sort",
+                                                       [LKS_DO_EXCHANGE] = "exchange",
+                                                       [LKS_DO_ADD] = "add the replicas' parts",
+                                                       [LKS_DO_AWAIT] = "wait for the exchanges"};
     naming *job = context;
     const lks_plan *plan = job->plan;
     job->activities = LKS_NEW(job->arena, lks_activity, plan->instructions.count + 1);

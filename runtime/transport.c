@@ -1,8 +1,6 @@
 #include "runtime/transport.h"
 
-#include <sched.h>
 #include <string.h>
-#include <time.h>
 
 #define ABANDONED "another replica failed"
 
@@ -32,19 +30,6 @@ static size_t start_of(const lks_exchange *exchange, int parcel, int replica) {
 lks_stretch lks_part_of(const lks_exchange *exchange, int parcel, int first, int count) {
     const size_t offset = start_of(exchange, parcel, first);
     return (lks_stretch){offset, start_of(exchange, parcel, first + count) - offset};
-}
-
-double lks_wait_a_little(lks_waiting *waiting) {
-    struct timespec time;
-    clock_gettime(CLOCK_MONOTONIC, &time);
-    const double now = (double)time.tv_sec + 1e-9 * (double)time.tv_nsec;
-    if (waiting->since == 0) waiting->since = now;
-    /* A sleep takes some 100 us, which is little only beside a long wait. */
-    if (now - waiting->since < 0.01)
-        sched_yield();
-    else
-        nanosleep(&(struct timespec){.tv_nsec = 50000}, NULL);
-    return now - waiting->since;
 }
 
 lks_status lks_fail_abandoned(lks_error *err) {

@@ -3,6 +3,7 @@
 #define LKS_RUNTIME_TRANSPORT_H
 
 #include "backends/plan/plan.h"
+#include "runtime/waiting.h"
 
 struct lks_party;
 
@@ -35,14 +36,6 @@ lks_stretch lks_part_of(const lks_exchange *exchange, int parcel, int first, int
 static inline void *lks_as_pointer(uint64_t address) {
     return (void *)(uintptr_t)address; /* NOLINT(performance-no-int-to-ptr): a parcel's address may be a device's */
 }
-
-/* Starts as {0}. */
-typedef struct lks_waiting {
-    double since;
-} lks_waiting;
-
-/* Between two polls: yields at first, and sleeps later. Gives the seconds since the first. */
-double lks_wait_a_little(lks_waiting *waiting);
 
 /* Each party calls from its own thread. A GPU passes its own `error`. */
 typedef struct lks_transport {

@@ -64,6 +64,7 @@ test_helpers = static_library('test-helpers', files(
   'helpers/programs.c',
   'helpers/run.c',
   'helpers/tensor.c',
+  'helpers/workers.c',
 ), dependencies: [core, check])
 
 test_programs = {}
@@ -95,6 +96,7 @@ if get_option('b_sanitize') == 'none'
 endif
 
 subdir('gpu')
+subdir('workers')
 
 # The GPU back end, on the simulated GPU.
 foreach name : ['gpu_cases', 'gpu_export', 'gpu_faults', 'gpu_kernels', 'gpu_steps']

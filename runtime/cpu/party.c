@@ -36,7 +36,9 @@ static lks_status copy(lks_party *party, void *to, const void *from, size_t byte
 static lks_status call(lks_party *party, lks_loaded *loaded, const lks_call *what, lks_failure *failure,
                        lks_error *err) {
     cpus *own = (cpus *)party;
-    lks_status status = own->team ? LKS_OK : lks_team_open(party->replicas, party->threads, &own->team, err);
+    lks_status status =
+        own->team ? LKS_OK
+                  : lks_team_open_among(1 + party->neighbours, party->replicas, party->threads, &own->team, err);
     if (status == LKS_OK) status = lks_instance_run((lks_instance *)loaded, own->team, what, failure, err);
     if (status != LKS_OK && party->transport) party->transport->abandon(party->transport, party);
     return status;

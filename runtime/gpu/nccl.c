@@ -2,6 +2,7 @@
  * a replica that fails aborts its own, which frees its GPU. */
 #include "runtime/gpu/gpu.h"
 #include "runtime/gpu/party.h"
+#include "runtime/workers/job.h"
 
 #include <stdatomic.h>
 #include <stdlib.h>
@@ -17,7 +18,7 @@ typedef struct {
     double timeout;
     atomic_bool abandoned;
     lks_nccl_id id;
-    int count;
+    int count, all; /* ranks in this process, and in the job */
     rank ranks[];
 } ring;
 
@@ -121,13 +122,13 @@ static void join_ring(void *context, int number) {
     rank *own = &r->ranks[number];
     lks_nccl_config config = LKS_NCCL_CONFIG;
     lks_gpu_enter(own->gpu);
-    NCCL(own->gpu, ncclCommInitRankConfig, &own->communicator, r->count, r->id, own->gpu->party.first_replica, &config);
+    NCCL(own->gpu, ncclCommInitRankConfig, &own->communicator, r->all, r->id, own->gpu->party.first_replica, &config);
     if (settle(r, own) != LKS_OK) abandon(&r->transport, &own->gpu->party);
     lks_gpu_leave(own->gpu, &own->error);
 }
 
-lks_status lks_open_nccl(lks_party *const *parties, int count, lks_team *hosts, double timeout, lks_transport **out,
-                         lks_error *err) {
+lks_status lks_open_nccl(lks_party *const *parties, int count, lks_team *hosts, const lks_device_options *options,
+                         lks_transport **out, lks_error *err) {
     ring *r = calloc(1, sizeof *r + (size_t)count * sizeof(rank));
     if (!r) return lks_fail(err, LKS_NO_MEMORY, "out of memory");
     r->transport = (lks_transport){.name = "NCCL",
@@ -137,14 +138,17 @@ lks_status lks_open_nccl(lks_party *const *parties, int count, lks_team *hosts, 
                                    .keep_waiting = keep_waiting,
                                    .abandon = abandon,
                                    .close = close_ring};
-    r->timeout = timeout;
+    lks_job *job = options->job;
+    r->timeout = job ? job->patience : options->timeout;
+    r->all = job ? job->first_replicas[job->workers] : count;
     r->count = count;
     for (int i = 0; i < count; i++) r->ranks[i].gpu = (lks_gpu *)parties[i];
     *out = &r->transport;
     lks_gpu *first = (lks_gpu *)parties[0];
     lks_gpu_enter(first);
-    NCCL(first, ncclGetUniqueId, &r->id);
+    if (lks_is_first_worker(job)) NCCL(first, ncclGetUniqueId, &r->id);
     LKS_TRY(lks_gpu_leave(first, err));
+    if (job) LKS_TRY(lks_job_broadcast(job, &r->id, sizeof r->id, err));
     lks_team_run(hosts, join_ring, r);
     const lks_error *cause = NULL;
     for (int i = 0; i < count; i++) cause = lks_likelier_cause(cause, &r->ranks[i].error);

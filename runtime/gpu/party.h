@@ -17,8 +17,8 @@ void *lks_pinned_word(lks_party *party);
 void lks_describe_gpu_platform(lks_party *party, lks_platform *platform);
 
 /* nccl.c and copies.c. `hosts` has a thread for each party. The first takes only different GPUs. */
-lks_status lks_open_nccl(lks_party *const *parties, int count, lks_team *hosts, double timeout, lks_transport **out,
-                         lks_error *err);
+lks_status lks_open_nccl(lks_party *const *parties, int count, lks_team *hosts, const lks_device_options *options,
+                         lks_transport **out, lks_error *err);
 lks_status lks_open_copies(lks_party *const *parties, int count, lks_team *hosts, lks_transport **out, lks_error *err);
 
 #endif

@@ -221,6 +221,20 @@ LKS_API lks_status lks_model_export(lks_model *model, const char *folder, const 
 LKS_API lks_status lks_model_open_bundle(const lks_bundle *bundle, const char *const *options, lks_model **model,
                                          lks_error *err);
 
+/* ---- Workers ---- */
+
+/* A model joins the other workers as it opens, if mpirun or srun started the process or TF_CONFIG is set, unless it has
+ * the option `alone`. All must then prepare, call, train, evaluate and predict alike. See docs/workers.md. */
+
+/* What the environment says of this process's place in a job, as JSON. It contacts no other. */
+LKS_API lks_status lks_describe_job(char **json, lks_error *err);
+/* This worker's number, from 0. `workers` gets how many there are, and may be NULL. */
+LKS_API int lks_model_worker(const lks_model *model, int *workers);
+/* On every worker: takes the first one's variables and classes. A first call does this by itself, as does each loop. */
+LKS_API lks_status lks_model_follow_first(lks_model *model, const char *const *options, lks_error *err);
+/* On every worker: takes the first one's bytes, such as a decision to stop. */
+LKS_API lks_status lks_model_broadcast(lks_model *model, void *bytes, size_t size, lks_error *err);
+
 /* ---- Looking inside ---- */
 
 /* The variables and steps as JSON, with the cost and the kernels of each step that has been prepared or called. */

@@ -1,5 +1,6 @@
 /* Calling a step on the caller's tensors. */
 #include "runtime/model/inputs.h"
+#include "runtime/model/workers.h"
 
 lks_status lks_model_prepare(lks_model *model, const char *step, const lks_data *inputs, const char *const *options,
                              lks_error *err) {
@@ -31,6 +32,7 @@ lks_status lks_model_call(lks_model *model, const char *step, const lks_data *in
     LKS_TRY(lks_check_present(entry, entry->given, err));
     LKS_TRY(lks_bind_inputs(model, entry, entry->given, &program, &rows, err));
     LKS_TRY(lks_check_inputs(model, program, entry->given, err));
+    LKS_TRY(lks_compare_call(model, program, entry->given, err));
     return lks_program_run(model, program, entry->given, (lks_rows){.count = rows == LKS_UNBOUND ? 1 : rows},
                            outputs ? outputs : &model->unwanted_outputs, err);
 }

@@ -89,6 +89,14 @@ void lks_folder_close(lks_checkpoint_folder *folder) {
     *folder = (lks_checkpoint_folder){0};
 }
 
+bool lks_folder_is_taken(const char *path) {
+    const int lock = open(join(path, ".lock").text, O_RDONLY | O_CLOEXEC);
+    if (lock < 0) return false;
+    const bool taken = flock(lock, LOCK_SH | LOCK_NB) != 0 && errno == EWOULDBLOCK;
+    close(lock);
+    return taken;
+}
+
 lks_path lks_checkpoint_path(const char *folder, int64_t steps) {
     char name[64];
     snprintf(name, sizeof name, NAME_FORMAT, steps);

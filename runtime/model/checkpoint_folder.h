@@ -5,6 +5,7 @@
 #include "support/error.h"
 
 #include <limits.h>
+#include <stdbool.h>
 #include <stdint.h>
 
 /* Starts as {0}. */
@@ -20,6 +21,9 @@ typedef struct lks_path {
 /* Makes the folder if need be, takes it for this run alone, and clears away what a killed run left half written. */
 lks_status lks_folder_open(lks_checkpoint_folder *folder, const char *path, lks_error *err);
 void lks_folder_close(lks_checkpoint_folder *folder);
+
+/* Whether some run has it now. One that opens it at this very moment is refused. */
+bool lks_folder_is_taken(const char *path);
 
 lks_path lks_checkpoint_path(const char *folder, int64_t steps);
 /* The steps of the newest checkpoint with fewer than `below`, or -1. A reader needs no lock. */

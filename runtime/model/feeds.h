@@ -11,6 +11,7 @@ typedef struct lks_rows {
     const int64_t *order;
     int64_t first, count;
     const int64_t *shares; /* as `first_rows` in lks_call */
+    int64_t before, after; /* rows of the batch that only other workers have */
 } lks_rows;
 
 /* A list of the vocabularies that a model has read, each once. */

@@ -63,6 +63,7 @@ typedef struct reading {
     lks_want *wants;
     const char *name; /* from the options, or NULL */
     bool append;
+    int sharding;
 } reading;
 
 static bool lacks_rows(const reading *r) {
@@ -148,9 +149,30 @@ static lks_status add_array(const reading *r, const lks_array *array, const char
     return find_any_port(r, array->name) ? lks_item_append(held, array, file, err) : LKS_OK;
 }
 
+/* Each input's files are dealt out in turn, so x-003.npy and y-003.npy go to one worker. What has no rows goes to all.
+ */
+static lks_status deal(const reading *r, bool *is_own, lks_error *err) {
+    int workers = 1;
+    const int worker = lks_model_worker(r->model, &workers);
+    const lks_port *port = r->entry && r->how.only ? lks_find_port(r->entry, r->how.only) : NULL;
+    *is_own = true;
+    if (r->sharding != LKS_SHARD_FILES || workers == 1 || (r->how.only && (!port || !port->want.has_rows)))
+        return LKS_OK;
+    lks_room *dealt = &r->data->dealt;
+    if (dealt->size < ((size_t)r->entry->port_count + 1) * sizeof(int)) {
+        LKS_TRY(lks_room_reserve(dealt, r->entry->port_count + 1, sizeof(int), err));
+        memset(dealt->bytes, 0, dealt->size);
+    }
+    *is_own = ((int *)dealt->bytes)[port ? port - r->entry->ports : r->entry->port_count]++ % workers == worker;
+    return LKS_OK;
+}
+
 static lks_status read_file(reading *r, const char *path, lks_error *err) {
     lks_backing *backing = NULL;
     r->how.only = r->name || !r->append || !r->model ? r->name : input_of_file(r->model, path);
+    bool is_own = true;
+    LKS_TRY(deal(r, &is_own, err));
+    if (!is_own) return LKS_OK;
     if (r->entry) LKS_TRY(list_wants(r, err));
     LKS_TRY(lks_data_add_backing(r->data, path, &backing, err));
     lks_dataset *set = &backing->set;
@@ -212,6 +234,7 @@ lks_status lks_data_read(lks_data *data, const char *path, const lks_model *mode
     const lks_option known[] = {
         {"name", .text = &r.name},
         {"append", .flag = &r.append},
+        lks_shard_option(&r.sharding),
         {"format", .choice = &format, .choices = formats},
         {"header", .choice = &header, .choices = headers},
         {.name = "column"},

@@ -34,4 +34,6 @@ core_sources += files(
   'store.c',
   'tensors.c',
   'variables.c',
+  'workers.c',
+  'workers_agree.c',
 )

@@ -4,6 +4,7 @@
 #include "runtime/bundle/format.h"
 #include "runtime/model/bundle.h"
 #include "runtime/model/labels.h"
+#include "runtime/model/workers.h"
 #include "runtime/trace.h"
 #include "support/file.h"
 
@@ -48,6 +49,10 @@ static lks_status set_up(lks_model *model, const lks_bundle *bundle, const char 
     else
         LKS_TRY(model->text ? lks_guard(&model->arena, err, keep_source, model) : read_file(model, &options, err));
     LKS_TRY(lks_read_settings(&model->arena, options, &model->settings, err));
+    LKS_TRY(lks_compare_settings(model, options, err));
+    if (model->bundle && lks_job_of(model))
+        return lks_fail(err, LKS_MISUSE,
+                        "a bundle is compiled for one process: give workers the .mir file, or give --alone");
     if (model->bundle) model->settings.frontend.shelf = model->settings.devices.shelf = &model->bundle->shelf;
     LKS_TRY(lks_read_outline(model, err));
     LKS_TRY(lks_read_labels(model, options, err));
@@ -102,6 +107,7 @@ void lks_model_close(lks_model *model) {
         model->elaborations = next;
     }
     lks_devices_close(model->devices);
+    lks_job_close(model->settings.devices.job);
     lks_trace_close(model->trace);
     lks_room_release(&model->kept_variables);
     lks_lexicons_close(model->lexicons);
@@ -150,6 +156,9 @@ void lks_model_observe(lks_model *model, lks_observer *observer, void *context) 
     if (!model) return;
     model->observer = observer;
     model->observer_context = context;
+    if (!observer || !model->settings.note) return;
+    lks_note(model, "%s", model->settings.note);
+    model->settings.note = NULL;
 }
 
 void lks_note(const lks_model *model, const char *format, ...) {

@@ -117,3 +117,9 @@ lks_status lks_parse_options(const char *const *options, const lks_option *known
     for (; options && *options; options++) LKS_TRY(parse_one(*options, known, count, err));
     return LKS_OK;
 }
+
+lks_option lks_shard_option(int *sharding) {
+    static const char *const ways[] = {
+        [LKS_SHARD_ROWS] = "rows", [LKS_SHARD_FILES] = "files", [LKS_SHARD_OFF] = "off", NULL};
+    return (lks_option){"shard", .choice = sharding, .choices = ways};
+}

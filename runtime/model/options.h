@@ -29,6 +29,10 @@ const char *lks_next_option(const char *const *options, const char *name, int *a
 /* If `text` is "NAME=VALUE", the value, else NULL. */
 const char *lks_value_for(const char *text, const char *name);
 
+/* How the workers of a job come by their rows. */
+typedef enum lks_sharding { LKS_SHARD_ROWS, LKS_SHARD_FILES, LKS_SHARD_OFF } lks_sharding;
+lks_option lks_shard_option(int *sharding);
+
 /* Names for an error to offer, as "a, b, c". Starts as {0}; a list too long for it ends in "...". */
 typedef struct lks_names {
     char text[512];

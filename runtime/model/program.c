@@ -5,6 +5,7 @@
 #include "runtime/model/bundle.h"
 #include "runtime/model/flops.h"
 #include "runtime/model/numerics.h"
+#include "runtime/model/workers.h"
 
 #include <stdlib.h>
 
@@ -61,6 +62,7 @@ static lks_status compile(const lks_model *model, lks_program *program, int64_t 
     LKS_TRY(lks_lower(model, program->source, LKS_STAGE_IR, capacity, NULL, &whole, err));
     LKS_TRY(lks_lower(model, whole, interpreted ? LKS_STAGE_REPLICATED : LKS_STAGE_FUSED, capacity,
                       lks_devices_platform(model->devices), &lowered, err));
+    LKS_TRY(lks_compare_programs(model, program, lowered, capacity, err));
     const lks_compile_options options = lks_compile_options_for(model, capacity);
     if (!interpreted) LKS_TRY(lks_executable_open(model->devices, lowered, &options, &executable, err));
     if (program->executable) lks_executable_close(program->executable);
@@ -89,6 +91,7 @@ static lks_status find_variables(lks_model *model, lks_program *program, lks_err
     /* An initial value may be computed from other variables. */
     LKS_TRY(lks_devices_fetch(model->devices, err));
     LKS_TRY(lks_store_initialize(&model->store, program->elaboration->module, model->settings.seed, err));
+    LKS_TRY(lks_follow_first(model, program->elaboration->module, false, err));
     LKS_TRY(lks_store_lend(&model->store, program->lowered->graph, program->variables, err));
     program->has_variables = true;
     return LKS_OK;
@@ -112,21 +115,30 @@ static lks_status launch(lks_model *model, const lks_program *program, const lks
     return status;
 }
 
+/* The other workers have gone on into the step, and must not wait for this one. */
+static lks_status refuse_cancelled(const lks_model *model, lks_error *err) {
+    lks_error cause = {LKS_UNAVAILABLE, "a call was cancelled, which ends the job"};
+    if (lks_job_of(model)) lks_job_give_up(lks_job_of(model), &cause);
+    return lks_fail(err, LKS_CANCELLED, "cancelled");
+}
+
 lks_status lks_program_run(lks_model *model, lks_program *program, const lks_item *const *items, lks_rows rows,
                            lks_data *outputs, lks_error *err) {
     const lks_cancellation *cancellation = lks_devices_cancellation(model->devices);
-    if (lks_is_cancelled(cancellation)) return lks_fail(err, LKS_CANCELLED, "cancelled");
+    const int64_t batch = rows.before + rows.count + rows.after;
+    if (lks_is_cancelled(cancellation)) return refuse_cancelled(model, err);
     LKS_TRY(lks_program_prepare(model, program, lks_capacity_for_rows(model, rows), err));
     if (!program->has_variables) LKS_TRY(find_variables(model, program, err));
     LKS_TRY(lks_feeder_fill(&program->feeder, items, rows, outputs, err));
-    LKS_TRY(reserve_outputs(program, rows.count, outputs, err));
-    const lks_call call = {.batch = rows.count,
+    LKS_TRY(reserve_outputs(program, batch, outputs, err));
+    const lks_call call = {.batch = batch,
                            .seed = model->settings.seed,
                            .call_count = program->entry->calls,
                            .feeds = program->feeder.feeds,
                            .variables = program->variables,
                            .outputs = program->outputs,
                            .first_rows = rows.shares,
+.first_fed = rows.before,
                            .cancellation = cancellation};
     if (model->settings.check_numerics) LKS_TRY(lks_keep_variables(model, program, err));
     LKS_TRY(launch(model, program, &call, err));

@@ -3,6 +3,7 @@
 #include "runtime/machine.h"
 #include "runtime/model/options.h"
 #include "runtime/team.h"
+#include "runtime/workers/job.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -74,7 +75,31 @@ static void copy_texts(void *context) {
     settings->devices.list =
         lks_duplicate(arena, settings->devices.list, (size_t)settings->devices.count, sizeof(lks_device));
     if (settings->cpu) settings->cpu = lks_format(arena, "%s", settings->cpu);
+    settings->devices.cpu = settings->cpu;
     settings->cache = choose_cache(arena, settings->cache);
+}
+
+static lks_status join_job(int communicator, lks_settings *settings, lks_error *err) {
+    lks_cluster cluster = {.engine = LKS_ENGINE_MPI};
+    lks_job **job = &settings->devices.job;
+    lks_status status = communicator == LKS_NO_COMMUNICATOR ? lks_read_cluster(&cluster, err) : LKS_OK;
+    if (status == LKS_OK && cluster.engine != LKS_ENGINE_NONE)
+        status = lks_job_join(&cluster, communicator, settings->devices.timeout, job, err);
+    settings->is_evaluator = cluster.is_evaluator;
+    settings->note = cluster.note;
+    lks_cluster_release(&cluster);
+    if (status != LKS_OK || !*job || (*job)->workers > 1) return status;
+    lks_job_close(*job);
+    *job = NULL;
+    return LKS_OK;
+}
+
+/* Workers that see the same GPUs deal them out. Gives how many this one gets. */
+static int deal_gpus(const lks_job *job, int gpus, int *first) {
+    const lks_sharers sharers = job ? job->on_gpus : (lks_sharers){.count = 1};
+    *first = gpus * sharers.position / sharers.count;
+    const int dealt = gpus * (sharers.position + 1) / sharers.count - *first;
+    return dealt > 0 ? dealt : 1;
 }
 
 /* Fills `list`, which has room for the most. */
@@ -83,8 +108,12 @@ static lks_status choose_devices(const char *names, int64_t asked, lks_device *l
     const bool interpreted = settings->mode == LKS_MODE_INTERPRETED;
     const int gpus = names || asked || interpreted ? 0 : lks_count_gpus();
     int *count = &settings->devices.count;
-    *count = asked ? (int)asked : gpus > 0 ? gpus : 1;
-    for (int i = 0; i < *count; i++) list[i] = (lks_device){.is_gpu = gpus > 0, .ordinal = i};
+    int first = 0;
+    lks_job *job = settings->devices.job;
+    if (job && interpreted)
+        return lks_fail(err, LKS_MISUSE, "the interpreter can't work with other workers: compile, or give --alone");
+    *count = asked ? (int)asked : deal_gpus(job, gpus, &first);
+    for (int i = 0; i < *count; i++) list[i] = (lks_device){.is_gpu = gpus > 0, .ordinal = first + i};
     if (names) LKS_TRY(lks_read_devices(names, list, count, err));
     if (asked && asked != *count)
         return lks_fail(err, LKS_MISUSE, "replicas is %" PRId64 ", but devices names %d: give just one of the two",
@@ -92,7 +121,8 @@ static lks_status choose_devices(const char *names, int64_t asked, lks_device *l
     for (int i = 0; i < *count && interpreted; i++)
         if (list[i].is_gpu) return lks_fail(err, LKS_MISUSE, "the interpreter can't use a GPU: name CPU devices");
     settings->devices.list = list;
-    settings->frontend.replicas = *count;
+    if (job) LKS_TRY(lks_job_number_replicas(job, *count, err));
+    settings->frontend.replicas = job ? job->first_replicas[job->workers] : *count;
     return LKS_OK;
 }
 
@@ -110,7 +140,8 @@ lks_status lks_read_settings(lks_arena *arena, const char *const *options, lks_s
     static const lks_dtype precision_types[] = {LKS_F32, LKS_BF16, LKS_F16, LKS_F32};
     const char *devices = NULL;
     lks_device list[LKS_MOST_THREADS];
-    int64_t replicas = 0, threads = 0, timeout = DEFAULT_TIMEOUT;
+    int64_t replicas = 0, threads = 0, timeout = DEFAULT_TIMEOUT, communicator = LKS_NO_COMMUNICATOR;
+    bool alone = false;
     int mode = LKS_MODE_FUSED, precision = 0;
     *settings = (lks_settings){0};
     const lks_option known[] = {
@@ -126,6 +157,8 @@ lks_status lks_read_settings(lks_arena *arena, const char *const *options, lks_s
         {.name = "labels"},
         {.name = "without"},
         {"timeout", .count = &timeout, .least = 1},
+        {"alone", .flag = &alone},
+        {"mpi-communicator", .count = &communicator, .most = INT32_MAX},
         {"profile", .flag = &settings->profile},
         {"trace", .flag = &settings->trace},
         {"check-numerics", .flag = &settings->check_numerics},
@@ -136,11 +169,13 @@ lks_status lks_read_settings(lks_arena *arena, const char *const *options, lks_s
     settings->mode = (lks_mode)mode;
     if (settings->trace && mode == LKS_MODE_INTERPRETED)
         return lks_fail(err, LKS_MISUSE, "the interpreter has no timeline: trace compiled code");
+    settings->devices.timeout = (double)timeout;
+    if (!alone) LKS_TRY(join_job((int)communicator, settings, err));
     LKS_TRY(choose_devices(devices, replicas, list, settings, err));
     LKS_TRY(read_parts(options, settings->devices.without, err));
-    const int each = (threads ? (int)threads : lks_usable_cores()) / settings->frontend.replicas;
+    const int sharers = settings->devices.job ? settings->devices.job->on_cores.count : 1;
+    const int each = (threads ? (int)threads : lks_usable_cores() / sharers) / settings->devices.count;
     settings->devices.threads = each > 1 ? each : 1;
-    settings->devices.timeout = (double)timeout;
     settings->devices.tf32 = strcmp(precisions[precision], "tf32") == 0;
     settings->precision = precision_types[precision];
     return lks_guard(arena, err, copy_texts, &(copying){arena, options, settings});

@@ -13,12 +13,15 @@ typedef struct lks_settings {
     uint64_t seed;
     lks_dtype precision;
     lks_mode mode;
+    bool is_evaluator; /* TF_CONFIG says so */
+    const char *note;  /* for the user, once there is an observer; or NULL */
     bool profile, trace, check_numerics;
     const char *cpu, *cache;  /* either may be NULL */
     const char *const *given; /* the options themselves */
 } lks_settings;
 
-/* Copies what it keeps into `arena`. Needs no guard. */
+/* Copies what it keeps into `arena`. Needs no guard. It joins the other workers, and `devices.job` is the
+ * caller's to close even if this fails. */
 lks_status lks_read_settings(lks_arena *arena, const char *const *options, lks_settings *settings, lks_error *err);
 
 enum { LKS_MOST_THREADS = 1024 };

@@ -12,6 +12,7 @@ typedef struct lks_slot {
     /* It has been set, or a step has used it. Until then it takes the type that the last module gave it, since that
      * may follow a named dimension which nothing had bound. */
     bool settled;
+    bool followed; /* in a job, it has taken the first worker's value */
 } lks_slot;
 
 /* Starts as {0}. */

@@ -67,6 +67,7 @@ void lks_data_truncate(lks_data *data, int count) {
 }
 
 void lks_data_release(lks_data *data) {
+    lks_room_release(&data->dealt);
     lks_data_truncate(data, 0);
     free((void *)data->items);
     while (data->backings) {

@@ -39,6 +39,7 @@ struct lks_data {
     lks_item **items;
     int count, capacity;
     lks_backing *backings;
+    lks_room dealt;        /* with shard=files: how many have come for each input, and then for no one input */
     const char *last_file; /* of those read without the name of an input */
 };
 

@@ -163,10 +163,16 @@ static lks_status finish(prediction *p, lks_error *err) {
 
 static lks_status predict(prediction *p, lks_error *err) {
     lks_sweep *sweep = &p->sweep;
+    if (!lks_is_first_worker(lks_job_of(sweep->model))) {
+        if (!p->kept) return lks_sweep_measure(sweep, err);
+        p->path = NULL;
+        p->format = IN_MEMORY;
+        p->streams = false;
+    }
     LKS_TRY(find_columns(p, err));
     LKS_TRY(start(p, err));
-    for (int64_t done = 0; done < sweep->rows.count; done += sweep->batch) {
-        LKS_TRY(lks_sweep_step(sweep, done, done + sweep->batch < sweep->rows.count, err));
+    for (int64_t done = 0; done < sweep->rows.count; done += sweep->shares.batch) {
+        LKS_TRY(lks_sweep_step(sweep, done, done + sweep->shares.batch < sweep->rows.count, err));
         LKS_TRY(pass_on(p, done, err));
     }
     return finish(p, err);
@@ -204,6 +210,7 @@ lks_status lks_model_predict(lks_model *model, const lks_data *data, const char 
     LKS_TRY(lks_parse_options(options, known, LKS_COUNT(known), err));
     LKS_TRY(lks_choose_batch(model, &batch, micro_batch, err));
     LKS_TRY(choose_format(&p, err));
+    LKS_TRY(lks_compare_options(model, "is predicting", options, err));
     lks_data own = {0};
     if (!p.streams && !p.kept) p.kept = &own;
     lks_status status = lks_sweep_open(&p.sweep, model, step, data, batch, err);

@@ -3,12 +3,16 @@
 
 #include "runtime/model/labels.h"
 #include "runtime/model/snapshot.h"
+#include "support/file.h"
 
 #include <inttypes.h>
 #include <math.h>
 #include <stddef.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
 
 static const char history_prefix[] = LKS_TRAINING_PREFIX "history/", totals_prefix[] = LKS_TRAINING_PREFIX "totals/",
                   best_prefix[] = LKS_TRAINING_PREFIX "best/";
@@ -29,10 +33,12 @@ static int64_t *field(lks_position *at, int number) {
 /* NULL if memory runs out. */
 static json_t *describe_state(lks_training *t) {
     json_t *state = lks_describe_random_state(t->model);
-    int failed = json_object_set_new(state, "rows", json_integer(t->train.rows.count));
+    int failed = json_object_set_new(state, "rows", json_integer(t->train.shares.rows));
     failed |= json_object_set_new(state, "shuffle", json_boolean(t->plan.shuffle));
     for (int i = 0; i < LKS_COUNT(fields); i++)
         failed |= json_object_set_new(state, fields[i].key, json_integer(*field(&t->at, i)));
+    if (t->train.shares.job)
+        failed |= json_object_set_new(state, "shares", json_integer(lks_shares_digest(&t->train.shares)));
     if (!failed) return state;
     json_decref(state);
     return NULL;
@@ -101,16 +107,21 @@ static lks_status restore_position(const resumption *r, lks_error *err) {
     if (at->steps != r->steps)
         return lks_fail(err, LKS_INVALID, "it holds step %" PRId64 ", so it has been renamed; give it its name back",
                         at->steps);
+    if (at->row > 0 && json_integer_value(json_object_get(r->state, "shares")) != lks_shares_digest(&t->train.shares)) {
+        lks_note(t->model, "the rows are dealt to the workers in another way now, so the pass over them starts again");
+        at->row = 0;
+        if (!t->plan.steps_per_epoch) at->epoch_steps = 0;
+    }
     const bool shuffled = json_is_true(json_object_get(r->state, "shuffle"));
-    if (at->row > 0 && (rows != t->train.rows.count || shuffled != t->plan.shuffle))
+    if (at->row > 0 && (rows != t->train.shares.rows || shuffled != t->plan.shuffle))
         return lks_fail(err, LKS_INVALID,
                         "it stopped partway through %" PRId64 " %s rows, but there are now %" PRId64
                         " %s ones; to go on with other data, give it to --weights and choose a new folder",
-                        rows, shuffled ? "shuffled" : "unshuffled", t->train.rows.count,
+                        rows, shuffled ? "shuffled" : "unshuffled", t->train.shares.rows,
                         t->plan.shuffle ? "shuffled" : "unshuffled");
-    if (rows != t->train.rows.count && !t->stream.supplier)
+    if (rows != t->train.shares.rows && !t->stream.supplier)
         lks_note(t->model, "the checkpoint trained on %" PRId64 " rows, and there are now %" PRId64, rows,
-                 t->train.rows.count);
+                 t->train.shares.rows);
     if (lks_batches_after(t, at->row) == 0) { /* a larger batch has made a remainder of the rest */
         at->pass++;
         at->row = 0;
@@ -212,17 +223,47 @@ static lks_status restore(resumption *r, const char *path, lks_error *err) {
     /* The labels must be among the checkpoint's classes. */
     LKS_TRY(lks_check_inputs(t->model, t->train.program, t->train.items, err));
     if (t->validate.program) LKS_TRY(lks_check_inputs(t->model, t->validate.program, t->validate.items, err));
-    LKS_TRY(lks_folder_set_aside(&t->folder, r->steps, err));
+    if (t->folder.path) LKS_TRY(lks_folder_set_aside(&t->folder, r->steps, err));
     lks_note(t->model, "resumed from %s, with %" PRId64 " of %" PRId64 " epochs done%s", path, t->at.epochs,
              t->plan.epochs, t->at.epochs < t->plan.epochs ? "" : ": raise --epochs to train more");
     return LKS_OK;
 }
 
+/* The file's bytes, in a file of this process alone. */
+static lks_status receive_file(resumption *r, size_t size, lks_error *err) {
+    const int file = memfd_create("checkpoint", MFD_CLOEXEC);
+    void *bytes = file >= 0 && ftruncate(file, (off_t)size) == 0
+                      ? mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0)
+                      : MAP_FAILED;
+    lks_status status =
+        bytes == MAP_FAILED ? lks_no_memory(err) : lks_job_broadcast(lks_job_of(r->t->model), bytes, size, err);
+    char path[32];
+    snprintf(path, sizeof path, "/proc/self/fd/%d", file);
+    if (status == LKS_OK) status = lks_snapshot_read(&r->file, r->t->model, path, err);
+    if (bytes != MAP_FAILED) munmap(bytes, size);
+    if (file >= 0) close(file);
+    return status;
+}
+
+/* Only the first worker has the folder. */
+static lks_status pass_on_checkpoint(resumption *r, lks_job *job, lks_error *err) {
+    lks_file file = {0};
+    if (r->steps >= 0) LKS_TRY(lks_file_read(lks_checkpoint_path(r->t->folder.path, r->steps).text, &file, err));
+    lks_status status = lks_job_meet(job, "is resuming", (uint64_t)r->steps, file.size, err);
+    r->steps = (int64_t)job->ballots[0].values[0];
+    if (status == LKS_OK && r->steps >= 0)
+        status = job->worker > 0 ? receive_file(r, job->ballots[0].values[1], err)
+                                 : lks_job_broadcast(job, (void *)file.bytes, file.size, err);
+    lks_file_close(&file);
+    return status;
+}
+
 lks_status lks_resume(lks_training *t, lks_error *err) {
-    resumption r = {.t = t};
-    lks_status status = lks_read_newest(&r.file, t->model, t->folder.path, &r.steps, err);
+    resumption r = {.t = t, .steps = -1};
+    lks_status status = t->folder.path ? lks_read_newest(&r.file, t->model, t->folder.path, &r.steps, err) : LKS_OK;
+    if (status == LKS_OK && lks_job_of(t->model)) status = pass_on_checkpoint(&r, lks_job_of(t->model), err);
     if (status == LKS_OK && r.steps >= 0) {
-        const lks_path path = lks_checkpoint_path(t->folder.path, r.steps);
+        const lks_path path = lks_checkpoint_path(t->folder.path ? t->folder.path : "worker 0:", r.steps);
         status = restore(&r, path.text, err);
         if (status != LKS_OK) lks_add_context(err, "cannot resume from %s", path.text);
     }

@@ -17,7 +17,7 @@ static lks_status ask(lks_stream *stream, int64_t epoch, int64_t step, lks_error
 }
 
 lks_status lks_start_stream(lks_training *t, const char *const *options, lks_error *err) {
-    static const char *const refused[] = {"shuffle", "drop-remainder", "validation-split"};
+    static const char *const refused[] = {"shuffle", "drop-remainder", "validation-split", "shard"};
     for (int i = 0; i < LKS_COUNT(refused); i++)
         if (lks_next_option(options, refused[i], &(int){0}))
             return lks_fail(err, LKS_MISUSE, "the option '%s' needs all the rows, so a data callback must see to it",
@@ -43,6 +43,7 @@ static lks_status run_batch(lks_training *t, lks_error *err) {
         if (!train->items[i]) train->items[i] = lks_data_item(&t->schedules.inputs, entry->ports[i].want.form.name);
     LKS_TRY(lks_bind_inputs(t->model, entry, train->items, &train->program, &train->rows.count, err));
     LKS_TRY(lks_check_inputs(t->model, train->program, train->items, err));
+    LKS_TRY(lks_compare_call(t->model, train->program, train->items, err));
     return lks_program_run(t->model, train->program, train->items, train->rows, &train->outputs, err);
 }
 

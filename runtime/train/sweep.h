@@ -5,6 +5,7 @@
 #include "runtime/model/inputs.h"
 #include "runtime/train/gather.h"
 #include "runtime/train/metrics.h"
+#include "runtime/train/shares.h"
 
 /* Starts as {0}. */
 typedef struct lks_sweep {
@@ -12,7 +13,8 @@ typedef struct lks_sweep {
     lks_program *program;
     const lks_item **items;
     lks_rows rows;
-    int64_t batch;
+    bool own_rows; /* in a job, each worker has its own. Set it before preparing. */
+    lks_shares shares;
     lks_gatherer *gatherer;
     lks_data outputs;
     lks_metrics metrics;

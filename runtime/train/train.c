@@ -47,13 +47,11 @@ static lks_status bind_rows(lks_training *t, const lks_data *data, const lks_dat
     LKS_TRY(lks_check_names(t->model, entry, data, err));
     LKS_TRY(lks_schedules_open(&t->schedules, options, entry, data, err));
     LKS_TRY(lks_sweep_bind(&t->train, t->model, entry, data, (const lks_data *[]){&t->schedules.inputs, NULL}, err));
+    if (!validation && t->plan.validation_split == 0 && t->model->settings.is_evaluator) validation = data;
     if (validation || t->plan.validation_split > 0) LKS_TRY(bind_validation(t, data, validation, err));
+    t->train.own_rows = t->plan.sharding != LKS_SHARD_ROWS;
+    t->validate.own_rows = validation ? t->plan.sharding == LKS_SHARD_OFF : t->train.own_rows;
     t->model->current = t->train.program->elaboration;
-    if (t->plan.drop_remainder && t->train.rows.count < t->plan.batch)
-        return lks_fail(err, LKS_INVALID,
-                        "dropping the remainder leaves nothing: there are %" PRId64
-                        " rows to train on, and the batch is %" PRId64,
-                        t->train.rows.count, t->plan.batch);
     if (t->plan.shuffle) LKS_TRY(lks_room_reserve(&t->order, t->train.rows.count, sizeof(int64_t), err));
     t->train.rows.order = t->order.bytes;
     return LKS_OK;
@@ -65,16 +63,23 @@ static lks_status copy_history(const lks_training *t, lks_data *history, lks_err
 }
 
 static lks_status set_up(lks_training *t, lks_error *err) {
-    if (t->plan.checkpoint) LKS_TRY(lks_folder_open(&t->folder, t->plan.checkpoint, err));
+    const bool writes = lks_is_first_worker(lks_job_of(t->model));
+    if (t->plan.checkpoint && writes) LKS_TRY(lks_folder_open(&t->folder, t->plan.checkpoint, err));
     LKS_TRY(lks_sweep_prepare(&t->train, t->stream.supplier ? t->train.rows.count : t->plan.batch, "", err));
+    if (t->plan.drop_remainder && (t->train.shares.rows < t->plan.batch || lks_batches_after(t, 0) == 0))
+        return lks_fail(err, LKS_INVALID,
+                        "dropping the remainder leaves nothing: there are %" PRId64
+                        " rows to train on, and the batch is %" PRId64,
+                        t->train.rows.count, t->plan.batch);
     if (t->validate.program) LKS_TRY(lks_sweep_prepare(&t->validate, t->plan.batch, "val_", err));
     LKS_TRY(lks_metrics_show(&t->train.metrics, &t->live, err));
     LKS_TRY(lks_metrics_show(&t->train.metrics, &t->live_with_validation, err));
     LKS_TRY(lks_metrics_show(&t->validate.metrics, &t->live_with_validation, err));
     LKS_TRY(lks_choose_monitor(t, err));
     lks_find_loss(t);
-    if (t->plan.checkpoint) LKS_TRY(lks_resume(t, err));
-    LKS_TRY(lks_log_open(t->plan.log_dir, &t->train.metrics, &t->validate.metrics, &t->log, err));
+    t->model->current = t->train.program->elaboration;
+    LKS_TRY(lks_resume(t, err));
+    LKS_TRY(lks_log_open(writes ? t->plan.log_dir : NULL, &t->train.metrics, &t->validate.metrics, &t->log, err));
     return copy_history(t, &t->history, err);
 }
 
@@ -103,6 +108,17 @@ static void announce(lks_training *t, lks_event_kind kind, int64_t steps, int64_
     if (model->observer && model->observer(model->observer_context, &event) != 0) t->stopped = true;
 }
 
+/* All stop at one step, whichever of them was asked to. */
+static lks_status agree_to_stop(lks_training *t, lks_error *err) {
+    lks_job *job = lks_job_of(t->model);
+    if (job) LKS_TRY(lks_job_meet(job, "is between two steps", t->stopped, 0, err));
+    for (int w = 0; job && w < job->workers && !t->stopped; w++) {
+        t->stopped = job->ballots[w].values[0] != 0;
+        if (t->stopped) lks_note(t->model, "stopping, since %s was asked to", lks_name_worker(job, w).text);
+    }
+    return LKS_OK;
+}
+
 static lks_status set_schedules(lks_training *t, int64_t step, lks_error *err) {
     const int64_t epoch_steps = t->plan.steps_per_epoch ? t->plan.steps_per_epoch : lks_batches_after(t, 0);
     return lks_schedules_set(&t->schedules, &(lks_clock){step, t->at.epochs, epoch_steps, t->plan.epochs}, err);
@@ -117,7 +133,7 @@ static lks_status end_step(lks_training *t, int64_t steps, int64_t rows, lks_err
     t->at.epoch_steps++;
     t->unsaved = true;
     announce(t, LKS_EVENT_STEP, steps, rows);
-    return LKS_OK;
+    return agree_to_stop(t, err);
 }
 
 static lks_status run_streamed_step(lks_training *t, lks_error *err) {
@@ -142,6 +158,7 @@ static lks_status run_step(lks_training *t, int64_t steps, lks_error *err) {
 }
 
 static lks_status end_epoch(lks_training *t, int64_t steps, lks_error *err) {
+    if (lks_job_of(t->model)) LKS_TRY(lks_job_meet(lks_job_of(t->model), "is ending an epoch", 0, 0, err));
     /* Validation sees the last step's values, also when a resumed run starts here. */
     LKS_TRY(set_schedules(t, t->at.steps - 1, err));
     if (t->validate.program) LKS_TRY(lks_sweep_measure(&t->validate, err));
@@ -152,6 +169,7 @@ static lks_status end_epoch(lks_training *t, int64_t steps, lks_error *err) {
     LKS_TRY(lks_keep_if_best(t, err));
     LKS_TRY(copy_history(t, &t->history, err));
     announce(t, LKS_EVENT_EPOCH, steps, 0);
+    LKS_TRY(agree_to_stop(t, err));
     LKS_TRY(lks_save_progress(t, err));
     return lks_log_epoch(t->log, err);
 }
@@ -199,6 +217,7 @@ static lks_status read_plan(const lks_model *model, const char *const *options, 
         {"shuffle", .flag = &plan->shuffle},
         {"drop-remainder", .flag = &plan->drop_remainder},
         {"validation-split", .fraction = &plan->validation_split},
+        lks_shard_option(&plan->sharding),
         {.name = "schedule"},
         {"monitor", .text = &plan->monitor},
         {"monitor-mode", .choice = &plan->goal, .choices = goals},
@@ -223,9 +242,10 @@ static lks_status train(lks_model *model, const lks_data *data, lks_stream strea
                         const char *const *options, lks_data *history, lks_error *err) {
     lks_training t = {.model = model, .stream = stream, .ordered_pass = -1};
     LKS_TRY(read_plan(model, options, &t.plan, err));
+    LKS_TRY(lks_compare_options(model, "is training", options, err));
     lks_status status = stream.supplier ? lks_start_stream(&t, options, err) : LKS_OK;
     if (status == LKS_OK) status = bind_rows(&t, data ? data : &t.stream.batch, validation, options, err);
-    if (status == LKS_OK) status = run_training(&t, history, err);
+    if (status == LKS_OK) status = (model->settings.is_evaluator ? lks_follow_checkpoints : run_training)(&t, history, err);
     status = lks_log_close(t.log, status, err);
     lks_sweep_release(&t.train);
     lks_sweep_release(&t.validate);

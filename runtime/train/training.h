@@ -15,7 +15,7 @@ typedef struct lks_training_plan {
     int64_t epochs, batch, micro_batch, steps_per_epoch, patience, checkpoint_every, checkpoint_keep;
     bool shuffle, drop_remainder, keep_best, allow_non_finite, save_replicas;
     double validation_split, min_delta;
-    int goal;
+    int goal, sharding;
 } lks_training_plan;
 
 /* How far it has come. With the variables, the metrics and the random state, this is what a checkpoint holds. */
@@ -55,7 +55,7 @@ typedef struct lks_training {
 
 /* Batches in one pass over the rows, after the first `done` of them. */
 static inline int64_t lks_batches_after(const lks_training *t, int64_t done) {
-    return (t->train.rows.count - done + (t->plan.drop_remainder ? 0 : t->train.batch - 1)) / t->train.batch;
+    return lks_count_batches(&t->train.shares, done, t->plan.drop_remainder);
 }
 
 /* best.c: early stopping, and the best epoch's variables. */
@@ -77,6 +77,9 @@ lks_status lks_start_stream(lks_training *t, const char *const *options, lks_err
 /* Takes the batch for the next step, or sets `ended`. */
 lks_status lks_advance_stream(lks_training *t, lks_error *err);
 lks_status lks_run_streamed_batch(lks_training *t, lks_error *err);
+
+/* follow.c: in place of training, evaluates each checkpoint that the training workers write. */
+lks_status lks_follow_checkpoints(lks_training *t, lks_data *history, lks_error *err);
 
 /* resume.c: the training to and from its folder. */
 lks_status lks_resume(lks_training *t, lks_error *err);

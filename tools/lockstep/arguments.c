@@ -120,6 +120,19 @@ void release_arguments(arguments *args) {
     free((void *)args->words);
 }
 
+static void forget_option(const char **options, const char *option) {
+    while (*options && *options != option) options++;
+    for (; *options; options++) options[0] = options[1];
+}
+
+void forget_flag(arguments *args, const char *name) {
+    for (given_flag *given = args->flags; given < args->flags + args->flag_count; given++) {
+        if (strcmp(given->name, name) != 0) continue;
+        given->name = "";
+        for (int u = 0; u < USE_COUNT; u++) forget_option(args->options[u], given->option);
+    }
+}
+
 const char *next_value(const arguments *args, const char *name, int *at) {
     while (*at < args->flag_count) {
         const given_flag *given = &args->flags[(*at)++];

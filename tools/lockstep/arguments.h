@@ -30,7 +30,8 @@ typedef enum command_bit {
     VOCABULARY = 1 << 8,
     PREDICT = 1 << 9,
     INSPECT = 1 << 10,
-    EXPORT = 1 << 11
+    EXPORT = 1 << 11,
+    LAUNCH = 1 << 12
 } command_bit;
 
 /* The library calls that flags give options to. */
@@ -64,6 +65,9 @@ typedef struct arguments {
 
 lks_status parse_arguments(arguments *args, command_bit command, int argc, char **argv, lks_error *err);
 void release_arguments(arguments *args);
+
+/* As if it had not been given. */
+void forget_flag(arguments *args, const char *name);
 
 /* The last value of a flag, or NULL. */
 const char *flag_value(const arguments *args, const char *name);

@@ -25,20 +25,30 @@ static lks_status call(session *s) {
     return lks_model_call(s->model, s->step, s->inputs, s->results, s->err);
 }
 
+/* The first worker's clock counts. */
+static lks_status is_before(session *s, double now, double end, bool *before) {
+    *before = now < end;
+    return lks_model_broadcast(s->model, before, sizeof *before, s->err);
+}
+
 static lks_status time_calls(bench *b, double *median) {
     double last = now_seconds();
     const double warm = last + (b->repeat ? 0 : b->seconds / 10);
-    do {
+    for (bool early = true; early;) {
         TRY(call(b->s));
-        last = now_seconds();
-    } while (last < warm);
+        TRY(is_before(b->s, now_seconds(), warm, &early));
+    }
+    last = now_seconds();
     const double end = last + b->seconds;
     int64_t calls = 0;
-    while (b->repeat ? calls < b->repeat : calls < LEAST_CALLS || last < end) {
+    int workers = 1;
+    const bool alone = lks_model_worker(b->s->model, &workers) == 0 && workers == 1;
+    for (bool early = true; b->repeat ? calls < b->repeat : calls < LEAST_CALLS || early;) {
         TRY(call(b->s));
         const double now = now_seconds();
         b->samples[calls++ % MOST_SAMPLES] = now - last;
-        last = now;
+        TRY(is_before(b->s, now, end, &early));
+        last = alone ? now : now_seconds();
     }
     const size_t count = calls < MOST_SAMPLES ? (size_t)calls : MOST_SAMPLES;
     qsort(b->samples, count, sizeof *b->samples, by_size);

@@ -30,6 +30,7 @@ static const command commands[] = {
     {"compile", COMPILE, command_compile, 1, "MODEL --emit STAGE", "Print a step at some stage of compilation"},
     {"export", EXPORT, command_export, 1, "MODEL -o FOLDER", "Write a bundle that runs without a compiler"},
     {"vocabulary", VOCABULARY, command_vocabulary, INT_MAX, "TEXT... -o FILE", "Build a word list for `lookup`"},
+    {"launch", LAUNCH, command_launch, INT_MAX, "-n N -- COMMAND...", "Start one job on several workers"},
     {"devices", DEVICES, command_devices, 0, "", "Show this machine's devices and back ends"},
 };
 
@@ -67,11 +68,13 @@ static lks_status run_command(session *s, const command *c, int argc, char **arg
         return LKS_OK;
     }
     if (s->args.word_count == 0 && c->most_words > 0)
-        return fail(s->err, LKS_MISUSE, "a file is missing: lockstep %s %s", c->name, c->usage);
+        return fail(s->err, LKS_MISUSE, "a %s is missing: lockstep %s %s", c->bit == LAUNCH ? "command" : "file",
+                    c->name, c->usage);
     if (s->args.word_count > c->most_words)
         return fail(s->err, LKS_MISUSE, "'%s' is one word too many: each value needs its flag before it",
                     s->args.words[c->most_words]);
     TRY(start_session(s));
+    TRY(take_role(s, c->bit));
     return save_trace(s, c->run(s));
 }
 
@@ -89,7 +92,9 @@ static lks_status dispatch(session *s, const command **c, int argc, char **argv)
     return LKS_OK;
 }
 
-static void report(const lks_error *err, const command *c) {
+static void report(const session *s, const command *c) {
+    const lks_error *err = s->err;
+    if (s->worker > 0) fprintf(stderr, "worker %d: ", s->worker);
     const char *mark = strstr(err->message, ": error: ");
     const bool located = mark && (size_t)(mark - err->message) < strcspn(err->message, "\n");
     fprintf(stderr, "%s%s\n", located ? "" : "lockstep: error: ", err->message);
@@ -106,11 +111,12 @@ int main(int argc, char **argv) {
     session s = {.err = &err};
     const command *c = NULL;
     lks_status status = dispatch(&s, &c, argc - 1, argv + 1);
+    leave_role(&s);
     if (status == LKS_OK && (fflush(stdout) != 0 || ferror(stdout)))
         status = fail(&err, LKS_IO, "can't write to standard output: %s", strerror(errno));
     if (status != LKS_OK) {
         blame_flag(&s.args, &err);
-        report(&err, c);
+        report(&s, c);
     }
     end_session(&s);
     if (status == LKS_OK) obey_stop_signal();

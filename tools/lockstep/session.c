@@ -84,7 +84,9 @@ const char **join_options(const char *const *first, const char *const *second) {
 lks_status open_model(session *s, const char *const *extra) {
     static const char *const traced[] = {"trace", NULL};
     if (!extra && flag_value(&s->args, "--trace")) extra = traced;
-    const char **options = join_options(s->args.options[TO_OPEN], extra);
+    const char **given = join_options(s->args.options[TO_OPEN], (const char *[]){s->alone ? "alone" : NULL, NULL});
+    const char **options = given ? join_options(given, extra) : NULL;
+    free((void *)given);
     if (!options) return no_memory(s->err);
     const bool first = !s->model;
     lks_model_close(s->model);
@@ -94,11 +96,15 @@ lks_status open_model(session *s, const char *const *extra) {
     return status;
 }
 
-static lks_status read_file(session *s, const assignment *given, const char *step, bool append, lks_data *into) {
-    char name[sizeof "name=" + LONGEST_NAME];
+static lks_status read_file(session *s, const assignment *given, const char *step, const char *flag, lks_data *into) {
+    const bool append = strcmp(flag, "--input") != 0;
+    const char *way = strcmp(flag, "--data") == 0 ? flag_value(&s->args, "--shard") : NULL;
+    char name[sizeof "name=" + LONGEST_NAME], shard[64];
+    snprintf(shard, sizeof shard, "shard=%s", way ? way : "rows");
     snprintf(name, sizeof name, "name=%s", given->name);
-    const char **options = join_options(s->args.options[TO_READ], (const char *[]){append ? "append" : "append=false",
-                                                                                   *given->name ? name : NULL, NULL});
+    const char **options =
+        join_options(s->args.options[TO_READ],
+                     (const char *[]){append ? "append" : "append=false", shard, *given->name ? name : NULL, NULL});
     if (!options) return no_memory(s->err);
     const lks_status status = lks_data_read(into, given->value, s->model, step, options, s->err);
     free((void *)options);
@@ -115,7 +121,7 @@ lks_status read_files(session *s, const char *flag, const char *step, lks_data *
             if (!*given.value) return fail(s->err, LKS_MISUSE, "%s %s needs a file or a value after the =", flag, text);
             if (round != (!*given.name ? OTHER_FILES : is_literal(given.value) ? LITERALS : NAMED_FILES)) continue;
             TRY(round == LITERALS ? put_literal(&s->literals, given.name, given.value, into, s->err)
-                                  : read_file(s, &given, step, strcmp(flag, "--input") != 0, into));
+                                  : read_file(s, &given, step, flag, into));
         }
     }
     return LKS_OK;
@@ -134,6 +140,7 @@ static lks_status load_labels(session *s) {
 
 lks_status read_inputs(session *s) {
     TRY(load_labels(s));
+    TRY(lks_model_follow_first(s->model, (const char *[]){"only-labels", NULL}, s->err));
     TRY(read_files(s, "--data", s->step, s->inputs));
     TRY(read_files(s, "--input", s->step, s->inputs));
     if (!lks_data_at(s->inputs, 0)) return LKS_OK;
@@ -220,5 +227,11 @@ lks_status describe_machine(session *s) {
 lks_status describe_file(session *s, const char *path) {
     char *json = NULL;
     TRY(lks_describe_file(path, &json, s->err));
+    return keep_description(s, json);
+}
+
+lks_status describe_job(session *s) {
+    char *json = NULL;
+    TRY(lks_describe_job(&json, s->err));
     return keep_description(s, json);
 }

@@ -6,6 +6,7 @@
 #include "literal.h"
 
 #include <jansson.h>
+#include <stdio.h>
 
 /* Starts as {0}. */
 typedef struct session {
@@ -13,6 +14,9 @@ typedef struct session {
     lks_error *err;
     const char *step; /* NULL for the default */
     bool json;
+    bool alone, is_evaluator;
+    int worker;
+    FILE *errors; /* standard error, while a worker other than the first keeps quiet */
     lks_model *model;
     lks_data *inputs, *validation, *results;
     literal *literals;
@@ -24,6 +28,10 @@ void end_session(session *s);
 
 /* Both lists as one, which the caller frees, or NULL if memory runs out. `second` may be NULL. */
 const char **join_options(const char *const *first, const char *const *second);
+
+/* role.c: only the first worker of a job prints results and writes files. */
+lks_status take_role(session *s, command_bit command);
+void leave_role(session *s);
 
 /* Opens the model by the flags and then `extra`, which may be NULL, in place of any that is open. */
 lks_status open_model(session *s, const char *const *extra);
@@ -41,6 +49,7 @@ lks_status save_trace(session *s, lks_status status);
 /* These set `description`. */
 lks_status describe_model(session *s);
 lks_status describe_machine(session *s);
+lks_status describe_job(session *s);
 lks_status describe_file(session *s, const char *path);
 
 /* An lks_observer that shows notes alone. */
@@ -54,6 +63,7 @@ lks_status command_compile(session *s);
 lks_status command_export(session *s);
 lks_status command_summary(session *s);
 lks_status command_devices(session *s);
+lks_status command_launch(session *s);
 lks_status command_run(session *s);
 lks_status command_bench(session *s);
 lks_status command_train(session *s);

@@ -47,7 +47,7 @@ lks_status command_train(session *s) {
     TRY(read_files(s, "--validation-data", "evaluate", s->validation));
     const lks_data *validation = flag_value(&s->args, "--validation-data") ? s->validation : NULL;
     progress p = start_progress();
-    defer_stop_signals();
+    if (!s->is_evaluator) defer_stop_signals();
     lks_model_observe(s->model, watch_training, &p);
     const lks_status status =
         lks_model_train(s->model, s->inputs, validation, s->args.options[TO_LOOP], s->results, s->err);

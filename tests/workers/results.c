@@ -1,0 +1,140 @@
+/* Several workers give one device's results, on the engine that $LOCKSTEP_ENGINE names. */
+#include "tests/helpers/datasets.h"
+#include "tests/helpers/suite.h"
+#include "tests/helpers/workers.h"
+
+#include <stdio.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+/* The last batch has one row, which leaves most replicas with none. */
+#define TRAIN "train model.mir --data all.csv --validation-split 0.18 --batch 8 --epochs 3 --json"
+
+static const struct {
+    int workers;
+    const char *line;
+    bool unlike;
+} layouts[] = {
+    {2, TRAIN " --replicas 2 --threads 2", false},
+    {3, TRAIN " --threads 1", false},
+    {2, TRAIN " --replicas $((1 + 2 * W)) --threads 2", true},
+};
+
+START_TEST(the_history_is_that_of_one_device) {
+    test_assert_alike(test_run_job(layouts[_i].workers, layouts[_i].line), test_command_text(TRAIN " --threads 1"),
+                      1e-5);
+    ck_assert_int_eq(strstr(test_worker_errors(0), "may round differently") != NULL, layouts[_i].unlike);
+}
+
+START_TEST(a_compiled_loop_spans_the_job) {
+    TEST_DATA_SAVE("loop.mir", "step s() {\n i = 0\n t = 1.0\n while i < 5 {\n t = all_reduce(t)\n i = i + 1\n }\n"
+                               " ids = all_gather(replica_id())\n sum = all_reduce(i64(replica_id()))\n"
+                               " return t, ids, sum\n}");
+    test_assert_alike(test_run_job(2, "run loop.mir --json"), "{\"t\": 32, \"ids\": [0, 1], \"sum\": 1}", 0);
+    test_assert_alike(test_run_job(2, "run loop.mir --json --replicas $((2 - W))"),
+                      "{\"t\": 243, \"ids\": [0, 1, 2], \"sum\": 3}", 0);
+}
+
+START_TEST(large_gradients_go_while_the_backward_pass_runs) {
+#define WIDE "run examples/mlp_bn.mir --random-inputs --batch 9 --repeat 3 --input lr=0.1 --json"
+    test_assert_alike(test_run_job(2, WIDE " --replicas 2 --threads 2 --trace trace.json"),
+                      test_command_text(WIDE " --threads 1"), 1e-5);
+    test_assert_holds(test_file_text("trace.json"), "wait for the exchanges");
+}
+
+START_TEST(a_step_that_needs_all_rows_gets_the_other_workers) {
+    TEST_DATA_SAVE("pairs.mir", "step predict(x: f32[batch, 2], y: i32[batch]) {\n"
+                                " near = sum(softmax(x @ transpose(x)) * f32(y), axis=1)\n return near\n}");
+#define PREDICT "predict pairs.mir --data all.csv --batch 7 --json --threads 1"
+    test_assert_alike(test_run_job(3, PREDICT), test_command_text(PREDICT), 1e-5);
+}
+
+/* It counts the uses of each row, and `spread` is how far any replica's counts are from the others'. */
+static const char counter[] = "var uses: f32[50] = 0\n"
+                              "step train(row: i32[batch]) {\n"
+                              "  uses = uses + sum(one_hot(row, 50), axis=0)\n"
+                              "  spread = max(abs(all_gather(uses) - uses))\n"
+                              "  steps_sum = 1.0\n"
+                              "  return spread, steps_sum\n"
+                              "}\n"
+                              "step count() { used = sum(f32(uses == 1)); total = sum(uses); return used, total }\n";
+
+static void write_numbers(const char *path, int first, int end) {
+    FILE *file = fopen(path, "we");
+    ck_assert_ptr_nonnull(file);
+    fputs("row\n", file);
+    for (int row = first; row < end; row++) fprintf(file, "%d\n", row);
+    ck_assert_int_eq(fclose(file), 0);
+}
+
+static void assert_used_once(int rows) {
+    char wanted[64];
+    snprintf(wanted, sizeof wanted, "{\"used\": %d, \"total\": %d}", rows, rows);
+    test_assert_alike(test_command_text("run count.mir --step count --weights w.safetensors --json"), wanted, 0);
+}
+
+START_TEST(workers_with_8_and_9_rows_use_each_once) {
+    TEST_DATA_SAVE("count.mir", counter);
+    write_numbers("0.csv", 0, 8);
+    write_numbers("1.csv", 8, 17);
+    test_assert_alike(
+        test_run_job(2, "train count.mir --data $W.csv --shard off --batch 4 --save w.safetensors --json"),
+        "{\"history\": {\"spread\": [0], \"steps_sum\": [5]}}", 0);
+    assert_used_once(17);
+}
+
+START_TEST(rows_of_their_own_train_as_the_same_batches_would) {
+    test_write_rows("0.csv", 0, 8);
+    test_write_rows("1.csv", 8, 17);
+    test_write_rows("both.csv", 0, 17);
+#define WHOLE "train model.mir --batch 20 --no-shuffle --epochs 3 --json --threads 1"
+    test_assert_alike(test_run_job(2, WHOLE " --data $W.csv --shard off --replicas 2"),
+                      test_command_text(WHOLE " --data both.csv"), 1e-5);
+}
+
+START_TEST(files_are_dealt_out) {
+    TEST_DATA_SAVE("count.mir", counter);
+    ck_assert_int_eq(mkdir("parts", 0700), 0);
+    write_numbers("parts/0.csv", 0, 20);
+    write_numbers("parts/1.csv", 20, 23);
+    write_numbers("parts/2.csv", 23, 30);
+    /* The first worker has 27 rows, and takes 4 at a time. */
+    test_assert_alike(
+        test_run_job(2, "train count.mir --data parts --shard files --batch 8 --save w.safetensors --json"),
+        "{\"history\": {\"spread\": [0], \"steps_sum\": [7]}}", 0);
+    assert_used_once(30);
+}
+
+START_TEST(only_the_first_worker_has_the_files) {
+    test_command_text(TRAIN " --threads 1 --seed 3 --save 0.safetensors");
+    ck_assert_str_eq(test_run_job(2, "predict model.mir --data all.csv --weights $W.safetensors -o got$W.npy"), "");
+    ck_assert(access("got0.npy", F_OK) == 0 && access("got1.npy", F_OK) != 0);
+#define EVALUATE "evaluate model.mir --data all.csv --json --threads 1 --weights "
+    test_assert_alike(test_run_job(2, EVALUATE "$W.safetensors"), test_command_text(EVALUATE "0.safetensors"), 1e-5);
+}
+
+START_TEST(a_run_resumes_on_fewer_workers) {
+    test_run_job(3, TRAIN " --threads 1 --epochs 1 --checkpoint run$W");
+    ck_assert_int_ne(access("run1", F_OK), 0);
+    test_assert_alike(test_run_job(2, TRAIN " --threads 1 --checkpoint run$W"), test_command_text(TRAIN " --threads 1"),
+                      1e-5);
+    test_assert_holds(test_worker_errors(0), "with 1 of 3 epochs done");
+}
+
+Suite *test_suite(void) {
+    TCase *results = tcase_create("results");
+    tcase_add_checked_fixture(results, test_workers_begin, test_command_end);
+    tcase_add_loop_test(results, the_history_is_that_of_one_device, 0, LKS_COUNT(layouts));
+    tcase_add_test(results, a_compiled_loop_spans_the_job);
+    tcase_add_test(results, large_gradients_go_while_the_backward_pass_runs);
+    tcase_add_test(results, a_step_that_needs_all_rows_gets_the_other_workers);
+    tcase_add_test(results, workers_with_8_and_9_rows_use_each_once);
+    tcase_add_test(results, rows_of_their_own_train_as_the_same_batches_would);
+    tcase_add_test(results, files_are_dealt_out);
+    tcase_add_test(results, only_the_first_worker_has_the_files);
+    tcase_add_test(results, a_run_resumes_on_fewer_workers);
+    Suite *suite = suite_create("workers");
+    suite_add_tcase(suite, results);
+    return suite;
+}

@@ -1,0 +1,142 @@
+/* Reading TF_CONFIG, the first worker's listener, and the evaluator. */
+#include "tests/helpers/datasets.h"
+#include "tests/helpers/suite.h"
+#include "tests/helpers/workers.h"
+
+#include <netinet/in.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include <lockstep.h>
+
+#define TWO "\"worker\": [\"a:1\", \"[::1]:2\"]"
+#define TASK(type, index) "\"task\": {\"type\": \"" type "\", \"index\": " #index "}"
+#define PLACE(engine, worker, workers, evaluator, hosts)                                                      \
+    "{\"engine\": " engine ", \"worker\": " #worker ", \"workers\": " #workers ", \"evaluator\": " #evaluator \
+    ", \"hosts\": [" hosts "]}"
+
+/* What does not start with a brace is part of an error. */
+static const char *const configs[][2] = {
+    {"{\"cluster\": {" TWO "}, " TASK("worker", 1) "}", PLACE("\"gloo\"", 1, 2, false, "\"a\", \"::1\"")},
+    {"{\"cluster\": {" TWO ", \"master\": [\"grpc://m:1\"], \"ps\": []}, " TASK("worker", "1") "}",
+     PLACE("\"gloo\"", 2, 3, false, "\"m\", \"a\", \"::1\"")},
+    {"{\"cluster\": {" TWO "}, " TASK("evaluator", 0) "}", PLACE("null", 0, 1, true, "\"a\", \"::1\"")},
+    {"{\"cluster\": {" TWO "}}", PLACE("null", 0, 1, false, "\"a\", \"::1\"")},
+    {" ", PLACE("null", 0, 1, false, "")},
+    {"{'cluster': {}}", "is not JSON"},
+    {"[]", "must be a JSON object"},
+    {"{\"cluster\": {" TWO ", \"ps\": [\"p:1\"]}, " TASK("worker", 0) "}", "no parameter servers"},
+    {"{\"cluster\": {" TWO "}, " TASK("worker", 2) "}", "worker 2, but its cluster lists 2"},
+    {"{\"cluster\": {" TWO "}, " TASK("worker", -1) "}", "needs a `task` such as"},
+    {"{\"cluster\": {\"workers\": [\"a:1\"]}}", "the task type 'workers'"},
+    {"{\"cluster\": {\"chief\": [\"a:1\"], \"master\": [\"b:1\"]}}", "2 chiefs or masters"},
+    {"{\"cluster\": {\"worker\": [\"a:1\", \"a:1\"]}}", "two tasks the address a:1"},
+    {"{\"cluster\": {\"worker\": [\"a:70000\"]}}", "must be HOST:PORT"},
+};
+
+START_TEST(the_environment_gives_a_place_or_an_error) {
+    char *json = NULL;
+    lks_error err = {0};
+    setenv("TF_CONFIG", configs[_i][0], 1);
+    const lks_status status = lks_describe_job(&json, &err);
+    ck_assert_int_eq(status, *configs[_i][1] == '{' ? LKS_OK : LKS_INVALID);
+    if (json) test_assert_alike(json, configs[_i][1], 0);
+    if (!json) test_assert_holds(err.message, configs[_i][1]);
+    lks_free(json);
+}
+
+#define COUNT "run count.mir --json"
+
+static void begin(void) {
+    test_workers_begin();
+    TEST_DATA_SAVE("count.mir", "step s() { n = all_reduce(1); return n }");
+}
+
+START_TEST(a_cluster_of_one_or_no_task_runs_alone) {
+    setenv("TF_CONFIG", _i ? "{\"cluster\": {\"chief\": [\"127.0.0.1:1\"]}, " TASK("chief", 0) "}" : "{}", 1);
+    const test_outcome outcome = test_command(COUNT);
+    test_assert_alike(outcome.out, "{\"n\": 1}", 0);
+    test_assert_holds(outcome.errors, "runs alone");
+}
+
+/* A socket, or -1 if nothing listens there. */
+static int visit(in_addr_t host, int port) {
+    const struct sockaddr_in address = {
+        .sin_family = AF_INET, .sin_port = htons((uint16_t)port), .sin_addr.s_addr = htonl(host)};
+    const int visitor = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    ck_assert_int_ge(visitor, 0);
+    if (connect(visitor, (const struct sockaddr *)&address, sizeof address) == 0) return visitor;
+    close(visitor);
+    return -1;
+}
+
+START_TEST(the_listener_outlasts_strays_and_wants_the_token) {
+    static char noise[100000] = "GET / HTTP/1.0\r\n\r\n";
+    test_job job = {.workers = 2};
+    setenv("LOCKSTEP_TOKEN", "right", 1);
+    test_start_task(&job, 0, COUNT);
+    int silent[200];
+    while ((silent[0] = visit(INADDR_LOOPBACK, job.port)) < 0) usleep(10000);
+    ck_assert_int_eq(visit(INADDR_LOOPBACK + 1, job.port), -1);
+    for (int i = 1; i < LKS_COUNT(silent); i++) {
+        silent[i] = visit(INADDR_LOOPBACK, job.port);
+        ck_assert_int_ge(silent[i], 0);
+        if (i % 4 == 0) send(silent[i], noise, i % 8 ? 5 : sizeof noise, MSG_NOSIGNAL | MSG_DONTWAIT);
+    }
+    test_job intruder = {.workers = 2, .port = job.port}, larger = {.workers = 3, .port = job.port};
+    test_start_task(&larger, 2, COUNT);
+    setenv("LOCKSTEP_TOKEN", "wrong", 1);
+    test_start_task(&intruder, 1, COUNT);
+    test_await_job(&intruder);
+    test_await_job(&larger);
+    test_assert_holds(test_worker_errors(1), "its LOCKSTEP_TOKEN is not the job's");
+    test_assert_holds(test_worker_errors(2), "another number of workers");
+    setenv("LOCKSTEP_TOKEN", "right", 1);
+    test_start_task(&job, 1, COUNT);
+    test_await_job(&job);
+    test_assert_alike(test_file_text("out.0"), "{\"n\": 2}", 0);
+    for (int i = 0; i < LKS_COUNT(silent); i++) close(silent[i]);
+}
+
+START_TEST(a_worker_that_never_comes_is_named) {
+    test_job job = {.workers = 2};
+    test_start_task(&job, _i, COUNT " --timeout 1");
+    test_await_job(&job);
+    ck_assert_int_eq(job.statuses[_i], 1);
+    test_assert_holds(test_worker_errors(_i), _i ? "can't reach worker 0 (127.0.0.1:" : "worker 1 (127.0.0.2:");
+}
+
+static const char *field_of(const char *json, const char *name, char text[1000]) {
+    json_t *document = json_loads(json, 0, NULL);
+    text[json_dumpb(json_object_get(json_object_get(document, "history"), name), text, 999, 0) % 1000] = '\0';
+    json_decref(document);
+    return text;
+}
+
+START_TEST(the_evaluator_follows_the_checkpoints) {
+    static const char line[] = "train model.mir --data all.csv --validation-split 0.18 --batch 8 --epochs 3 --json "
+                               "--threads 1 --checkpoint run";
+    char got[1000], wanted[1000];
+    test_job job = {.workers = 2};
+    test_start_task(&job, 2, line);
+    test_start_job(&job, line);
+    test_await_job(&job);
+    ck_assert_msg(job.statuses[2] == 0, "%s", test_worker_errors(2));
+    test_assert_alike(field_of(test_file_text("out.2"), "step", got), "[6, 12, 18]", 0);
+    test_assert_alike(field_of(test_file_text("out.2"), "val_loss", got),
+                      field_of(test_file_text("out.0"), "val_loss", wanted), 1e-5);
+}
+
+Suite *test_suite(void) {
+    TCase *cluster = tcase_create("cluster");
+    tcase_add_checked_fixture(cluster, begin, test_command_end);
+    tcase_add_loop_test(cluster, the_environment_gives_a_place_or_an_error, 0, LKS_COUNT(configs));
+    tcase_add_loop_test(cluster, a_cluster_of_one_or_no_task_runs_alone, 0, 2);
+    tcase_add_test(cluster, the_listener_outlasts_strays_and_wants_the_token);
+    tcase_add_loop_test(cluster, a_worker_that_never_comes_is_named, 0, 2);
+    tcase_add_test(cluster, the_evaluator_follows_the_checkpoints);
+    Suite *suite = suite_create("TF_CONFIG");
+    suite_add_tcase(suite, cluster);
+    return suite;
+}
