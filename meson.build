@@ -49,8 +49,6 @@ if get_option('llvm')
   generator = shared_module('lockstep-llvm', generator_sources, build_id, dependencies: [core, llvm], kwargs: as_module)
   modules += generator
 endif
-generator = shared_module('lockstep-llvm', generator_sources, build_id, dependencies: [core, llvm], kwargs: as_module)
-modules = [generator]
 foreach name, engine : engines
   modules += shared_module('lockstep-' + name, engine[0], dependencies: [core, engine[1]], kwargs: as_module,
                            c_args: '-DLKS_ENGINE_LIBRARY="@0@"'.format(engine[2]))

@@ -9,6 +9,7 @@
 oldest_llvm=19
 newest_llvm=40
 build_packages=(gcc libc6-dev meson ninja-build pkg-config check libjansson-dev libzip-dev libxxhash-dev zlib1g-dev)
+worker_packages=(g++ libopenmpi-dev openmpi-bin libgloo-dev) # only for training on several workers
 build_targets=() # a script that needs less than everything names it here
 
 is_installed() {
@@ -83,5 +84,7 @@ build() {
 }
 
 set_up() {
-    install_packages llvm-NN-dev "${build_packages[@]}" "$@" && build build
+    install_packages llvm-NN-dev "${build_packages[@]}" "$@" || return
+    install_packages "${worker_packages[@]}" || echo "warning: this build may be unable to join other workers" >&2
+    build build
 }

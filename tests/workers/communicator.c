@@ -4,7 +4,7 @@
 #include <mpi.h>
 #include <stdio.h>
 
-static const char text[] = "var w: f32[] = 0\nstep s() { total = all_reduce(w + f32(replica_id())); return total }";
+static const char text[] = "state w = 0.0\nstep s() { total = all_reduce(w + f32(replica_id())); return total }";
 
 /* Each worker has its own idea of w, and the first one's counts. */
 static double call(MPI_Comm job, float w, int *workers, lks_error *err) {

@@ -31,7 +31,7 @@ START_TEST(an_embedder_passes_its_own_communicator) {
 
 /* An mpirun that only says how it was called, and fails with the status that its last word gives. */
 static void use_stand_in(void) {
-    TEST_DATA_SAVE("mpirun", "#!/bin/sh\necho \"$@\"\nfor last; do :; done\nexit $last\n");
+    TEST_DATA_SAVE("mpirun", "#!/bin/sh\necho mpirun \"$@\"\nfor last; do :; done\nexit $last\n");
     ck_assert_int_eq(chmod("mpirun", 0700), 0);
     setenv("PATH", ".", 1);
 }

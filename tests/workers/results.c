@@ -45,15 +45,15 @@ START_TEST(large_gradients_go_while_the_backward_pass_runs) {
 
 START_TEST(a_step_that_needs_all_rows_gets_the_other_workers) {
     TEST_DATA_SAVE("pairs.mir", "step predict(x: f32[batch, 2], y: i32[batch]) {\n"
-                                " near = sum(softmax(x @ transpose(x)) * f32(y), axis=1)\n return near\n}");
+                                " near = sum(tanh(x @ transpose(x)) * f32(y), axis=1)\n return near\n}");
 #define PREDICT "predict pairs.mir --data all.csv --batch 7 --json --threads 1"
     test_assert_alike(test_run_job(3, PREDICT), test_command_text(PREDICT), 1e-5);
 }
 
 /* It counts the uses of each row, and `spread` is how far any replica's counts are from the others'. */
-static const char counter[] = "var uses: f32[50] = 0\n"
+static const char counter[] = "state uses = zeros([50])\n"
                               "step train(row: i32[batch]) {\n"
-                              "  uses = uses + sum(one_hot(row, 50), axis=0)\n"
+                              "  uses := uses + sum(one_hot(row, 50), axis=0)\n"
                               "  spread = max(abs(all_gather(uses) - uses))\n"
                               "  steps_sum = 1.0\n"
                               "  return spread, steps_sum\n"
