@@ -145,8 +145,8 @@ START_TEST(a_fault_gives_a_message_and_no_output) {
     ck_assert_int_eq(glob("*new*", GLOB_PERIOD, NULL, &found), GLOB_NOMATCH);
 }
 
-static const char *const commands[] = {"check",    "compile", "run",     "bench",     "train",
-                                       "evaluate", "summary", "devices", "vocabulary"};
+static const char *const commands[] = {"check",    "compile", "run",     "bench",      "train",
+                                       "evaluate", "summary", "devices", "vocabulary", "launch"};
 
 START_TEST(help_and_manual_cover_every_command_and_flag) {
     const char *manual = test_file_text("examples/../docs/command-line.md");

@@ -1,6 +1,7 @@
 /* Calling a step with a set of inputs and outputs for each replica: their rows are put end to end, and the results are
  * cut up again. */
 #include "runtime/model/inputs.h"
+#include "runtime/model/workers.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -62,6 +63,8 @@ static lks_status join_inputs(joint_call *j, const lks_data *const *inputs, lks_
     LKS_TRY(lks_check_present(j->entry, items, err));
     LKS_TRY(lks_bind_inputs(j->model, j->entry, items, &j->program, &j->rows.count, err));
     LKS_TRY(lks_check_inputs(j->model, j->program, items, err));
+    LKS_TRY(lks_compare_call(j->model, j->program, items, err));
+    LKS_TRY(lks_compare_shares(j->model, j->first_rows, err));
     /* A lone device may split its rows among its threads. */
     if (j->rows.count != LKS_UNBOUND && j->replicas > 1) j->rows.shares = j->first_rows;
     if (j->rows.count == LKS_UNBOUND) j->rows.count = 1;
@@ -129,9 +132,9 @@ lks_status lks_model_call_replicas(lks_model *model, const char *step, int repli
                                    lks_data *const *outputs, lks_error *err) {
     LKS_REQUIRE(model, err);
     LKS_REQUIRE(inputs, err);
-    if (replicas != model->settings.devices.count)
+    if (replicas != model->settings.frontend.replicas)
         return lks_fail(err, LKS_MISUSE, "there are inputs for %d replicas, but the model has %d", replicas,
-                        model->settings.devices.count);
+                        model->settings.frontend.replicas);
     joint_call j = {.model = model, .replicas = replicas};
     LKS_TRY(lks_find_entry(model, step, &j.entry, err));
     j.first_rows = calloc((size_t)replicas + 1, sizeof *j.first_rows);

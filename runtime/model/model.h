@@ -117,7 +117,8 @@ static inline int64_t lks_default_batch(const lks_model *model) {
     return model->bundle ? model->bundle->batch : LKS_DEFAULT_BATCH;
 }
 static inline int64_t lks_capacity_for_rows(const lks_model *model, lks_rows rows) {
-    return lks_capacity_for(&(lks_call){.batch = rows.count, .first_rows = rows.shares}, model->settings.devices.count);
+    return lks_capacity_for(&(lks_call){.batch = rows.before + rows.count + rows.after, .first_rows = rows.shares},
+                            model->settings.frontend.replicas);
 }
 static inline lks_option lks_batch_option(int64_t *batch) {
     return (lks_option){"batch", .count = batch, .least = 1, .most = INT32_MAX};

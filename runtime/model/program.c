@@ -138,7 +138,7 @@ lks_status lks_program_run(lks_model *model, lks_program *program, const lks_ite
                            .variables = program->variables,
                            .outputs = program->outputs,
                            .first_rows = rows.shares,
-.first_fed = rows.before,
+                           .first_fed = rows.before,
                            .cancellation = cancellation};
     if (model->settings.check_numerics) LKS_TRY(lks_keep_variables(model, program, err));
     LKS_TRY(launch(model, program, &call, err));

@@ -26,5 +26,7 @@ lks_status lks_compare_inputs(const lks_model *model, const lks_program *program
 /* The same before a single call, and without allocating if they agree. */
 lks_status lks_compare_call(const lks_model *model, const lks_program *program, const lks_item *const *items,
                             lks_error *err);
+/* `first_rows` is as in lks_call. */
+lks_status lks_compare_shares(const lks_model *model, const int64_t *first_rows, lks_error *err);
 
 #endif

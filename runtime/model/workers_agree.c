@@ -20,6 +20,7 @@ typedef struct listing {
     const lks_dim_binding *dims;
     const lks_item *const *items;
     bool own_rows;
+    const int64_t *first_rows;
 } listing;
 
 static lks_status compare(listing l, const char *purpose, void (*list)(void *), lks_error *err) {
@@ -147,4 +148,14 @@ lks_status lks_compare_call(const lks_model *model, const lks_program *program, 
         if (memcmp(job->ballots[w].values, job->ballots[0].values, sizeof job->ballots->values) != 0)
             return lks_compare_inputs(model, program, items, false, err);
     return LKS_OK;
+}
+
+static void list_shares(void *context) {
+    listing *l = context;
+    for (int r = 0; r < l->model->settings.frontend.replicas; r++)
+        lks_append(&l->facts, "the rows of replica %d\t%" PRId64 "\n", r, l->first_rows[r + 1] - l->first_rows[r]);
+}
+
+lks_status lks_compare_shares(const lks_model *model, const int64_t *first_rows, lks_error *err) {
+    return compare((listing){.model = model, .first_rows = first_rows}, "is calling replicas", list_shares, err);
 }

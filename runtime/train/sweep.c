@@ -132,12 +132,12 @@ lks_status lks_sweep_step(lks_sweep *sweep, int64_t done, bool more, lks_error *
     const lks_rows rows = batch_after(sweep, done);
     const lks_call whole = lks_cut_batch(&sweep->shares, done);
     const int64_t before = own_edge(sweep, &whole, 0);
-    const lks_rows fed = {.count = rows.count, .shares = whole.first_rows, .before = before, .after = whole.batch - before - rows.count};
+    const lks_rows fed = {
+        .count = rows.count, .shares = whole.first_rows, .before = before, .after = whole.batch - before - rows.count};
     const lks_item *const *items = NULL;
     LKS_TRY(lks_gatherer_take(sweep->gatherer, rows, &items, err));
     if (more) lks_gatherer_expect(sweep->gatherer, batch_after(sweep, done + whole.batch));
-    const lks_status status = lks_program_run(sweep->model, sweep->program, items,
-                                              fed, &sweep->outputs, err);
+    const lks_status status = lks_program_run(sweep->model, sweep->program, items, fed, &sweep->outputs, err);
     lks_gatherer_wait(sweep->gatherer);
     if (status == LKS_FAILED && err) {
         const size_t used = strlen(err->message);

@@ -245,7 +245,8 @@ static lks_status train(lks_model *model, const lks_data *data, lks_stream strea
     LKS_TRY(lks_compare_options(model, "is training", options, err));
     lks_status status = stream.supplier ? lks_start_stream(&t, options, err) : LKS_OK;
     if (status == LKS_OK) status = bind_rows(&t, data ? data : &t.stream.batch, validation, options, err);
-    if (status == LKS_OK) status = (model->settings.is_evaluator ? lks_follow_checkpoints : run_training)(&t, history, err);
+    if (status == LKS_OK)
+        status = (model->settings.is_evaluator ? lks_follow_checkpoints : run_training)(&t, history, err);
     status = lks_log_close(t.log, status, err);
     lks_sweep_release(&t.train);
     lks_sweep_release(&t.validate);
