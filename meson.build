@@ -81,6 +81,9 @@ lockstep = executable('lockstep', command_sources, include_directories: public_i
 alias_target('command', lockstep, modules)
 
 subdir('packaging')
+if get_option('wheel')
+  subdir('python')
+endif
 
 executable('benchmark-epoch', 'tools/benchmarks/epoch.c', include_directories: public_includes,
            implicit_include_directories: false, link_with: core_library, build_by_default: false)

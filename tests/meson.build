@@ -95,6 +95,9 @@ if get_option('b_sanitize') == 'none'
        timeout: 600)
 endif
 
+test('python', find_program('../python/tests/run'), args: meson.project_build_root(), depends: [shared, modules],
+     timeout: 600)
+
 subdir('gpu')
 subdir('workers')
 

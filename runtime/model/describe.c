@@ -166,11 +166,32 @@ static json_t *describe_step(const lks_model *model, const lks_program *program)
     return program->executable ? add_code(step, program->executable, model->settings.profile) : step;
 }
 
+static json_t *describe_port(const lks_want *want) {
+    static const char *const layouts[] = {[LKS_DENSE] = "dense", [LKS_RAGGED] = "ragged", [LKS_SPARSE] = "sparse"};
+    const lks_array *form = &want->form;
+    return json_pack("{ss ss ss si sb}", "name", form->name, "layout", layouts[form->layout], "dtype",
+                     form->is_text ? "str" : lks_dtype_text(form->dtype), "rank", form->rank, "optional",
+                     want->optional);
+}
+
+static json_t *describe_signatures(const lks_model *model) {
+    json_t *steps = json_array();
+    for (int s = 0; s < model->entries.count; s++) {
+        const lks_entry *entry = &model->entries.items[s];
+        json_t *inputs = json_array();
+        for (int i = 0; i < entry->port_count; i++) inputs = append(inputs, describe_port(&entry->ports[i].want));
+        steps = append(steps, json_pack("{ss so}", "name", entry->name, "inputs", inputs));
+    }
+    return json_pack("{so}", "steps", steps);
+}
+
 lks_status lks_model_describe(lks_model *model, const char *const *options, char **json, lks_error *err) {
     LKS_REQUIRE(json, err);
     *json = NULL;
     LKS_REQUIRE(model, err);
-    LKS_TRY(lks_parse_options(options, NULL, 0, err));
+    bool signatures = false;
+    LKS_TRY(lks_parse_options(options, &(lks_option){"signatures", .flag = &signatures}, 1, err));
+    if (signatures) return dump(describe_signatures(model), json, err);
     if (!model->current) LKS_TRY(lks_elaborate(model, NULL, NULL, err));
     const lks_elaboration *current = model->current;
     json_t *dims = json_object(), *variables = json_array(), *steps = json_array();
