@@ -3,6 +3,7 @@
 
 #include "build_id.h"
 
+#include <ctype.h>
 #include <elf.h>
 #include <stdio.h>
 #include <string.h>
@@ -47,7 +48,10 @@ void lks_pack_shelf(lks_text *out, const lks_shelf *shelf) {
 
 /* It is searched for, as tools such as strip may move it. */
 const char *lks_find_packed_shelf(const char *file, size_t size) {
-    return size > SELFMAG && memcmp(file, ELFMAG, SELFMAG) == 0 ? memmem(file, size, MAGIC, sizeof MAGIC - 1) : NULL;
+    if (size <= SELFMAG || memcmp(file, ELFMAG, SELFMAG) != 0) return NULL;
+    const char *found = memmem(file, size - 1, MAGIC, sizeof MAGIC - 1);
+    /* Lockstep's own library has these words too, but no version after them. */
+    return found && isdigit((unsigned char)found[sizeof MAGIC - 1]) ? found : NULL;
 }
 
 static _Noreturn void refuse_damaged(lks_arena *arena) {
