@@ -33,12 +33,13 @@ foreach name : ['lockstep-config.cmake', 'lockstep-config-version.cmake']
   })
 endforeach
 
+manuals = []
 if meson.can_run_host_binaries()
   from_help = find_program('from_help.py')
-  custom_target('man-page', output: 'lockstep.1', command: [from_help, 'man', lockstep], capture: true,
-                install: true, install_dir: get_option('mandir') / 'man1')
-  custom_target('bash-completion', output: 'lockstep', command: [from_help, 'bash', lockstep], capture: true,
-                install: true, install_dir: get_option('datadir') / 'bash-completion/completions')
-  custom_target('zsh-completion', output: '_lockstep', command: [from_help, 'zsh', lockstep], capture: true,
-                install: true, install_dir: get_option('datadir') / 'zsh/site-functions')
+  foreach form, place : {'man': ['lockstep.1', get_option('mandir') / 'man1'],
+                         'bash': ['lockstep', get_option('datadir') / 'bash-completion/completions'],
+                         'zsh': ['_lockstep', get_option('datadir') / 'zsh/site-functions']}
+    manuals += custom_target('for-' + form, output: place[0], command: [from_help, form, lockstep], capture: true,
+                             install: true, install_dir: place[1])
+  endforeach
 endif

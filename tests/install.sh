@@ -16,6 +16,7 @@ cd "$work/embed"
 PKG_CONFIG_PATH=$(dirname "$(find "$work/prefix" -name lockstep.pc)")
 libdir=$(dirname "$PKG_CONFIG_PATH")
 export PKG_CONFIG_PATH PATH=$work/prefix/bin:$PATH CUDA_VISIBLE_DEVICES='' LOCKSTEP_CACHE=$work/cache
+unset LD_LIBRARY_PATH # Meson points it at the build
 strict=(-Wall -Wextra -Wpedantic -Werror)
 read -ra shared <<<"$(pkg-config --cflags --libs lockstep) -Wl,-rpath,$libdir"
 read -ra static <<<"$(pkg-config --cflags --libs lockstep-static)"

@@ -92,7 +92,7 @@ executable('benchmark-embedding', '../tools/benchmarks/embedding.c', include_dir
 # A sanitized library can't be linked into a plain program.
 if get_option('b_sanitize') == 'none'
   test('install', find_program('install.sh'), args: [meson.project_build_root()], workdir: meson.project_source_root(),
-       timeout: 600)
+       depends: [shared, static, lockstep, modules, manuals], timeout: 600)
 endif
 
 test('python', find_program('../python/tests/run'), args: meson.project_build_root(), depends: [shared, modules],
