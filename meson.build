@@ -41,9 +41,11 @@ core_library = static_library('lockstep-core', core_sources, build_id, include_d
                               dependencies: core_dependencies, gnu_symbol_visibility: 'hidden', pic: true)
 core = declare_dependency(link_with: core_library, include_directories: includes, dependencies: core_dependencies)
 
+only_lks_symbols = '-Wl,--version-script=' + meson.current_source_dir() / 'packaging/exports.map'
+
 # The modules, which runtime/module.c loads on first use. Each takes `kwargs: as_module`, and joins `modules`.
-as_module = {'gnu_symbol_visibility': 'hidden', 'link_args': '-Wl,--exclude-libs,ALL', 'install': true,
-             'install_dir': module_folder}
+as_module = {'gnu_symbol_visibility': 'hidden', 'link_args': ['-Wl,--exclude-libs,ALL', only_lks_symbols],
+             'install': true, 'install_dir': module_folder}
 modules = []
 if get_option('llvm')
   generator = shared_module('lockstep-llvm', generator_sources, build_id, dependencies: [core, llvm], kwargs: as_module)
@@ -56,7 +58,7 @@ endforeach
 
 # The two libraries are the core's objects, with only what lockstep.h declares left visible.
 soversion = 0
-shared = shared_library('lockstep', link_whole: core_library, dependencies: core_dependencies,
+shared = shared_library('lockstep', link_whole: core_library, dependencies: core_dependencies, link_args: only_lks_symbols,
                         version: meson.project_version(), soversion: soversion, install: true)
 public_object = custom_target('public-object', input: core_library, output: 'lockstep.o',
                               command: [find_program('packaging/hide-internals.sh'), find_program('objcopy'),

@@ -1,16 +1,22 @@
 #include "runtime/build.h"
 
 #include "runtime/team.h"
+#include "support/thread.h"
 
 #include <inttypes.h>
-#include <pthread.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <xxhash.h>
 
-enum { MAX_COMPILERS = 32, COMPILER_STACK_BYTES = 16 << 20 };
+enum {
+MAX_COMPILERS = 32,
+LIBRARY_MB = 192, /* of address space */
+SPACE_MB = 96, /* for each thread, with its stack and its own heap */
+DATA_MB = 24,
+};
 
 typedef struct {
     const lks_build *build;
@@ -24,7 +30,7 @@ static lks_cache_key key_of(const queue *q, int number) {
     return lks_cache_key_of(q->compiler->flavour, q->build->texts[number]);
 }
 
-static void *compile_some(void *argument) {
+static void compile_some(void *argument) {
     queue *q = argument;
     const lks_build *build = q->build;
     lks_error err;
@@ -36,7 +42,22 @@ static void *compile_some(void *argument) {
             lks_cache_put(build->cache, key_of(q, number), &build->blobs[number]);
         }
     }
+}
+
+/* If it can't, the others do its share. */
+static void *help_compile(void *argument) {
+    lks_run_sheltered(compile_some, argument, NULL);
     return NULL;
+}
+
+/* A compiler aborts when an allocation fails, so none is started near a limit. */
+static bool has_room_for(int compilers) {
+    const size_t space = (size_t)(LIBRARY_MB + compilers * SPACE_MB) << 20, data = (size_t)compilers * DATA_MB << 20;
+    void *room = mmap(NULL, space, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (room == MAP_FAILED) return false;
+    const bool writable = mprotect(room, data, PROT_READ | PROT_WRITE) == 0;
+    munmap(room, space);
+    return writable;
 }
 
 lks_status lks_run_build(lks_build *build, const lks_compiler *compiler, lks_error *err) {
@@ -46,19 +67,16 @@ lks_status lks_run_build(lks_build *build, const lks_compiler *compiler, lks_err
         missing += !build->cache || !lks_cache_get(build->cache, key_of(&q, i), &build->blobs[i]);
     build->all_cached = missing == 0;
     if (missing == 0) return LKS_OK;
+    int compilers = lks_usable_cores(), started = 0;
+    while (compilers > 0 && (compilers > missing || compilers > MAX_COMPILERS || !has_room_for(compilers))) compilers--;
+    if (compilers == 0)
+        return lks_fail(err, LKS_NO_MEMORY, "out of memory: compiling needs %d MB to spare, and %d MB of address space", DATA_MB, LIBRARY_MB + SPACE_MB);
     if (compiler->start) LKS_TRY(compiler->start(compiler->context, err));
     pthread_t others[MAX_COMPILERS];
-    pthread_attr_t attributes;
-    pthread_attr_init(&attributes);
-    pthread_attr_setstacksize(&attributes, COMPILER_STACK_BYTES);
-    int started = 0;
-    for (const int cores = lks_usable_cores(); started + 1 < cores && started + 1 < missing && started < MAX_COMPILERS;
-         started++)
-        if (pthread_create(&others[started], &attributes, compile_some, &q) != 0) break;
-    pthread_attr_destroy(&attributes);
-    compile_some(&q);
+    while (started + 1 < compilers && lks_start_thread(&others[started], help_compile, &q) == 0) started++;
+    const lks_status status = lks_run_sheltered(compile_some, &q, err);
     while (started-- > 0) pthread_join(others[started], NULL);
-    return q.failed ? lks_fail(err, q.error.status, "%s", q.error.message) : LKS_OK;
+    return q.failed ? lks_fail(err, q.error.status, "%s", q.error.message) : status;
 }
 
 void lks_free_blobs(const lks_build *build) {

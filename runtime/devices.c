@@ -9,6 +9,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 static bool all_different_gpus(const lks_device_options *options) {
     for (int i = 0; i < options->count; i++) {
@@ -85,6 +86,7 @@ static lks_status connect_parties(lks_devices *devices, const lks_device_options
 }
 
 static lks_status set_up(lks_devices *devices, const lks_device_options *options, lks_error *err) {
+    devices->process = getpid();
     devices->parties = (lks_party **)calloc((size_t)options->count, sizeof(lks_party *));
     if (!devices->parties) return lks_fail(err, LKS_NO_MEMORY, "out of memory");
     devices->platform.workers = options->count * options->threads;
@@ -111,8 +113,14 @@ lks_status lks_devices_open(const lks_device_options *options, lks_devices **out
     return status;
 }
 
+lks_status lks_devices_check_process(const lks_devices *devices, lks_error *err) {
+    if (!devices->platform.apart || devices->process == getpid()) return LKS_OK;
+    return lks_fail(err, LKS_UNAVAILABLE,
+                    "the model's devices stayed with the parent of this process; open models after the fork");
+}
+
 void lks_devices_close(lks_devices *devices) {
-    if (!devices) return;
+    if (!devices || lks_devices_check_process(devices, NULL) != LKS_OK) return;
     if (devices->transport) devices->transport->close(devices->transport);
     lks_team_close(devices->hosts);
     for (lks_mirror *mirror = devices->mirrors, *next = NULL; mirror; mirror = next) {
@@ -180,6 +188,7 @@ lks_status lks_devices_read(const lks_devices *devices, int replica, const void 
         if (bytes > 0) memcpy(to, home, bytes);
         return LKS_OK;
     }
+    LKS_TRY(lks_devices_check_process(devices, err));
     if (devices->broken.status != LKS_OK)
         return lks_fail(err, devices->broken.status, "the variables were lost with a device: %s",
                         devices->broken.message);

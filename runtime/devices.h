@@ -42,6 +42,9 @@ lks_status lks_devices_open(const lks_device_options *options, lks_devices **out
 void lks_devices_close(lks_devices *devices);
 
 const lks_platform *lks_devices_platform(const lks_devices *devices);
+/* Fails in the child of a fork, unless they are CPU devices of one process. The others belong to the parent: closing
+ * them, or their executables, then does nothing. */
+lks_status lks_devices_check_process(const lks_devices *devices, lks_error *err);
 /* What every call on these devices must be given. */
 lks_cancellation *lks_devices_cancellation(const lks_devices *devices);
 /* Takes something that the user should hear, or gives false. */

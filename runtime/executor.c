@@ -125,7 +125,7 @@ lks_status lks_executable_open(lks_devices *devices, const lks_step *step, const
 }
 
 void lks_executable_close(lks_executable *executable) {
-    if (!executable) return;
+    if (!executable || lks_devices_check_process(executable->devices, NULL) != LKS_OK) return;
     for (int i = 0; executable->shares && i < executable->devices->count; i++) {
         lks_party *party = executable->devices->parties[i];
         if (executable->shares[i].loaded) party->kind->unload(party, executable->shares[i].loaded);

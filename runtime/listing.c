@@ -3,6 +3,7 @@
 #include "backends/cuda/program.h"
 #include "runtime/cpu/compile.h"
 #include "runtime/gpu/nvrtc.h"
+#include "support/thread.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -65,9 +66,9 @@ static lks_status compile(job *j, lks_error *err) {
 }
 
 static lks_status list(job *j, lks_blob *out, lks_error *err) {
-    LKS_TRY(lks_guard(&j->arena, err, plan_listing, j));
+    LKS_TRY(lks_guard_sheltered(&j->arena, err, plan_listing, j));
     LKS_TRY(compile(j, err));
-    LKS_TRY(lks_guard(&j->arena, err, write_listing, j));
+    LKS_TRY(lks_guard_sheltered(&j->arena, err, write_listing, j));
     *out = (lks_blob){.bytes = malloc(j->text.length + 1), .size = j->text.length};
     if (!out->bytes) return lks_fail(err, LKS_NO_MEMORY, "out of memory");
     memcpy(out->bytes, j->text.chars, j->text.length + 1);

@@ -6,6 +6,8 @@
 #include "runtime/party.h"
 #include "runtime/team.h"
 
+#include <sys/types.h>
+
 /* A variable's copies. */
 typedef struct lks_mirror {
     void *home;
@@ -25,7 +27,8 @@ struct lks_devices {
     lks_nvidia nvidia;
     lks_mirror *mirrors;
     lks_cancellation *cancellation, own_cancellation; /* the first is the second, unless a GPU must see it */
-    lks_error broken;                                 /* a device failed during a call, and nothing more can be done */
+    pid_t process;
+    lks_error broken; /* a device failed during a call, and nothing more can be done */
 };
 
 /* Makes the copies if need be. `home` must stay where it is. */

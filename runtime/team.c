@@ -1,10 +1,10 @@
 #include "runtime/team.h"
 
+#include "support/thread.h"
+
 #include <limits.h>
 #include <linux/futex.h>
-#include <pthread.h>
 #include <sched.h>
-#include <signal.h>
 #include <stdatomic.h>
 #include <stdint.h>
 #include <stdio.h>
@@ -50,6 +50,7 @@ struct lks_team {
     bool crowded;      /* more threads than cores */
     barrier *barriers; /* the whole team's, then each replica's */
     worker *workers;
+    pid_t process;
 };
 
 #if defined(__x86_64__)
@@ -219,18 +220,14 @@ static void *allocate_lines(size_t bytes) {
     return memory ? memset(memory, 0, bytes) : NULL;
 }
 
-/* The workers block every signal, so that a host's handlers run on its own threads. */
 static int start_workers(lks_team *team, int members) {
-    sigset_t all, before;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
+    team->process = getpid();
     int problem = 0;
     while (problem == 0 && team->running < members - 1) {
         worker *next = &team->workers[team->running];
-        problem = pthread_create(&next->thread, NULL, serve, next);
+        problem = lks_start_thread(&next->thread, serve, next);
         team->running += problem == 0;
     }
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
     return problem;
 }
 
@@ -263,8 +260,13 @@ lks_status lks_team_open_among(int processes, int replicas, int threads, lks_tea
     return LKS_OK;
 }
 
+bool lks_team_is_lost(const lks_team *team) {
+    return team->running > 0 && team->process != getpid();
+}
+
 void lks_team_close(lks_team *team) {
     if (!team) return;
+    if (lks_team_is_lost(team)) team->running = 0;
     team->work = NULL;
     advance(&team->started);
     for (int i = 0; i < team->running; i++) pthread_join(team->workers[i].thread, NULL);

@@ -17,6 +17,8 @@ lks_status lks_team_open(int replicas, int threads, lks_team **out, lks_error *e
  */
 lks_status lks_team_open_among(int processes, int replicas, int threads, lks_team **out, lks_error *err);
 void lks_team_close(lks_team *team);
+/* Whether its threads stayed behind in a fork. Then it can only be closed. */
+bool lks_team_is_lost(const lks_team *team);
 
 /* Between runs: deals the same threads out to another number of replicas. */
 void lks_team_regroup(lks_team *team, int replicas);

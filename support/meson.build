@@ -8,4 +8,5 @@ core_sources += files(
   'map.c',
   'shelf.c',
   'text.c',
+  'thread.c',
 )

@@ -7,7 +7,9 @@ suites = [
   'api_cancel',
   'api_checkpoints',
   'api_feeding',
+  'api_guest',
   'api_loop',
+  'api_memory',
   'api_training',
   'cases',
   'command',
@@ -67,9 +69,15 @@ test_helpers = static_library('test-helpers', files(
   'helpers/workers.c',
 ), dependencies: [core, check])
 
+wrap_allocations = []
+foreach name : ['malloc', 'calloc', 'realloc', 'aligned_alloc', 'posix_memalign', 'strdup', 'mmap64']
+  wrap_allocations += '-Wl,--wrap=' + name
+endforeach
+
 test_programs = {}
 foreach name : suites
-  program = executable('test-' + name.replace('/', '-'), name + '.c', link_with: test_helpers, dependencies: [core, check])
+  program = executable('test-' + name.replace('/', '-'), name + '.c', link_with: test_helpers, dependencies: [core, check],
+                       link_args: name == 'api_memory' ? wrap_allocations : [])
   test_programs += {name: program}
   test(name, program, workdir: meson.project_source_root(), timeout: 600, depends: [lockstep, generator],
        env: {'LOCKSTEP_BUILD': meson.project_build_root(), 'LOCKSTEP_CACHE': meson.project_build_root() / 'test-cache',
@@ -91,6 +99,12 @@ executable('benchmark-embedding', '../tools/benchmarks/embedding.c', include_dir
            link_with: shared)
 # A sanitized library can't be linked into a plain program.
 if get_option('b_sanitize') == 'none'
+  test('symbols', find_program('symbols.sh'), args: [core_library, shared, modules])
+  other_llvm = executable('test-other_llvm', 'other_llvm.c', include_directories: public_includes, link_with: shared,
+                          dependencies: cc.find_library('dl', required: false))
+  foreach when : ['first', 'later']
+    test('other_llvm_' + when, other_llvm, args: when, depends: generator)
+  endforeach
   test('install', find_program('install.sh'), args: [meson.project_build_root()], workdir: meson.project_source_root(),
        depends: [shared, static, lockstep, modules, manuals], timeout: 600)
 endif
@@ -113,8 +127,10 @@ foreach name : ['gpu_cases', 'gpu_export', 'gpu_faults', 'gpu_kernels', 'gpu_ste
 endforeach
 
 if has_simulated_gpu
-  test('gpu_cancel', test_programs['api_cancel'], timeout: 600, env: simulated_gpu_env + {'TEST_ON_GPU': '1'},
-       depends: [simulated_gpu, generator])
+  foreach name : ['cancel', 'guest']
+    test('gpu_' + name, test_programs['api_' + name], timeout: 600, env: simulated_gpu_env + {'TEST_ON_GPU': '1'},
+         depends: [simulated_gpu, generator])
+  endforeach
 endif
 
 # Against NVIDIA's own compiler, headers and libraries.

@@ -5,6 +5,7 @@
 #include "backends/interpreter/evaluation.h"
 #include "backends/interpreter/lifetimes.h"
 #include "backends/interpreter/suspects.h"
+#include "support/thread.h"
 
 #include <string.h>
 
@@ -391,7 +392,7 @@ static lks_status run_machine(const machine *start, lks_error *err) {
         m.trips = trips;
         m.inquiry.arena = &m.arena;
         lks_error failure;
-        const lks_status status = lks_guard(&m.arena, &failure, run_call, &m);
+        const lks_status status = lks_guard_sheltered(&m.arena, &failure, run_call, &m);
         trips = trips_wanted(&m);
         lks_heap_release(&m.heap);
         lks_arena_release(&m.arena);

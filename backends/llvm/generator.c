@@ -22,7 +22,35 @@ typedef struct {
     const lks_plan *plan;
     int code;
     LLVMTargetMachineRef machine;
+    char *complaint;
 } job;
+
+/* LLVM has locks that all its contexts share, and a child would inherit them held. So a fork waits for the kernels that
+ * are under way. */
+static pthread_rwlock_t in_llvm = PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP;
+
+static void before_fork(void) {
+    pthread_rwlock_wrlock(&in_llvm);
+}
+
+static void after_fork_in_parent(void) {
+    pthread_rwlock_unlock(&in_llvm);
+}
+
+static void after_fork_in_child(void) {
+    in_llvm = (pthread_rwlock_t)PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP;
+}
+
+__attribute__((constructor)) static void watch_forks(void) {
+    pthread_atfork(before_fork, after_fork_in_parent, after_fork_in_child);
+}
+
+/* Left to itself, LLVM would print it, and exit if it is an error. */
+static void hear_diagnostic(LLVMDiagnosticInfoRef diagnostic, void *context) {
+    job *j = context;
+    if (!j->complaint && LLVMGetDiagInfoSeverity(diagnostic) == LLVMDSError)
+        j->complaint = LLVMGetDiagInfoDescription(diagnostic);
+}
 
 static void register_targets(void) {
     LLVMInitializeX86TargetInfo();
@@ -125,16 +153,20 @@ static lks_status produce(job *j, lks_code_format format, lks_blob *out, lks_err
 
 static lks_status compile(const lks_plan *plan, int code, lks_code_format format, lks_blob *out, lks_error *err) {
     static pthread_once_t registered = PTHREAD_ONCE_INIT;
+    pthread_rwlock_rdlock(&in_llvm);
     pthread_once(&registered, register_targets);
     lks_arena arena = {0};
     job j = {.w = {.arena = &arena, .context = LLVMContextCreate()}, .plan = plan, .code = code};
     j.w.module = LLVMModuleCreateWithNameInContext("lockstep", j.w.context);
     j.w.b = LLVMCreateBuilderInContext(j.w.context);
-    const lks_status status = produce(&j, format, out, err);
+    LLVMContextSetDiagnosticHandler(j.w.context, hear_diagnostic, &j);
+    lks_status status = produce(&j, format, out, err);
+    if (j.complaint) status = fail_with(err, "compile a kernel", j.complaint);
     LLVMDisposeBuilder(j.w.b);
     LLVMDisposeModule(j.w.module);
     if (j.machine) LLVMDisposeTargetMachine(j.machine);
     LLVMContextDispose(j.w.context);
+    pthread_rwlock_unlock(&in_llvm);
     lks_arena_release(&arena);
     return status;
 }

@@ -3,6 +3,7 @@
 #include "runtime/cpu/compile.h"
 #include "runtime/gpu/nvrtc.h"
 #include "runtime/gpu/step.h"
+#include "support/thread.h"
 
 typedef struct {
     lks_arena scratch, *arena;
@@ -31,7 +32,7 @@ static void shelve(void *context) {
 
 static lks_status compile(job *j, const char *cache, lks_error *err) {
     lks_nvidia api = {0};
-    LKS_TRY(lks_guard(&j->scratch, err, plan, j));
+    LKS_TRY(lks_guard_sheltered(&j->scratch, err, plan, j));
     j->build.cache = cache;
     LKS_TRY(j->party->threads ? lks_compile_plan(j->plan, LKS_CODE_OBJECT, &j->build, err)
                               : lks_compile_cuda(&api, j->party->capability, LKS_NVRTC_CUBIN, &j->build, err));

@@ -2,6 +2,7 @@
 
 #include "runtime/cpu/builtins.h"
 #include "runtime/cpu/compile.h"
+#include "support/thread.h"
 
 #include <stdlib.h>
 #include <sys/mman.h>
@@ -277,7 +278,7 @@ static void make_plan(void *context) {
 static lks_status prepare(opening *o, lks_error *err) {
     lks_instance *instance = o->instance;
     lks_loaded *loaded = &instance->loaded;
-    LKS_TRY(lks_guard(&loaded->arena, err, make_plan, o));
+    LKS_TRY(lks_guard_sheltered(&loaded->arena, err, make_plan, o));
     const lks_plan *plan = loaded->plan;
     LKS_TRY(map_memory(instance, err));
     LKS_TRY(lks_compile_plan(plan, LKS_CODE_OBJECT, &o->build, err));

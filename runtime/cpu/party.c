@@ -36,6 +36,10 @@ static lks_status copy(lks_party *party, void *to, const void *from, size_t byte
 static lks_status call(lks_party *party, lks_loaded *loaded, const lks_call *what, lks_failure *failure,
                        lks_error *err) {
     cpus *own = (cpus *)party;
+    if (own->team && lks_team_is_lost(own->team)) {
+        lks_team_close(own->team);
+        own->team = NULL;
+    }
     lks_status status =
         own->team ? LKS_OK
                   : lks_team_open_among(1 + party->neighbours, party->replicas, party->threads, &own->team, err);

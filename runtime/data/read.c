@@ -4,6 +4,7 @@
 #include "support/file.h"
 #include "support/map.h"
 #include "support/text.h"
+#include "support/thread.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -258,7 +259,7 @@ lks_status lks_dataset_read(lks_dataset *set, const char *path, const lks_read_o
     lks_reader reader = {.set = set, .arena = &set->arena, .path = path, .options = options ? options : &defaults};
     const lks_holding *mark = set->holdings;
     const int count = set->arrays.count, remarks = set->metadata.count;
-    const lks_status status = lks_guard(&set->arena, err, read_arrays, &reader);
+    const lks_status status = lks_guard_sheltered(&set->arena, err, read_arrays, &reader);
     if (status == LKS_OK) return LKS_OK;
     lks_drop_since(set, mark);
     set->arrays.count = count;

@@ -44,11 +44,13 @@ static lks_stored stored_type(lks_reader *reader, const char *name) {
 
 static entry read_entry(lks_reader *reader, const char *name, json_t *fields, size_t data_size) {
     entry tensor = {.array.name = reader->member = lks_keep_string(reader, lks_span_of(name))};
-    const char *dtype = NULL;
-    json_t *shape = NULL;
-    if (json_unpack(fields, "{s:s, s:o, s:[II!]}", "dtype", &dtype, "shape", &shape, "data_offsets", &tensor.begin,
-                    &tensor.end) != 0 ||
-        !json_is_array(shape))
+    const char *dtype = json_string_value(json_object_get(fields, "dtype"));
+    const json_t *shape = json_object_get(fields, "shape"), *offsets = json_object_get(fields, "data_offsets");
+    const json_t *begin = json_array_get(offsets, 0), *end = json_array_get(offsets, 1);
+    tensor.begin = json_integer_value(begin);
+    tensor.end = json_integer_value(end);
+    if (!dtype || !json_is_array(shape) || json_array_size(offsets) != 2 || !json_is_integer(begin) ||
+        !json_is_integer(end))
         lks_refuse(reader, "the header is damaged: a tensor needs a dtype, a shape and two data_offsets");
     tensor.stored = stored_type(reader, dtype);
     for (size_t axis = 0; axis < json_array_size(shape); axis++) {
@@ -170,7 +172,7 @@ static char *make_header(const lks_array *arrays, int count, const lks_metadata 
         *next += byte_count(&arrays[i]);
     }
     const bool whole = json_object_size(header) == (size_t)count && add_metadata(header, metadata);
-    char *text = whole ? json_dumps(header, JSON_COMPACT) : NULL;
+    char *text = whole ? lks_dump_json(header, JSON_COMPACT) : NULL;
     json_decref(header);
     return text;
 }

@@ -1,6 +1,7 @@
 #include "runtime/gpu/step.h"
 
 #include "runtime/gpu/nvrtc.h"
+#include "support/thread.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -133,7 +134,7 @@ static void set_up_memory(const loading *l) {
 static lks_status prepare(loading *l, lks_error *err) {
     lks_gpu_step *step = l->step;
     lks_gpu *gpu = step->gpu;
-    LKS_TRY(lks_guard(&step->loaded.arena, err, make_program, l));
+    LKS_TRY(lks_guard_sheltered(&step->loaded.arena, err, make_program, l));
     lks_gpu_enter(gpu);
     set_up_memory(l);
     if (lks_gpu_ok(gpu)) lks_compile_cuda(gpu->api, gpu->card.capability, LKS_NVRTC_CUBIN, &l->build, &gpu->error);

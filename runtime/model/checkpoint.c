@@ -64,7 +64,8 @@ static const char *find_difference(json_t *a, json_t *b) {
 
 static lks_status verify(const lks_snapshot *snapshot, const char *path, lks_error *err) {
     static const char *const parts[] = {"tensors", "metadata"};
-    json_t *stored = lks_snapshot_json(snapshot, checksums_key);
+    json_t *stored = NULL;
+    LKS_TRY(lks_snapshot_json(snapshot, checksums_key, &stored, err));
     if (!stored) return lks_fail(err, LKS_INVALID, "%s: the checkpoint is damaged: it has no checksums", path);
     json_t *found = sum_all(snapshot);
     lks_status status = found ? LKS_OK : lks_no_memory(err);

@@ -1,11 +1,13 @@
 /* The machine, a model and its timeline, as JSON. A builder here gives NULL when memory runs out, and jansson passes
  * that on. */
+#include "runtime/data/json.h"
 #include "runtime/model/inputs.h"
 
 #include "runtime/machine.h"
 #include "runtime/model/layers.h"
 #include "runtime/team.h"
 #include "runtime/trace.h"
+#include "support/thread.h"
 
 #include <inttypes.h>
 #include <jansson.h>
@@ -36,16 +38,10 @@ static json_t *any_text(const char *text) {
     return string;
 }
 
-/* Into memory of our own, since the host may have given jansson another allocator. */
 static lks_status dump(json_t *document, char **json, lks_error *err) {
-    const size_t flags = JSON_INDENT(2), size = document ? json_dumpb(document, NULL, 0, flags) : 0;
-    *json = size ? calloc(1, size + 1) : NULL;
-    const bool whole = *json && json_dumpb(document, *json, size, flags) == size;
+    *json = lks_dump_json(document, JSON_INDENT(2));
     json_decref(document);
-    if (whole) return LKS_OK;
-    free(*json);
-    *json = NULL;
-    return lks_no_memory(err);
+    return *json ? LKS_OK : lks_no_memory(err);
 }
 
 static json_t *describe_gpus(const lks_nvidia *api, json_t **devices) {
@@ -145,7 +141,7 @@ static void list_layers(void *context) {
 
 static json_t *describe_layers(const lks_program *program) {
     layering job = {.program = program, .layers = json_array()};
-    const lks_status status = lks_guard(&job.arena, NULL, list_layers, &job);
+    const lks_status status = lks_guard_sheltered(&job.arena, NULL, list_layers, &job);
     lks_arena_release(&job.arena);
     if (status == LKS_OK) return job.layers;
     json_decref(job.layers);

@@ -1,4 +1,5 @@
 /* A file's tensors and metadata, as JSON. */
+#include "runtime/data/json.h"
 #include "runtime/model/snapshot.h"
 
 /* These give NULL if memory runs out. */
@@ -14,9 +15,9 @@ static json_t *describe_tensor(const lks_array *array, json_t *device) {
 }
 
 static json_t *describe(const lks_snapshot *file) {
-    json_t *tensors = json_array(), *metadata = json_object(), *devices = lks_snapshot_devices(file);
-    json_t *training = lks_snapshot_json(file, LKS_TRAINING_KEY);
-    int failed = 0;
+    json_t *tensors = json_array(), *metadata = json_object(), *devices = NULL, *training = NULL;
+    int failed = lks_snapshot_devices(file, &devices, NULL) != LKS_OK ||
+                 lks_snapshot_json(file, LKS_TRAINING_KEY, &training, NULL) != LKS_OK;
     for (int i = 0; i < file->tensors.count; i++) {
         const lks_array *array = &file->tensors.items[i]->array;
         const int replica = lks_snapshot_replica(file, array->name, json_array_size(devices));
@@ -40,7 +41,7 @@ lks_status lks_describe_file(const char *path, char **json, lks_error *err) {
     lks_snapshot file = {0};
     lks_status status = lks_snapshot_read(&file, NULL, path, err);
     json_t *description = status == LKS_OK ? describe(&file) : NULL;
-    if (description) *json = json_dumps(description, JSON_COMPACT);
+    *json = lks_dump_json(description, JSON_COMPACT);
     if (status == LKS_OK && !*json) status = lks_no_memory(err);
     json_decref(description);
     lks_snapshot_release(&file);

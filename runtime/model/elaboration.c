@@ -1,6 +1,8 @@
 /* One module for each binding of the named dimensions. */
 #include "runtime/model/model.h"
 
+#include "support/thread.h"
+
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -91,7 +93,7 @@ static void append_sizes(const lks_model *model, const int64_t *sizes, lks_error
 static lks_status add_elaboration(lks_model *model, const int64_t *sizes, lks_error *err) {
     lks_elaboration *made = calloc(1, sizeof *made);
     if (!made) return lks_no_memory(err);
-    const lks_status status = lks_guard(&made->arena, err, elaborate, &(request){model, sizes, made});
+    const lks_status status = lks_guard_sheltered(&made->arena, err, elaborate, &(request){model, sizes, made});
     if (status != LKS_OK) {
         append_sizes(model, sizes, err);
         lks_elaboration_close(made);

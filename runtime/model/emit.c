@@ -5,6 +5,7 @@
 #include "ir/print.h"
 #include "runtime/listing.h"
 #include "support/file.h"
+#include "support/thread.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -79,7 +80,7 @@ static lks_status print_stage(const lks_model *model, const lks_step *source, co
     lks_arena scratch = {0};
     printing job = {.form = wanted->form, .text = {.arena = &scratch}};
     LKS_TRY(lks_lower(model, source, wanted->stage, batch, NULL, &job.step, err));
-    lks_status status = lks_guard(&scratch, err, print, &job);
+    lks_status status = lks_guard_sheltered(&scratch, err, print, &job);
     if (status == LKS_OK) *out = (lks_blob){strdup(job.text.chars), job.text.length};
     if (status == LKS_OK && !out->bytes) status = lks_no_memory(err);
     lks_arena_release(&scratch);

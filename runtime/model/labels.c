@@ -102,7 +102,7 @@ lks_status lks_model_list_metadata(const lks_model *model, lks_arena *arena, lks
         json_t *list = json_array();
         for (int at = 0; at < classes->labels.count; at++)
             json_array_append_new(list, json_string(classes->labels.items[at]->text));
-        char *json = json_array_size(list) == (size_t)classes->labels.count ? json_dumps(list, 0) : NULL;
+        char *json = json_array_size(list) == (size_t)classes->labels.count ? lks_dump_json(list, 0) : NULL;
         json_decref(list);
         if (!json) return lks_fail(err, LKS_INVALID, "a label of '%s' is not UTF-8, or memory ran out", classes->input);
         const lks_status status =
@@ -154,7 +154,9 @@ lks_status lks_model_take_metadata(lks_model *model, const lks_metadata *metadat
         if (strncmp(remark->key, headings_prefix, strlen(headings_prefix)) == 0)
             LKS_TRY(lks_keep_headings(model, remark->key + strlen(headings_prefix), remark->value, err));
         if (strncmp(remark->key, key_prefix, strlen(key_prefix)) != 0) continue;
-        json_t *list = json_loads(remark->value, 0, NULL);
+        json_t *list = NULL;
+        if (!lks_parse_json((lks_span){remark->value, strlen(remark->value)}, 0, &list, NULL))
+            return lks_no_memory(err);
         const lks_status status =
             lks_guard(&model->arena, err, take_list, &(taking){model, remark->key + strlen(key_prefix), path, list});
         json_decref(list);

@@ -144,12 +144,17 @@ lks_status lks_model_check(lks_model *model, lks_error *err) {
     return LKS_OK;
 }
 
+static void set_cancelled(const lks_model *model, bool cancelled) {
+    if (model && lks_devices_check_process(model->devices, NULL) == LKS_OK)
+        lks_set_cancelled(lks_devices_cancellation(model->devices), cancelled);
+}
+
 void lks_model_cancel(lks_model *model) {
-    if (model) lks_set_cancelled(lks_devices_cancellation(model->devices), true);
+    set_cancelled(model, true);
 }
 
 void lks_model_uncancel(lks_model *model) {
-    if (model) lks_set_cancelled(lks_devices_cancellation(model->devices), false);
+    set_cancelled(model, false);
 }
 
 void lks_model_observe(lks_model *model, lks_observer *observer, void *context) {

@@ -1,6 +1,7 @@
 #include "runtime/model/numerics.h"
 
 #include "backends/interpreter/interpreter.h"
+#include "support/thread.h"
 
 #include <math.h>
 #include <string.h>
@@ -87,7 +88,7 @@ lks_status lks_check_numerics(lks_model *model, const lks_program *program, cons
     if (!find_victim(program, call, &victim)) return LKS_OK;
     copy_variables(model, program, true);
     repeat job = {program, .options = {.precision = model->settings.precision, .capacity = program->capacity}};
-    LKS_TRY(lks_guard(program->elaboration->module->arena, err, lower_plainly, &job));
+    LKS_TRY(lks_guard_sheltered(program->elaboration->module->arena, err, lower_plainly, &job));
     LKS_TRY(lks_store_lend(&model->store, job.plain->graph, job.variables, err));
     lks_call again = *call;
     again.variables = job.variables;

@@ -1,6 +1,8 @@
 /* What a model's steps take, before any named dimension is bound. */
 #include "runtime/model/model.h"
 
+#include "support/thread.h"
+
 #include <string.h>
 
 static const lks_module *read_signatures(lks_model *model, const lks_dim_binding *dims, int dim_count) {
@@ -98,5 +100,5 @@ static void read_outline(void *context) {
 }
 
 lks_status lks_read_outline(lks_model *model, lks_error *err) {
-    return lks_guard(&model->arena, err, read_outline, model);
+    return lks_guard_sheltered(&model->arena, err, read_outline, model);
 }

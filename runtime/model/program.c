@@ -6,6 +6,7 @@
 #include "runtime/model/flops.h"
 #include "runtime/model/numerics.h"
 #include "runtime/model/workers.h"
+#include "support/thread.h"
 
 #include <stdlib.h>
 
@@ -32,7 +33,7 @@ lks_status lks_lower(const lks_model *model, const lks_step *step, lks_stage sta
                                 .capacity = capacity}};
     job.options.platform =
         platform ? *platform : (lks_platform){.workers = settings->devices.count * settings->devices.threads};
-    LKS_TRY(lks_guard(step->graph->module->arena, err, run_passes, &job));
+    LKS_TRY(lks_guard_sheltered(step->graph->module->arena, err, run_passes, &job));
     *lowered = job.lowered;
     return LKS_OK;
 }
@@ -59,6 +60,7 @@ static lks_status compile(const lks_model *model, lks_program *program, int64_t 
     const bool interpreted = model->settings.mode == LKS_MODE_INTERPRETED;
     lks_step *whole = NULL, *lowered = NULL;
     lks_executable *executable = NULL;
+    LKS_TRY(lks_devices_check_process(model->devices, err));
     LKS_TRY(lks_lower(model, program->source, LKS_STAGE_IR, capacity, NULL, &whole, err));
     LKS_TRY(lks_lower(model, whole, interpreted ? LKS_STAGE_REPLICATED : LKS_STAGE_FUSED, capacity,
                       lks_devices_platform(model->devices), &lowered, err));
@@ -124,6 +126,7 @@ static lks_status refuse_cancelled(const lks_model *model, lks_error *err) {
 
 lks_status lks_program_run(lks_model *model, lks_program *program, const lks_item *const *items, lks_rows rows,
                            lks_data *outputs, lks_error *err) {
+    LKS_TRY(lks_devices_check_process(model->devices, err));
     const lks_cancellation *cancellation = lks_devices_cancellation(model->devices);
     const int64_t batch = rows.before + rows.count + rows.after;
     if (lks_is_cancelled(cancellation)) return refuse_cancelled(model, err);

@@ -1,5 +1,6 @@
 #include "runtime/model/snapshot.h"
 
+#include "runtime/data/json.h"
 #include "runtime/model/labels.h"
 
 #include <stdio.h>
@@ -41,7 +42,7 @@ static void add_remark(void *context) {
 }
 
 lks_status lks_snapshot_put_json(lks_snapshot *snapshot, const char *key, json_t *value, lks_error *err) {
-    char *text = value ? json_dumps(value, JSON_COMPACT | JSON_ENCODE_ANY) : NULL;
+    char *text = lks_dump_json(value, JSON_COMPACT | JSON_ENCODE_ANY);
     json_decref(value);
     if (!text) return lks_no_memory(err);
     const lks_status status = lks_guard(&snapshot->arena, err, add_remark, &(remarking){snapshot, key, text});
@@ -55,13 +56,14 @@ const char *lks_snapshot_text(const lks_snapshot *snapshot, const char *key) {
     return NULL;
 }
 
-json_t *lks_snapshot_json(const lks_snapshot *snapshot, const char *key) {
+lks_status lks_snapshot_json(const lks_snapshot *snapshot, const char *key, json_t **value, lks_error *err) {
     const char *text = lks_snapshot_text(snapshot, key);
-    return text ? json_loads(text, 0, NULL) : NULL;
+    *value = NULL;
+    return !text || lks_parse_json((lks_span){text, strlen(text)}, 0, value, NULL) ? LKS_OK : lks_no_memory(err);
 }
 
-json_t *lks_snapshot_devices(const lks_snapshot *snapshot) {
-    return lks_snapshot_json(snapshot, devices_key);
+lks_status lks_snapshot_devices(const lks_snapshot *snapshot, json_t **devices, lks_error *err) {
+    return lks_snapshot_json(snapshot, devices_key, devices, err);
 }
 
 static lks_status add_copy(lks_snapshot *snapshot, const lks_model *model, const lks_array *variable, int replica,
@@ -118,7 +120,8 @@ int lks_snapshot_replica(const lks_snapshot *snapshot, const char *name, size_t 
 }
 
 lks_status lks_snapshot_variables(const lks_snapshot *snapshot, lks_data *variables, lks_error *err) {
-    json_t *devices = lks_snapshot_devices(snapshot);
+    json_t *devices = NULL;
+    LKS_TRY(lks_snapshot_devices(snapshot, &devices, err));
     const size_t replicas = json_array_size(devices);
     json_decref(devices);
     for (int i = 0; i < snapshot->tensors.count; i++) {

@@ -27,14 +27,14 @@ lks_status lks_snapshot_add(lks_snapshot *snapshot, const char *prefix, lks_arra
 lks_status lks_snapshot_put_json(lks_snapshot *snapshot, const char *key, json_t *value, lks_error *err);
 /* NULL if absent. */
 const char *lks_snapshot_text(const lks_snapshot *snapshot, const char *key);
-json_t *lks_snapshot_json(const lks_snapshot *snapshot, const char *key);
+lks_status lks_snapshot_json(const lks_snapshot *snapshot, const char *key, json_t **value, lks_error *err);
 
 /* Shows the variables alone, in `variables`. */
 lks_status lks_snapshot_variables(const lks_snapshot *snapshot, lks_data *variables, lks_error *err);
 /* The replica whose copy of a variable the tensor is, in a file of `replicas` copies; -1 if it is no variable. */
 int lks_snapshot_replica(const lks_snapshot *snapshot, const char *name, size_t replicas);
 /* NULL, or the name of each replica's device as a list. */
-json_t *lks_snapshot_devices(const lks_snapshot *snapshot);
+lks_status lks_snapshot_devices(const lks_snapshot *snapshot, json_t **devices, lks_error *err);
 
 /* random_state.c: the seed and each step's count of calls. The first gives an object, or NULL if memory runs out. */
 json_t *lks_describe_random_state(const lks_model *model);

@@ -87,7 +87,7 @@ static bool fit_wholly(const lks_model *model, const lks_data *variables) {
 
 static lks_status find_random_state(const lks_snapshot *file, const char *path, json_t **state, lks_error *err) {
     uint64_t seed = 0;
-    *state = lks_snapshot_json(file, lks_snapshot_text(file, random_key) ? random_key : LKS_TRAINING_KEY);
+    LKS_TRY(lks_snapshot_json(file, lks_snapshot_text(file, random_key) ? random_key : LKS_TRAINING_KEY, state, err));
     if (lks_read_seed(*state, &seed)) return LKS_OK;
     return lks_fail(err, LKS_INVALID, "%s has no random state: save it with the option `random-state`", path);
 }

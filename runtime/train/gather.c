@@ -1,11 +1,12 @@
 #include "runtime/train/gather.h"
 
-#include <pthread.h>
+#include "support/thread.h"
+
 #include <semaphore.h>
-#include <signal.h>
 #include <stdlib.h>
 #include <sys/resource.h>
 #include <time.h>
+#include <unistd.h>
 
 enum {
     SLOW_NANOSECONDS = 30000, /* a few times the cost of waking a thread */
@@ -23,10 +24,11 @@ struct lks_gatherer {
     const lks_item *const *sources;
     tray trays[2];
     int next; /* the tray that no step is reading */
-    bool has_free_core, has_thread, busy, ready, closing;
+    bool has_free_core, busy, ready, closing;
     int credit;
     lks_rows expected;
     pthread_t thread;
+    pid_t thread_in; /* the process that has it, or 0 */
     sem_t asked, answered;
 };
 
@@ -80,14 +82,14 @@ static void *serve(void *context) {
     return NULL;
 }
 
-/* It blocks every signal, so that a host's handlers run on its own threads. */
+/* An observer may fork, and leave the thread behind. */
+static bool has_thread(const lks_gatherer *g) {
+    return g->thread_in == getpid();
+}
+
 static bool start_thread(lks_gatherer *g) {
-    sigset_t all, before;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
-    g->has_thread = pthread_create(&g->thread, NULL, serve, g) == 0;
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
-    return g->has_thread;
+    if (lks_start_thread(&g->thread, serve, g) == 0) g->thread_in = getpid();
+    return has_thread(g);
 }
 
 lks_status lks_gatherer_open(const lks_step *step, const lks_item *const *sources, bool has_free_core,
@@ -110,7 +112,7 @@ void lks_gatherer_close(lks_gatherer *gatherer) {
     lks_gatherer_wait(gatherer);
     gatherer->closing = true;
     sem_post(&gatherer->asked);
-    if (gatherer->has_thread) pthread_join(gatherer->thread, NULL);
+    if (has_thread(gatherer)) pthread_join(gatherer->thread, NULL);
     sem_destroy(&gatherer->asked);
     sem_destroy(&gatherer->answered);
     for (tray *t = gatherer->trays; t < gatherer->trays + LKS_COUNT(gatherer->trays); t++) {
@@ -132,7 +134,7 @@ lks_status lks_gatherer_take(lks_gatherer *gatherer, lks_rows rows, const lks_it
 }
 
 void lks_gatherer_expect(lks_gatherer *gatherer, lks_rows rows) {
-    if (gatherer->credit < FULL_CREDIT / 2 || (!gatherer->has_thread && !start_thread(gatherer))) return;
+    if (gatherer->credit < FULL_CREDIT / 2 || (!has_thread(gatherer) && !start_thread(gatherer))) return;
     gatherer->next = !gatherer->next;
     gatherer->expected = rows;
     gatherer->busy = true;

@@ -210,7 +210,7 @@ static lks_status check_variables(const resumption *r, lks_error *err) {
 
 static lks_status restore(resumption *r, const char *path, lks_error *err) {
     lks_training *t = r->t;
-    r->state = lks_snapshot_json(&r->file, LKS_TRAINING_KEY);
+    LKS_TRY(lks_snapshot_json(&r->file, LKS_TRAINING_KEY, &r->state, err));
     LKS_TRY(lks_snapshot_variables(&r->file, &r->variables, err));
     LKS_TRY(check_variables(r, err));
     LKS_TRY(restore_position(r, err));

@@ -2,6 +2,7 @@
 
 #include "runtime/data/number.h"
 #include "runtime/model/inputs.h"
+#include "support/thread.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -160,7 +161,7 @@ static void read_schedules(void *context) {
 lks_status lks_schedules_open(lks_schedules *schedules, const char *const *options, const lks_entry *entry,
                               const lks_data *data, lks_error *err) {
     parser p = {schedules, options, entry, data, &schedules->arena, NULL};
-    LKS_TRY(lks_guard(p.arena, err, read_schedules, &p));
+    LKS_TRY(lks_guard_sheltered(p.arena, err, read_schedules, &p));
     for (int i = 0; i < schedules->list.count; i++) {
         const lks_schedule *s = schedules->list.items[i];
         LKS_TRY(
