@@ -12,6 +12,7 @@ core_sources += files(
   'gzip.c',
   'holding.c',
   'idx.c',
+  'json.c',
   'jsonl.c',
   'libsvm.c',
   'libzip.c',

@@ -3,6 +3,7 @@
 #include "runtime/data/formats.h"
 #include "runtime/data/json.h"
 
+#include <errno.h>
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
@@ -186,8 +187,10 @@ lks_status lks_put_safetensors_header(FILE *stream, const lks_array *arrays, int
         if (strcmp(arrays[i].name, metadata_key) == 0)
             return lks_fail(err, LKS_INVALID, "safetensors reserves the name '%s'; rename that array", metadata_key);
     }
+    errno = 0;
     char *header = make_header(arrays, count, metadata);
-    if (!header) return lks_fail(err, LKS_INVALID, "a name is not UTF-8, or memory ran out");
+    if (!header && errno == ENOMEM) return lks_fail(err, LKS_NO_MEMORY, "out of memory for the header");
+    if (!header) return lks_fail(err, LKS_INVALID, "a name is not UTF-8");
     const int padding = (int)(-strlen(header) % WIDEST_ELEMENT);
     const uint64_t header_size = strlen(header) + (size_t)padding;
     fwrite(&header_size, SIZE_BYTES, 1, stream);
