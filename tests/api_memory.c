@@ -186,7 +186,6 @@ START_TEST(each_allocation_fails_in_turn) {
         if (got != wanted)
             ck_abort_msg("after allocation %ld the result is %.17g, not %.17g", (long)doomed, got, wanted);
     }
-    if (getenv("GUEST_COUNT")) fprintf(stderr, "count %ld\n", count);
     doomed = -1;
 }
 END_TEST
@@ -210,7 +209,6 @@ START_TEST(a_thousand_rounds_leave_nothing_behind) {
     const long space = address_space_bytes(), heap = heap_bytes();
     const int descriptor = lowest_free_descriptor();
     for (int round = 0; round < ROUNDS; round++) load_and_step(ways[_i]);
-    if (getenv("GUEST_COUNT")) fprintf(stderr, "grew %ld %ld\n", heap_bytes() - heap, address_space_bytes() - space);
     ck_assert(SANITIZED || heap_bytes() - heap < 16L * ROUNDS);
     ck_assert(SANITIZED || address_space_bytes() - space < 2048L * ROUNDS);
     ck_assert_int_eq(lowest_free_descriptor(), descriptor);

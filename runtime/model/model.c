@@ -106,8 +106,9 @@ void lks_model_close(lks_model *model) {
         lks_elaboration_close(model->elaborations);
         model->elaborations = next;
     }
+    const bool inherited = model->devices && lks_devices_check_process(model->devices, NULL) != LKS_OK;
     lks_devices_close(model->devices);
-    lks_job_close(model->settings.devices.job);
+    if (!inherited) lks_job_close(model->settings.devices.job);
     lks_trace_close(model->trace);
     lks_room_release(&model->kept_variables);
     lks_lexicons_close(model->lexicons);

@@ -1,6 +1,7 @@
 /* What the first worker has and the others take, and the public functions about workers. */
 #include "runtime/model/workers.h"
 
+#include "runtime/data/json.h"
 #include "runtime/model/labels.h"
 
 #include <jansson.h>
@@ -93,6 +94,7 @@ lks_status lks_model_follow_first(lks_model *model, const char *const *options, 
     bool only_labels = false;
     LKS_TRY(lks_parse_options(options, &(lks_option){"only-labels", .flag = &only_labels}, 1, err));
     if (!lks_job_of(model)) return LKS_OK;
+    LKS_TRY(lks_devices_check_process(model->devices, err));
     if (only_labels) return follow_labels(model, err);
     const lks_data *variables = NULL;
     LKS_TRY(lks_model_get(model, &variables, err));
@@ -104,6 +106,7 @@ lks_status lks_model_broadcast(lks_model *model, void *bytes, size_t size, lks_e
     LKS_REQUIRE(bytes, err);
     lks_job *job = lks_job_of(model);
     if (!job) return LKS_OK;
+    LKS_TRY(lks_devices_check_process(model->devices, err));
     LKS_TRY(lks_job_meet(job, "is broadcasting", size, 0, err));
     for (int w = 1; w < job->workers; w++)
         if (job->ballots[w].values[0] != job->ballots[0].values[0])
@@ -135,7 +138,7 @@ lks_status lks_describe_job(char **json, lks_error *err) {
     lks_cluster cluster;
     const lks_status status = lks_read_cluster(&cluster, err);
     json_t *description = status == LKS_OK ? describe_cluster(&cluster) : NULL;
-    *json = description ? json_dumps(description, 0) : NULL;
+    *json = lks_dump_json(description, 0);
     json_decref(description);
     lks_cluster_release(&cluster);
     return status != LKS_OK || *json ? status : lks_no_memory(err);

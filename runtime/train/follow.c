@@ -28,7 +28,8 @@ static int64_t find_next(const follower *f) {
 
 static lks_status take_state(follower *f, const lks_snapshot *file, const char *path, lks_error *err) {
     lks_training *t = f->t;
-    json_t *state = lks_snapshot_json(file, LKS_TRAINING_KEY);
+    json_t *state = NULL;
+    LKS_TRY(lks_snapshot_json(file, LKS_TRAINING_KEY, &state, err));
     t->at.epochs = json_integer_value(json_object_get(state, "epochs"));
     const int64_t rows = json_integer_value(json_object_get(state, "rows"));
     json_decref(state);

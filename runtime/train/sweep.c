@@ -42,6 +42,7 @@ lks_status lks_sweep_bind(lks_sweep *sweep, lks_model *model, const lks_entry *e
         return lks_fail(err, LKS_INVALID, "step '%s' can't run over data: none of its inputs has a batch axis",
                         entry->name);
     LKS_TRY(check_dealt(model, data, err));
+    LKS_TRY(lks_devices_check_process(model->devices, err));
     sweep->model = model;
     const lks_item **items = sweep->items = (const lks_item **)calloc((size_t)entry->port_count, sizeof *items);
     if (!items) return lks_no_memory(err);
