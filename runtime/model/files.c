@@ -156,7 +156,7 @@ static lks_status deal(const reading *r, bool *is_own, lks_error *err) {
     const int worker = lks_model_worker(r->model, &workers);
     const lks_port *port = r->entry && r->how.only ? lks_find_port(r->entry, r->how.only) : NULL;
     *is_own = true;
-    if (r->sharding != LKS_SHARD_FILES || workers == 1 || (r->how.only && (!port || !port->want.has_rows)))
+    if (r->sharding != LKS_SHARD_FILES || workers == 1 || !r->entry || (r->how.only && (!port || !port->want.has_rows)))
         return LKS_OK;
     lks_room *dealt = &r->data->dealt;
     if (dealt->size < ((size_t)r->entry->port_count + 1) * sizeof(int)) {

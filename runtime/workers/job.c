@@ -10,6 +10,8 @@
 #include <unistd.h>
 #include <xxhash.h>
 
+enum { MANY_WORKERS = 8, FEW_BYTES = 1 << 20 };
+
 lks_status lks_load_engine(lks_engine_kind kind, const lks_engine **engine, lks_error *err) {
     const bool mpi = kind == LKS_ENGINE_MPI;
     const char *file = mpi ? "liblockstep-mpi.so" : "liblockstep-gloo.so";
@@ -69,9 +71,20 @@ static lks_status settle(lks_job *job, lks_error *failure, lks_error *err) {
     return lks_fail(err, status, "%s", failure->message);
 }
 
+/* The engines gather in as many hops as there are workers, but sum in a tree. So a small gather among many is a sum, to
+ * which each brings zeros for the others' parts. */
+lks_status lks_job_swap_parts(const lks_job *job, void *all, lks_error *err) {
+    const size_t *own = &job->starts[job->worker], bytes = job->starts[job->workers];
+    if (bytes == 0) return LKS_OK;
+    if (job->workers < MANY_WORKERS || bytes > FEW_BYTES) return job->engine->gather(job->link, all, job->starts, err);
+    memset(all, 0, own[0]);
+    memset((char *)all + own[1], 0, bytes - own[1]);
+    return job->engine->sum(job->link, LKS_LANE_QUICK, all, LKS_U8, bytes, err);
+}
+
 lks_status lks_job_gather_parts(lks_job *job, void *all, lks_error *err) {
     lks_error failure = job->broken;
-    if (failure.status == LKS_OK) job->engine->gather(job->link, all, job->starts, &failure);
+    if (failure.status == LKS_OK) lks_job_swap_parts(job, all, &failure);
     return settle(job, &failure, err);
 }
 

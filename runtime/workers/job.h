@@ -54,6 +54,8 @@ lks_status lks_job_number_replicas(lks_job *job, int own, lks_error *err);
 lks_status lks_job_gather(lks_job *job, void *all, size_t bytes, lks_error *err);
 /* The same for parts that begin at the job's `starts`. */
 lks_status lks_job_gather_parts(lks_job *job, void *all, lks_error *err);
+/* That within a step, whose caller gives up for it if it fails. */
+lks_status lks_job_swap_parts(const lks_job *job, void *all, lks_error *err);
 lks_status lks_job_broadcast(lks_job *job, void *data, size_t bytes, lks_error *err);
 
 /* Fills `ballots`, and fails unless all have come for the same purpose. Every exchange outside a step starts with a

@@ -128,7 +128,7 @@ static lks_status call_engine(const shipment *s, void *data, lks_error *err) {
     const lks_job *job = s->relay->job;
     if (s->exchange->sums)
         return job->engine->sum(job->link, s->lane, data, s->dtype, s->bytes / lks_dtype_bytes(s->dtype), err);
-    return job->starts[job->workers] > 0 ? job->engine->gather(job->link, data, job->starts, err) : LKS_OK;
+    return lks_job_swap_parts(job, data, err);
 }
 
 static lks_status ship(const shipment *s, lks_error *err) {

@@ -88,7 +88,7 @@ static pid_t start_shell(const char *script) {
 /* Each task has a loopback address of its own. */
 void test_start_task(test_job *job, int worker, const char *line) {
     if (!job->port) job->port = find_free_port();
-    char others[200] = "", script[2000];
+    char others[400] = "", script[2000];
     for (int w = 1; w < job->workers; w++)
         snprintf(others + strlen(others), sizeof others - strlen(others), "%s\"127.0.0.%d:%d\"", w > 1 ? "," : "",
                  w + 1, job->port);

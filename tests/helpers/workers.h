@@ -8,7 +8,7 @@
 #include <stdbool.h>
 #include <sys/types.h>
 
-enum { TEST_MOST_WORKERS = 4 };
+enum { TEST_MOST_WORKERS = 9 };
 
 /* A checked fixture, which test_command_end ends. The folder has model.mir, with batch norm, dropout and the steps
  * train, evaluate and predict, and 50 rows for it in all.csv. */

@@ -9,7 +9,7 @@ static const char text[] = "state w = 0.0\nstep s() { total = all_reduce(w + f32
 /* Each worker has its own idea of w, and the first one's counts. */
 static double call(MPI_Comm job, float w, int *workers, lks_error *err) {
     char option[40];
-    snprintf(option, sizeof option, "mpi-communicator=%d", (int)MPI_Comm_c2f(job));
+    snprintf(option, sizeof option, "mpi-communicator=%d", MPI_Comm_c2f(job));
     lks_model *model = NULL;
     lks_data *variables = NULL, *outputs = NULL;
     double total = -1;

@@ -18,6 +18,7 @@ static const struct {
 } layouts[] = {
     {2, TRAIN " --replicas 2 --threads 2", false},
     {3, TRAIN " --threads 1", false},
+    {9, TRAIN " --threads 1", false}, /* more than a batch has rows, and enough to gather by sums */
     {2, TRAIN " --replicas $((1 + 2 * W)) --threads 2", true},
 };
 
@@ -48,6 +49,16 @@ START_TEST(a_step_that_needs_all_rows_gets_the_other_workers) {
                                 " near = sum(tanh(x @ transpose(x)) * f32(y), axis=1)\n return near\n}");
 #define PREDICT "predict pairs.mir --data all.csv --batch 7 --json --threads 1"
     test_assert_alike(test_run_job(3, PREDICT), test_command_text(PREDICT), 1e-5);
+}
+
+START_TEST(sparse_rows_are_shared_out_too) {
+    TEST_DATA_SAVE("rows.svm", "1 1:0.5 4:2\n0 2:1\n1\n0 1:1 2:3 3:1\n1 4:1\n0 3:2\n1 2:1 4:1\n");
+    TEST_DATA_SAVE("sparse.mir", "import optim\nparam w = ones([4, 64])\n"
+                                 "step train(x: sparse f32[batch, 4], y: f32[batch]) {\n"
+                                 " h = x @ w\n loss = mean((mean(h @ transpose(h), axis=1) / 64 - y) ** 2)\n"
+                                 " optim.sgd(grads(loss), 0.1)\n return loss\n}");
+#define SPARSE "train sparse.mir --data rows.svm --format libsvm --batch 5 --epochs 2 --json --threads 1"
+    test_assert_alike(test_run_job(2, SPARSE), test_command_text(SPARSE), 1e-5);
 }
 
 /* It counts the uses of each row, and `spread` is how far any replica's counts are from the others'. */
@@ -129,6 +140,7 @@ Suite *test_suite(void) {
     tcase_add_test(results, a_compiled_loop_spans_the_job);
     tcase_add_test(results, large_gradients_go_while_the_backward_pass_runs);
     tcase_add_test(results, a_step_that_needs_all_rows_gets_the_other_workers);
+    tcase_add_test(results, sparse_rows_are_shared_out_too);
     tcase_add_test(results, workers_with_8_and_9_rows_use_each_once);
     tcase_add_test(results, rows_of_their_own_train_as_the_same_batches_would);
     tcase_add_test(results, files_are_dealt_out);

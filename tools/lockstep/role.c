@@ -18,7 +18,7 @@ lks_status take_role(session *s, command_bit command) {
         forget_flag(&s->args, only_first[i]);
     if (s->worker == 0) return LKS_OK;
     s->json = false;
-    FILE *nowhere = freopen("/dev/null", "we", stdout);
+    FILE *nowhere = freopen("/dev/null", "w", stdout);
     if (!nowhere) return fail(s->err, LKS_IO, "can't open /dev/null: %s", strerror(errno));
     s->errors = stderr;
     stderr = nowhere;

@@ -85,7 +85,7 @@ static void hear(door *d, visitor *v) {
 
 static lks_status let_in(door *d, lks_error *err) {
     visitor *place = &d->visitors[d->next_place];
-    d->next_place = (d->next_place + 1) % d->places;
+    d->next_place = d->next_place + 1 < d->places ? d->next_place + 1 : 0;
     lks_hang_up(&place->socket);
     *place = (visitor){.socket = accept4(d->listener, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC)};
     if (place->socket >= 0 || errno != EMFILE) return LKS_OK;

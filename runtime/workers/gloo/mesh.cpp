@@ -17,6 +17,9 @@ extern "C" {
 
 namespace {
 
+// A ring takes a hop for each worker, which pays only if each hop carries this much.
+constexpr size_t ring_bytes = 64 << 10;
+
 // Gloo's own rendezvous polls a store key by key. One exchange of all the addresses does the same.
 struct context : gloo::Context {
     context(const lks_link_options &options, const char *host) : gloo::Context(options.worker, options.workers) {
@@ -106,7 +109,8 @@ lks_status lks_mesh_sum(lks_mesh *mesh, lks_lane lane, void *data, lks_dtype dty
         if (lks_dtype_bytes(dtype) == 8) options.setOutput(static_cast<uint64_t *>(data), count);
         options.setReduceFunction(
             [dtype](void *sum, const void *a, const void *b, size_t n) { lks_add_arrays(dtype, sum, a, b, n); });
-        options.setAlgorithm(lane == LKS_LANE_BULK ? algorithm::RING : algorithm::BCUBE);
+        options.setAlgorithm(count * lks_dtype_bytes(dtype) / mesh->peers->size >= ring_bytes ? algorithm::RING
+                                                                                              : algorithm::BCUBE);
         options.setTag(lane);
         gloo::allreduce(options);
     });

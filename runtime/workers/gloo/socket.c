@@ -125,7 +125,7 @@ lks_status lks_find_own_address(const lks_endpoint *endpoint, double deadline, c
                         endpoint->host, reason);
     struct sockaddr_storage own = {0};
     socklen_t size = sizeof own;
-    getsockname(socket, (struct sockaddr *)&own, &size);
+    if (socket >= 0) getsockname(socket, (struct sockaddr *)&own, &size);
     lks_hang_up(&socket);
     if (getnameinfo((struct sockaddr *)&own, size, address, LKS_NUMERIC_HOST_BYTES, NULL, 0, NI_NUMERICHOST) == 0)
         return LKS_OK;
