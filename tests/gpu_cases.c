@@ -14,7 +14,7 @@ START_TEST(cases_pass) {
 Suite *test_suite(void) {
     Suite *suite = suite_create("gpu_cases");
     TCase *all = tcase_create("cases");
-    tcase_add_loop_test(all, cases_pass, 0, WAYS * test_conformance_count());
+    test_add_costly_loop(all, cases_pass, WAYS * test_conformance_count());
     suite_add_tcase(suite, all);
     return suite;
 }

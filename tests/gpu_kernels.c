@@ -53,11 +53,11 @@ Suite *test_suite(void) {
     Suite *suite = suite_create("gpu_kernels");
     TCase *ops = tcase_create("ops"), *programs = tcase_create("programs");
     tcase_add_loop_test(ops, ops_give_known_values, 0, TEST_KNOWN_GROUPS);
-    tcase_add_loop_test(ops, ops_match_the_interpreter, 0, TEST_OP_GROUPS * TYPES_EACH);
-    tcase_add_loop_test(programs, programs_run_below_the_capacity, 0, 2 * test_program_count());
-    tcase_add_loop_test(programs, programs_run_with_an_empty_share, 0, test_program_count());
-    tcase_add_loop_test(programs, programs_run_without_the_libraries, 0, 2 * test_program_count());
-    tcase_add_loop_test(programs, programs_run_beside_a_cpu, 0, test_program_count());
+    test_add_costly_loop(ops, ops_match_the_interpreter, TEST_OP_GROUPS * TYPES_EACH);
+    test_add_costly_loop(programs, programs_run_below_the_capacity, 2 * test_program_count());
+    test_add_costly_loop(programs, programs_run_with_an_empty_share, test_program_count());
+    test_add_costly_loop(programs, programs_run_without_the_libraries, 2 * test_program_count());
+    test_add_costly_loop(programs, programs_run_beside_a_cpu, test_program_count());
     suite_add_tcase(suite, ops);
     suite_add_tcase(suite, programs);
     return suite;

@@ -24,6 +24,7 @@ static char *compile(lks_model *model, const char *step, const char *const *opti
     return report;
 }
 
+/* The steps take turns with the architectures, unless all is wanted. */
 START_TEST(programs_compile) {
     lks_model *model = NULL;
     char *description = NULL;
@@ -31,9 +32,11 @@ START_TEST(programs_compile) {
     ASSERT_OK(lks_model_describe(model, NULL, &description, &err));
     json_t *root = json_loads(description, 0, NULL), *steps = json_object_get(root, "steps");
     ck_assert(json_array_size(steps) > 0);
-    for (size_t i = 0; i < 2 * json_array_size(steps); i++)
-        lks_free(compile(model, json_string_value(json_object_get(json_array_get(steps, i / 2), "name")),
-                         OPTIONS(architectures[i % 2])));
+    for (size_t i = 0; i < json_array_size(steps); i++) {
+        const char *step = json_string_value(json_object_get(json_array_get(steps, i), "name"));
+        lks_free(compile(model, step, OPTIONS(architectures[(_i + i) % 2])));
+        if (test_wants_all()) lks_free(compile(model, step, OPTIONS(architectures[(_i + i + 1) % 2])));
+    }
     json_decref(root);
     lks_free(description);
     lks_model_close(model);

@@ -74,14 +74,23 @@ foreach name : ['malloc', 'calloc', 'realloc', 'aligned_alloc', 'posix_memalign'
   wrap_allocations += '-Wl,--wrap=' + name
 endforeach
 
+# The longest suites start first, so that no core idles at the end.
+priorities = {'gpu_nvrtc': 3, 'gpu_kernels': 2, 'gpu_cases': 2, 'gpu_faults': 2, 'gpu_steps': 1, 'cases': 1, 'examples': 1,
+              'ops_compiled': 1, 'programs': 1, 'replicas': 1}
+
+# The suites share compiled code, and .ci/run shares it between builds. These keep their own, so that in every build
+# something runs the code generator on every op.
+compile_afresh = ['executor', 'fusion', 'ops_compiled', 'programs']
+
 test_programs = {}
 foreach name : suites
   program = executable('test-' + name.replace('/', '-'), name + '.c', link_with: test_helpers, dependencies: [core, check],
                        link_args: name == 'api_memory' ? wrap_allocations : [])
   test_programs += {name: program}
+  cache = meson.project_build_root() / (name in compile_afresh ? 'own-test-cache' : 'test-cache')
   test(name, program, workdir: meson.project_source_root(), timeout: 600, depends: [lockstep, generator],
-       env: {'LOCKSTEP_BUILD': meson.project_build_root(), 'LOCKSTEP_CACHE': meson.project_build_root() / 'test-cache',
-             'CK_DEFAULT_TIMEOUT': '120'})
+       env: {'LOCKSTEP_BUILD': meson.project_build_root(), 'LOCKSTEP_CACHE': cache, 'CK_DEFAULT_TIMEOUT': '120'},
+       priority: priorities.get(name, 0))
 endforeach
 
 test('data_peers', find_program('data_peers.sh'), args: lockstep, timeout: 600)
@@ -120,7 +129,7 @@ foreach name : ['gpu_cases', 'gpu_export', 'gpu_faults', 'gpu_kernels', 'gpu_ste
   program = executable('test-' + name, name + '.c', link_with: test_helpers, dependencies: [core, check])
   if has_simulated_gpu
     test(name, program, workdir: meson.project_source_root(), timeout: 600, env: simulated_gpu_env,
-         depends: [simulated_gpu, lockstep, generator])
+         depends: [simulated_gpu, lockstep, generator], priority: priorities.get(name, 0))
   else
     test(name, find_program('sh'), args: ['-c', 'echo "needs the simulated GPU"; exit 77'])
   endif
@@ -140,6 +149,7 @@ if has_toolkit
                        c_args: toolkit_arguments + ['-DTOOLKIT="@0@"'.format(toolkit_folder)])
   test('gpu_abi', gpu_abi, env: {'CK_DEFAULT_TIMEOUT': '120'}, timeout: 600)
   test('gpu_nvrtc', gpu_nvrtc, workdir: meson.project_source_root(), timeout: 900, suite: 'nvrtc',
+       priority: priorities['gpu_nvrtc'],
        env: {'CK_DEFAULT_TIMEOUT': '300', 'LOCKSTEP_BUILD': meson.project_build_root()})
 else
   foreach name : ['gpu_abi', 'gpu_nvrtc']

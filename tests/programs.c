@@ -25,10 +25,10 @@ START_TEST(unfused_on_a_lesser_instruction_set) {
 Suite *test_suite(void) {
     Suite *suite = suite_create("programs");
     TCase *all = tcase_create("programs");
-    tcase_add_loop_test(all, on_threads_and_replicas_below_the_capacity, 0, test_program_count());
-    tcase_add_loop_test(all, on_one_device_with_threads, 0, test_program_count());
-    tcase_add_loop_test(all, with_an_empty_share, 0, test_program_count());
-    tcase_add_loop_test(all, unfused_on_a_lesser_instruction_set, 0, test_program_count());
+    test_add_costly_loop(all, on_threads_and_replicas_below_the_capacity, test_program_count());
+    test_add_costly_loop(all, on_one_device_with_threads, test_program_count());
+    test_add_costly_loop(all, with_an_empty_share, test_program_count());
+    test_add_costly_loop(all, unfused_on_a_lesser_instruction_set, test_program_count());
     suite_add_tcase(suite, all);
     return suite;
 }

@@ -278,8 +278,8 @@ END_TEST
 Suite *test_suite(void) {
     Suite *suite = suite_create("random programs");
     TCase *tests = tcase_create("replicas"), *compiled = tcase_create("compiled");
-    tcase_add_loop_test(tests, a_random_program_gives_the_one_device_result, 0, PROGRAMS);
-    tcase_add_loop_test(compiled, so_does_a_compiled_one, 0, COMPILED_PROGRAMS);
+    test_add_costly_loop(tests, a_random_program_gives_the_one_device_result, PROGRAMS);
+    test_add_costly_loop(compiled, so_does_a_compiled_one, COMPILED_PROGRAMS);
     suite_add_tcase(suite, tests);
     suite_add_tcase(suite, compiled);
     return suite;

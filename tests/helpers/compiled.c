@@ -39,8 +39,9 @@ static lks_status load_step(test_run *run, compiled_step *step) {
     if (way->devices) LKS_TRY(lks_read_devices(way->devices, list, &devices.count, &run->err));
     LKS_TRY(lks_devices_open(&devices, &step->devices, &run->err));
     LKS_TRY(lks_guard(&run->arena, &run->err, fuse, run));
+    const char *cache = way->cache ? way->cache : getenv("LOCKSTEP_CACHE");
     const lks_compile_options options = {
-        .capacity = way->capacity, .unfused = way->unfused, .cpu = way->cpu, .cache = way->cache};
+        .capacity = way->capacity, .unfused = way->unfused, .cpu = way->cpu, .cache = cache};
     return lks_executable_open(step->devices, run->step, &options, &step->executable, &run->err);
 }
 

@@ -41,7 +41,7 @@ typedef struct test_way {
     int64_t capacity;          /* the batch if 0 */
     const char *devices;       /* as in "gpu:0,cpu:0", one for each replica; NULL for CPUs */
     unsigned without;          /* a bit for each lks_part */
-    const char *cache;         /* a folder for compiled code, or NULL */
+    const char *cache;         /* a folder for compiled code, or NULL for $LOCKSTEP_CACHE */
 } test_way;
 
 typedef LKS_LIST(test_tensor) test_tensors;
