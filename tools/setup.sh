@@ -1,6 +1,7 @@
 # Sourced by tools/test and tools/quickstart, from the root of the project.
 #
 #   set_up [PACKAGE...]            installs what the build needs and these packages, then builds into build/
+#   install_for_build [PACKAGE...] the same, without building
 #   install_packages PACKAGE...    names the ones that are missing, and installs them
 #   build FOLDER [OPTION...]       configures with these Meson options, and builds
 #   llvm_tool NAME                 prints the path of a clang-format, clang-tidy or llvm-config that is recent enough
@@ -83,8 +84,11 @@ build() {
     ninja -C "$folder" "${build_targets[@]}" >&2
 }
 
-set_up() {
+install_for_build() {
     install_packages llvm-NN-dev "${build_packages[@]}" "$@" || return
     install_packages "${worker_packages[@]}" || echo "warning: this build may be unable to join other workers" >&2
-    build build
+}
+
+set_up() {
+    install_for_build "$@" && build build
 }
