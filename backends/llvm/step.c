@@ -5,6 +5,7 @@ typedef struct {
     lks_writer *w;
     const lks_instruction *instructions;
     bool profile;
+    bool feeds_change; /* among several parties, the last is the cancellation */
     lks_ll arguments, kernels;
     lks_ll *held; /* by argument: the variable that stands in for a scalar during an inlined loop, or NULL */
 } stepper;
@@ -86,6 +87,7 @@ typedef LKS_LIST(holding) holdings;
 static void hold_scalar(const stepper *s, holdings *all, int instruction, int position) {
     const lks_instruction *at = &s->instructions[instruction];
     const lks_cell *cell = at->cells.items[position];
+    if (cell->slot->space == LKS_SPACE_FEED && s->feeds_change) return;
     int k = 0;
     while (k < all->count &&
            (cell->slot->whole || all->items[k].slot->whole || !lks_slots_overlap(all->items[k].slot, cell->slot)))
@@ -166,6 +168,7 @@ static void run(const stepper *s, int first, int end) {
 void lks_emit_step(lks_writer *w, const lks_plan *plan) {
     lks_begin_entry(w, w->i32, 1);
     stepper s = {.w = w, .instructions = plan->instructions.items, .profile = plan->options.profile};
+    s.feeds_change = plan->replicas < plan->all_replicas;
     s.held = LKS_NEW(w->arena, lks_ll, plan->argument_count);
     s.arguments = LKS_THREAD_FIELD(w, w->pointer, arguments);
     s.kernels = LKS_THREAD_FIELD(w, w->pointer, kernels);
