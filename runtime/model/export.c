@@ -82,8 +82,11 @@ static lks_status shelve_program(lks_export *e, const lks_program *program, lks_
     LKS_TRY(lks_lower(e->model, whole, LKS_STAGE_FUSED, options.capacity, &e->platform, &step, err));
     for (int first = 0, cpus = 0; first < devices->count; first += cpus + 1) {
         for (cpus = 0; first + cpus < devices->count && !e->devices[first + cpus].is_gpu;) cpus++;
-        const lks_party_form party = {.replicas = cpus, .threads = devices->threads};
-        if (cpus > 0) LKS_TRY(lks_shelve_step(&e->arena, &e->bundle.shelf, step, &options, &party, err));
+        if (cpus == 0) continue;
+        /* The passes may have made replicas of the threads. */
+        const int replicas = e->platform.apart ? cpus : step->graph->module->replicas;
+        const lks_party_form party = {.replicas = replicas, .threads = devices->threads * cpus / replicas};
+        LKS_TRY(lks_shelve_step(&e->arena, &e->bundle.shelf, step, &options, &party, err));
     }
     for (int i = 0; i < e->capabilities.count; i++) {
         const lks_party_form party = {
