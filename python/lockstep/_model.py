@@ -7,7 +7,7 @@ import os
 import threading
 import weakref
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from ctypes import byref, c_void_p
+from ctypes import byref, c_int, c_void_p
 from typing import Any, TypeVar
 
 from . import _library as c
@@ -49,6 +49,9 @@ class Model:
         self._running_in = 0  # the process whose thread is in the library
         self._listener = Listener()
         c.model_observe(handle, observer, self._listener.context)
+        workers = c_int()
+        self.worker: int = c.model_worker(handle, workers)  # this process's number in its job, from 0
+        self.workers: int = workers.value
         steps = json.loads(c.take_text(c.model_describe, handle, c.c_options({"signatures": True})))["steps"]
         self._signatures = {step["name"]: Signature(step) for step in steps}
         if weights is not None:

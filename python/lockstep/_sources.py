@@ -40,6 +40,8 @@ def _as_file(value: object) -> File | None:
 
 
 def _as_files(data: object) -> list[File]:
+    if isinstance(data, (dict, tuple)):
+        return []
     files = [_as_file(item) for item in (data if isinstance(data, list) else [data])]
     return [file for file in files if file] if all(files) else []
 
@@ -58,6 +60,7 @@ class Signature:
         self.name: str = step["name"]
         self.c_name = c.c_text(self.name)
         self.inputs = {declared["name"]: declared for declared in step["inputs"]}
+        self._starts_with_text = bool(self.inputs) and step["inputs"][0]["dtype"] == "str"
         self.outputs: list[str] | None = None
 
     def name_inputs(self, inputs: Any) -> dict[str, Any]:
@@ -72,8 +75,7 @@ class Signature:
     def fill(self, model: object, data: Any, more: Mapping[str, Any] | None = None) -> Data:
         """A set of whole files or of inputs, and then of `more`."""
         filled = Data()
-        takes_text = next((declared["dtype"] == "str" for declared in self.inputs.values()), False)
-        is_text = takes_text and isinstance(data, list) and all(isinstance(item, str) for item in data)
+        is_text = self._starts_with_text and isinstance(data, list) and all(isinstance(item, str) for item in data)
         files = [] if is_text else _as_files(data)
         for file in files:
             self._read(filled, model, file, append=len(files) > 1 or None)

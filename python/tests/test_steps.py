@@ -32,7 +32,13 @@ class Foreign:
     """An array that shows itself through DLPack alone."""
 
     def __init__(self, array):
-        self.__dlpack__, self.__dlpack_device__ = array.__dlpack__, array.__dlpack_device__
+        self.array = array
+
+    def __dlpack__(self, **options):
+        return self.array.__dlpack__(**options)
+
+    def __dlpack_device__(self):
+        return self.array.__dlpack_device__()
 
 
 class Dense(unittest.TestCase):
@@ -207,6 +213,7 @@ class Inside(unittest.TestCase):
     def test_descriptions(self):
         model = lockstep.loads(DOUBLE, devices=["cpu:0", "cpu:1"])
         model.check()
+        self.assertEqual((model.worker, model.workers), (0, 1))
         model.double.prepare(batch=3)
         self.assertEqual(model.describe()["steps"][0]["capacity"], 3)
         self.assertIn("all_reduce", model.double.emit("replicated"))
@@ -221,5 +228,5 @@ class Inside(unittest.TestCase):
 
     def test_a_bundle(self):
         with tempfile.TemporaryDirectory() as folder:
-            lockstep.loads(DOUBLE).export(folder, name="net")
+            lockstep.loads(DOUBLE, threads=2).export(folder, name="net")
             assert_array_equal(lockstep.load(Path(folder, "libnet.so")).double(X)["y"], 2 * X)
