@@ -207,9 +207,25 @@ static bool is_small(const lks_type *shape) {
     return lks_is_fixed(shape) && lks_element_count(shape, NULL) <= SMALL_ELEMENTS;
 }
 
+/* Whether the root reads a product that is stored anyway, and something as large besides. As an epilogue it would only
+ * add to what is stored, while on its own it may share the loops of its users. */
+static bool is_better_late(const grouper *g, const lks_node *root, const lks_group *form, const reading *read) {
+    bool product = false, other = false;
+    for (int i = 0; i < read->values.count; i++) {
+        const lks_value *value = read->values.items[i];
+        const lks_group *source = source_of(g, value);
+        if (!lks_same_count(&value->type, &form->shape)) continue;
+        if (source && source->kind >= LKS_GROUP_MAP && !g->fusion->stored[value->id]) return false;
+        *(source && source->kind == LKS_GROUP_PRODUCT ? &product : &other) = true;
+    }
+    return product && other && form->kind == LKS_GROUP_MAP && g->fusion->use_counts[root->results[0]->id] > 1 &&
+           !is_small(&form->shape);
+}
+
 /* Best is the latest group that computes an operand; next, one that reads the same memory; last, any small one. */
 static lks_group *find_group(grouper *g, const lks_node *root, const lks_group *form, const reading *read) {
     lks_group *best = NULL;
+    if (is_better_late(g, root, form, read)) return NULL;
     for (int i = 0; i < read->values.count; i++) {
         lks_group *source = source_of(g, read->values.items[i]);
         if (source && (!best || source->order > best->order) && can_join(g, source, root, form, read)) best = source;

@@ -28,6 +28,7 @@ core_sources += files(
   'fuse_roots.c',
   'gather.c',
   'labels.c',
+  'pair_trips.c',
   'pipeline.c',
   'placement.c',
   'share_products.c',

@@ -60,6 +60,7 @@ lks_pass_fn lks_pass_slice_bulk;
 lks_pass_fn lks_pass_follow_first;
 lks_pass_fn lks_pass_bucket;
 lks_pass_fn lks_pass_update_early;
+lks_pass_fn lks_pass_pair_trips;
 lks_pass_fn lks_pass_fuse;
 
 #endif

@@ -38,6 +38,7 @@ static const pass pipeline[] = {
     {"combine",         lks_pass_combine,         LKS_STAGE_FUSED,      LKS_STAGE_REPLICATED, false},
     {"bucket",          lks_pass_bucket,          LKS_STAGE_FUSED,      LKS_STAGE_REPLICATED, false},
     {"update_early",    lks_pass_update_early,    LKS_STAGE_FUSED,      LKS_STAGE_REPLICATED, true},
+    {"pair_trips",      lks_pass_pair_trips,      LKS_STAGE_FUSED,      LKS_STAGE_REPLICATED, true},
     {"fuse",            lks_pass_fuse,            LKS_STAGE_FUSED,      LKS_STAGE_FUSED,      false},
 };
 /* clang-format on */

@@ -18,7 +18,6 @@ enum {
     SPINS = 1000,  /* some tens of microseconds */
     YIELDS = 2000, /* about a millisecond; a sleeper takes tens of microseconds to wake */
     CROWDED_YIELDS = 8,
-    FEW_THREADS = 4,
     ABANDONED = 1, /* the low bit of a barrier's signal */
     TICK = 2
 };
@@ -27,7 +26,6 @@ enum {
 typedef struct {
     _Alignas(LINE) atomic_uint word;
     atomic_int sleepers;
-    atomic_int arrived; /* of a few threads: on this line it saves a transfer, but many would fight over it */
 } beacon;
 
 typedef struct {
@@ -104,27 +102,42 @@ static unsigned await_change(const lks_team *team, beacon *b, unsigned seen) {
     }
 }
 
-/* Gives true to the last of `count` threads, which has let the others pass. */
-static bool arrive(barrier *b, int count) {
-    atomic_int *arrived = count <= FEW_THREADS ? &b->passed.arrived : &b->arrived;
-    if (atomic_fetch_add(arrived, 1) != count - 1) return false;
-    atomic_store_explicit(arrived, 0, memory_order_relaxed);
+/* Gives true to the last of `count` threads, which has let the others pass. They wait for the word to change from
+ * `seen`. A pair counts in the word itself, since every further access would move its line once more. */
+static bool arrive(barrier *b, int count, unsigned *seen) {
+    if (count == 2) {
+        *seen = atomic_fetch_add(&b->passed.word, TICK) + TICK;
+        if (*seen & TICK) return false;
+        wake(&b->passed);
+        return true;
+    }
+    *seen = atomic_load(&b->passed.word);
+    if (atomic_fetch_add(&b->arrived, 1) != count - 1) return false;
+    atomic_store_explicit(&b->arrived, 0, memory_order_relaxed);
     advance(&b->passed);
     return true;
 }
 
 bool lks_team_wait(lks_team *team, int replica) {
     barrier *b = &team->barriers[replica + 1];
-    const unsigned seen = atomic_fetch_add(&b->passed.word, 0); /* takes the line for writing at once */
-    if (seen & ABANDONED) return false;
-    if (arrive(b, replica < 0 ? team->replicas * team->threads : team->threads)) return true;
+    unsigned seen = 0;
+    const bool last = arrive(b, replica < 0 ? team->replicas * team->threads : team->threads, &seen);
+    if (last || seen & ABANDONED) return !(seen & ABANDONED);
     return (await_change(team, &b->passed, seen) & ~(unsigned)ABANDONED) != seen;
+}
+
+static void reset_barriers(lks_team *team) {
+    for (int i = 0; i <= team->replicas; i++) {
+        atomic_store(&team->barriers[i].arrived, 0);
+        atomic_store(&team->barriers[i].passed.word, 0);
+    }
 }
 
 void lks_team_regroup(lks_team *team, int replicas) {
     if (replicas == team->replicas) return;
     team->threads = team->threads * team->replicas / replicas;
     team->replicas = replicas;
+    reset_barriers(team);
 }
 
 void lks_team_abandon(lks_team *team) {
@@ -148,25 +161,20 @@ static void *serve(void *argument) {
         seen = await_change(team, &team->started, seen);
         if (!team->work) return NULL;
         team->work(team->context, self->member);
-        arrive(&team->finished, team->running + 1);
+        arrive(&team->finished, team->running + 1, &(unsigned){0});
     }
 }
 
 void lks_team_run(lks_team *team, void (*work)(void *context, int member), void *context) {
-    const unsigned seen = atomic_load(&team->finished.passed.word);
+    unsigned seen = 0;
     team->work = work;
     team->context = context;
     advance(&team->started);
     const uint64_t mode = swap_float_mode(FLUSH_SUBNORMALS);
     work(context, 0);
     swap_float_mode(mode);
-    if (!arrive(&team->finished, team->running + 1)) await_change(team, &team->finished.passed, seen);
-    if (!(atomic_load(&team->barriers[0].passed.word) & ABANDONED)) return;
-    for (int i = 0; i <= team->replicas; i++) {
-        atomic_store(&team->barriers[i].arrived, 0);
-        atomic_store(&team->barriers[i].passed.arrived, 0);
-        atomic_store(&team->barriers[i].passed.word, 0);
-    }
+    if (!arrive(&team->finished, team->running + 1, &seen)) await_change(team, &team->finished.passed, seen);
+    if (atomic_load(&team->barriers[0].passed.word) & ABANDONED) reset_barriers(team);
 }
 
 /* Reads up to two numbers from a control file; "max" reads as none. */

@@ -49,12 +49,14 @@ static void look_ahead(const lks_schedule *schedule, lks_factor *factor, int axi
 }
 
 static void add_stream(lks_schedule *schedule, int buffer, lks_expr offset) {
+    /* What workers write together, the others have read since. */
+    const bool travels = schedule->crew.workers > 1 && buffer < schedule->kernel->stores.count;
     lks_tiling *t = schedule->tiling;
     int64_t along = 0, down = 0;
     if (offset->reads || offset->sweeps || offset->axes & lks_axis_set(schedule->kernel, true) || t->row_axis < 0 ||
         !lks_stride_along(offset, t->column_axis, &along) || along != 1 ||
         !lks_stride_along(offset, t->row_axis, &down) || down <= (int64_t)t->vectors * t->lanes ||
-        !is_large(schedule, buffer, offset) || t->streams.count == MOST_STREAMS)
+        !(travels || is_large(schedule, buffer, offset)) || t->streams.count == MOST_STREAMS)
         return;
     LKS_PUSH(schedule->kernel->pool->known.arena, t->streams, (lks_access){buffer, offset});
 }

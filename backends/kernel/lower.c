@@ -115,6 +115,15 @@ static lks_expr for_long_sum(lks_lowering *l, lks_expr item) {
     return is_long && item->dtype == LKS_F32 ? lks_cast_expr(l->pool, item, LKS_F64) : item;
 }
 
+/* In words, since vectors of truths are slow to carry round a loop. */
+static lks_expr any_or_all(lks_lowering *l, bool all, lks_expr truth) {
+    lks_exprs *pool = l->pool;
+    const accumulating a = accumulate(l, I32(-all), WHERE(truth, I32(-1), I32(0)), truth->sweeps);
+    l->kernel->accumulators.items[a.number].merge =
+        lks_calc(pool, all ? LKS_EXPR_AND : LKS_EXPR_OR, a.own, a.incoming, NULL);
+    return BINARY(NE, a.result, I32(0));
+}
+
 static void reduce(lks_lowering *l, const lks_node *node, const domain *full) {
     const lks_value *x = node->operands[0];
     const lks_position position = position_in(l, full, x);
@@ -123,6 +132,8 @@ static void reduce(lks_lowering *l, const lks_node *node, const domain *full) {
     lks_expr result = NULL;
     if (node->op == LKS_OP_SUM)
         result = combine_with(l, LKS_OP_ADD, start, for_long_sum(l, item)).result;
+    else if (item->dtype == LKS_BOOL && (node->op == LKS_OP_MAX || node->op == LKS_OP_MIN))
+        result = any_or_all(l, node->op == LKS_OP_MIN, item);
     else if (node->op == LKS_OP_MAX || node->op == LKS_OP_MIN)
         result = combine_with(l, node->op == LKS_OP_MAX ? LKS_OP_MAXIMUM : LKS_OP_MINIMUM, start, item).result;
     else

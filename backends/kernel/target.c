@@ -10,10 +10,10 @@ enum { AVX512, AVX2, SSE2, NEON };
 
 /* The best comes first. */
 static const lks_target targets[] = {
-    [AVX512] = {"avx512", X86_64, "x86-64-v4", 64, 32, true, 1024 << 10},
-    [AVX2] = {"avx2", X86_64, "x86-64-v3", 32, 16, false, 512 << 10},
-    [SSE2] = {"sse2", X86_64, "x86-64", 16, 16, false, 256 << 10},
-    [NEON] = {"neon", AARCH64, "generic", 16, 32, false, 512 << 10},
+    [AVX512] = {"avx512", X86_64, "x86-64-v4", "+prfchw", 64, 32, true, 1024 << 10},
+    [AVX2] = {"avx2", X86_64, "x86-64-v3", "+prfchw", 32, 16, false, 512 << 10},
+    [SSE2] = {"sse2", X86_64, "x86-64", "", 16, 16, false, 256 << 10},
+    [NEON] = {"neon", AARCH64, "generic", "", 16, 32, false, 512 << 10},
 };
 
 bool lks_runs_here(const lks_target *target) {

@@ -9,7 +9,7 @@
 
 typedef struct lks_target {
     const char *name;
-    const char *triple, *cpu; /* as LLVM knows them */
+    const char *triple, *cpu, *features; /* as LLVM knows them */
     int vector_bytes, registers;
     bool cheap_masks;    /* a masked load or store costs no more than a plain one */
     int64_t cache_bytes; /* a core's second level */

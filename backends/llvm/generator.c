@@ -106,8 +106,8 @@ static lks_status open_machine(job *j, lks_error *err) {
     char *message = NULL;
     if (LLVMGetTargetFromTriple(target->triple, &found, &message)) return fail_with(err, "find the target", message);
     const LLVMCodeGenOptLevel level = computes(j) ? LLVMCodeGenLevelDefault : LLVMCodeGenLevelNone;
-    j->machine =
-        LLVMCreateTargetMachine(found, target->triple, target->cpu, "", level, LLVMRelocPIC, LLVMCodeModelSmall);
+    j->machine = LLVMCreateTargetMachine(found, target->triple, target->cpu, target->features, level, LLVMRelocPIC,
+                                         LLVMCodeModelSmall);
     LLVMTargetDataRef layout = LLVMCreateTargetDataLayout(j->machine);
     LLVMSetTarget(j->w.module, target->triple);
     LLVMSetModuleDataLayout(j->w.module, layout);

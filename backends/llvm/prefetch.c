@@ -4,10 +4,10 @@
 
 #include "backends/kernel/index.h"
 
-enum { TO_SECOND_LEVEL = 2, TO_FIRST_LEVEL = 3 };
+enum { TO_SECOND_LEVEL = 2 };
 
-static void prefetch(lks_writer *w, lks_ll address, int locality) {
-    lks_ll args[] = {address, LLVMConstInt(w->i32, 0, false), LLVMConstInt(w->i32, (unsigned)locality, false),
+static void prefetch(lks_writer *w, lks_ll address, bool writes) {
+    lks_ll args[] = {address, LLVMConstInt(w->i32, writes, false), LLVMConstInt(w->i32, TO_SECOND_LEVEL, false),
                      LLVMConstInt(w->i32, 1, false)};
     lks_ll_intrinsic(w, "llvm.prefetch", &w->pointer, 1, args, 4);
 }
@@ -25,7 +25,7 @@ static void prefetch_block(const product *p, const lks_factor *factor, int axis,
         w, first, lks_ll_min(w, lks_ll_add(w, first, number(p, ahead->runs_per_tile)), number(p, ahead->runs)), 1);
     lks_ll at = lks_ll_advance(w, p->element, corner, lks_ll_scale(w, run.counter, ahead->stride));
     for (int64_t line = 0; line < ahead->lines; line++)
-        prefetch(w, lks_ll_advance(w, w->i8, at, number(p, line * LKS_LINE_BYTES)), TO_SECOND_LEVEL);
+        prefetch(w, lks_ll_advance(w, w->i8, at, number(p, line * LKS_LINE_BYTES)), false);
     lks_end_loop(w, &run);
     lks_close_scope(w);
 }
@@ -45,7 +45,8 @@ static void prefetch_rows(const product *p, int buffer, lks_expr offset) {
     lks_ll corner = lks_emit_address(w, buffer, offset);
     for (int row = 0; row < t->rows; row++)
         for (int64_t at = 0; at < p->columns * bytes; at += LKS_LINE_BYTES)
-            prefetch(w, lks_ll_advance(w, w->i8, corner, number(p, row * stride * bytes + at)), TO_SECOND_LEVEL);
+            prefetch(w, lks_ll_advance(w, w->i8, corner, number(p, row * stride * bytes + at)),
+                     buffer < w->kernel->stores.count);
 }
 
 static void prefetch_epilogue(const product *p, lks_ll tile) {

@@ -8,8 +8,8 @@
 #include <math.h>
 
 enum {
-    /* The replicas make one shared copy of a mirrored tensor that is this large, or this slow to compute. Anything
-     * less each computes for itself, which takes no barrier. */
+    /* The replicas make one shared copy of a mirrored tensor that is this large, or this slow to compute. So they
+     * do of one that goes straight to a variable. Anything else each computes for itself, which takes no barrier. */
     SHARED_BYTES = 32 << 10,
     SHARED_CYCLES = 10000,
     COPIED_BYTES_PER_WORKER = 32 << 10,
@@ -27,6 +27,7 @@ struct lks_region {
 typedef struct {
     lks_plan *plan;
     lks_cell **cells; /* by value id */
+    bool *read;       /* by value id: something but a store needs it */
     lks_cell **loads; /* by variable */
     struct lks_region *region;
     int moment;
@@ -129,16 +130,17 @@ static void launch(flattener *f, const lks_node *fusion) {
     const lks_kernel *kernel = lks_lower_fusion(plan->arena, fusion, &plan->capacity);
     lks_schedule *schedule = plan->options.threads > 0 ? LKS_NEW(plan->arena, lks_schedule, 1) : NULL;
     if (schedule) *schedule = lks_schedule_kernel(kernel, &plan->options.target);
-    bool mirrored = true, large = schedule && schedule->cycles >= SHARED_CYCLES;
+    bool mirrored = true, large = schedule && schedule->cycles >= SHARED_CYCLES, final = !f->region->parent;
     for (int i = 0; i < fusion->result_count; i++) {
         mirrored &= fusion->results[i]->placement == LKS_MIRRORED;
         large |= is_worth_sharing(f, fusion->results[i]);
+        final &= !f->read[fusion->results[i]->id];
     }
     lks_cell **cells = LKS_NEW(plan->arena, lks_cell *, kernel->buffers.count);
     for (int i = 0; i < fusion->result_count; i++) {
         const lks_value *result = fusion->results[i], *base = kernel->results[i].base;
-        cells[i] =
-            define(f, result, new_cell(f, mirrored && large ? LKS_SPACE_SHARED : LKS_SPACE_PRIVATE, &result->type));
+        cells[i] = define(
+            f, result, new_cell(f, mirrored && (large || final) ? LKS_SPACE_SHARED : LKS_SPACE_PRIVATE, &result->type));
         if (base) copy(f, cells[i], f->cells[base->id])->undefined = false;
         if (kernel->results[i].cleared) emit(f, LKS_DO_CLEAR, fusion, &cells[i], 1);
         cells[i]->kernel = kernel;
@@ -414,6 +416,7 @@ static void deliver(flattener *f, const lks_block *body) {
 void lks_flatten(lks_plan *plan, const lks_graph *graph) {
     flattener f = {.plan = plan,
                    .cells = LKS_NEW(plan->arena, lks_cell *, graph->value_count),
+                   .read = LKS_NEW(plan->arena, bool, graph->value_count),
                    .loads = LKS_NEW(plan->arena, lks_cell *, graph->module->variables.count),
                    .region = LKS_NEW(plan->arena, struct lks_region, 1)};
     for (int i = 0; i < graph->body->params.count; i++) {
@@ -421,6 +424,11 @@ void lks_flatten(lks_plan *plan, const lks_graph *graph) {
         lks_slot *slot = define(&f, param, new_cell(&f, LKS_SPACE_FEED, &param->type))->slot;
         slot->index = i;
         if (lks_find_axis(&param->type, LKS_LOCAL_BATCH) == 0) slot->row_stride = bytes_per_row(&f, &param->type);
+    }
+    for (int i = 0; i < graph->body->nodes.count; i++) {
+        const lks_node *node = graph->body->nodes.items[i];
+        const lks_values inputs = node->op == LKS_OP_STORE ? (lks_values){0} : lks_node_inputs(plan->arena, node);
+        for (int k = 0; k < inputs.count; k++) f.read[inputs.items[k]->id] = true;
     }
     flatten_block(&f, graph->body);
     deliver(&f, graph->body);
