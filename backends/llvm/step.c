@@ -110,6 +110,17 @@ static void run_region(const stepper *s, int opening) {
     wait_before(s, s->instructions[opening].partner);
 }
 
+/* A trip of a scalar loop costs less than the question would. */
+static void stop_if_cancelled(const stepper *s, int opening, lks_ll trip) {
+    enum { SCALAR_TRIPS_UNASKED = 1023 };
+    lks_writer *w = s->w;
+    lks_ll mask = lks_ll_index(w, s->instructions[opening].inlined ? SCALAR_TRIPS_UNASKED : 0);
+    LLVMBasicBlockRef unasked =
+        lks_begin_if(w, LLVMBuildICmp(w->b, LLVMIntEQ, LLVMBuildAnd(w->b, trip, mask, ""), mask, ""));
+    stop_unless(s, lks_ll_call_back(w, offsetof(lks_thread, goes_on), w->i1, opening), opening);
+    lks_end_if(w, unasked);
+}
+
 static void run_loop(const stepper *s, int opening) {
     lks_writer *w = s->w;
     const bool counted = s->instructions[opening].action == LKS_DO_FOR;
@@ -120,7 +131,7 @@ static void run_loop(const stepper *s, int opening) {
     LLVMBuildStore(w->b, LLVMBuildTrunc(w->b, loop.counter, w->i32, ""), address_of(s, opening, 0));
     run_region(s, opening);
     if (!counted) {
-        stop_unless(s, lks_ll_call_back(w, offsetof(lks_thread, goes_on), w->i1, opening), opening);
+        stop_if_cancelled(s, opening, loop.counter);
         loop.end = LLVMBuildSelect(w->b, read_condition(s, s->instructions[opening].partner, 0), forever, zero, "");
     }
     lks_end_loop(w, &loop);
