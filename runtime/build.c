@@ -12,10 +12,10 @@
 #include <xxhash.h>
 
 enum {
-MAX_COMPILERS = 32,
-LIBRARY_MB = 192, /* of address space */
-SPACE_MB = 96, /* for each thread, with its stack and its own heap */
-DATA_MB = 24,
+    MAX_COMPILERS = 32,
+    LIBRARY_MB = 192, /* of address space */
+    SPACE_MB = 96,    /* for each thread, with its stack and its own heap */
+    DATA_MB = 24,
 };
 
 typedef struct {
@@ -70,7 +70,8 @@ lks_status lks_run_build(lks_build *build, const lks_compiler *compiler, lks_err
     int compilers = lks_usable_cores(), started = 0;
     while (compilers > 0 && (compilers > missing || compilers > MAX_COMPILERS || !has_room_for(compilers))) compilers--;
     if (compilers == 0)
-        return lks_fail(err, LKS_NO_MEMORY, "out of memory: compiling needs %d MB to spare, and %d MB of address space", DATA_MB, LIBRARY_MB + SPACE_MB);
+        return lks_fail(err, LKS_NO_MEMORY, "out of memory: compiling needs %d MB to spare, and %d MB of address space",
+                        DATA_MB, LIBRARY_MB + SPACE_MB);
     if (compiler->start) LKS_TRY(compiler->start(compiler->context, err));
     pthread_t others[MAX_COMPILERS];
     while (started + 1 < compilers && lks_start_thread(&others[started], help_compile, &q) == 0) started++;
