@@ -86,6 +86,18 @@ START_TEST(a_killed_worker_is_named) {
     }
 }
 
+START_TEST(a_kill_also_ends_the_sums_that_overlap_a_step) {
+    TEST_DATA_SAVE("wide.mir", "import nn\nimport optim\nstep train(x: f32[batch, 2], y: i32[batch]) {\n"
+                               " for i in [1, 2, 3] { x = tanh(nn.dense(x, 300, name=\"d{i}\")) }\n"
+                               " loss = mean(nn.cross_entropy(x, y))\n optim.sgd(grads(loss), 0.01)\n return loss\n}");
+    test_job job = {.workers = 3};
+    test_start_job(&job, "train wide.mir --data all.csv --batch 8 --threads 1 --epochs 1000000");
+    test_await_words("errors.0", "epoch 1/");
+    test_signal_worker(2, SIGKILL);
+    test_await_job(&job);
+    assert_failed(&job, 2, "worker 2 (127.0.0.3:");
+}
+
 START_TEST(a_stopped_worker_is_named) {
     char words[64];
     test_run_job(3, ENDLESS "--epochs 1"); /* so that compiling takes none of the time */
@@ -150,6 +162,7 @@ Suite *test_suite(void) {
     /* Only with Gloo does the first worker have a part of its own. */
     tcase_add_loop_test(faults, a_killed_worker_is_named, test_uses_mpi(), 2);
     tcase_add_loop_test(faults, a_stopped_worker_is_named, test_uses_mpi(), 2);
+    if (!test_uses_mpi()) tcase_add_test(faults, a_kill_also_ends_the_sums_that_overlap_a_step);
     tcase_add_test(faults, a_restart_ends_where_an_unbroken_run_does);
     if (!test_uses_mpi()) tcase_add_test(faults, a_signal_to_one_worker_saves_and_stops_all);
     Suite *suite = suite_create("worker faults");

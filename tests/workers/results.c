@@ -133,6 +133,19 @@ START_TEST(a_run_resumes_on_fewer_workers) {
     test_assert_holds(test_worker_errors(0), "with 1 of 3 epochs done");
 }
 
+/* An epoch of two steps ends partway through a pass. */
+START_TEST(rows_of_their_own_resume_in_place_or_start_the_pass_again) {
+#define OWN "train model.mir --data $W.csv --shard off --batch 8 --steps-per-epoch 2 --json --threads 1 "
+    test_write_rows("0.csv", 0, 22);
+    test_write_rows("1.csv", 22, 31);
+    test_run_job(2, OWN "--checkpoint run");
+    const char *resumed = test_run_job(2, OWN "--checkpoint run --epochs 4");
+    ck_assert_str_eq(resumed, test_run_job(2, OWN "--epochs 4"));
+    const test_outcome alone = test_command("train model.mir --data all.csv --epochs 5 --checkpoint run");
+    ck_assert_int_eq(alone.status, 0);
+    test_assert_holds(alone.errors, "the pass over them starts again");
+}
+
 Suite *test_suite(void) {
     TCase *results = tcase_create("results");
     tcase_add_checked_fixture(results, test_workers_begin, test_command_end);
@@ -146,6 +159,7 @@ Suite *test_suite(void) {
     tcase_add_test(results, files_are_dealt_out);
     tcase_add_test(results, only_the_first_worker_has_the_files);
     tcase_add_test(results, a_run_resumes_on_fewer_workers);
+    tcase_add_test(results, rows_of_their_own_resume_in_place_or_start_the_pass_again);
     Suite *suite = suite_create("workers");
     suite_add_tcase(suite, results);
     return suite;
