@@ -203,11 +203,11 @@ START_TEST(the_host_feeds_what_a_step_asks_of_its_inputs) {
                               "  ids = hash_bucket(s, 7); a = lengths(r) + lengths(ids) + lengths(s)\n"
                               "  b = ids + hash_bucket(s, 7) + hash_bucket(s, 9); return a, b }",
                               (test_way){0});
-    static const lks_feed wanted[] = {{0, LKS_FEED_VALUES, 0, NULL},
-                                      {1, LKS_FEED_HASHES, 7, NULL},
-                                      {0, LKS_FEED_LENGTHS, 0, NULL},
-                                      {1, LKS_FEED_LENGTHS, 0, NULL},
-                                      {1, LKS_FEED_HASHES, 9, NULL}};
+    static const lks_feed wanted[] = {{.input = 0, .kind = LKS_FEED_VALUES},
+                                      {.input = 1, .kind = LKS_FEED_HASHES, .buckets = 7},
+                                      {.input = 0, .kind = LKS_FEED_LENGTHS},
+                                      {.input = 1, .kind = LKS_FEED_LENGTHS},
+                                      {.input = 1, .kind = LKS_FEED_HASHES, .buckets = 9}};
     ck_assert_int_eq(run->step->feeds.count, LKS_COUNT(wanted));
     for (int i = 0; i < LKS_COUNT(wanted); i++) {
         const lks_feed *feed = &run->step->feeds.items[i];

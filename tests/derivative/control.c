@@ -100,12 +100,12 @@ START_TEST(through_loops_that_outgrow_their_tapes) {
 
 Suite *test_suite(void) {
     TCase *cases = tcase_create("control");
-    tcase_add_loop_test(cases, through_branches, 0, LKS_COUNT(branches));
-    tcase_add_loop_test(cases, through_counted_loops, 0, LKS_COUNT(counted_loops));
-    tcase_add_loop_test(cases, through_loops_of_unknown_length, 0, LKS_COUNT(open_loops));
-    tcase_add_loop_test(cases, through_nested_control_flow, 0, LKS_COUNT(nests));
-    tcase_add_loop_test(cases, through_derivatives_within_control_flow, 0, LKS_COUNT(inner_derivatives));
-    tcase_add_loop_test(cases, through_loops_that_outgrow_their_tapes, 0, LKS_COUNT(long_loops));
+    test_add_costly_loop(cases, through_branches, LKS_COUNT(branches));
+    test_add_costly_loop(cases, through_counted_loops, LKS_COUNT(counted_loops));
+    test_add_costly_loop(cases, through_loops_of_unknown_length, LKS_COUNT(open_loops));
+    test_add_costly_loop(cases, through_nested_control_flow, LKS_COUNT(nests));
+    test_add_costly_loop(cases, through_derivatives_within_control_flow, LKS_COUNT(inner_derivatives));
+    test_add_costly_loop(cases, through_loops_that_outgrow_their_tapes, LKS_COUNT(long_loops));
     Suite *suite = suite_create("derivatives through control flow");
     suite_add_tcase(suite, cases);
     return suite;
