@@ -262,7 +262,9 @@ Suite *test_suite(void) {
     tcase_add_loop_test(all, deep_programs_fit_a_small_stack, 0, API_WAYS);
     tcase_add_loop_test(all, an_idle_model_sleeps, 0, 2);
     tcase_add_loop_test(all, a_child_goes_on_with_the_model, 0, 2);
-#ifndef __SANITIZE_ADDRESS__ /* whose allocator has locks that a fork leaves held */
+#ifdef __SANITIZE_ADDRESS__ /* whose allocator has locks that a fork leaves held */
+    (void)a_child_compiles_although_its_parent_was_compiling;
+#else
     tcase_add_test(all, a_child_compiles_although_its_parent_was_compiling);
 #endif
     return suite;
