@@ -46,3 +46,19 @@ lks_axes lks_other_axes(const lks_axes *axes, int rank) {
         if (lks_axes_find(axes, axis) < 0) others.at[others.count++] = axis;
     return others;
 }
+
+bool lks_op_is_transcendental(lks_op op) {
+    switch (op) {
+    case LKS_OP_EXP:
+    case LKS_OP_EXPM1:
+    case LKS_OP_LOG:
+    case LKS_OP_LOG1P:
+    case LKS_OP_SIN:
+    case LKS_OP_COS:
+    case LKS_OP_TANH:
+    case LKS_OP_SIGMOID:
+    case LKS_OP_ERF:
+    case LKS_OP_POW: return true;
+    default: return false;
+    }
+}

@@ -104,6 +104,7 @@ static inline bool lks_op_has(lks_op op, lks_attribute attribute) {
 bool lks_op_accepts(lks_op op, lks_dtype dtype);
 /* Whether a derivative passes between the op's float results and its operand at `position`, if that is a float. */
 bool lks_op_differentiable(lks_op op, int position);
+bool lks_op_is_transcendental(lks_op op);
 
 /* first, first + 1, ..., end - 1. */
 lks_axes lks_axis_range(int first, int end);

@@ -100,22 +100,6 @@ double lks_typical_bytes(const lks_frame *frame, const lks_value *value) {
     return (double)lks_byte_count(&value->type, &frame->pass->shared->typical);
 }
 
-static bool is_transcendental(lks_op op) {
-    switch (op) {
-    case LKS_OP_EXP:
-    case LKS_OP_EXPM1:
-    case LKS_OP_LOG:
-    case LKS_OP_LOG1P:
-    case LKS_OP_SIN:
-    case LKS_OP_COS:
-    case LKS_OP_TANH:
-    case LKS_OP_SIGMOID:
-    case LKS_OP_ERF:
-    case LKS_OP_POW: return true;
-    default: return false;
-    }
-}
-
 /* Whether fusion makes the op all but free to repeat. */
 static bool is_light(const lks_node *node) {
     const lks_op_class op_class = lks_ops[node->op].op_class;
@@ -145,7 +129,7 @@ static bool reads_tape(const lks_frame *frame, lks_value *value) {
     /* An inner loop on the path runs again in any case, to fill its own tapes. */
     if (isinf(bytes) || (lks_is_loop(node) && lks_gives_path_value(&frame->pass->path, node))) return false;
     const double cost = cost_to_recompute(frame, node, LOOKAHEAD);
-    return is_transcendental(node->op) ? bytes <= cost : bytes < cost;
+    return lks_op_is_transcendental(node->op) ? bytes <= cost : bytes < cost;
 }
 
 static void note_twins(lks_reversal *pass, lks_value *const *values, int count) {

@@ -20,6 +20,7 @@ static double typical_count(const lks_value *value) {
 
 /* Roughly the instructions that an op takes for each element, or -1 if it must not run when its branch doesn't. */
 static double op_cost(lks_op op) {
+    if (lks_op_is_transcendental(op)) return MAX_OPS_AN_ELEMENT;
     switch (op) {
     case LKS_OP_CHECK:
     case LKS_OP_COPY: return -1;
@@ -27,16 +28,6 @@ static double op_cost(lks_op op) {
     case LKS_OP_SIZE:
     case LKS_OP_BROADCAST:
     case LKS_OP_RESHAPE: return 0;
-    case LKS_OP_EXP:
-    case LKS_OP_EXPM1:
-    case LKS_OP_LOG:
-    case LKS_OP_LOG1P:
-    case LKS_OP_SIN:
-    case LKS_OP_COS:
-    case LKS_OP_TANH:
-    case LKS_OP_SIGMOID:
-    case LKS_OP_ERF:
-    case LKS_OP_POW: return MAX_OPS_AN_ELEMENT;
     default: return lks_ops[op].op_class == LKS_CLASS_ELEMENTWISE ? 1 : -1;
     }
 }
