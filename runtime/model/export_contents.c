@@ -77,9 +77,10 @@ static void add_option(lks_export *e, lks_text *summary, const char *option) {
 
 /* Those that are about this machine, or that add_options settles. */
 static bool is_left_behind(const char *option) {
-    static const char *const names[] = {"import-path", "cache", "devices", "replicas", "threads", "cpu", "dim"};
+    static const char *const names[] = {"import-path", "cache", "devices", "replicas",
+                                        "threads",     "cpu",   "dim",     "alone"};
     for (int i = 0; i < LKS_COUNT(names); i++)
-        if (lks_value_for(option, names[i])) return true;
+        if (lks_value_for(option, names[i]) || strcmp(option, names[i]) == 0) return true;
     return false;
 }
 

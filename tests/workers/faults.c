@@ -5,6 +5,7 @@
 
 #include <signal.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/wait.h>
 
@@ -153,6 +154,17 @@ START_TEST(a_signal_to_one_worker_saves_and_stops_all) {
     test_assert_holds(test_worker_errors(0), "stopping, since worker 1 (");
 }
 
+START_TEST(a_signal_to_the_launcher_saves) {
+    setenv("OMPI_MCA_odls_base_sigkill_timeout", "4", 1); /* time to save on a busy machine */
+    test_job job = {.workers = 2};
+    test_start_job(&job, ENDLESS "--checkpoint run --save run/weights.safetensors");
+    test_await_words("errors.0", "epoch 1/");
+    ck_assert_int_eq(kill(job.children[0], SIGTERM), 0);
+    test_await_job(&job);
+    test_assert_holds(test_worker_errors(0), "interrupted; the run is saved");
+    test_command_text("evaluate model.mir --data all.csv --weights run/weights.safetensors");
+}
+
 Suite *test_suite(void) {
     TCase *faults = tcase_create("faults");
     tcase_add_checked_fixture(faults, test_workers_begin, test_command_end);
@@ -165,6 +177,7 @@ Suite *test_suite(void) {
     if (!test_uses_mpi()) tcase_add_test(faults, a_kill_also_ends_the_sums_that_overlap_a_step);
     tcase_add_test(faults, a_restart_ends_where_an_unbroken_run_does);
     if (!test_uses_mpi()) tcase_add_test(faults, a_signal_to_one_worker_saves_and_stops_all);
+    if (test_uses_mpi()) tcase_add_test(faults, a_signal_to_the_launcher_saves);
     Suite *suite = suite_create("worker faults");
     suite_add_tcase(suite, faults);
     return suite;

@@ -29,6 +29,13 @@ START_TEST(an_embedder_passes_its_own_communicator) {
     test_assert_holds(out, "rank 2: 1 workers, total 61\n");
 }
 
+START_TEST(a_bundle_is_not_run_once_by_each_worker) {
+    test_command_text("export model.mir --replicas 1 -o bundle");
+    const test_outcome outcome = test_command("launch -n 2 -- train bundle/libmodel.so --data all.csv");
+    ck_assert_int_eq(outcome.status, 2);
+    test_assert_holds(outcome.errors, "a bundle is compiled for one process");
+}
+
 /* An mpirun that only says how it was called, and fails with the status that its last word gives. */
 static void use_stand_in(void) {
     TEST_DATA_SAVE("mpirun", "#!/bin/sh\necho mpirun \"$@\"\nfor last; do :; done\nexit $last\n");
@@ -55,6 +62,7 @@ START_TEST(restarts_are_counted_and_bad_usage_gets_none) {
 static const char *const slips[][2] = {{"launch -- program", "say how many workers"},
                                        {"launch -n 0 -- program", "at least 1"},
                                        {"launch -n 2", "a command is missing"},
+                                       {"launch -n 2 train model.mir --data all.csv", "put -- before"},
                                        {"launch --hosts a,,b -- program", "a list such as a,b:2"},
                                        {"launch --hosts a:x -- program", "a list such as a,b:2"}};
 
@@ -71,6 +79,7 @@ Suite *test_suite(void) {
     tcase_add_test(launch, it_takes_its_hosts_from_a_cluster);
     tcase_add_test(launch, bench_keeps_the_workers_in_step);
     tcase_add_test(launch, an_embedder_passes_its_own_communicator);
+    tcase_add_test(launch, a_bundle_is_not_run_once_by_each_worker);
     tcase_add_test(launch, hosts_and_settings_reach_mpirun);
     tcase_add_loop_test(launch, restarts_are_counted_and_bad_usage_gets_none, 0, 3);
     tcase_add_loop_test(launch, a_slip_is_explained, 0, LKS_COUNT(slips));

@@ -61,6 +61,8 @@ static lks_status find_flag(const char *name, command_bit command, const flag **
         elsewhere |= named;
         if (here && !near && resembles(name, f->name)) near = f->name;
     }
+    if (elsewhere && command == LAUNCH)
+        return fail(err, LKS_MISUSE, "launch does not take %s; put -- before the workers' command", name);
     if (elsewhere) return fail(err, LKS_MISUSE, "this command does not take %s", name);
     if (near) return fail(err, LKS_MISUSE, "there is no flag %s; did you mean %s?", name, near);
     return fail(err, LKS_MISUSE, "there is no flag %s", name);

@@ -3,6 +3,7 @@
 #include "session.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <inttypes.h>
 #include <limits.h>
 #include <signal.h>
@@ -100,6 +101,8 @@ static lks_status spell_command(launch *l) {
 /* On one machine the workers need only shared memory, and skip looking for a network. The user's settings stay. */
 static _Noreturn void become_mpirun(const launch *l, const sigset_t *mask) {
     prctl(PR_SET_PDEATHSIG, SIGTERM);
+    /* Without a terminal it can leave our group, so that a signal to the group reaches it only once, through us. */
+    if (open("/dev/tty", O_RDONLY | O_CLOEXEC) < 0) setpgid(0, 0);
     unsetenv("TF_CONFIG");
     if (!l->hosts) {
         setenv("OMPI_MCA_pml", "ob1", 0);

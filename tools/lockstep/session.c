@@ -29,9 +29,11 @@ static assignment split_assignment(const char *text) {
 void note(const char *format, ...) {
     va_list args;
     va_start(args, format);
-    fputs("lockstep: note: ", stderr);
-    vfprintf(stderr, format, args);
-    fputc('\n', stderr);
+    char *text = NULL;
+    if (vasprintf(&text, format, args) >= 0) { /* one write, since workers share a terminal */
+        fprintf(stderr, "lockstep: note: %s\n", text);
+        free(text);
+    }
     va_end(args);
 }
 
@@ -161,6 +163,14 @@ static bool is_same_file(const char *a, const char *b) {
            first.st_ino == second.st_ino;
 }
 
+/* Whether `path` lies right in the folder that --checkpoint is about to make. */
+static bool awaits_checkpoint_folder(const session *s, const char *path) {
+    const char *folder = flag_value(&s->args, "--checkpoint"), *slash = strrchr(path, '/');
+    if (!folder || !slash || !slash[1] || access(folder, F_OK) == 0) return false;
+    const size_t length = (size_t)(slash - path);
+    return strncmp(folder, path, length) == 0 && folder[length + strspn(folder + length, "/")] == '\0';
+}
+
 static lks_status check_destination(const session *s, const char *flag, const char *const *others) {
     const char *path = flag_value(&s->args, flag), *text = NULL;
     if (!path) return LKS_OK;
@@ -172,7 +182,7 @@ static lks_status check_destination(const session *s, const char *flag, const ch
             if (is_same_file(path, split_assignment(text).value))
                 return fail(s->err, LKS_MISUSE, "%s would overwrite %s, which is also given to %s", flag, path,
                             *others);
-    return lks_check_output(path, -1, s->err);
+    return awaits_checkpoint_folder(s, path) ? LKS_OK : lks_check_output(path, -1, s->err);
 }
 
 /* Weights are written as safetensors under almost any name, but not under one that promises another format. */

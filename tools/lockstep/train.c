@@ -42,6 +42,14 @@ static void note_interruption(const session *s) {
         note("interrupted, with nothing saved. With --checkpoint DIR, a run can be resumed");
 }
 
+/* mpirun kills the rest of an interrupted job as soon as one worker has ended, so none ends before the first has saved.
+ */
+static void wait_for_first_worker(const session *s) {
+    char done = 1;
+    fflush(stdout);
+    (void)lks_model_broadcast(s->model, &done, sizeof done, NULL); /* the work is done, whoever is gone */
+}
+
 lks_status command_train(session *s) {
     TRY(prepare_loop(s));
     TRY(read_files(s, "--validation-data", "evaluate", s->validation));
@@ -66,6 +74,7 @@ lks_status command_train(session *s) {
     } else {
         print_last_epoch(s->results);
     }
+    wait_for_first_worker(s);
     return LKS_OK;
 }
 
