@@ -145,5 +145,7 @@ int64_t lks_row_count(int64_t batch, int replicas, int replica) {
 }
 
 bool lks_is_single(const lks_type *type) {
-    return lks_is_fixed(type) && lks_element_count(type, NULL) == 1;
+    for (int i = 0; i < type->rank; i++)
+        if (type->dims[i].symbol || type->dims[i].offset != 1) return false;
+    return true;
 }

@@ -103,11 +103,12 @@ static void thread_control(lks_rewriter *r, deferral *d, const lks_node *node) {
     lks_builder *b = &r->b;
     const bool threaded = holds_check(d, node, false), adds_variety = holds_check(d, node, true);
     lks_values operands = {0};
-    for (int i = 0; i < node->operand_count; i++) LKS_PUSH(b->arena, operands, lks_mapped(r, node->operands[i]));
     if (node->op == LKS_OP_WHILE) {
         agree(b, d);
-        operands.items[0] = lks_binary(b, LKS_OP_AND, operands.items[0], all_is_well(b, d));
+        LKS_PUSH(b->arena, operands, lks_binary(b, LKS_OP_AND, lks_mapped(r, node->operands[0]), all_is_well(b, d)));
     }
+    for (int i = operands.count; i < node->operand_count; i++)
+        LKS_PUSH(b->arena, operands, lks_mapped(r, node->operands[i]));
     if (threaded && lks_is_loop(node)) {
         LKS_PUSH(b->arena, operands, d->first.number);
         LKS_PUSH(b->arena, operands, d->first.culprit);

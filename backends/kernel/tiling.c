@@ -79,7 +79,7 @@ static void choose_packing(const search *s, lks_tiling *t) {
 
 /* Whether each step of the depth would bring a new cache line of the left factor, and use little of it. */
 static bool left_is_scattered(const search *s, const lks_tiling *t) {
-    return s->depth >= 64 && llabs(t->left.strides[s->last_inner]) * s->element_bytes > 2 * LKS_LINE_BYTES;
+    return s->depth >= 64 && llabs(t->left.strides[s->last_inner]) * s->element_bytes > 2LL * LKS_LINE_BYTES;
 }
 
 static bool packs_left(const search *s, const lks_tiling *t) {
