@@ -7,6 +7,8 @@
 
 #include <algorithm>
 #include <cstring>
+#include <future>
+#include <sched.h>
 #include <stdexcept>
 
 extern "C" {
@@ -20,12 +22,23 @@ namespace {
 // A ring takes a hop for each worker, which pays only if each hop carries this much.
 constexpr size_t ring_bytes = 64 << 10;
 
+// Gloo's thread spins while a sender holds a connection's lock, so on a shared core it must not preempt that sender.
+// It inherits the policy of the thread that starts it.
+std::shared_ptr<gloo::transport::Device> create_device(const char *host) {
+    const auto create = [host] {
+        const sched_param no_priority{};
+        if (sched_getscheduler(0) == SCHED_OTHER) sched_setscheduler(0, SCHED_BATCH, &no_priority);
+        return gloo::transport::tcp::CreateDevice(host);
+    };
+    return std::async(std::launch::async, create).get();
+}
+
 // Gloo's own rendezvous polls a store key by key. One exchange of all the addresses does the same.
 struct context : gloo::Context {
     context(const lks_link_options &options, const char *host) : gloo::Context(options.worker, options.workers) {
         // Its clock counts nanoseconds, and its sockets milliseconds in an int.
         setTimeout(std::chrono::milliseconds(static_cast<int64_t>(std::min(1e3 * options.patience, 2e9))));
-        device_ = gloo::transport::tcp::CreateDevice(host);
+        device_ = create_device(host);
         transportContext_ = device_->createContext(rank, size);
         transportContext_->setTimeout(getTimeout());
     }
