@@ -1,6 +1,7 @@
 #include "runtime/build.h"
 
 #include "runtime/team.h"
+#include "support/limits.h"
 #include "support/thread.h"
 
 #include <inttypes.h>
@@ -39,7 +40,7 @@ static void compile_some(void *argument) {
         if (q->compiler->compile(q->compiler->context, number, &build->blobs[number], &err) != LKS_OK) {
             if (!atomic_exchange(&q->failed, true)) q->error = err;
         } else if (build->cache) {
-            lks_cache_put(build->cache, key_of(q, number), &build->blobs[number]);
+            lks_cache_put(build->cache, key_of(q, number), &build->blobs[number], LKS_MAX_CACHE_BYTES);
         }
     }
 }

@@ -16,6 +16,7 @@ typedef struct lks_cache_key {
 /* `flavour` names the compiler and its target. The key also covers this build. */
 lks_cache_key lks_cache_key_of(const char *flavour, const char *text);
 bool lks_cache_get(const char *folder, lks_cache_key key, lks_blob *object);
-void lks_cache_put(const char *folder, lks_cache_key key, const lks_blob *object);
+/* Also keeps the entries within `most_bytes`. */
+void lks_cache_put(const char *folder, lks_cache_key key, const lks_blob *object, int64_t most_bytes);
 
 #endif

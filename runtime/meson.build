@@ -7,6 +7,7 @@ subdir('workers')
 core_sources += files(
   'build.c',
   'cache.c',
+  'cache_pruning.c',
   'cpu/builtins.c',
   'cpu/compile.c',
   'cpu/instance.c',

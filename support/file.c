@@ -209,6 +209,16 @@ lks_status lks_check_writable(const char *path, lks_error *err) {
     return LKS_OK;
 }
 
+int lks_make_folders(const char *path, mode_t mode) {
+    char part[PATH_MAX];
+    if (snprintf(part, sizeof part, "%s/", path) >= PATH_MAX) return ENAMETOOLONG;
+    for (char *slash = part; (slash = strchr(slash + 1, '/')); *slash = '/') {
+        *slash = '\0';
+        if (mkdir(part, mode) != 0 && errno != EEXIST) return errno;
+    }
+    return 0;
+}
+
 bool lks_has_extension(const char *path, const char *extension) {
     const size_t length = strlen(path), wanted = strlen(extension);
     if (length < wanted) return false;

@@ -7,6 +7,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdio.h>
+#include <sys/types.h>
 
 typedef struct lks_file {
     const char *bytes; /* never NULL once opened */
@@ -38,6 +39,9 @@ void lks_output_discard(lks_output *output);
 lks_status lks_file_write(const char *path, const void *bytes, size_t size, lks_error *err);
 /* Fails as lks_output_open would, and changes nothing. For use before long work. */
 lks_status lks_check_writable(const char *path, lks_error *err);
+
+/* Makes a folder and those above it, as far as they are missing. Gives 0 or an errno. */
+int lks_make_folders(const char *path, mode_t mode);
 
 /* Whether `path` ends in `extension`, such as ".npy", in any letter case. */
 bool lks_has_extension(const char *path, const char *extension);

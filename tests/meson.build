@@ -11,6 +11,7 @@ suites = [
   'api_loop',
   'api_memory',
   'api_training',
+  'cache',
   'cases',
   'command',
   'command_checkpoints',

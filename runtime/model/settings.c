@@ -33,8 +33,9 @@ static lks_dim_binding read_dim(lks_arena *arena, const char *text) {
     return dim;
 }
 
+/* A privileged program must not run code from where its caller points. */
 static const char *environment(const char *name) {
-    const char *value = getenv(name);
+    const char *value = secure_getenv(name);
     return value && *value ? value : NULL;
 }
 
@@ -43,7 +44,7 @@ static const char *choose_cache(lks_arena *arena, const char *given) {
     const char *own = environment("LOCKSTEP_CACHE"), *shared = environment("XDG_CACHE_HOME");
     const char *home = environment("HOME");
     if (own) return lks_format(arena, "%s", own);
-    if (shared) return lks_format(arena, "%s/lockstep", shared);
+    if (shared && *shared == '/') return lks_format(arena, "%s/lockstep", shared);
     return home ? lks_format(arena, "%s/.cache/lockstep", home) : NULL;
 }
 

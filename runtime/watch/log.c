@@ -49,14 +49,6 @@ static void keep_paths(void *context) {
                                             log->folder, part_folders[part], (long long)now.tv_sec, now.tv_nsec);
 }
 
-static void make_parents(lks_log *log, const char *file) {
-    char *path = lks_format(&log->scratch, "%s", file);
-    for (char *slash = path; (slash = strchr(slash + 1, '/')); *slash = '/') {
-        *slash = '\0';
-        if (mkdir(path, S_IRWXU | S_IRWXG | S_IRWXO) != 0 && errno != EEXIST) refuse(log, path);
-    }
-}
-
 static void send_events(lks_log *log, int part, const lks_text *bytes) {
     if (fwrite(bytes->chars, 1, bytes->length, log->events[part]) != bytes->length || fflush(log->events[part]) != 0)
         refuse(log, log->event_paths[part]);
@@ -155,7 +147,8 @@ static void start(void *context) {
         /* Without validation, a file is still needed to retire that of an earlier run. */
         const char *folder = lks_format(&log->scratch, "%s/%s", log->folder, part_folders[part]);
         if (part == VALIDATION && log->metrics[part]->count == 0 && access(folder, F_OK) != 0) continue;
-        make_parents(log, log->event_paths[part]);
+        errno = lks_make_folders(folder, ACCESSPERMS);
+        if (errno) refuse(log, folder);
         log->events[part] = fopen(log->event_paths[part], "wbxe");
         if (!log->events[part]) refuse(log, log->event_paths[part]);
         lks_text bytes = {.arena = &log->scratch};
