@@ -1,5 +1,7 @@
 #include "support/arena.h"
 
+#include "support/poison.h"
+
 #include <assert.h>
 #include <limits.h>
 #include <setjmp.h>
@@ -8,11 +10,11 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* Under AddressSanitizer each allocation is a chunk of its own, so that overruns show. */
-#ifdef __SANITIZE_ADDRESS__
-enum { CHUNK_BYTES = 0 };
+/* Under AddressSanitizer each allocation is a chunk of its own, of just its size, so that overruns show. */
+#ifdef LKS_POISONS
+enum { CHUNK_BYTES = 0, ALIGNMENT = 1 };
 #else
-enum { CHUNK_BYTES = 64 << 10 };
+enum { CHUNK_BYTES = 64 << 10, ALIGNMENT = alignof(max_align_t) };
 #endif
 
 typedef struct lks_chunk {
@@ -54,7 +56,7 @@ void *lks_alloc(lks_arena *arena, size_t count, size_t size) {
     size_t bytes = 0;
     if (__builtin_mul_overflow(count, size, &bytes) || bytes > PTRDIFF_MAX / 2)
         lks_raise(arena, LKS_NO_MEMORY, "out of memory: %zu items of %zu bytes are needed", count, size);
-    bytes = (bytes + alignof(max_align_t) - 1) & ~(alignof(max_align_t) - 1);
+    bytes = (bytes + ALIGNMENT - 1) / ALIGNMENT * ALIGNMENT;
     lks_chunk *chunk = arena->chunks;
     if (!chunk || chunk->size - chunk->used < bytes) {
         const bool alone = bytes > CHUNK_BYTES / 4;

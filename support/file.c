@@ -20,13 +20,15 @@ static lks_status refuse(lks_error *err, const char *verb, const char *path, int
 
 /* These helpers give 0 or an errno. */
 static int read_all(int descriptor, size_t expected, lks_file *file) {
-    size_t size = 0, room = expected + FIRST_READ;
+    size_t size = 0, room = expected ? expected + 2 : FIRST_READ;
     char *bytes = malloc(room);
     while (bytes) {
         const ssize_t got = read(descriptor, bytes + size, room - size - 1);
         if (got == 0) {
             bytes[size] = '\0';
-            *file = (lks_file){.bytes = bytes, .size = size};
+            /* A data set may hold a great many small files, and the spare room would hide an overrun. */
+            char *exact = realloc(bytes, size + 1);
+            *file = (lks_file){.bytes = exact ? exact : bytes, .size = size};
             return 0;
         }
         if (got < 0 && errno != EINTR) break;
