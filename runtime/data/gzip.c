@@ -17,11 +17,12 @@ static int inflate_some(z_stream *stream, lks_span *rest, lks_buffer *out) {
     const uInt offered = rest->size < CHUNK ? (uInt)rest->size : CHUNK;
     stream->next_in = (const Bytef *)rest->bytes;
     stream->avail_in = offered;
-    stream->next_out = (Bytef *)lks_buffer_reserve(out, CHUNK);
-    stream->avail_out = CHUNK;
+    size_t room = 0;
+    stream->next_out = (Bytef *)lks_buffer_offer(out, &room);
+    stream->avail_out = (uInt)room;
     const int result = inflate(stream, Z_NO_FLUSH);
     *rest = lks_span_after(*rest, offered - stream->avail_in);
-    out->size += CHUNK - stream->avail_out;
+    out->size += room - stream->avail_out;
     return result;
 }
 

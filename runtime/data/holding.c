@@ -1,8 +1,11 @@
 #include "runtime/data/holding.h"
 
 #include "runtime/data/spill.h"
+#include "support/poison.h"
 
 #include <string.h>
+
+enum { SMALLEST_OFFER = 256, LARGEST_OFFER = 1 << 20 };
 
 lks_holding *lks_hold(lks_dataset *set, void (*release)(void *resource)) {
     lks_holding *holding = LKS_NEW(&set->arena, lks_holding, 1);
@@ -25,8 +28,7 @@ static void release_spill(void *spill) {
     lks_spill_release(spill);
 }
 
-char *lks_buffer_reserve(lks_buffer *buffer, size_t more) {
-    if (buffer->bytes && more <= buffer->capacity - buffer->size) return buffer->bytes + buffer->size;
+static void grow(lks_buffer *buffer, size_t more) {
     if (!buffer->holding) buffer->holding = lks_hold(buffer->set, release_spill);
     if (!buffer->holding->resource) buffer->holding->resource = LKS_NEW(&buffer->set->arena, lks_spill, 1);
     lks_spill *spill = buffer->holding->resource;
@@ -37,7 +39,25 @@ char *lks_buffer_reserve(lks_buffer *buffer, size_t more) {
                   buffer->size);
     buffer->bytes = spill->bytes;
     buffer->capacity = capacity;
+    LKS_POISON(buffer->bytes + buffer->size, capacity - buffer->size);
+}
+
+char *lks_buffer_reserve(lks_buffer *buffer, size_t more) {
+    if (!buffer->bytes || more > buffer->capacity - buffer->size) grow(buffer, more);
+    LKS_UNPOISON(buffer->bytes + buffer->size, more);
     return buffer->bytes + buffer->size;
+}
+
+char *lks_buffer_offer(lks_buffer *buffer, size_t *room) {
+    if (buffer->size == buffer->capacity) grow(buffer, SMALLEST_OFFER);
+    *room = buffer->capacity - buffer->size < LARGEST_OFFER ? buffer->capacity - buffer->size : LARGEST_OFFER;
+    return lks_buffer_reserve(buffer, *room);
+}
+
+lks_span lks_buffer_span(const lks_buffer *buffer) {
+    if (!buffer->bytes) return lks_span_of("");
+    LKS_POISON(buffer->bytes + buffer->size, buffer->capacity - buffer->size);
+    return (lks_span){buffer->bytes, buffer->size};
 }
 
 void lks_buffer_append(lks_buffer *buffer, const void *bytes, size_t size) {

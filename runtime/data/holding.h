@@ -2,7 +2,7 @@
 #ifndef LKS_RUNTIME_DATA_HOLDING_H
 #define LKS_RUNTIME_DATA_HOLDING_H
 
-#include "runtime/data/dataset.h"
+#include "runtime/data/span.h"
 
 typedef struct lks_holding {
     struct lks_holding *next;
@@ -27,7 +27,11 @@ typedef struct lks_buffer {
 
 /* Makes room for `more` bytes after `size`, which stays, and gives their start. May move the bytes. */
 __attribute__((returns_nonnull)) char *lks_buffer_reserve(lks_buffer *buffer, size_t more);
+/* The same for bytes whose number is not known: it sets `room` to how many there is room for, from 1 to 2^20. */
+__attribute__((returns_nonnull)) char *lks_buffer_offer(lks_buffer *buffer, size_t *room);
 void lks_buffer_append(lks_buffer *buffer, const void *bytes, size_t size);
+/* The bytes so far, for reading. */
+lks_span lks_buffer_span(const lks_buffer *buffer);
 
 /* Zeroed memory of that kind, for anything that has a part for each row. It lasts as long as the set. */
 __attribute__((returns_nonnull)) void *lks_bulk(lks_dataset *set, size_t count, size_t size);

@@ -3,6 +3,7 @@
 #include "runtime/data/formats.h"
 #include "support/file.h"
 #include "support/map.h"
+#include "support/poison.h"
 #include "support/text.h"
 #include "support/thread.h"
 
@@ -103,7 +104,7 @@ static read_function *guess_text_format(lks_reader *reader, lks_span text) {
 
 static void read_text(lks_reader *reader, lks_span file) {
     const lks_buffer decoded = lks_decode_text(reader, file);
-    const lks_span text = {decoded.bytes, decoded.size};
+    const lks_span text = lks_buffer_span(&decoded);
     if (reader->wants.count == 0)
         lks_refuse(reader, "a text file can only feed inputs that have a batch axis and no data yet; use .safetensors, "
                            ".npz or .npy here");
@@ -125,11 +126,12 @@ static void read_file(lks_reader *reader) {
     if (lks_file_map(reader->path, file, &err) != LKS_OK) lks_raise(reader->arena, err.status, "%s", err.message);
     holding->resource = file;
     lks_span content = {file->bytes, file->size};
+    if (!file->mapped) LKS_POISON(file->bytes + file->size, 1); /* the NUL, which a mapped file lacks */
     if (lks_is_gzip(content)) {
         const lks_buffer unpacked = lks_gunzip(reader, content);
         lks_drop(holding);
         holding = unpacked.holding;
-        content = (lks_span){unpacked.bytes, unpacked.size};
+        content = lks_buffer_span(&unpacked);
     }
     if (content.size == 0) lks_refuse(reader, "the file is empty");
     const binary_format *format = find_binary_format(reader, content);

@@ -1,5 +1,7 @@
 #include "runtime/data/spill.h"
 
+#include "support/poison.h"
+
 #include <fcntl.h>
 #include <limits.h>
 #include <stdatomic.h>
@@ -57,6 +59,7 @@ bool lks_spill_grow(lks_spill *spill, size_t size, size_t used) {
 
 void lks_spill_release(lks_spill *spill) {
     if (spill->mapped) {
+        LKS_UNPOISON(spill->bytes, spill->size);
         munmap(spill->bytes, spill->size);
     } else {
         free(spill->bytes);
