@@ -106,6 +106,13 @@ START_TEST(a_false_safetensors_header_is_an_error) {
     test_data_expect(test_data_save("w", bytes, 8 + size + 8), "", bad_safetensors[_i].expected);
 }
 
+START_TEST(a_header_has_a_limit) {
+    test_data_expect(TEST_DATA_SAVE("w", "\x01\xE1\xF5\x05\0\0\0\0{}"), "",
+                     "error: claims 100000001 bytes, and the limit is 100000000");
+    test_data_expect(TEST_DATA_SAVE("w", "\x93NUMPY\2\0\0\0\1\0{"), "",
+                     "error: claims 65536 bytes, and the limit is 65535");
+}
+
 START_TEST(idx_numbers_are_big_endian) {
     test_data_expect(TEST_DATA_SAVE("y", "\0\0\x0B\1\0\0\0\2\1\2\xFF\xFE"), "only=y", "y i32[2] 258 -2");
 }
@@ -200,6 +207,7 @@ Suite *test_suite(void) {
     tcase_add_loop_test(tests, a_file_cut_short_is_an_error, 0, LKS_COUNT(samples));
     tcase_add_loop_test(tests, a_changed_byte_does_no_harm, 0, LKS_COUNT(samples));
     tcase_add_loop_test(tests, a_false_safetensors_header_is_an_error, 0, LKS_COUNT(bad_safetensors));
+    tcase_add_test(tests, a_header_has_a_limit);
     tcase_add_test(tests, idx_numbers_are_big_endian);
     tcase_add_test(tests, a_failed_read_adds_nothing);
     tcase_add_test(tests, npy_is_written_as_numpy_writes_it);

@@ -2,6 +2,7 @@
 #include "tests/helpers/datasets.h"
 #include "tests/helpers/suite.h"
 
+#include <stdio.h>
 #include <string.h>
 
 typedef struct {
@@ -130,6 +131,25 @@ START_TEST(windows_of_a_text) {
     check(&windows[_i]);
 }
 
+/* Each line could open a cell that the next one closes. Following them all from every line would take many minutes. */
+START_TEST(stray_quotes_in_every_row_stay_text) {
+    enum { ROWS = 200000 };
+    FILE *file = fopen("t.csv", "we");
+    ck_assert_ptr_nonnull(file);
+    fputs("p,q\n", file);
+    for (int row = 0; row < ROWS; row++) fputs("a\",\"b\n", file);
+    ck_assert_int_eq(fclose(file), 0);
+    const lks_want wants[] = {{.form = {"p", .is_text = true, .rank = 1, .shape = {-1}}, .has_rows = true},
+                              {.form = {"q", .is_text = true, .rank = 1, .shape = {-1}}, .has_rows = true}};
+    lks_dataset set = {0};
+    ck_assert_int_eq(lks_dataset_read(&set, "t.csv", &(lks_read_options){.wants = wants, .want_count = 2}, NULL),
+                     LKS_OK);
+    const lks_array *last = lks_dataset_find(&set, "q");
+    ck_assert_int_eq(last->shape[0], ROWS);
+    ck_assert_str_eq(((const char *const *)last->values)[ROWS - 1], "\"b");
+    lks_dataset_release(&set);
+}
+
 START_TEST(utf16_reads_like_utf8) {
     test_data_expect(TEST_DATA_SAVE("t.txt", "\xFF\xFE\xE9\0\t\0"
                                              "2\0\r\0\n\0"),
@@ -147,6 +167,7 @@ Suite *test_suite(void) {
     tcase_add_loop_test(tests, a_json_lines_file, 0, LKS_COUNT(json_lines));
     tcase_add_loop_test(tests, a_libsvm_file, 0, LKS_COUNT(libsvm));
     tcase_add_loop_test(tests, windows_of_a_text, 0, LKS_COUNT(windows));
+    tcase_add_test(tests, stray_quotes_in_every_row_stay_text);
     tcase_add_test(tests, utf16_reads_like_utf8);
     suite_add_tcase(suite, tests);
     return suite;

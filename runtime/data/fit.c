@@ -5,6 +5,9 @@
 #include <inttypes.h>
 #include <string.h>
 
+/* One stray index must not turn a small sparse file into a dense array that fills the disk. */
+enum { FREE_ELEMENTS = 1 << 26, ELEMENTS_FOR_AN_ENTRY = 1 << 14 };
+
 typedef struct {
     lks_reader reader; /* for its memory alone */
     const lks_want *want;
@@ -105,6 +108,10 @@ static void make_dense(fitting *job) {
     *array =
         (lks_array){.name = sparse.name, .dtype = job->dtype, .rank = 2, .shape = {sparse.shape[0], sparse.shape[1]}};
     fit_shape(job, 1);
+    int64_t elements = 0;
+    if (__builtin_mul_overflow(sparse.shape[0], sparse.shape[1], &elements) ||
+        (elements - FREE_ELEMENTS) / ELEMENTS_FOR_AN_ENTRY > lks_array_count(&sparse))
+        refuse(job, ", which has too few entries to be made dense; declare the input sparse, or mend a stray index");
     void *values = lks_bulk(job->reader.set, (size_t)lks_array_count(array), lks_dtype_bytes(array->dtype));
     for (int64_t row = 0; row < sparse.shape[0]; row++) {
         for (int64_t entry = sparse.offsets[row]; entry < sparse.offsets[row + 1]; entry++) {

@@ -7,6 +7,7 @@
 #include <string.h>
 
 enum { VERSION_AT = 6, SIZE_AT = 8, ALIGNMENT = 64, CHUNK = 1024 };
+enum { LONGEST_HEADER = 65535 }; /* more is only ever needed for records */
 
 static const char magic[] = "\x93NUMPY";
 static const char kind_letters[] = {
@@ -129,6 +130,10 @@ void lks_read_npy(lks_reader *reader, lks_span file) {
         lks_refuse(reader, "it is of .npy version %d, and only 1 to 3 can be read", version);
     const size_t start = SIZE_AT + (version == 1 ? 2 : 4);
     const size_t size = file.size < start ? 0 : lks_load_unsigned(file.bytes + SIZE_AT, start - SIZE_AT, false);
+    if (size > LONGEST_HEADER)
+        lks_refuse(reader,
+                   "the file is damaged or holds records: its .npy header claims %zu bytes, and the limit is %d", size,
+                   LONGEST_HEADER);
     if (file.size < start + size) lks_refuse(reader, "the file is cut short within its .npy header");
     parser in = {.reader = reader, .rest = {file.bytes + start, size}, .array.name = reader->member};
     take_header(&in);

@@ -8,6 +8,9 @@
 
 enum { CHUNK = 1 << 16, FIRST_DOS_DATE = 1 << 5 | 1 };
 
+/* Deflate, which NumPy uses, can't pack more into a byte. Members that overlap, and other methods, have no bound. */
+enum { MOST_GROWTH = 1032 };
+
 static const char extension[] = ".npy";
 
 bool lks_is_npz(lks_span file) {
@@ -19,6 +22,7 @@ typedef struct {
     lks_libzip zip;
     zip_t *archive;
     zip_file_t *member;
+    size_t allowance; /* bytes that may still come out */
 } unpacking;
 
 static void close_archive(void *context) {
@@ -48,13 +52,17 @@ static lks_span unpack(lks_reader *reader, unpacking *u, zip_uint64_t index) {
     holding->resource = u;
     lks_buffer bytes = {.set = reader->set};
     for (zip_int64_t got = 1; got > 0; bytes.size += (size_t)got) {
-        char *end = lks_buffer_reserve(&bytes, 1);
-        const size_t room = bytes.capacity - bytes.size;
-        got = u->zip.fread(u->member, end, room < CHUNK ? room : CHUNK);
+        size_t room = 0;
+        char *end = lks_buffer_offer(&bytes, &room);
+        got = u->zip.fread(u->member, end, room);
         if (got < 0) lks_refuse(reader, "the file is damaged (%s)", u->zip.file_strerror(u->member));
+        if ((size_t)got > u->allowance)
+            lks_refuse(reader, "the archive unpacks to over %d times its size; if that is right, unpack it yourself",
+                       MOST_GROWTH);
+        u->allowance -= (size_t)got;
     }
     lks_drop(holding);
-    return (lks_span){bytes.bytes, bytes.size};
+    return lks_buffer_span(&bytes);
 }
 
 static void read_member(lks_reader *reader, unpacking *u, zip_uint64_t index) {
@@ -72,6 +80,7 @@ void lks_read_npz(lks_reader *reader, lks_span file) {
     unpacking *u = LKS_NEW(&reader->set->arena, unpacking, 1);
     lks_error err;
     if (lks_load_libzip(&u->zip, &err) != LKS_OK) lks_raise(reader->arena, err.status, "%s", err.message);
+    u->allowance = MOST_GROWTH * file.size;
     u->archive = open_archive(reader, &u->zip, file);
     holding->resource = u;
     const zip_int64_t count = u->zip.get_num_entries(u->archive, 0);

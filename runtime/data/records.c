@@ -45,7 +45,9 @@ static lks_span split_row(const lks_records *records, lks_span text, bool may_sp
     cells->count = 0;
     for (lks_span rest = text;;) {
         lks_span cell = {rest.bytes, 0};
-        size_t size = take_quoted(records, rest, may_span, &cell);
+        /* A cell too many stays on its line, or each line could start a row that runs to the end of the file. */
+        const bool has_place = records->width == 0 || cells->count < records->width;
+        size_t size = take_quoted(records, rest, may_span && has_place, &cell);
         if (size == 0) {
             while (!ends_cell(records, rest.bytes[size])) size++;
             cell.size = size;

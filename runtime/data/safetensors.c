@@ -9,6 +9,7 @@
 #include <string.h>
 
 enum { SIZE_BYTES = 8, WIDEST_ELEMENT = 8 };
+enum { LONGEST_HEADER = 100000000 }; /* the format's own limit */
 
 static const char metadata_key[] = "__metadata__";
 
@@ -102,6 +103,9 @@ static void keep_metadata(lks_reader *reader, json_t *metadata) {
 void lks_read_safetensors(lks_reader *reader, lks_span file) {
     const uint64_t header_size = lks_load_unsigned(file.bytes, SIZE_BYTES, false);
     const lks_span rest = lks_span_after(file, SIZE_BYTES);
+    if (header_size > LONGEST_HEADER)
+        lks_refuse(reader, "the file is damaged: its header claims %" PRIu64 " bytes, and the limit is %d", header_size,
+                   LONGEST_HEADER);
     if (header_size > rest.size)
         lks_refuse(reader, "the file is cut short or damaged: its header needs %" PRIu64 " bytes, and %zu are there",
                    header_size, rest.size);
@@ -193,10 +197,14 @@ lks_status lks_put_safetensors_header(FILE *stream, const lks_array *arrays, int
     if (!header) return lks_fail(err, LKS_INVALID, "a name is not UTF-8");
     const int padding = (int)(-strlen(header) % WIDEST_ELEMENT);
     const uint64_t header_size = strlen(header) + (size_t)padding;
-    fwrite(&header_size, SIZE_BYTES, 1, stream);
-    fprintf(stream, "%s%*s", header, padding, "");
+    if (header_size <= LONGEST_HEADER) {
+        fwrite(&header_size, SIZE_BYTES, 1, stream);
+        fprintf(stream, "%s%*s", header, padding, "");
+    }
     free(header);
-    return LKS_OK;
+    if (header_size <= LONGEST_HEADER) return LKS_OK;
+    return lks_fail(err, LKS_INVALID, "its names and labels take %" PRIu64 " bytes, and safetensors has room for %d",
+                    header_size, LONGEST_HEADER);
 }
 
 lks_status lks_put_safetensors(FILE *stream, const lks_array *arrays, int count, const lks_metadata *metadata,

@@ -5,7 +5,7 @@
 #include <string.h>
 
 /* Each row costs memory, so a small file must not claim rows without end. */
-enum { FREE_ROWS = 1 << 24, ROWS_FOR_AN_ENTRY = 64 };
+enum { FREE_ROWS = 1 << 20, ROWS_FOR_AN_ENTRY = 64 };
 
 static const lks_array *find_part(const lks_reader *reader, const char *name) {
     for (int i = 0; i < reader->found.count; i++)

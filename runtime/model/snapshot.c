@@ -111,12 +111,10 @@ int lks_snapshot_replica(const lks_snapshot *snapshot, const char *name, size_t 
     char *end = NULL;
     const long replica = strtol(mark + strlen(replica_mark), &end, 10);
     if (*end || replica < 1 || (size_t)replica >= replicas) return 0;
-    const size_t length = (size_t)(mark - name);
-    for (int i = 0; i < snapshot->tensors.count; i++) {
-        const char *other = snapshot->tensors.items[i]->name;
-        if (strncmp(other, name, length) == 0 && !other[length]) return (int)replica;
-    }
-    return 0;
+    char *variable = strndup(name, (size_t)(mark - name));
+    const bool is_copy = !variable || lks_data_item(&snapshot->tensors, variable);
+    free(variable);
+    return is_copy ? (int)replica : 0;
 }
 
 lks_status lks_snapshot_variables(const lks_snapshot *snapshot, lks_data *variables, lks_error *err) {

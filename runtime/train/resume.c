@@ -17,6 +17,9 @@
 static const char history_prefix[] = LKS_TRAINING_PREFIX "history/", totals_prefix[] = LKS_TRAINING_PREFIX "totals/",
                   best_prefix[] = LKS_TRAINING_PREFIX "best/";
 
+/* A new metric gets a history of NaNs, which must not be endless in a checkpoint that merely claims the epochs. */
+enum { MOST_EPOCHS_WITHOUT_HISTORY = 1 << 20 };
+
 #define FIELD(name) {#name, offsetof(lks_position, name)}
 static const struct {
     const char *key;
@@ -159,7 +162,17 @@ static lks_status find_numbers(const resumption *r, const char *prefix, const ch
     return LKS_OK;
 }
 
+static bool has_history(const resumption *r) {
+    for (int i = 0; i < r->file.tensors.count; i++) {
+        const lks_array *array = &r->file.tensors.items[i]->array;
+        if (after(array->name, history_prefix) && lks_array_count(array) == r->t->at.epochs) return true;
+    }
+    return false;
+}
+
 static lks_status restore_metrics(const resumption *r, lks_metrics *metrics, lks_error *err) {
+    if (metrics->count > 0 && r->t->at.epochs > MOST_EPOCHS_WITHOUT_HISTORY && !has_history(r))
+        return refuse_part("epochs", err);
     metrics->epochs = r->t->at.epochs;
     lks_metrics_start_epoch(metrics);
     for (lks_metric *metric = metrics->items; metrics->count > 0 && metric < metrics->items + metrics->count;
