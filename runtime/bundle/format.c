@@ -58,6 +58,13 @@ static _Noreturn void refuse_damaged(lks_arena *arena) {
     lks_raise(arena, LKS_INVALID, "the bundle is cut short or damaged; copy it or export it again");
 }
 
+static const char *take_text(lks_arena *arena, const char **at, const char *end, uint64_t size) {
+    const char *text = *at;
+    if (size >= (uint64_t)(end - text) || text[size] != '\0') refuse_damaged(arena);
+    *at += size + 1;
+    return text;
+}
+
 void lks_unpack_shelf(lks_arena *arena, const char *packed, size_t room, lks_shelf *shelf) {
     const heading own = own_heading();
     heading h;
@@ -72,9 +79,10 @@ void lks_unpack_shelf(lks_arena *arena, const char *packed, size_t room, lks_she
     if (h.size > room - sizeof h || XXH3_64bits(at, h.size) != h.checksum) refuse_damaged(arena);
     for (const char *end = at + h.size; at < end;) {
         label l;
+        if ((size_t)(end - at) < sizeof l) refuse_damaged(arena);
         memcpy(&l, at, sizeof l);
-        const char *name = at + sizeof l, *bytes = name + l.name_size + 1;
+        at += sizeof l;
+        const char *name = take_text(arena, &at, end, l.name_size), *bytes = take_text(arena, &at, end, l.size);
         lks_shelve(arena, shelf, (lks_piece){(lks_piece_kind)l.kind, name, bytes, l.size});
-        at = bytes + l.size + 1;
     }
 }
