@@ -19,6 +19,11 @@ static int read_number(const char *text, int most) {
     return number <= most ? (int)number : -1;
 }
 
+static bool has_blanks(const char *text) {
+    while ((unsigned char)*text > ' ') text++;
+    return *text != '\0';
+}
+
 static lks_status read_endpoint(const json_t *address, lks_endpoint *endpoint, lks_error *err) {
     const char *text = json_string_value(address);
     if (!text) return refuse(err, "lists an address that is not a string such as \"host:2222\"");
@@ -26,8 +31,10 @@ static lks_status read_endpoint(const json_t *address, lks_endpoint *endpoint, l
     const int port = colon ? read_number(colon + 1, LAST_PORT) : -1;
     const bool bracketed = port > 0 && *host == '[' && colon[-1] == ']';
     const int length = port > 0 ? (int)(colon - host) - 2 * bracketed : 0;
-    if (length < 1 || length >= (int)sizeof endpoint->host)
-        return refuse(err, "lists the address '%.300s', but each must be HOST:PORT, with a port from 1 to 65535", text);
+    if (length < 1 || length >= (int)sizeof endpoint->host || has_blanks(text))
+        return refuse(
+            err, "lists the address '%.300s', but each must be HOST:PORT, with no spaces and a port from 1 to 65535",
+            text);
     snprintf(endpoint->host, sizeof endpoint->host, "%.*s", length, host + bracketed);
     snprintf(endpoint->port, sizeof endpoint->port, "%hu", (unsigned short)port);
     return LKS_OK;

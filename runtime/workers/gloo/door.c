@@ -148,6 +148,14 @@ static lks_status keep_door(door *d, double deadline, lks_error *err) {
     return outcome.status == LKS_OK ? LKS_OK : lks_fail(err, outcome.status, "%s", outcome.message);
 }
 
+/* One line and then zeros. What another program sends is neither a welcome nor fit to show. */
+static bool is_well_formed(const answer *verdict) {
+    const size_t length = strnlen(verdict->text, sizeof verdict->text - 1);
+    for (size_t at = 0; at < sizeof verdict->text; at++)
+        if (at < length ? (unsigned char)verdict->text[at] < ' ' : verdict->text[at] != '\0') return false;
+    return true;
+}
+
 /* A first worker that hangs up may be starting again. */
 static lks_status knock(const lks_link_options *options, const hello *own, double deadline, int *line, lks_error *err) {
     answer verdict = {""};
@@ -161,7 +169,7 @@ static lks_status knock(const lks_link_options *options, const hello *own, doubl
         lks_send(*line, own, sizeof *own, answered_by);
         first = lks_receive(*line, &verdict, sizeof verdict, answered_by);
     }
-    if (first != LKS_HERE)
+    if (first != LKS_HERE || !is_well_formed(&verdict))
         return lks_fail(err, LKS_UNAVAILABLE, "worker 0 (%s:%s) does not answer, or something else has its port",
                         options->endpoints->host, options->endpoints->port);
     return *verdict.text ? lks_fail(err, LKS_UNAVAILABLE, "%.760s", verdict.text) : LKS_OK;
