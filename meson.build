@@ -90,6 +90,9 @@ endif
 executable('benchmark-epoch', 'tools/benchmarks/epoch.c', include_directories: public_includes,
            implicit_include_directories: false, link_with: core_library, build_by_default: false)
 
-if get_option('tests') and get_option('llvm') and not meson.is_subproject()
+is_fuzzing = '-fsanitize=fuzzer-no-link' in get_option('c_args')
+if is_fuzzing
+  subdir('tests/fuzz')
+elif get_option('tests') and get_option('llvm') and not meson.is_subproject()
   subdir('tests')
 endif

@@ -122,6 +122,7 @@ endif
 test('python', find_program('../python/tests/run'), args: meson.project_build_root(), depends: [shared, modules],
      timeout: 600)
 
+subdir('fuzz')
 subdir('gpu')
 subdir('workers')
 

@@ -30,7 +30,7 @@ llvm_tool() {
 is_present() {
     case $1 in
     llvm-NN-dev) [[ -e $("$(llvm_tool llvm-config)" --includedir 2>/dev/null)/llvm-c/Core.h ]] ;;
-    clang-*-NN) llvm_tool "${1%-NN}" >/dev/null ;;
+    clang-NN | clang-*-NN) llvm_tool "${1%-NN}" >/dev/null ;;
     gcc) command -v "${CC:-cc}" >/dev/null ;;
     meson | pkg-config) command -v "$1" >/dev/null ;;
     ninja-build) command -v ninja >/dev/null ;;
