@@ -1,4 +1,5 @@
 /* Types as a program states them. */
+#include "frontend/habits.h"
 #include "frontend/tensors.h"
 
 #include <string.h>
@@ -10,9 +11,10 @@ lks_type lks_annotated_type(lks_elaborator *e, const lks_annotation *annotation)
     if (strcmp(element, "str") != 0 && !lks_dtype_parse(element, strlen(element), &dtype)) {
         lks_object found;
         lks_locate(e, &annotation->element->where);
+        const char *advice = lks_advice_for_value(element);
         if (!lks_find_value(e, element, &found))
-            lks_reject(e, "`%s` is not an element type; write one of bool, u8, i32, i64, f16, bf16, f32 and f64",
-                       element);
+            lks_reject(e, "`%s` is not an element type; %s", element,
+                       advice ? advice : "write one of bool, u8, i32, i64, f16, bf16, f32 and f64");
         dtype = lks_to_dtype(e, found, "an element type");
     }
     lks_object *sizes = LKS_NEW(e->arena, lks_object, annotation->dims.count);
@@ -21,13 +23,17 @@ lks_type lks_annotated_type(lks_elaborator *e, const lks_annotation *annotation)
     return lks_to_shape(e, lks_of_list(e, sizes, annotation->dims.count), dtype);
 }
 
+static bool is_minus_one(const lks_expression *x) {
+    return x->kind == LKS_SYNTAX_UNARY && x->op == LKS_OP_NEG && x->parts.items[0]->kind == LKS_SYNTAX_INTEGER &&
+           x->parts.items[0]->integer == 1;
+}
+
 bool lks_is_new_size(lks_elaborator *e, const lks_expression *dim) {
-    static const char *const taken[] = {"batch", "local_batch"};
-    if (dim->kind != LKS_SYNTAX_NAME) return false;
-    if (strcmp(dim->text, "None") == 0)
+    const bool named = dim->kind == LKS_SYNTAX_NAME;
+    if (named ? strcmp(dim->text, "None") == 0 : is_minus_one(dim))
         lks_raise_at(e->arena, &dim->where, "a size that varies is `batch` for the rows, or else a name such as T");
     lks_object found;
-    return strcmp(dim->text, taken[0]) != 0 && strcmp(dim->text, taken[1]) != 0 &&
+    return named && strcmp(dim->text, "batch") != 0 && strcmp(dim->text, "local_batch") != 0 &&
            !lks_find_value(e, dim->text, &found);
 }
 

@@ -1,5 +1,6 @@
 /* Matches arguments to parameters, and inlines the function. */
 #include "frontend/builtins/builtins.h"
+#include "frontend/habits.h"
 
 #include <string.h>
 
@@ -11,15 +12,43 @@ typedef struct {
     const char *name; /* from `name=`, or NULL */
 } matching;
 
-static const char *signature_text(lks_elaborator *e, const matching *m) {
-    lks_text text = {.arena = e->arena};
-    lks_append(&text, "%s(", m->title);
-    for (int i = 0; i < m->function->parameters.count; i++) {
-        const lks_parameter *parameter = &m->function->parameters.items[i];
-        lks_append(&text, "%s%s%s", i ? ", " : "", parameter->name, parameter->fallback ? "=..." : "");
+static int find_parameter(lks_elaborator *e, const lks_function *function, const char *name) {
+    lks_spend(e, function->parameters.count);
+    for (int i = 0; i < function->parameters.count; i++)
+        if (strcmp(function->parameters.items[i].name, name) == 0) return i;
+    return -1;
+}
+
+static _Noreturn void refuse_keyword(lks_elaborator *e, const lks_function *function, const char *keyword) {
+    lks_spelling spelling = {.written = keyword};
+    for (int i = 0; i < function->parameters.count; i++) lks_consider(&spelling, function->parameters.items[i].name);
+    lks_consider(&spelling, "name");
+    const char *own = lks_own_keyword(keyword), *advice = lks_advice_for_keyword(keyword);
+    if (own && find_parameter(e, function, own) >= 0) spelling.best = own;
+    const bool ours = function->builtin || function->unit->source->built_in;
+    lks_reject(e, "%s has no parameter `%s`; %s", lks_signature_text(e, function), keyword,
+               ours && advice ? advice : lks_suggestion(e->arena, &spelling, "use one of those, or leave it out"));
+}
+
+static _Noreturn void refuse_surplus(lks_elaborator *e, const lks_function *function) {
+    const char *advice = "";
+    if (function->builtin && find_parameter(e, function, "shape") >= 0) advice = "; a shape is one list, as in [2, 3]";
+    if (function->builtin && find_parameter(e, function, "axes") >= 0)
+        advice = "; `axes` is one list with the new order of all, as in [0, 2, 1]";
+    lks_reject(e, "this is one argument too many for %s%s", lks_signature_text(e, function), advice);
+}
+
+static _Noreturn void refuse_missing(lks_elaborator *e, const matching *m, const char *name) {
+    const lks_function *function = m->function;
+    const char *advice = "";
+    if (function->builtin) {
+        if (strcmp(function->name, "grad") == 0) advice = "; for the gradients of all params, write grads(loss)";
+    } else if (function->unit->source->built_in) {
+        if (strcmp(name, "training") == 0) advice = "; give true in training, and false otherwise";
+        if (!m->given[0] || lks_is_known_number(m->values[0]))
+            advice = "; it is a function, so give it its input first";
     }
-    lks_append(&text, ")");
-    return text.chars;
+    lks_reject(e, "%s needs a value for `%s`%s", lks_signature_text(e, function), name, advice);
 }
 
 /* The parameter that a keyword names, or -1 for a `name=` that is not also one. */
@@ -27,16 +56,9 @@ static int match_keyword(lks_elaborator *e, matching *m, const char *keyword, lk
     const bool names_call = strcmp(keyword, "name") == 0;
     if (names_call && m->name) lks_reject(e, "`name` is given twice; leave one out");
     if (names_call) m->name = lks_to_string(e, value, "`name`");
-    const int count = m->function->parameters.count;
-    lks_spend(e, count);
-    for (int i = 0; i < count; i++)
-        if (strcmp(m->function->parameters.items[i].name, keyword) == 0) return i;
-    if (names_call) return -1;
-    lks_spelling spelling = {.written = keyword};
-    for (int i = 0; i < count; i++) lks_consider(&spelling, m->function->parameters.items[i].name);
-    lks_consider(&spelling, "name");
-    lks_reject(e, "%s has no parameter `%s`; %s", signature_text(e, m), keyword,
-               lks_suggestion(e->arena, &spelling, "leave it out"));
+    const int slot = find_parameter(e, m->function, keyword);
+    if (slot < 0 && !names_call) refuse_keyword(e, m->function, keyword);
+    return slot;
 }
 
 static void match_arguments(lks_elaborator *e, matching *m, const lks_expression *call) {
@@ -54,7 +76,7 @@ static void match_arguments(lks_elaborator *e, matching *m, const lks_expression
         after_keyword = keyword;
         const int slot = keyword ? match_keyword(e, m, argument->text, value) : i - 1;
         if (slot < 0) continue;
-        if (slot >= count) lks_reject(e, "this is one argument too many for %s", signature_text(e, m));
+        if (slot >= count) refuse_surplus(e, m->function);
         if (m->given[slot]) lks_reject(e, "`%s` is given twice; leave one out", argument->text);
         m->values[slot] = value;
         m->given[slot] = true;
@@ -62,7 +84,7 @@ static void match_arguments(lks_elaborator *e, matching *m, const lks_expression
     lks_locate(e, &call->where);
     for (int i = 0; i < count; i++)
         if (!m->given[i] && !m->function->parameters.items[i].fallback)
-            lks_reject(e, "%s needs a value for `%s`", signature_text(e, m), m->function->parameters.items[i].name);
+            refuse_missing(e, m, m->function->parameters.items[i].name);
 }
 
 static lks_object call_builtin(lks_elaborator *e, const matching *m) {

@@ -232,10 +232,13 @@ static void end_trip(lks_elaborator *e, rebound_name *name) {
         name->inner = yield_carried(e, name->inner, next);
         return;
     }
-    const char *problem = lks_format(e->arena,
-                                     "`%s` enters this loop as %s, but here it becomes %s; a run-time loop keeps a "
-                                     "name's type, so start it with that one",
-                                     end->name, lks_describe(e, name->inner), lks_describe(e, next));
+    const char *problem =
+        lks_format(e->arena,
+                   "`%s` enters this loop as %s, but here it becomes %s; a run-time loop keeps a "
+                   "name's type, so %s",
+                   end->name, lks_describe(e, name->inner), lks_describe(e, next),
+                   next.kind == LKS_KIND_LIST ? "fill a tensor with update(), or unroll it with `for t in range(n)`"
+                                              : "start it with that one");
     if (lks_is_bound(&name->before)) lks_reject(e, "%s", problem);
     /* It hides a top-level name, which is no fault unless a trip reads that first. */
     name->clash = (lks_binding){end->name, LKS_SPOILED, {.kind = LKS_KIND_STRING, .text = problem}, e->b.where};

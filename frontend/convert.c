@@ -22,6 +22,16 @@ static _Noreturn void refuse_kind(lks_elaborator *e, lks_object x) {
     lks_reject(e, "a tensor or a number is needed here, not %s%s", lks_describe(e, x), advice);
 }
 
+static _Noreturn void refuse_mixing(lks_elaborator *e, const lks_value *a, const lks_value *b) {
+    const lks_value *narrow = a->type.dtype < b->type.dtype ? a : b, *wide = narrow == a ? b : a;
+    const char *advice = lks_format(e->arena, "cast one, as in %s(x)", lks_dtype_text(wide->type.dtype));
+    if (lks_made_by(narrow, LKS_OP_LOAD) && narrow->type.dtype == LKS_I32 && wide->type.dtype == LKS_F32)
+        advice = lks_format(e->arena, "give `%s` a float initial value, such as 0.0, or %s",
+                            e->module->variables.items[narrow->node->attrs.index].name, advice);
+    lks_reject(e, "%s and %s have different element types, which never mix; %s", lks_type_of(e, a), lks_type_of(e, b),
+               advice);
+}
+
 typedef struct {
     const lks_value *tensor;
     bool fraction, integer, truth;
@@ -35,10 +45,7 @@ static void meet(lks_elaborator *e, meeting *m, lks_object x) {
     } else if (x.kind == LKS_KIND_QUANTITY || lks_is_untyped(e, x)) {
         *(lks_is_float(x.value->type.dtype) ? &m->fraction : &m->integer) = true;
     } else if (x.kind == LKS_KIND_TENSOR) {
-        const lks_dtype other = m->tensor ? m->tensor->type.dtype : x.value->type.dtype, own = x.value->type.dtype;
-        if (other != own)
-            lks_reject(e, "%s and %s have different element types, which never mix; cast one, as in %s(x)",
-                       lks_type_of(e, m->tensor), lks_type_of(e, x.value), lks_dtype_text(other > own ? other : own));
+        if (m->tensor && m->tensor->type.dtype != x.value->type.dtype) refuse_mixing(e, m->tensor, x.value);
         m->tensor = x.value;
     } else if (x.kind == LKS_KIND_BOOL) {
         m->truth = true;
@@ -144,7 +151,13 @@ static lks_value *convert(lks_elaborator *e, lks_object x, lks_dtype dtype, bool
         return casting ? lks_cast(&e->b, lks_to_tensor(e, x), dtype) : convert_tensor(e, x, dtype);
     if (x.kind == LKS_KIND_LIST) {
         lks_value **items = LKS_NEW(e->arena, lks_value *, x.list.count);
-        for (int i = 0; i < x.list.count; i++) items[i] = convert(e, x.list.items[i], dtype, casting);
+        for (int i = 0; i < x.list.count; i++) {
+            items[i] = convert(e, x.list.items[i], dtype, casting);
+            if (!lks_same_shape(&items[i]->type, &items[0]->type))
+                lks_reject(
+                    e, "%s is not one tensor; if a call gave it, bind each result, as in `outputs, h = nn.gru(xs, 64)`",
+                    lks_describe(e, x));
+        }
         return lks_stack(e, items, x.list.count, 0);
     }
     if (!lks_is_number(x)) refuse_kind(e, x);

@@ -83,8 +83,9 @@ struct lks_elaborator {
     lks_map untyped;        /* see convert.c */
     lks_value **copies;     /* see initializer.c */
     int copy_capacity;
-    int params_seen;      /* how many params there were when `params()` first listed them, or -1 */
-    bool missed_variable; /* it failed for want of a variable that another step may yet declare */
+    LKS_LIST(lks_binding) rebindings; /* where `=` gave the name of a variable to a tensor */
+    int params_seen;                  /* how many params there were when `params()` first listed them, or -1 */
+    bool missed_variable;             /* it failed for want of a variable that another step may yet declare */
 };
 
 /* elaborator.c */
@@ -103,12 +104,28 @@ lks_binding *lks_binding_of(lks_elaborator *e, const char *name);
 void lks_bind_name(lks_elaborator *e, const char *name, lks_object object, lks_binding_kind kind);
 /* Puts back a copy of a binding, when a loop or a branch ends. */
 void lks_restore_binding(lks_elaborator *e, const lks_binding *saved);
+/* NULL if the file has no such top-level name. */
+lks_definition *lks_find_definition(const lks_unit *unit, const char *name);
 /* Looks among the frame's names and the file's constants and variables. Variables are not read. */
 bool lks_find_value(lks_elaborator *e, const char *name, lks_object *found);
 /* Looks among functions, modules and built-ins too. */
 lks_object lks_look_up(lks_elaborator *e, const char *name);
 lks_object lks_look_up_callee(lks_elaborator *e, const char *name);
 lks_object lks_look_up_member(lks_elaborator *e, lks_object owner, const char *name);
+
+/* unknown.c */
+/* Such as "nn.dense(x, units, bias=...)". */
+const char *lks_signature_text(lks_elaborator *e, const lks_function *function);
+_Noreturn void lks_refuse_name(lks_elaborator *e, const char *name, bool called);
+_Noreturn void lks_refuse_member(lks_elaborator *e, lks_object owner, const char *name);
+/* Raises if it is like np.sum, and the program has no `np` of its own. */
+void lks_refuse_foreign_member(lks_elaborator *e, const lks_expression *member);
+
+/* doubts.c: these add to the module's `doubts`, and refuse nothing. */
+void lks_doubt(lks_elaborator *e, const char *text);
+/* When a step is complete, and when all are. */
+void lks_review_rebindings(lks_elaborator *e);
+void lks_review_training(lks_module *module);
 
 /* definitions.c */
 lks_object lks_definition_value(lks_elaborator *e, lks_unit *unit, lks_definition *definition);

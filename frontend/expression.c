@@ -86,6 +86,7 @@ static lks_object evaluate_choice(lks_elaborator *e, const lks_expression *x) {
 }
 
 static lks_object evaluate_on_operand(lks_elaborator *e, const lks_expression *x) {
+    if (x->kind == LKS_SYNTAX_MEMBER) lks_refuse_foreign_member(e, x);
     const lks_object operand = lks_evaluate(e, x->parts.items[0]);
     lks_locate(e, &x->where);
     return x->kind == LKS_SYNTAX_MEMBER ? lks_look_up_member(e, operand, x->text) : lks_apply_unary(e, x->op, operand);

@@ -94,5 +94,6 @@ lks_module *lks_read_module(lks_arena *arena, const char *path, const char *byte
         lks_verify_step(all.items[i].e.step);
         LKS_PUSH(arena, module->steps, all.items[i].e.step);
     }
+    lks_review_training(module);
     return module;
 }

@@ -1,5 +1,7 @@
 #include "frontend/lexer.h"
 
+#include "frontend/habits.h"
+
 #include "frontend/source.h"
 
 #include <inttypes.h>
@@ -251,8 +253,9 @@ void lks_unexpected(const lks_lexer *lexer, const char *wanted) {
     if (token->kind == LKS_TOKEN_NEWLINE) found = "the end of the statement";
     if (token->kind == LKS_TOKEN_STRING) found = "a string";
     const int opened = lexer->outermost_bracket.line;
-    const char *hint = "";
+    const char *hint = lks_advice_for_token(wanted, token->kind == LKS_TOKEN_NEWLINE ? "\n" : token->text);
     if (lexer->brackets > 0 && opened < token->where.line)
-        hint = lks_format(lexer->arena, "; the bracket on line %d is still open", opened);
-    lks_raise_at(lexer->arena, &token->where, "expected %s, but found %s%s", wanted, found, hint);
+        hint = lks_format(lexer->arena, "the bracket on line %d is still open", opened);
+    lks_raise_at(lexer->arena, &token->where, "expected %s, but found %s%s%s", wanted, found, hint ? "; " : "",
+                 hint ? hint : "");
 }

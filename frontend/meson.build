@@ -21,9 +21,11 @@ core_sources += files(
   'convert.c',
   'definitions.c',
   'difference.c',
+  'doubts.c',
   'elaborator.c',
   'expression.c',
   'frontend.c',
+  'habits.c',
   'indexing.c',
   'initializer.c',
   'lexer.c',
@@ -42,5 +44,6 @@ core_sources += files(
   'statement.c',
   'step.c',
   'units.c',
+  'unknown.c',
   'variables.c',
 )

@@ -29,7 +29,7 @@ void lks_restore_binding(lks_elaborator *e, const lks_binding *saved) {
     if (saved->kind == LKS_LAPSED) binding->where = lapsed;
 }
 
-static lks_definition *find_definition(const lks_unit *unit, const char *name) {
+lks_definition *lks_find_definition(const lks_unit *unit, const char *name) {
     return lks_map_get(&unit->by_name, name, strlen(name));
 }
 
@@ -39,74 +39,44 @@ bool lks_find_value(lks_elaborator *e, const char *name, lks_object *found) {
         *found = binding->object;
         return true;
     }
-    lks_definition *definition = find_definition(e->frame->unit, name);
+    lks_definition *definition = lks_find_definition(e->frame->unit, name);
     if (!definition || !definition->statement) return false;
     *found = lks_definition_value(e, e->frame->unit, definition);
     return true;
 }
 
-static void consider_definitions(lks_spelling *spelling, const lks_unit *unit) {
-    for (int i = 0; i < unit->definitions.count; i++) lks_consider(spelling, unit->definitions.items[i]->name);
-}
-
-static const char *advice_for_unknown(lks_elaborator *e, const char *name) {
-    const lks_unit *unit = e->frame->unit;
-    if (strcmp(name, "nn") == 0 || strcmp(name, "optim") == 0) return lks_format(e->arena, "add `import %s`", name);
-    for (int i = 0; i < unit->definitions.count; i++) {
-        const lks_definition *import = unit->definitions.items[i];
-        if (import->imported && find_definition(import->imported, name))
-            return lks_format(e->arena, "did you mean `%s.%s`?", import->name, name);
-    }
-    for (int i = 0; i < unit->steps.count; i++)
-        if (strcmp(unit->steps.items[i]->name, name) == 0) return "a step can't be called, so move its work to a `fn`";
-    for (const lks_frame *frame = e->frame->caller; frame; frame = frame->caller)
-        if (lks_map_get(&frame->by_name, name, strlen(name)))
-            return "a function does not see its caller's names, so pass it as an argument";
-    lks_spelling spelling = {.written = name};
-    for (int i = 0; i < e->frame->bindings.count; i++)
-        if (lks_is_bound(e->frame->bindings.items[i])) lks_consider(&spelling, e->frame->bindings.items[i]->name);
-    consider_definitions(&spelling, unit);
-    lks_consider_builtins(&spelling);
-    return lks_suggestion(e->arena, &spelling, "bind it before this line");
-}
-
-lks_object lks_look_up(lks_elaborator *e, const char *name) {
+static lks_object look_up(lks_elaborator *e, const char *name, bool called) {
     const lks_binding *binding = lks_map_get(&e->frame->by_name, name, strlen(name));
     if (binding && binding->kind == LKS_SPOILED) lks_raise_at(e->arena, binding->where, "%s", binding->object.text);
     lks_object found;
     if (lks_find_value(e, name, &found)) return found;
-    lks_definition *definition = find_definition(e->frame->unit, name);
+    lks_definition *definition = lks_find_definition(e->frame->unit, name);
     if (definition) return lks_definition_value(e, e->frame->unit, definition);
     if (lks_find_literal(name, &found) || lks_find_builtin(e, name, &found)) return found;
     if (binding && binding->where)
         lks_reject(e,
                    "`%s` is local to the loop or branch that binds it on line %d; give it a value before that begins",
                    name, binding->where->line);
-    lks_reject(e, "`%s` is not defined; %s", name, advice_for_unknown(e, name));
+    lks_refuse_name(e, name, called);
+}
+
+lks_object lks_look_up(lks_elaborator *e, const char *name) {
+    return look_up(e, name, false);
 }
 
 /* A value can't be called, so one called `mean` leaves mean(x) as it was. */
 lks_object lks_look_up_callee(lks_elaborator *e, const char *name) {
     lks_object found;
-    if (!lks_find_value(e, name, &found)) return lks_look_up(e, name);
+    if (!lks_find_value(e, name, &found)) return look_up(e, name, true);
     if (found.kind == LKS_KIND_FUNCTION || found.kind == LKS_KIND_DTYPE) return found;
-    lks_definition *definition = find_definition(e->frame->unit, name);
+    lks_definition *definition = lks_find_definition(e->frame->unit, name);
     if (definition && definition->function) return lks_definition_value(e, e->frame->unit, definition);
     lks_find_builtin(e, name, &found);
     return found;
 }
 
 lks_object lks_look_up_member(lks_elaborator *e, lks_object owner, const char *name) {
-    if (owner.kind != LKS_KIND_MODULE)
-        lks_reject(e, "only a module has members, and this is %s; write a call, such as %s(x)", lks_describe(e, owner),
-                   strcmp(name, "T") == 0 ? "transpose" : name);
-    lks_definition *definition = find_definition(owner.unit, name);
-    if (definition && (name[0] != '_' || !owner.unit->source->built_in))
-        return lks_definition_value(e, owner.unit, definition);
-    lks_object builtin;
-    lks_spelling spelling = {.written = name};
-    consider_definitions(&spelling, owner.unit);
-    lks_reject(e, "%s has no `%s`; %s", owner.unit->source->path, name,
-               lks_find_builtin(e, name, &builtin) ? "that is a built-in, so write it without the module"
-                                                   : lks_suggestion(e->arena, &spelling, "check the name"));
+    lks_definition *definition = owner.kind == LKS_KIND_MODULE ? lks_find_definition(owner.unit, name) : NULL;
+    if (!definition || (name[0] == '_' && owner.unit->source->built_in)) lks_refuse_member(e, owner, name);
+    return lks_definition_value(e, owner.unit, definition);
 }

@@ -153,12 +153,25 @@ static lks_expression *parse_brackets(lks_parser *p) {
     return list;
 }
 
+/* After the word, which may also be a plain name. */
+static bool is_lambda(const lks_parser *p) {
+    lks_lexer ahead = p->lexer;
+    return lks_advance(&ahead).kind == LKS_TOKEN_NAME && (lks_looking_at(&ahead, ":") || lks_looking_at(&ahead, ","));
+}
+
 static lks_expression *parse_atom(lks_parser *p) {
     const lks_token_kind kind = p->lexer.token.kind;
     if (kind == LKS_TOKEN_INTEGER || kind == LKS_TOKEN_FLOAT) return parse_number(p);
     if (kind == LKS_TOKEN_STRING) return parse_string(p);
     if (lks_looking_at(&p->lexer, "(") || lks_looking_at(&p->lexer, "[")) return parse_brackets(p);
-    return parse_word(p, "a value");
+    lks_expression *name = parse_word(p, "a value");
+    if (strcmp(name->text, "f") == 0 && p->lexer.token.kind == LKS_TOKEN_STRING)
+        lks_raise_at(p->lexer.arena, &name->where,
+                     "every string takes in values, as in \"layer{i}\"; leave out the `f`");
+    if (strcmp(name->text, "lambda") == 0 && is_lambda(p))
+        lks_raise_at(p->lexer.arena, &name->where,
+                     "there is no `lambda`; define a `fn` at the top level, and pass its name");
+    return name;
 }
 
 static lks_expression *parse_argument(lks_parser *p) {

@@ -1,5 +1,7 @@
 #include "frontend/parser.h"
 
+#include "frontend/habits.h"
+
 #include <string.h>
 
 static lks_statement *parse_statement(lks_parser *p);
@@ -101,17 +103,8 @@ static bool parse_compound(lks_parser *p, lks_statement *s) {
 }
 
 static _Noreturn void refuse_bare_value(const lks_parser *p, const lks_statement *s) {
-    static const char *const advice[][2] = {
-        {"break", "there is no `break`; put the test in the condition of a `while`"},
-        {"continue", "there is no `continue`; put the rest of the body under an `if`"},
-        {"elif", "write `else if`"},
-        {"let", "a name needs no keyword; write `x = value`"},
-        {"import", "`import` belongs at the top level of the file"},
-        {"fn", "a function belongs at the top level of the file; is a `}` missing above?"},
-        {"step", "a step belongs at the top level of the file; is a `}` missing above?"},
-    };
-    for (int i = 0; i < LKS_COUNT(advice) && s->target->kind == LKS_SYNTAX_NAME; i++)
-        if (strcmp(s->target->text, advice[i][0]) == 0) lks_raise_at(p->lexer.arena, &s->where, "%s", advice[i][1]);
+    const char *advice = s->target->kind == LKS_SYNTAX_NAME ? lks_advice_for_statement(s->target->text) : NULL;
+    if (advice) lks_raise_at(p->lexer.arena, &s->where, "%s", advice);
     if (!at_statement_end(p)) lks_unexpected(&p->lexer, "`=`, `:=` or the end of the statement");
     lks_raise_at(p->lexer.arena, &s->where,
                  "this value is not used; bind it, or if it continues the line above, put both in parentheses");
@@ -227,6 +220,19 @@ static void define(lks_parser *p, lks_unit *unit, lks_definition draft) {
     LKS_PUSH(p->lexer.arena, unit->definitions, definition);
 }
 
+static _Noreturn void refuse_top_level(const lks_parser *p) {
+    lks_lexer ahead = p->lexer;
+    const lks_token token = lks_advance(&ahead);
+    if (token.kind == LKS_TOKEN_STRING)
+        lks_raise_at(ahead.arena, &token.where, "a string can't stand alone; a comment begins with `#`");
+    const char *advice = lks_advice_for_definition(token.text);
+    if (token.kind == LKS_TOKEN_NAME && lks_looking_at(&ahead, "="))
+        advice = "write `const` before it, or `param` for a weight";
+    if (advice)
+        lks_raise_at(ahead.arena, &token.where, "`%.60s` can't begin a line at the top level; %s", token.text, advice);
+    lks_unexpected(&p->lexer, "`import`, `const`, `param`, `state`, `fn` or `step`");
+}
+
 static void parse_top_level(lks_parser *p, lks_unit *unit) {
     lks_statement *s = new_statement(p);
     if (lks_accept(&p->lexer, "import")) {
@@ -248,7 +254,7 @@ static void parse_top_level(lks_parser *p, lks_unit *unit) {
         define(p, unit, (lks_definition){.name = s->target->text, .statement = s, .where = s->target->where});
         end_statement(p);
     } else {
-        lks_unexpected(&p->lexer, "`import`, `const`, `param`, `state`, `fn` or `step`");
+        refuse_top_level(p);
     }
 }
 

@@ -25,6 +25,17 @@ static void assign(lks_elaborator *e, const lks_expression *target, lks_object v
     }
 }
 
+/* Such as `w = w - change`, which is a slip for `:=` if nothing uses the result. */
+static bool rebinds_variable(lks_elaborator *e, const lks_statement *s, lks_object value) {
+    if (s->target->kind != LKS_SYNTAX_NAME || value.kind != LKS_KIND_TENSOR || !e->step || e->initializing)
+        return false;
+    const lks_binding *binding = lks_binding_of(e, s->target->text);
+    if (binding->kind == LKS_PASSED) return lks_variable_of(binding->object) >= 0;
+    if (binding->kind == LKS_ASSIGNED) return binding->object.kind == LKS_KIND_VARIABLE;
+    const lks_definition *definition = lks_find_definition(e->frame->unit, s->target->text);
+    return definition && definition->statement && definition->statement->kind != LKS_SYNTAX_CONST;
+}
+
 static void execute_assignment(lks_elaborator *e, const lks_statement *s) {
     const char *name = s->target->text;
     if (s->compound && s->target->kind == LKS_SYNTAX_NAME && lks_evaluate_place(e, s->target).kind == LKS_KIND_VARIABLE)
@@ -32,7 +43,16 @@ static void execute_assignment(lks_elaborator *e, const lks_statement *s) {
                    name, name);
     const lks_object value = lks_evaluate(e, s->value);
     lks_locate(e, &s->where);
+    const bool rebinds = rebinds_variable(e, s, value);
     assign(e, s->target, lks_check_annotation(e, name, s->annotation, value), LKS_ASSIGNED);
+    if (rebinds) LKS_PUSH(e->arena, e->rebindings, *lks_binding_of(e, name));
+}
+
+static void execute_call(lks_elaborator *e, const lks_statement *s) {
+    const int last_store = e->last_store;
+    const lks_object result = lks_evaluate(e, s->value);
+    if (result.kind != LKS_KIND_NONE && e->last_store == last_store && !e->frame->unit->source->built_in)
+        lks_doubt(e, "the result of this call is dropped, and it changes nothing in place; bind it, as in `x = ...`");
 }
 
 static void execute_store(lks_elaborator *e, const lks_statement *s) {
@@ -103,7 +123,7 @@ static void execute_if(lks_elaborator *e, const lks_statement *s) {
 
 static void execute(lks_elaborator *e, const lks_statement *s) {
     switch (s->kind) {
-    case LKS_SYNTAX_EVALUATE: lks_evaluate(e, s->value); break;
+    case LKS_SYNTAX_EVALUATE: execute_call(e, s); break;
     case LKS_SYNTAX_CONST:
     case LKS_SYNTAX_ASSIGN: execute_assignment(e, s); break;
     case LKS_SYNTAX_STORE: execute_store(e, s); break;

@@ -141,15 +141,18 @@ static void add_output(lks_elaborator *e, const lks_expression *name, lks_object
     LKS_PUSH(e->arena, e->step->outputs, name->text);
 }
 
+static void add_outputs(lks_elaborator *e, const lks_expression *returned) {
+    if (returned->kind != LKS_SYNTAX_LIST) add_output(e, returned, e->frame->result);
+    for (int i = 0; returned->kind == LKS_SYNTAX_LIST && i < returned->parts.count; i++)
+        add_output(e, returned->parts.items[i], e->frame->result.list.items[i]);
+}
+
 void lks_elaborate_step(lks_elaborator *e, const lks_function *function) {
     e->step = LKS_NEW(e->arena, lks_step, 1);
     *e->step = (lks_step){.name = function->name, .graph = e->b.graph, .where = &function->where};
     declare_inputs(e, function);
     if (e->shared->options->signatures_only) return;
     lks_execute(e, &function->body);
-    const lks_expression *returned = e->frame->returned ? e->frame->returned->value : NULL;
-    if (!returned) return;
-    if (returned->kind != LKS_SYNTAX_LIST) add_output(e, returned, e->frame->result);
-    for (int i = 0; returned->kind == LKS_SYNTAX_LIST && i < returned->parts.count; i++)
-        add_output(e, returned->parts.items[i], e->frame->result.list.items[i]);
+    if (e->frame->returned && e->frame->returned->value) add_outputs(e, e->frame->returned->value);
+    lks_review_rebindings(e);
 }

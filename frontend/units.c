@@ -1,5 +1,6 @@
 #include "frontend/units.h"
 
+#include "frontend/habits.h"
 #include "frontend/library/text.h"
 #include "frontend/parser.h"
 #include "frontend/source.h"
@@ -15,6 +16,18 @@ static const lks_source library[] = {
     {.path = "nn.mir", .text = LKS_LIBRARY_NN, .built_in = true},
     {.path = "optim.mir", .text = LKS_LIBRARY_OPTIM, .built_in = true},
 };
+
+static const char *module_name(lks_arena *arena, const lks_source *source) {
+    return lks_format(arena, "%.*s", (int)strcspn(source->path, "."), source->path);
+}
+
+lks_units lks_parse_library(lks_arena *arena) {
+    lks_units units = {0};
+    for (int i = 0; i < LKS_COUNT(library); i++)
+        LKS_PUSH(arena, units,
+                 lks_parse_unit(arena, &library[i], lks_format(arena, "%s.", module_name(arena, &library[i]))));
+    return units;
+}
 
 const char *lks_path_beside(lks_arena *arena, const char *neighbour, const char *name) {
     const char *slash = strrchr(neighbour, '/');
@@ -76,10 +89,11 @@ static const lks_source *library_source(lks_arena *arena, const char *file, cons
     lks_spelling spelling = {.written = import->name};
     for (int i = 0; i < LKS_COUNT(library); i++) {
         if (strcmp(library[i].path, file) == 0) return &library[i];
-        lks_consider(&spelling, lks_format(arena, "%.*s", (int)strcspn(library[i].path, "."), library[i].path));
+        lks_consider(&spelling, module_name(arena, &library[i]));
     }
     lks_raise_at(arena, &import->where, "there is no %s beside this file, on a -I path or in the library; %s", file,
-                 lks_suggestion(arena, &spelling, "name its folder with -I"));
+                 lks_is_foreign_package(import->name) ? "ops such as sum(x) need no import, and layers are in `nn`"
+                                                      : lks_suggestion(arena, &spelling, "name its folder with -I"));
 }
 
 static lks_unit *resolve(lks_arena *arena, lks_units *units, const lks_source *importer, const lks_definition *import,

@@ -116,6 +116,7 @@ struct lks_module {
     int replicas;
     LKS_LIST(lks_variable) variables;
     LKS_LIST(lks_step *) steps;
+    LKS_LIST(const char *) doubts; /* notes on likely mistakes, each as "FILE:LINE:COLUMN: TEXT" */
 };
 
 /* A loop's operands before its carried ones, and its block's yields before the carried ones. */

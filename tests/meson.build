@@ -32,6 +32,7 @@ suites = [
   'executor',
   'export',
   'fusion',
+  'mistakes',
   'programs',
   'derivative/control',
   'derivative/cost',

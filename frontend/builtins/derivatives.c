@@ -79,9 +79,16 @@ LKS_BUILTIN(grads) {
     LKS_PUSH(e->arena, operands, scalar_to_differentiate(e, self, args[0]));
     const bool *reached = lks_reached_variables(e, operands.items[0]);
     const bool *chosen = match_prefixes(e, args[1]), *frozen = match_prefixes(e, args[2]);
-    for (int i = 0; i < e->module->variables.count; i++)
-        if (e->module->variables.items[i].trained && reached[i] && (chosen[i] || !lks_is_given(args[1])) && !frozen[i])
-            LKS_PUSH(e->arena, operands, all_reads(e, i));
+    bool reaches_param = false;
+    for (int i = 0; i < e->module->variables.count; i++) {
+        if (!e->module->variables.items[i].trained || !reached[i]) continue;
+        reaches_param = true;
+        if ((chosen[i] || !lks_is_given(args[1])) && !frozen[i]) LKS_PUSH(e->arena, operands, all_reads(e, i));
+    }
+    if (!reaches_param)
+        lks_doubt(e,
+                  "this gradient reaches no param, so nothing will be trained; declare weights with `param`, and keep "
+                  "argmax, comparisons and integers out of the loss");
     const int count = operands.count - 1;
     if (count == 0) return lks_new_set(e, NULL, 0);
     lks_value *const *gradients = lks_emit_node(&e->b, LKS_OP_GRAD, operands.items, operands.count, NULL)->results;

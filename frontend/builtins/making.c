@@ -2,6 +2,7 @@
 #include "frontend/builtins/builtins.h"
 
 static lks_object filled(lks_elaborator *e, const lks_object *args, double number) {
+    if (args[1].kind == LKS_KIND_INTEGER) lks_reject(e, "a shape is one list, as in [2, 3]; `dtype` follows it");
     return lks_of_tensor(lks_full(&e->b, lks_to_shape(e, args[0], lks_to_dtype(e, args[1], "`dtype`")), number));
 }
 

@@ -46,7 +46,7 @@ LKS_BUILTIN(reshape) {
         lks_reject(e, "%s can't be reshaped to %s, which holds another number of elements; %s", lks_type_of(e, x),
                    lks_object_text(e, args[1]),
                    lks_is_fixed(&x->type) || !lks_is_fixed(&type)
-                       ? "change a size"
+                       ? "change a size, or write -1 for one"
                        : "it must fit every batch, so write `batch` for the rows");
     return lks_of_tensor(lks_reshape(&e->b, x, type));
 }

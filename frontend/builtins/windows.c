@@ -49,6 +49,11 @@ static void pad_to_same(geometry *g, int i, int64_t length) {
     g->after[i] = total > 0 ? total - total / 2 : 0;
 }
 
+/* Whether it looks like PyTorch's [batch, channels, height, width]. */
+static bool has_channels_first(const lks_type *type) {
+    return type->dims[1].offset < type->dims[2].offset && type->dims[2].offset == type->dims[3].offset;
+}
+
 static lks_type windowed_type(lks_elaborator *e, geometry *g, const lks_value *x) {
     lks_type type = x->type;
     for (int i = 0; i < 2; i++) {
@@ -56,10 +61,10 @@ static lks_type windowed_type(lks_elaborator *e, geometry *g, const lks_value *x
         if (g->same) pad_to_same(g, i, length);
         const int64_t room = g->window.before[i] + length + g->after[i] - reach(g, i);
         if (room < 0)
-            lks_reject(e,
-                       "a window of %" PRId64 " by %" PRId64 " does not fit in the images %s; make it smaller, or "
-                       "write padding=\"same\"",
-                       reach(g, 0), reach(g, 1), lks_type_of(e, x));
+            lks_reject(e, "a window of %" PRId64 " by %" PRId64 " does not fit in the images %s; %s", reach(g, 0),
+                       reach(g, 1), lks_type_of(e, x),
+                       has_channels_first(&x->type) ? "channels come last here, so write transpose(x, [0, 2, 3, 1])"
+                                                    : "make it smaller, or write padding=\"same\"");
         type.dims[1 + i] = lks_fixed(room / g->window.stride[i] + 1);
     }
     return type;

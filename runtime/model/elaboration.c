@@ -90,6 +90,13 @@ static void append_sizes(const lks_model *model, const int64_t *sizes, lks_error
     }
 }
 
+void lks_note_doubts(lks_model *model) {
+    if (!model->observer || !model->current || model->doubts_noted) return;
+    model->doubts_noted = true;
+    const lks_module *module = model->current->module;
+    for (int i = 0; i < module->doubts.count; i++) lks_note(model, "%s", module->doubts.items[i]);
+}
+
 static lks_status add_elaboration(lks_model *model, const int64_t *sizes, lks_error *err) {
     lks_elaboration *made = calloc(1, sizeof *made);
     if (!made) return lks_no_memory(err);
@@ -101,6 +108,7 @@ static lks_status add_elaboration(lks_model *model, const int64_t *sizes, lks_er
     }
     made->next = model->elaborations;
     model->current = model->elaborations = made;
+    lks_note_doubts(model);
     return LKS_OK;
 }
 

@@ -162,6 +162,7 @@ void lks_model_observe(lks_model *model, lks_observer *observer, void *context) 
     if (!model) return;
     model->observer = observer;
     model->observer_context = context;
+    lks_note_doubts(model);
     if (!observer || !model->settings.note) return;
     lks_note(model, "%s", model->settings.note);
     model->settings.note = NULL;

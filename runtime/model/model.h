@@ -83,6 +83,7 @@ struct lks_model {
     lks_room kept_variables; /* see numerics.h */
     lks_observer *observer;
     void *observer_context;
+    bool doubts_noted;
 };
 
 /* model.c */
@@ -97,6 +98,8 @@ lks_status lks_read_outline(lks_model *model, lks_error *err);
  * `sizes` is NULL, keeps its last size, else takes the options', else the default, with a note if `entry` has it or is
  * NULL. */
 lks_status lks_elaborate(lks_model *model, const lks_entry *entry, const int64_t *sizes, lks_error *err);
+/* Tells the observer of likely mistakes in the program, as soon as there are both, and only once. */
+void lks_note_doubts(lks_model *model);
 void lks_elaboration_close(lks_elaboration *elaboration);
 
 /* program.c. `platform` may be NULL for CPU devices. */

@@ -7,12 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum {
-    LOOPING = TRAIN | EVALUATE | PREDICT,
-    CALLING = RUN | BENCH | LOOPING,
-    COMPILING = COMPILE | EXPORT | SUMMARY | CALLING,
-    MODEL = CHECK | COMPILING
-};
+enum { CALLING = RUN | BENCH | LOOPING, COMPILING = COMPILE | EXPORT | SUMMARY | CALLING, MODEL = CHECK | COMPILING };
 
 typedef struct flag {
     const char *name, *short_name, *value;
@@ -47,7 +42,8 @@ static bool is_within_edits(const char *a, const char *b, int edits) {
 
 bool resembles(const char *word, const char *name) {
     const size_t length = strlen(word);
-    return length > 3 && (is_within_edits(word, name, 2) || strncmp(word, name, length) == 0);
+    const size_t shorter = length < strlen(name) ? length : strlen(name);
+    return length > 3 && (is_within_edits(word, name, 2) || strncmp(word, name, shorter) == 0);
 }
 
 static lks_status find_flag(const char *name, command_bit command, const flag **found, lks_error *err) {
@@ -65,7 +61,9 @@ static lks_status find_flag(const char *name, command_bit command, const flag **
         return fail(err, LKS_MISUSE, "launch does not take %s; put -- before the workers' command", name);
     if (elsewhere) return fail(err, LKS_MISUSE, "this command does not take %s", name);
     if (near) return fail(err, LKS_MISUSE, "there is no flag %s; did you mean %s?", name, near);
-    return fail(err, LKS_MISUSE, "there is no flag %s", name);
+    return fail(err, LKS_MISUSE, "there is no flag %s%s", name,
+                (int)command & CALLING ? "; set a step's input as in --input lr=0.1, and a const as in -D WIDTH=64"
+                                       : "");
 }
 
 static lks_status add_flag(arguments *args, const flag *f, const char *value, lks_error *err) {

@@ -31,7 +31,8 @@ typedef enum command_bit {
     PREDICT = 1 << 9,
     INSPECT = 1 << 10,
     EXPORT = 1 << 11,
-    LAUNCH = 1 << 12
+    LAUNCH = 1 << 12,
+    LOOPING = TRAIN | EVALUATE | PREDICT
 } command_bit;
 
 /* The library calls that flags give options to. */

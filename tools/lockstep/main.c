@@ -57,6 +57,7 @@ static lks_status find_command(const char *name, const command **found, lks_erro
         }
         if (!near && resembles(name, c->name)) near = c->name;
     }
+    if (strcmp(name, "fit") == 0) near = "train";
     if (near) return fail(err, LKS_MISUSE, "there is no command '%s'; did you mean '%s'?", name, near);
     return fail(err, LKS_MISUSE, "there is no command '%s'", name);
 }
@@ -71,8 +72,8 @@ static lks_status run_command(session *s, const command *c, int argc, char **arg
         return fail(s->err, LKS_MISUSE, "a %s is missing: lockstep %s %s", c->bit == LAUNCH ? "command" : "file",
                     c->name, c->usage);
     if (s->args.word_count > c->most_words)
-        return fail(s->err, LKS_MISUSE, "'%s' is one word too many: each value needs its flag before it",
-                    s->args.words[c->most_words]);
+        return fail(s->err, LKS_MISUSE, "'%s' is one word too many: each value needs its flag before it%s",
+                    s->args.words[c->most_words], c->bit & LOOPING ? ", as in --data FILE" : "");
     TRY(start_session(s));
     TRY(take_role(s, c->bit));
     return save_trace(s, c->run(s));
@@ -90,6 +91,16 @@ static lks_status dispatch(session *s, const command **c, int argc, char **argv)
         print_help(*c);
     }
     return LKS_OK;
+}
+
+/* The library knows that an input is missing, but not the flags that give one. */
+static void add_advice(const command *c, lks_error *err) {
+    if (!c || err->status != LKS_INVALID || !strstr(err->message, "is missing, and has no default")) return;
+    const lks_error cause = *err;
+    set_error(err, cause.status, "%s; %s", cause.message,
+              c->bit & LOOPING
+                  ? "give an array or a column that name, or give it a file of its own with --data NAME=FILE"
+                  : "give it with --input, or use --random-inputs");
 }
 
 static void report(const session *s, const command *c) {
@@ -116,6 +127,7 @@ int main(int argc, char **argv) {
         status = fail(&err, LKS_IO, "can't write to standard output: %s", strerror(errno));
     if (status != LKS_OK) {
         blame_flag(&s.args, &err);
+        add_advice(c, &err);
         report(&s, c);
     }
     end_session(&s);

@@ -25,15 +25,6 @@ static int count_tensors(const lks_data *data) {
     return count;
 }
 
-static lks_status first_call(session *s) {
-    const lks_status status = lks_model_call(s->model, s->step, s->inputs, s->results, s->err);
-    const size_t used = status == LKS_INVALID ? strlen(s->err->message) : 0;
-    if (used && strstr(s->err->message, "is missing, and has no default"))
-        snprintf(s->err->message + used, sizeof s->err->message - used,
-                 "; give it with --input, or use --random-inputs");
-    return status;
-}
-
 static lks_status label_outputs(session *s) {
     const char *value = NULL;
     for (int at = 0; (value = next_value(&s->args, "--as-labels", &at));) {
@@ -52,7 +43,7 @@ lks_status command_run(session *s) {
     TRY(check_destinations(s));
     TRY(open_model(s, NULL));
     TRY(prepare_call(s, flag_value(&s->args, "--random-inputs") != NULL));
-    TRY(first_call(s));
+    TRY(lks_model_call(s->model, s->step, s->inputs, s->results, s->err));
     if (output) TRY(lks_check_output(output, count_tensors(s->results), s->err));
     for (int64_t call = 1; call < repeat; call++) TRY(lks_model_call(s->model, s->step, s->inputs, s->results, s->err));
     TRY(label_outputs(s));
