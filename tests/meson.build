@@ -45,7 +45,6 @@ suites = [
   'passes',
   'replica_ops',
   'replicas',
-  'replicas_random',
   'stage',
   'support',
   'watching',
@@ -126,6 +125,7 @@ test('python', find_program('../python/tests/run'), args: meson.project_build_ro
 subdir('fuzz')
 subdir('gpu')
 subdir('workers')
+subdir('random')
 
 # The GPU back end, on the simulated GPU.
 foreach name : ['gpu_cases', 'gpu_export', 'gpu_faults', 'gpu_kernels', 'gpu_steps']

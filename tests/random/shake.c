@@ -1,0 +1,245 @@
+/* An error depends on the values that an op works on, never on which node it is. So a value that is computed twice
+ * still equals itself, as it must in compiled code. */
+#include "tests/random/shake.h"
+
+#include "backends/interpreter/evaluation.h"
+#include "tests/random/trial.h"
+
+#include <float.h>
+#include <math.h>
+#include <string.h>
+
+enum { FUNCTION_ULPS = 4, LEAST_TERMS = 4 };
+
+static const struct {
+    double ulp, smallest, largest; /* of 1; the smallest that is never flushed to zero */
+} formats[LKS_DTYPE_COUNT] = {[LKS_F16] = {0x1p-10, 0, 65504},
+                              [LKS_BF16] = {0x1p-7, FLT_MIN, 0x1.FEp127},
+                              [LKS_F32] = {FLT_EPSILON, FLT_MIN, FLT_MAX},
+                              [LKS_F64] = {DBL_EPSILON, DBL_MIN, DBL_MAX}};
+
+static int shaking;
+
+int set_shaking(int number) {
+    const int before = shaking;
+    shaking = number;
+    return before;
+}
+
+static uint64_t chance(uint64_t salt, double value) {
+    uint64_t bits = 0;
+    memcpy(&bits, &value, sizeof bits);
+    return scramble(salt << 8 | (uint64_t)shaking, bits);
+}
+
+static double get(const lks_strided *x, int64_t at) {
+    return lks_get_float(x->dtype, x->data, (size_t)at);
+}
+
+static lks_strided result_of(const lks_evaluation *e, int position) {
+    return lks_strided_of(&e->node->results[position]->type, &e->sizes, e->results[position]->data);
+}
+
+/* Moves an element by up to `reach`. A zero may have either sign, and a subnormal may be flushed. */
+static void disturb(const lks_strided *x, int64_t at, double reach, uint64_t bits) {
+    double value = get(x, at);
+    if (!isfinite(value)) return;
+    if (reach > 0) value += reach * signed_fraction(bits);
+    if (fabs(value) < formats[x->dtype].smallest || value == 0) value = bits & 1 ? value : bits & 2 ? 0.0 : -0.0;
+    lks_set_float(x->dtype, x->data, (size_t)at, value);
+}
+
+/* An exact result is the same however it is computed, with a fused multiply-add too. */
+static double ulps_allowed(lks_op op, double a, double b, double result) {
+    switch (op) {
+    case LKS_OP_CAST: return result != a;
+    case LKS_OP_ADD: return result - a != b || result - b != a;
+    case LKS_OP_SUB: return a - result != b || result + b != a;
+    case LKS_OP_MUL:
+    case LKS_OP_CHAIN_MUL: return fma(a, b, -result) != 0;
+    case LKS_OP_DIV:
+    case LKS_OP_CHAIN_DIV: return fma(result, b, -a) != 0;
+    case LKS_OP_SQRT: return fma(result, result, -a) != 0;
+    case LKS_OP_RSQRT: return FUNCTION_ULPS;
+    default: return lks_op_is_transcendental(op) ? FUNCTION_ULPS : 0;
+    }
+}
+
+static void shake_elementwise(lks_evaluation *e) {
+    const lks_op op = e->node->op;
+    const lks_strided x = lks_eval_operand(e, 0), y = lks_eval_operand(e, e->node->operand_count - 1);
+    const lks_strided result = result_of(e, 0);
+    const bool multiplies = op == LKS_OP_MUL || op == LKS_OP_CHAIN_MUL;
+    if (op == LKS_OP_WHERE || op == LKS_OP_ABS || !lks_is_float(x.dtype)) return;
+    for (int64_t i = 0, count = lks_strided_count(&result); i < count; i++) {
+        const double a = get(&x, i), b = get(&y, i), value = get(&result, i);
+        const uint64_t bits = chance(chance(op, a), b);
+        double ulps = ulps_allowed(op, a, b, value);
+        /* Halves are computed in f32. */
+        if (lks_is_half(result.dtype) && ulps > 1) ulps = 1;
+        disturb(&result, i, ulps * formats[result.dtype].ulp * fabs(value), bits);
+        /* A product that is fused with an addition does not overflow. */
+        if (multiplies && isinf(value) && isfinite(a) && isfinite(b) && bits & 1)
+            lks_set_float(result.dtype, result.data, (size_t)i, copysign(formats[result.dtype].largest, value));
+    }
+}
+
+/* Whether sums and products of a few such numbers are exact. */
+static bool is_coarse(double x) {
+    return 16 * x == rint(16 * x);
+}
+
+static double count_of(const lks_evaluation *e, const lks_value *value) {
+    return (double)lks_element_count(&value->type, &e->sizes);
+}
+
+/* About how many terms each element adds up. */
+static double term_count(const lks_evaluation *e) {
+    const lks_node *node = e->node;
+    const lks_type *first = &node->operands[0]->type;
+    double terms = count_of(e, node->operands[0]);
+    if (node->op == LKS_OP_CUMSUM) return (double)lks_dim_size(first->dims[node->attrs.axis], &e->sizes);
+    if (node->op == LKS_OP_DOT) {
+        const lks_type *second = &node->operands[1]->type;
+        for (int i = 0; i < second->rank; i++)
+            if (lks_axes_find(&node->attrs.axes, node->attrs.other_axes.at[i]) < 0)
+                terms *= (double)lks_dim_size(second->dims[i], &e->sizes);
+    } else if (lks_is_conv(node)) {
+        const lks_conv_types conv = lks_types_of_conv(node);
+        terms = (double)lks_element_count(conv.y, &e->sizes) * (double)lks_element_count(conv.w, &e->sizes) /
+                (double)conv.w->dims[3].offset;
+    } else if (lks_ops[node->op].op_class == LKS_CLASS_SCATTER) {
+        terms = count_of(e, node->operands[1]);
+    }
+    return fmax(terms / count_of(e, node->results[0]), LEAST_TERMS);
+}
+
+/* In any order, the error of a sum grows with the root of its length, and with the sizes of its terms. */
+static double sum_error(lks_dtype dtype, double terms, double sizes, double sum) {
+    const bool half = lks_is_half(dtype);
+    return (1 + sqrt(terms) / 2) * formats[half ? LKS_F32 : dtype].ulp * sizes +
+           (half ? formats[dtype].ulp * fabs(sum) : 0);
+}
+
+/* The op on its operands' absolute values. The caller drops the result. */
+static lks_heap_buffer *sizes_of_terms(const lks_evaluation *e, void (*evaluate)(lks_evaluation *), bool *coarse) {
+    lks_heap_buffer *operands[4] = {NULL}, *result = NULL;
+    lks_evaluation absolute = *e;
+    absolute.operands = operands;
+    absolute.results = &result;
+    for (int k = 0; k < e->node->operand_count; k++) {
+        const lks_type *type = &e->node->operands[k]->type;
+        const bool sparse = lks_find_axis(type, LKS_ENTRIES) >= 0;
+        const lks_strided x = lks_eval_operand(e, k);
+        if (!lks_is_float(x.dtype)) {
+            operands[k] = lks_heap_hold(e->operands[k]);
+            continue;
+        }
+        const int64_t *spans = e->operands[0]->data, rows = sparse ? lks_eval_operand(e, 0).dims[0] : 0;
+        const int64_t count = sparse ? (rows ? spans[2 * rows - 1] : 0) : lks_strided_count(&x);
+        operands[k] = lks_heap_new(e->heap, count * (int64_t)lks_dtype_bytes(x.dtype));
+        for (int64_t i = 0; i < count; i++) {
+            *coarse &= is_coarse(get(&x, i));
+            lks_set_float(x.dtype, operands[k]->data, (size_t)i, fabs(get(&x, i)));
+        }
+    }
+    evaluate(&absolute);
+    for (int k = 0; k < e->node->operand_count; k++) lks_heap_drop(&operands[k]);
+    return result;
+}
+
+static void shake_sums(lks_evaluation *e, void (*evaluate)(lks_evaluation *), bool adds) {
+    const lks_dtype dtype = e->node->results[0]->type.dtype;
+    bool coarse = true;
+    lks_heap_buffer *sizes = shaking && adds && lks_is_float(dtype) ? sizes_of_terms(e, evaluate, &coarse) : NULL;
+    evaluate(e);
+    if (!sizes) return;
+    const lks_strided result = result_of(e, 0);
+    const double terms = term_count(e);
+    for (int64_t i = 0, count = lks_strided_count(&result); i < count; i++) {
+        const double size = fmin(lks_get_float(dtype, sizes->data, (size_t)i), formats[dtype].largest);
+        const double sum = get(&result, i), error = coarse && size < 0x1p15 ? 0 : sum_error(dtype, terms, size, sum);
+        disturb(&result, i, error, chance((uint64_t)i, sum));
+    }
+    lks_heap_drop(&sizes);
+}
+
+/* An error in the operand has the effect of a rounded mean. */
+static void shake_operand(lks_evaluation *e) {
+    lks_strided x = lks_eval_operand(e, 0);
+    const int64_t bytes = lks_byte_count(&e->node->operands[0]->type, &e->sizes);
+    lks_heap_buffer *copy = lks_heap_new(e->heap, bytes);
+    if (bytes > 0) memcpy(copy->data, x.data, (size_t)bytes);
+    x.data = copy->data;
+    for (int64_t i = 0, count = lks_is_half(x.dtype) ? 0 : lks_strided_count(&x); i < count; i++)
+        disturb(&x, i, 2 * formats[x.dtype].ulp * fabs(get(&x, i)), chance((uint64_t)i, get(&x, i)));
+    lks_heap_drop(&e->operands[0]);
+    e->operands[0] = copy;
+}
+
+static bool squares_overflow(const lks_strided *variance, int64_t channel, double rows) {
+    return variance->dtype != LKS_F16 && get(variance, channel) * rows > formats[variance->dtype].largest;
+}
+
+static void shake_norm(lks_evaluation *e, double rows) {
+    const lks_strided y = result_of(e, 0), mean = result_of(e, 1), variance = result_of(e, 2),
+                      beta = lks_eval_operand(e, 2);
+    const int64_t channels = lks_strided_count(&mean);
+    for (int64_t i = 0, count = lks_strided_count(&y); i < count; i++) {
+        const double value = get(&y, i), size = fabs(value) + fabs(get(&beta, i % channels));
+        disturb(&y, i, sum_error(y.dtype, rows, size, value), chance((uint64_t)i, value));
+        /* The interpreter's squares are f64, and so don't overflow. */
+        if (squares_overflow(&variance, i % channels, rows)) lks_set_float(y.dtype, y.data, (size_t)i, NAN);
+    }
+    for (int64_t c = 0; c < channels; c++) {
+        const double centre = get(&mean, c), spread = get(&variance, c);
+        disturb(&mean, c, sum_error(y.dtype, rows, fabs(centre) + sqrt(spread), centre), chance((uint64_t)c, centre));
+        if (squares_overflow(&variance, c, rows)) lks_set_float(y.dtype, variance.data, (size_t)c, NAN);
+        disturb(&variance, c, sum_error(y.dtype, rows, spread, spread), chance((uint64_t)c, spread));
+    }
+}
+
+/* The names are the linker's. NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl51-cpp) */
+#define WRAPPER(name, ...)                    \
+    void __real_lks_eval_##name(__VA_ARGS__); \
+    void __wrap_lks_eval_##name(__VA_ARGS__); \
+    void __wrap_lks_eval_##name(__VA_ARGS__)
+
+#define SUMS_IF(name, adds)                            \
+    WRAPPER(name, lks_evaluation *e) {                 \
+        shake_sums(e, __real_lks_eval_##name, (adds)); \
+    }
+
+SUMS_IF(view, e->node->op == LKS_OP_FOLD)
+SUMS_IF(scatter, e->node->op != LKS_OP_UPDATE)
+SUMS_IF(reduction, e->node->op == LKS_OP_SUM)
+SUMS_IF(sequence, true)
+SUMS_IF(contraction, true)
+SUMS_IF(sparse, true)
+
+WRAPPER(elementwise, lks_evaluation *e) {
+    __real_lks_eval_elementwise(e);
+    if (shaking && lks_is_float(e->node->results[0]->type.dtype)) shake_elementwise(e);
+}
+
+WRAPPER(batch_norm, lks_evaluation *e, int count) {
+    for (int r = 0; shaking && r < count; r++) shake_operand(&e[r]);
+    __real_lks_eval_batch_norm(e, count);
+    double rows = 0;
+    for (int r = 0; r < count; r++) rows += count_of(&e[r], e->node->operands[0]) / count_of(e, e->node->operands[1]);
+    for (int r = 0; shaking && r < count; r++) shake_norm(&e[r], rows);
+}
+
+WRAPPER(all_reduce, lks_evaluation *e, int count) {
+    __real_lks_eval_all_reduce(e, count);
+    for (int k = 0; shaking && e->node->attrs.reduction == LKS_OP_SUM && k < e->node->operand_count; k++) {
+        const lks_strided result = result_of(e, k);
+        for (int64_t i = 0; lks_is_float(result.dtype) && i < lks_strided_count(&result); i++) {
+            double size = 0;
+            for (int r = 0; r < count; r++)
+                size += fabs(lks_get_float(result.dtype, e[r].operands[k]->data, (size_t)i));
+            disturb(&result, i, sum_error(result.dtype, count, size, get(&result, i)), chance((uint64_t)i, size));
+        }
+    }
+}
+/* NOLINTEND(bugprone-reserved-identifier,cert-dcl51-cpp) */

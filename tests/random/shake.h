@@ -1,0 +1,9 @@
+/* Makes the interpreter round as badly as a compiled back end may. What that does to a result tells how far another
+ * back end may be from it. The program is linked so that the interpreter's ops pass through here. */
+#ifndef TESTS_RANDOM_SHAKE_H
+#define TESTS_RANDOM_SHAKE_H
+
+/* Each number but 0 gives other errors; 0 leaves the interpreter alone. Gives the number before. */
+int set_shaking(int number);
+
+#endif

@@ -1,0 +1,74 @@
+/* A trial is a program and the settings to run it with. As a file it is the program under a line of settings:
+ *
+ *     # random: batch=5 batch2=1 replicas=3 fused=1
+ */
+#ifndef TESTS_RANDOM_TRIAL_H
+#define TESTS_RANDOM_TRIAL_H
+
+#include "support/text.h"
+
+/* SETTING(name, least): a setting that the line leaves out has its least value. */
+#define RANDOM_SETTINGS(SETTING)                                                                   \
+    SETTING(seed, 0)   /* of the inputs and the random ops */                                      \
+    SETTING(batch, 1)  /* the rows of the first call */                                            \
+    SETTING(batch2, 0) /* and of the next two; 0 for no such call */                               \
+    SETTING(batch3, 0)                                                                             \
+    SETTING(spare, 0) /* rows of capacity beyond the largest batch */                              \
+    SETTING(replicas, 1)                                                                           \
+    SETTING(threads, 1)                                                                            \
+    SETTING(folded, 0) /* threads may become replicas */                                           \
+    SETTING(uneven, 0) /* the first replicas take all the rows that they have room for */          \
+    SETTING(aware, 0)  /* the result depends on the replicas, so the reference has as many */      \
+    SETTING(half, 0)   /* mixed precision: 1 for f16, 2 for bf16 */                                \
+    SETTING(cpu, 0)    /* as in test_cpu; the best instruction set if this machine has too few */  \
+    SETTING(stages, 0) /* the ways to run it: each printed stage, read back, in the interpreter */ \
+    SETTING(fused, 0)                                                                              \
+    SETTING(unfused, 0)                                                                            \
+    SETTING(gpu, 0)     /* 1 for GPUs, 2 to have the last replica on a CPU */                      \
+    SETTING(without, 0) /* a bit for each lks_part that the GPUs do without */
+
+/* An output whose name starts so must be 0, but for rounding. */
+#define ZERO_PREFIX "zero"
+
+enum { MOST_CALLS = 3, MOST_REPLICAS = 8 };
+
+typedef struct trial {
+    const char *program;
+#define SETTING(name, least) int name;
+    RANDOM_SETTINGS(SETTING)
+#undef SETTING
+} trial;
+
+typedef struct setting {
+    const char *name;
+    int *value, least;
+} setting;
+
+/* Each setting in turn, then one without a name. */
+setting trial_setting(trial *t, int position);
+
+/* The rows of a call, or 0 past the last. */
+int trial_batch(const trial *t, int call);
+int trial_capacity(const trial *t);
+
+const char *trial_text(lks_arena *arena, trial t);
+/* Raises if the text has no line of settings, or a wrong one. */
+trial read_trial(lks_arena *arena, const char *text);
+
+/* The same seed gives the same trial. `gpu` is 0; its other GPU settings are drawn. */
+trial generate_trial(lks_arena *arena, int seed);
+
+/* Spreads the bits of two numbers over the result. */
+static inline uint64_t scramble(uint64_t a, uint64_t b) {
+    uint64_t bits = (a ^ a >> 29) * UINT64_C(0x9E3779B97F4A7C15) + b;
+    bits = (bits ^ bits >> 32) * UINT64_C(0xD6E8FEB86659FD93);
+    bits = (bits ^ bits >> 32) * UINT64_C(0xD6E8FEB86659FD93);
+    return bits ^ bits >> 32;
+}
+
+/* In [-1, 1). */
+static inline double signed_fraction(uint64_t bits) {
+    return (double)(bits >> 11) * 0x1p-52 - 1;
+}
+
+#endif
