@@ -1,8 +1,7 @@
 #include "frontend/lexer.h"
 
-#include "frontend/habits.h"
-
-#include "frontend/source.h"
+#include "support/limits.h"
+#include "support/utf8.h"
 
 #include <inttypes.h>
 #include <math.h>

@@ -1,5 +1,7 @@
 #include "frontend/source.h"
 
+#include "support/utf8.h"
+
 #include <string.h>
 
 enum { MAX_SOURCE_BYTES = 1 << 30, REPLACEMENT_CHARACTER = 0xFFFD };
@@ -10,25 +12,6 @@ typedef struct {
     bool wide, big_endian;
 } reader;
 
-static bool is_surrogate(uint32_t code) {
-    return code >= 0xD800 && code <= 0xDFFF;
-}
-
-size_t lks_decode_character(const char *bytes, size_t length, uint32_t *code) {
-    static const uint32_t lowest[] = {0, 0, 0x80, 0x800, 0x10000};
-    const unsigned char first = (unsigned char)bytes[0];
-    *code = first;
-    if (first < 0x80) return 1;
-    const size_t size = 2 + (size_t)(first >= 0xE0) + (size_t)(first >= 0xF0);
-    if (first < 0xC0 || first > 0xF4 || size > length) return 0;
-    *code = first & (0x7FU >> size);
-    for (size_t i = 1; i < size; i++) {
-        if ((bytes[i] & 0xC0) != 0x80) return 0;
-        *code = *code << 6 | (bytes[i] & 0x3F);
-    }
-    return *code < lowest[size] || *code > 0x10FFFF || is_surrogate(*code) ? 0 : size;
-}
-
 static uint32_t unit_at(const reader *in) {
     if (in->at + 2 > in->length) return REPLACEMENT_CHARACTER;
     return (uint32_t)in->bytes[in->at + !in->big_endian] << 8 | in->bytes[in->at + in->big_endian];
@@ -37,7 +20,7 @@ static uint32_t unit_at(const reader *in) {
 static uint32_t next_utf16(reader *in) {
     const uint32_t high = unit_at(in);
     in->at += 2;
-    if (!is_surrogate(high)) return high;
+    if (!lks_is_surrogate(high)) return high;
     const uint32_t low = unit_at(in);
     if (high >= 0xDC00 || low < 0xDC00 || low > 0xDFFF) return REPLACEMENT_CHARACTER;
     in->at += 2;

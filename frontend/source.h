@@ -8,7 +8,4 @@
  * `path` and the text. Raises if the bytes are not text. */
 lks_source *lks_decode_source(lks_arena *arena, const char *path, const char *bytes, size_t length);
 
-/* The length of the UTF-8 character that starts `bytes`, which goes in `code`; or 0 if they are not UTF-8. */
-size_t lks_decode_character(const char *bytes, size_t length, uint32_t *code);
-
 #endif

@@ -9,4 +9,5 @@ core_sources += files(
   'shelf.c',
   'text.c',
   'thread.c',
+  'utf8.c',
 )

@@ -89,11 +89,11 @@ static const struct {
 
 START_TEST(a_value_must_survive_conversion) {
     lks_array array = {.name = "x", .dtype = LKS_F64, .values = &limits[_i].value};
-    lks_dataset set = {0};
-    ck_assert_int_eq(lks_dataset_convert(&set, limits[_i].dtype, &array, NULL), limits[_i].fits ? LKS_OK : LKS_INVALID);
-    ck_assert_int_eq(array.dtype, limits[_i].fits ? limits[_i].dtype : LKS_F64);
-    ck_assert(isnan(limits[_i].value) || (float)lks_get_float(array.dtype, array.values, 0) == (float)limits[_i].value);
-    lks_dataset_release(&set);
+    ck_assert_int_eq(lks_array_check_values(&array, limits[_i].dtype, NULL), limits[_i].fits ? LKS_OK : LKS_INVALID);
+    if (!limits[_i].fits || isnan(limits[_i].value)) return;
+    int64_t converted = 0;
+    lks_convert(limits[_i].dtype, &converted, LKS_F64, array.values, 1);
+    ck_assert((float)lks_get_float(limits[_i].dtype, &converted, 0) == (float)limits[_i].value);
 }
 
 START_TEST(numbers_are_parsed_as_strtod_parses_them) {

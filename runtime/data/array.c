@@ -21,6 +21,12 @@ int64_t lks_array_count(const lks_array *array) {
     return (array->layout == LKS_DENSE ? array->shape[0] : array->offsets[array->shape[0]]) * lks_array_unit(array);
 }
 
+bool lks_holds_one_value(const lks_array *form) {
+    for (int axis = 1; axis < form->rank; axis++)
+        if (form->shape[axis] != 1) return false;
+    return form->layout == LKS_DENSE;
+}
+
 lks_array_label lks_array_describe(const lks_array *array) {
     static const char *const layouts[] = {[LKS_DENSE] = "", [LKS_RAGGED] = "ragged ", [LKS_SPARSE] = "sparse "};
     lks_array_label label;

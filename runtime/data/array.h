@@ -47,6 +47,8 @@ size_t lks_array_element_bytes(const lks_array *array);
 int64_t lks_array_unit(const lks_array *array);
 /* Elements at `values`. */
 int64_t lks_array_count(const lks_array *array);
+/* Whether a row of `form` is a single element. */
+bool lks_holds_one_value(const lks_array *form);
 
 /* Such as "ragged f32[3, 64]". A size below 0 is shown as "?". */
 typedef struct lks_array_label {

@@ -1,7 +1,5 @@
 #include "runtime/data/classes.h"
 
-#include "runtime/data/column.h"
-
 #include <string.h>
 
 enum { SPREADSHEET_DIGITS = 15 };

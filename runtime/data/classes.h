@@ -2,7 +2,7 @@
 #ifndef LKS_RUNTIME_DATA_CLASSES_H
 #define LKS_RUNTIME_DATA_CLASSES_H
 
-#include "runtime/data/span.h"
+#include "runtime/data/dataset.h"
 #include "support/map.h"
 
 /* A label, and where it first stands in a text file. */

@@ -159,12 +159,6 @@ void lks_column_add_pair(lks_column *column, lks_span pair, int base) {
     lks_column_add_text(column, value);
 }
 
-bool lks_holds_one_value(const lks_array *form) {
-    for (int axis = 1; axis < form->rank; axis++)
-        if (form->shape[axis] != 1) return false;
-    return form->layout == LKS_DENSE;
-}
-
 static void add_tokens(lks_column *column, lks_span text, lks_split split) {
     for (lks_span token; lks_take_token(&text, split, &token);) {
         if (column->array.layout == LKS_SPARSE)
@@ -204,11 +198,7 @@ static int64_t end_ragged_row(lks_column *column, const int64_t *shape, int rank
     match_row(column, shape, rank, form->shape + 1);
     const int64_t length = form->shape[1];
     form->shape[1] = capacity;
-    if (capacity >= 0 && length > capacity)
-        lks_refuse(column->reader,
-                   "row %" PRId64 " (from 0) of '%s' has %" PRId64 " items, over its capacity of %" PRId64
-                   "; shorten the row or declare a larger capacity",
-                   column->array.shape[0], form->name, length, capacity);
+    lks_check_capacity(column->reader, form, column->array.shape[0], length);
     if (length > column->array.shape[1]) column->array.shape[1] = length;
     return length;
 }

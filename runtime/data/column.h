@@ -19,9 +19,6 @@ typedef struct lks_column {
     const char *hint; /* goes after the error for a value that is not a number */
 } lks_column;
 
-/* Whether a row of `form` is a single element. */
-bool lks_holds_one_value(const lks_array *form);
-
 lks_column lks_column_start(lks_reader *reader, const lks_want *want);
 
 void lks_column_add_number(lks_column *column, lks_number number);

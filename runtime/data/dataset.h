@@ -3,6 +3,7 @@
 #define LKS_RUNTIME_DATA_DATASET_H
 
 #include "runtime/data/array.h"
+#include "runtime/data/span.h"
 
 /* What a safetensors file says beside its arrays. Starts as {0}. */
 typedef struct lks_remark {
@@ -22,8 +23,6 @@ typedef struct lks_dataset {
 const lks_array *lks_dataset_find(const lks_dataset *set, const char *name);
 void lks_dataset_release(lks_dataset *set);
 
-typedef enum lks_split { LKS_SPLIT_WORDS, LKS_SPLIT_CHARACTERS } lks_split;
-
 /* An input that a step wants. */
 typedef struct lks_want {
     /* Its name, layout, element type and shape, without data. A size of -1 takes any size: the batch, or a named
@@ -36,6 +35,11 @@ typedef struct lks_want {
     const char *headings; /* NULL, or the columns that it had before, which it takes again if a header has them */
     lks_split split;      /* of a string that feeds a ragged text input */
 } lks_want;
+
+/* What the input is looked for under in a text format. */
+static inline const char *lks_want_key(const lks_want *want) {
+    return want->column ? want->column : want->form.name;
+}
 
 /* What `input` declares, with -1 for the batch and for every named dimension. */
 lks_want lks_want_input(const lks_input *input);
@@ -61,8 +65,6 @@ lks_status lks_dataset_read(lks_dataset *set, const char *path, const lks_read_o
 /* Checks that `array` can feed `want`, and gives it the wanted layout and shape, in memory of `set` if it needs any.
  * Its element type stays, since lks_batch_gather converts a batch at a time, but every value is checked to fit. */
 lks_status lks_dataset_fit(lks_dataset *set, const lks_want *want, lks_array *array, lks_error *err);
-/* Checks the values of `array` and converts them all, in memory of `set` if the type differs. */
-lks_status lks_dataset_convert(lks_dataset *set, lks_dtype dtype, lks_array *array, lks_error *err);
 
 /* Writes dense arrays, all or nothing, in the format that the extension names: .safetensors, .npz or .csv, or for one
  * array .npy. */

@@ -1,6 +1,6 @@
 #include "runtime/data/decode.h"
 
-#include "frontend/source.h"
+#include "support/utf8.h"
 
 #include <iconv.h>
 #include <string.h>

@@ -2,17 +2,15 @@
 #include "runtime/data/classes.h"
 #include "runtime/data/reader.h"
 
-#include <inttypes.h>
 #include <string.h>
 
 /* One stray index must not turn a small sparse file into a dense array that fills the disk. */
 enum { FREE_ELEMENTS = 1 << 26, ELEMENTS_FOR_AN_ENTRY = 1 << 14 };
 
 typedef struct {
-    lks_reader reader; /* for its memory alone */
+    lks_reader reader; /* of no file */
     const lks_want *want;
     lks_array given, array;
-    lks_dtype dtype;
 } fitting;
 
 static _Noreturn void refuse(const fitting *job, const char *why) {
@@ -63,17 +61,12 @@ static void make_ragged(fitting *job) {
     array->layout = LKS_RAGGED;
 }
 
-static void check_capacity(fitting *job) {
+static void find_longest_row(fitting *job) {
     lks_array *array = &job->array;
-    const int64_t capacity = job->want->form.shape[1];
     array->shape[1] = 0;
     for (int64_t row = 0; row < array->shape[0]; row++) {
         const int64_t length = array->offsets[row + 1] - array->offsets[row];
-        if (capacity >= 0 && length > capacity)
-            lks_raise(job->reader.arena, LKS_INVALID,
-                      "row %" PRId64 " (from 0) of '%s' has %" PRId64 " items, over its capacity of %" PRId64
-                      "; shorten the row or declare a larger capacity",
-                      row, array->name, length, capacity);
+        lks_check_capacity(&job->reader, &job->want->form, row, length);
         if (length > array->shape[1]) array->shape[1] = length;
     }
 }
@@ -105,8 +98,8 @@ static void make_dense(fitting *job) {
     const lks_array sparse = job->array;
     if (sparse.layout != LKS_SPARSE) refuse(job, "; declare it ragged");
     lks_array *array = &job->array;
-    *array =
-        (lks_array){.name = sparse.name, .dtype = job->dtype, .rank = 2, .shape = {sparse.shape[0], sparse.shape[1]}};
+    *array = (lks_array){
+        .name = sparse.name, .dtype = job->want->form.dtype, .rank = 2, .shape = {sparse.shape[0], sparse.shape[1]}};
     fit_shape(job, 1);
     int64_t elements = 0;
     if (__builtin_mul_overflow(sparse.shape[0], sparse.shape[1], &elements) ||
@@ -142,39 +135,17 @@ static void fit(void *context) {
         lks_array_unit(array) == 0)
         refuse(job, ", whose rows are empty");
     if (array->layout != form->layout) make[form->layout](job);
-    if (form->layout == LKS_RAGGED) check_capacity(job);
+    if (form->layout == LKS_RAGGED) find_longest_row(job);
     /* SciPy takes the width from the last column in use unless it is told, so a narrower matrix is whole. */
     if (form->layout == LKS_SPARSE && array->shape[1] < form->shape[1]) array->shape[1] = form->shape[1];
     fit_shape(job, form->layout == LKS_RAGGED ? 2 : job->want->has_rows);
 }
 
 lks_status lks_dataset_fit(lks_dataset *set, const lks_want *want, lks_array *array, lks_error *err) {
-    fitting job = {.reader = {.set = set, .arena = &set->arena},
-                   .want = want,
-                   .given = *array,
-                   .array = *array,
-                   .dtype = want->form.dtype};
+    fitting job = {.reader = {.set = set, .arena = &set->arena}, .want = want, .given = *array, .array = *array};
     job.array.name = want->form.name;
-    if (!want->form.is_text) LKS_TRY(lks_array_check_values(&job.array, job.dtype, err));
+    if (!want->form.is_text) LKS_TRY(lks_array_check_values(&job.array, want->form.dtype, err));
     LKS_TRY(lks_guard(&set->arena, err, fit, &job));
-    *array = job.array;
-    return LKS_OK;
-}
-
-static void convert(void *context) {
-    fitting *job = context;
-    const size_t count = (size_t)lks_array_count(&job->array);
-    void *values = lks_bulk(job->reader.set, count, lks_dtype_bytes(job->dtype));
-    lks_convert(job->dtype, values, job->array.dtype, job->array.values, count);
-    job->array.values = values;
-    job->array.dtype = job->dtype;
-}
-
-lks_status lks_dataset_convert(lks_dataset *set, lks_dtype dtype, lks_array *array, lks_error *err) {
-    if (array->is_text || array->dtype == dtype) return LKS_OK;
-    LKS_TRY(lks_array_check_values(array, dtype, err));
-    fitting job = {.reader = {.set = set, .arena = &set->arena}, .array = *array, .dtype = dtype};
-    LKS_TRY(lks_guard(&set->arena, err, convert, &job));
     *array = job.array;
     return LKS_OK;
 }

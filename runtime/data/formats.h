@@ -6,6 +6,8 @@
 
 #include <stdio.h>
 
+/* formats.c: reads the file at the reader's path, in whichever format it has. */
+void lks_read_file(lks_reader *reader);
 /* Whether the name ends as those of some format do, with or without .gz. */
 bool lks_has_data_extension(lks_arena *arena, const char *path);
 

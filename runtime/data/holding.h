@@ -2,7 +2,7 @@
 #ifndef LKS_RUNTIME_DATA_HOLDING_H
 #define LKS_RUNTIME_DATA_HOLDING_H
 
-#include "runtime/data/span.h"
+#include "runtime/data/dataset.h"
 
 typedef struct lks_holding {
     struct lks_holding *next;

@@ -17,10 +17,6 @@ bool lks_is_jsonl(lks_span text) {
     return is_object || lks_span_starts(line, "{\"");
 }
 
-static const char *key_of(const lks_want *want) {
-    return want->column ? want->column : want->form.name;
-}
-
 static json_t *find_value(lks_reader *reader, json_t *row, const char *key) {
     json_t *value = json_object_get(row, key);
     if (value) return value;
@@ -125,19 +121,19 @@ static _Noreturn void refuse_keys(lks_reader *reader, json_t *row, const lks_wan
         lks_append(&keys, "%s%s", keys.length ? ", " : "",
                    lks_span_quote(reader->arena, lks_span_of(json_object_iter_key(at))));
     lks_refuse(reader, "there is no key '%s'; add it, or choose another with --column %s=KEY. This row's keys are: %s",
-               key_of(want), want->form.name, keys.chars);
+               lks_want_key(want), want->form.name, keys.chars);
 }
 
 /* The first row decides which inputs the file has. The others may come from another file, or have defaults. */
 static void read_row(lks_reader *reader, json_t *row, lks_column *columns, bool is_first) {
     bool any = false;
     for (lks_column *column = columns; column < columns + reader->wants.count; column++) {
-        const json_t *value = find_value(reader, row, key_of(&column->want));
+        const json_t *value = find_value(reader, row, lks_want_key(&column->want));
         const bool had = column->array.shape[0] > 0;
         if (!value && (had || column->want.column)) refuse_keys(reader, row, &column->want);
         if (value && !had && !is_first)
             lks_refuse(reader, "the key '%s' is here but not in the first row; give it in every row",
-                       key_of(&column->want));
+                       lks_want_key(&column->want));
         if (value) add_row(column, value);
         any |= value != NULL;
     }

@@ -2,6 +2,7 @@
 #include "runtime/data/elements.h"
 #include "runtime/data/formats.h"
 #include "runtime/data/number.h"
+#include "support/utf8.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -156,10 +157,8 @@ static void put_header(FILE *stream, const lks_array *array, lks_stored stored) 
 }
 
 static uint32_t code_point(lks_span character) {
-    const unsigned char *bytes = (const unsigned char *)character.bytes;
-    uint32_t point = character.size == 1 ? bytes[0] : bytes[0] & (0x7FU >> character.size);
-    for (size_t at = 1; at < character.size; at++) point = point << 6 | (bytes[at] & 0x3FU);
-    return point;
+    uint32_t point = 0;
+    return lks_decode_character(character.bytes, character.size, &point) ? point : (unsigned char)*character.bytes;
 }
 
 /* Gives the number of characters, and writes them unless `stream` is NULL. */

@@ -1,156 +1,15 @@
-/* From a path to named arrays: telling the format, and naming what its reader finds. */
-#include "runtime/data/decode.h"
+/* From a path to named arrays: naming what the reader of its format finds. */
 #include "runtime/data/formats.h"
-#include "support/file.h"
 #include "support/map.h"
-#include "support/poison.h"
 #include "support/text.h"
 #include "support/thread.h"
 
 #include <inttypes.h>
 #include <string.h>
 
-typedef void read_function(lks_reader *reader, lks_span content);
-
-typedef struct {
-    const char *extension;
-    bool (*matches)(lks_span file);
-    read_function *read;
-    bool views_file;
-} binary_format;
-
-static const binary_format binary_formats[] = {
-    {".npy", lks_is_npy, lks_read_npy, true},
-    {".npz", lks_is_npz, lks_read_npz, false},
-    {".safetensors", lks_is_safetensors, lks_read_safetensors, true},
-    {".idx", lks_is_idx, lks_read_idx, true},
-};
-
-static const struct {
-    const char *name, *extensions[4];
-    read_function *read;
-} text_formats[] = {
-    {"tsv", {".tsv", ".tab"}, lks_read_tsv},
-    {"csv", {".csv"}, lks_read_csv},
-    {"jsonl", {".jsonl", ".ndjson", ".json"}, lks_read_jsonl},
-    {"libsvm", {".libsvm", ".svm", ".svmlight"}, lks_read_libsvm},
-    {"lines", {NULL}, lks_read_lines},
-    {"bytes", {NULL}, lks_read_windows},
-};
-
-static bool is_named(const lks_reader *reader, const char *extension) {
-    return lks_has_extension(reader->path, extension) ||
-           lks_has_extension(reader->path, lks_format(reader->arena, "%s.gz", extension));
-}
-
-bool lks_has_data_extension(lks_arena *arena, const char *path) {
-    const lks_reader named = {.arena = arena, .path = path};
-    bool found = false;
-    for (int i = 0; i < LKS_COUNT(binary_formats); i++) found |= is_named(&named, binary_formats[i].extension);
-    for (int i = 0; i < LKS_COUNT(text_formats); i++)
-        for (const char *const *extension = text_formats[i].extensions; *extension; extension++)
-            found |= is_named(&named, *extension);
-    return found;
-}
-
-static const binary_format *find_binary_format(const lks_reader *reader, lks_span file) {
-    for (int i = 0; i < LKS_COUNT(binary_formats); i++)
-        if (binary_formats[i].matches(file)) return &binary_formats[i];
-    if (lks_span_starts(file, "version https://git-lfs"))
-        lks_refuse(reader, "this is a Git LFS pointer, not the data; fetch that with `git lfs pull`");
-    for (int i = 0; i < LKS_COUNT(binary_formats); i++)
-        if (is_named(reader, binary_formats[i].extension))
-            lks_refuse(reader, "it does not start as a %s file does: it is cut short, damaged or wrongly named",
-                       binary_formats[i].extension);
-    return NULL;
-}
-
-/* By the option or the extension, or NULL. */
-static read_function *stated_text_format(const lks_reader *reader) {
-    const char *name = reader->options->format;
-    for (int i = 0; i < LKS_COUNT(text_formats); i++) {
-        if (name && lks_same_name(lks_span_of(name), lks_span_of(text_formats[i].name))) return text_formats[i].read;
-        for (const char *const *extension = text_formats[i].extensions; !name && *extension; extension++)
-            if (is_named(reader, *extension)) return text_formats[i].read;
-    }
-    if (name) lks_refuse(reader, "there is no format '%s'; choose tsv, csv, lines, jsonl, libsvm or bytes", name);
-    return NULL;
-}
-
-/* Whether all that follows the first line, which may be a header, could be numbers. */
-static bool is_all_numbers(lks_span text) {
-    lks_span body = text;
-    lks_take_until(&body, '\n');
-    body = lks_span_trim(lks_span_trim(body).size > 0 ? body : text);
-    bool digits = false;
-    for (size_t at = 0; at < body.size; at++) {
-        if (!strchr("0123456789+-.,eE[]\" \t\n", body.bytes[at])) return false;
-        digits |= body.bytes[at] >= '0' && body.bytes[at] <= '9';
-    }
-    return digits;
-}
-
-static read_function *guess_text_format(lks_reader *reader, lks_span text) {
-    bool all_text = true;
-    for (int i = 0; i < reader->wants.count; i++) all_text &= reader->wants.items[i]->form.is_text;
-    if (lks_is_jsonl(text)) return lks_read_jsonl;
-    if (!all_text && lks_is_libsvm(text)) return lks_read_libsvm;
-    if (!lks_wants_windows(reader)) return lks_read_any_table;
-    if (is_all_numbers(text))
-        lks_refuse(reader, "the step could take this file's numbers or its bytes; choose with --format tsv, "
-                           "--format csv or --format bytes");
-    return lks_read_windows;
-}
-
-static void read_text(lks_reader *reader, lks_span file) {
-    const lks_buffer decoded = lks_decode_text(reader, file);
-    const lks_span text = lks_buffer_span(&decoded);
-    if (reader->wants.count == 0)
-        lks_refuse(reader, "a text file can only feed inputs that have a batch axis and no data yet; use .safetensors, "
-                           ".npz or .npy here");
-    read_function *read = stated_text_format(reader);
-    if (!read) read = guess_text_format(reader, text);
-    if (read != lks_read_windows) lks_require_utf8(reader, text);
-    read(reader, text);
-    lks_drop(decoded.holding);
-}
-
-static void close_file(void *file) {
-    lks_file_close(file);
-}
-
-static void read_file(lks_reader *reader) {
-    lks_file *file = LKS_NEW(reader->arena, lks_file, 1);
-    lks_holding *holding = lks_hold(reader->set, close_file);
-    lks_error err;
-    if (lks_file_map(reader->path, file, &err) != LKS_OK) lks_raise(reader->arena, err.status, "%s", err.message);
-    holding->resource = file;
-    lks_span content = {file->bytes, file->size};
-    if (!file->mapped) LKS_POISON(file->bytes + file->size, 1); /* the NUL, which a mapped file lacks */
-    if (lks_is_gzip(content)) {
-        const lks_buffer unpacked = lks_gunzip(reader, content);
-        lks_drop(holding);
-        holding = unpacked.holding;
-        content = lks_buffer_span(&unpacked);
-    }
-    if (content.size == 0) lks_refuse(reader, "the file is empty");
-    const binary_format *format = find_binary_format(reader, content);
-    (format ? format->read : read_text)(reader, content);
-    if (!format || !format->views_file) lks_drop(holding);
-    reader->member = NULL;
-    reader->line = 0;
-}
-
 static bool is_open(const lks_reader *reader, const lks_want *want) {
     const char *only = reader->options->only;
     return only ? strcmp(only, want->form.name) == 0 : !lks_dataset_find(reader->set, want->form.name);
-}
-
-static lks_array *find_found(const lks_reader *reader, const char *name) {
-    for (int i = 0; i < reader->found.count; i++)
-        if (reader->found.items[i].name && strcmp(reader->found.items[i].name, name) == 0)
-            return &reader->found.items[i];
-    return NULL;
 }
 
 static bool is_wanted(const lks_reader *reader, const char *name) {
@@ -185,8 +44,8 @@ static void strip_padding(lks_reader *reader, lks_array *array, const lks_array 
 
 /* The binary formats hold a ragged input as the padded array NAME beside NAME_lengths. */
 static void join_lengths(lks_reader *reader, const lks_want *want) {
-    lks_array *array = find_found(reader, want->form.name);
-    lks_array *lengths = find_found(reader, lks_format(reader->arena, "%s_lengths", want->form.name));
+    lks_array *array = lks_find_found(reader, want->form.name);
+    lks_array *lengths = lks_find_found(reader, lks_format(reader->arena, "%s_lengths", want->form.name));
     if (want->form.layout != LKS_RAGGED || !array || !lengths || array->layout != LKS_DENSE || array->rank < 2) return;
     strip_padding(reader, array, lengths);
     if (is_wanted(reader, lengths->name)) return;
@@ -195,7 +54,7 @@ static void join_lengths(lks_reader *reader, const lks_want *want) {
 }
 
 static void keep_only(lks_reader *reader, const char *name) {
-    const lks_array *array = find_found(reader, name);
+    const lks_array *array = lks_find_found(reader, name);
     if (!array && reader->found.count != 1) {
         lks_text names = {.arena = reader->arena};
         lks_append(&names, "%s", reader->found.count ? "" : "none");
@@ -250,7 +109,7 @@ static void read_arrays(void *context) {
         const lks_want *want = &reader->options->wants[i];
         if (want->has_rows && is_open(reader, want)) LKS_PUSH(reader->arena, reader->wants, want);
     }
-    read_file(reader);
+    lks_read_file(reader);
     for (int i = 0; i < reader->wants.count; i++) join_lengths(reader, reader->wants.items[i]);
     name_arrays(reader);
     for (int i = 0; i < reader->found.count; i++) LKS_PUSH(reader->arena, reader->set->arrays, reader->found.items[i]);

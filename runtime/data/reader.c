@@ -15,11 +15,19 @@ void lks_refuse(const lks_reader *reader, const char *format, ...) {
     vsnprintf(message, sizeof message, format, args);
     va_end(args);
     lks_arena *arena = reader->arena;
+    if (!reader->path) lks_raise(arena, LKS_INVALID, "%s", message);
     const char *place = "";
     if (reader->line) place = lks_format(arena, ", line %" PRId64, reader->line);
     if (reader->column) place = lks_format(arena, "%s, column %d", place, reader->column);
     if (reader->member) place = lks_format(arena, ", array %s", lks_span_quote(arena, lks_span_of(reader->member)));
     lks_raise(arena, LKS_INVALID, "%s%s: %s", reader->path, place, message);
+}
+
+lks_array *lks_find_found(const lks_reader *reader, const char *name) {
+    for (int i = 0; i < reader->found.count; i++)
+        if (reader->found.items[i].name && strcmp(reader->found.items[i].name, name) == 0)
+            return &reader->found.items[i];
+    return NULL;
 }
 
 const char *lks_keep_string(lks_reader *reader, lks_span text) {
@@ -32,6 +40,14 @@ const char *lks_keep_string(lks_reader *reader, lks_span text) {
     reader->string_room_size -= text.size + 1;
     reader->string_bytes += text.size + 1;
     return kept;
+}
+
+void lks_check_capacity(const lks_reader *reader, const lks_array *form, int64_t row, int64_t length) {
+    if (form->shape[1] >= 0 && length > form->shape[1])
+        lks_refuse(reader,
+                   "row %" PRId64 " (from 0) of '%s' has %" PRId64 " items, over its capacity of %" PRId64
+                   "; shorten the row or declare a larger capacity",
+                   row, form->name, length, form->shape[1]);
 }
 
 void lks_add_axis(const lks_reader *reader, lks_array *array, int64_t size) {

@@ -3,12 +3,11 @@
 #define LKS_RUNTIME_DATA_READER_H
 
 #include "runtime/data/holding.h"
-#include "runtime/data/span.h"
 
 typedef struct lks_reader {
     lks_dataset *set;
     lks_arena *arena;
-    const char *path;
+    const char *path; /* NULL for arrays that are already in memory */
     const lks_read_options *options;
     LKS_LIST(const lks_want *) wants; /* those with rows that this file may supply */
     LKS_LIST(lks_array) found;        /* the name is NULL if the format has none */
@@ -22,8 +21,14 @@ typedef struct lks_reader {
 /* Raises LKS_INVALID, with the path and the member or line before the message. */
 LKS_PRINTF(2) _Noreturn void lks_refuse(const lks_reader *reader, const char *format, ...);
 
+/* NULL if the reader has found no array of that name. */
+lks_array *lks_find_found(const lks_reader *reader, const char *name);
+
 /* A NUL-terminated copy that lasts as long as the set. */
 const char *lks_keep_string(lks_reader *reader, lks_span text);
+
+/* Refuses a row of a ragged input that has more items than `form` allows. */
+void lks_check_capacity(const lks_reader *reader, const lks_array *form, int64_t row, int64_t length);
 
 /* Adds an axis, unless that makes the array too large to count safely. */
 void lks_add_axis(const lks_reader *reader, lks_array *array, int64_t size);

@@ -7,15 +7,9 @@
 /* Each row costs memory, so a small file must not claim rows without end. */
 enum { FREE_ROWS = 1 << 20, ROWS_FOR_AN_ENTRY = 64 };
 
-static const lks_array *find_part(const lks_reader *reader, const char *name) {
-    for (int i = 0; i < reader->found.count; i++)
-        if (strcmp(reader->found.items[i].name, name) == 0) return &reader->found.items[i];
-    return NULL;
-}
-
 /* A part that has `count` integers, each from 0 to `most`. */
 static int64_t *take_indices(lks_reader *reader, const char *name, int64_t count, int64_t most) {
-    const lks_array *part = find_part(reader, name);
+    const lks_array *part = lks_find_found(reader, name);
     if (!part || part->is_text || !lks_is_integer(part->dtype) || lks_array_count(part) != count)
         lks_refuse(reader, "this is not a whole sparse matrix: it needs an array '%s' of %" PRId64 " integers", name,
                    count);
@@ -60,8 +54,9 @@ static void place_entries(lks_reader *reader, lks_array *matrix, const lks_array
 }
 
 void lks_join_scipy(lks_reader *reader) {
-    const lks_array *label = find_part(reader, "format"), *data = find_part(reader, "data");
-    if (!label || !label->is_text || label->rank != 0 || !data || data->is_text || !find_part(reader, "shape")) return;
+    const lks_array *label = lks_find_found(reader, "format"), *data = lks_find_found(reader, "data");
+    if (!label || !label->is_text || label->rank != 0 || !data || data->is_text || !lks_find_found(reader, "shape"))
+        return;
     const char *format = *(const char *const *)label->values;
     const bool by_row = strcmp(format, "csr") == 0, by_column = strcmp(format, "csc") == 0;
     if (!by_row && !by_column && strcmp(format, "coo") != 0)

@@ -1,7 +1,7 @@
 #include "runtime/data/span.h"
 
-#include "frontend/source.h"
 #include "support/text.h"
+#include "support/utf8.h"
 
 #include <string.h>
 

@@ -2,7 +2,9 @@
 #ifndef LKS_RUNTIME_DATA_SPAN_H
 #define LKS_RUNTIME_DATA_SPAN_H
 
-#include "runtime/data/dataset.h"
+#include "support/arena.h"
+
+typedef enum lks_split { LKS_SPLIT_WORDS, LKS_SPLIT_CHARACTERS } lks_split;
 
 typedef struct lks_span {
     const char *bytes;

@@ -18,7 +18,7 @@ typedef struct {
 } planner;
 
 static lks_span choices_of(const lks_want *want) {
-    return lks_span_of(want->column ? want->column : want->form.name);
+    return lks_span_of(lks_want_key(want));
 }
 
 /* 0 unless the choice is a column's number. */

@@ -20,6 +20,11 @@ int32_t lks_vocabulary_find(const lks_vocabulary *vocabulary, const char *word, 
 /* NULL if there is no such line. */
 const char *lks_vocabulary_word(const lks_vocabulary *vocabulary, int64_t line);
 
+/* Spaces around a word are stray, but a line of one character is that character, even a space. */
+lks_span lks_word_on(lks_span line);
+
+/* word_counts.c */
+
 typedef struct lks_vocabulary_options {
     const char *const *reserved; /* the first lines, such as "<pad>" */
     int reserved_count;

@@ -6,7 +6,7 @@
 
 /* An input of this name or column takes the bytes one place later: those that the model should predict. */
 static bool takes_next(const lks_want *want) {
-    return strcmp(want->column ? want->column : want->form.name, "next") == 0;
+    return strcmp(lks_want_key(want), "next") == 0;
 }
 
 static bool is_needed(const lks_reader *reader, const lks_want *want) {

@@ -1,7 +1,7 @@
 #include "runtime/workers/courier.h"
 
-#include <pthread.h>
-#include <signal.h>
+#include "support/thread.h"
+
 #include <stdlib.h>
 
 enum { QUEUE_LENGTH = 64 };
@@ -41,12 +41,7 @@ lks_courier *lks_courier_open(lks_errand *errand, void *context) {
     if (!c) return NULL;
     *c = (lks_courier){
         .errand = errand, .context = context, .lock = PTHREAD_MUTEX_INITIALIZER, .changed = PTHREAD_COND_INITIALIZER};
-    sigset_t all, before;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
-    const int problem = pthread_create(&c->thread, NULL, serve, c);
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
-    if (problem == 0) return c;
+    if (lks_start_thread(&c->thread, serve, c) == 0) return c;
     free(c);
     return NULL;
 }

@@ -42,11 +42,12 @@ static inline bool lks_is_first_worker(const lks_job *job) {
     return !job || job->worker == 0;
 }
 
+/* join.c */
 lks_status lks_load_engine(lks_engine_kind kind, const lks_engine **engine, lks_error *err);
-
 /* Takes over the cluster, which has an engine. Close `*out` even if this fails. */
 lks_status lks_job_join(lks_cluster *cluster, int communicator, double timeout, lks_job **out, lks_error *err);
 void lks_job_close(lks_job *job);
+
 /* Sets `first_replicas`. */
 lks_status lks_job_number_replicas(lks_job *job, int own, lks_error *err);
 

@@ -3,6 +3,7 @@ core_sources += files(
   'compare.c',
   'courier.c',
   'job.c',
+  'join.c',
   'relay.c',
   'survey.c',
 )

@@ -2,9 +2,9 @@
  * behind. */
 #include "runtime/workers/mpi/start.h"
 
+#include "support/thread.h"
+
 #include <mpi.h>
-#include <pthread.h>
-#include <signal.h>
 #include <stdatomic.h>
 #include <stdbool.h>
 #include <stdlib.h>
@@ -66,12 +66,8 @@ static void end(int status, void *unused) {
 
 /* MPI's own threads inherit the keeper's blocked signals. */
 static bool start_keeper(void) {
-    sigset_t all, before;
     pthread_t keeper;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
-    const bool started = on_exit(end, NULL) == 0 && pthread_create(&keeper, NULL, keep, NULL) == 0;
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    const bool started = on_exit(end, NULL) == 0 && lks_start_thread(&keeper, keep, NULL) == 0;
     if (started) pthread_detach(keeper);
     return started;
 }
