@@ -54,13 +54,22 @@ static void make_up_pictures(void) {
 
 START_TEST(the_cnn_sorts_new_pictures) {
     make_up_pictures();
-    const char *out = printed(test_example("cnn", "-D FILTERS=4 -D UNITS=32 --batch 20 --epochs 5"));
+    const char *out = printed(test_script("examples/cnn/run", "-D FILTERS=4 -D UNITS=32 --batch 20 --epochs 5"));
     ck_assert_double_ge(number_after(out, "accuracy = "), 0.9);
+}
+
+/* A constant must reach evaluating too, and a flag of training must not. */
+START_TEST(the_quickstart_passes_each_flag_where_it_belongs) {
+    make_up_pictures();
+    const char *out = printed(test_script("tools/quickstart", "-D WIDTH=16 --checkpoint run --epochs 9 --batch=20"));
+    ck_assert_double_ge(number_after(out, "accuracy = "), 0.9);
+    test_assert_holds(test_command_text("inspect run"), "f32[784, 16]");
 }
 
 START_TEST(the_resnet_with_dropout_shows_its_replicas_only_without_sync) {
     make_up_pictures();
-    const char *out = printed(test_example("resnet", "-D FILTERS=4 -D DROPOUT=0.3 --epochs 2 --steps-per-epoch 3"));
+    const char *out =
+        printed(test_script("examples/resnet/run", "-D FILTERS=4 -D DROPOUT=0.3 --epochs 2 --steps-per-epoch 3"));
     out = after(out, "difference\n");
     for (int epoch = 1; epoch <= 2; epoch++) {
         enum { EPOCH, ONE, EIGHT, EIGHT_LESS_ONE, APART, APART_LESS_ONE, COLUMNS };
@@ -86,8 +95,8 @@ START_TEST(seq2seq_reverses_words_that_it_has_not_seen) {
         }
     ck_assert_int_eq(fclose(pairs), 0);
     setenv("SOURCE_SPLIT", "characters", 1);
-    const test_outcome outcome =
-        test_example("seq2seq", "pairs.tsv -D WIDTH=8 -D UNITS=32 --batch 16 --epochs 20 --input lr=0.01 --replicas 2");
+    const test_outcome outcome = test_script(
+        "examples/seq2seq/run", "pairs.tsv -D WIDTH=8 -D UNITS=32 --batch 16 --epochs 20 --input lr=0.01 --replicas 2");
     ck_assert_double_ge(number_after(printed(outcome), "exact = "), 0.9);
     test_assert_holds(outcome.out, "\nb\"éé | E E QUOTE B | E E QUOTE B\n");
     test_assert_holds(after(outcome.errors, "epoch 20/20"), "val_loss");
@@ -95,7 +104,7 @@ START_TEST(seq2seq_reverses_words_that_it_has_not_seen) {
 
 START_TEST(seq2seq_names_a_line_that_is_no_pair) {
     TEST_DATA_SAVE("pairs.tsv", "one\tun\ntwo deux\n");
-    const test_outcome outcome = test_example("seq2seq", "pairs.tsv");
+    const test_outcome outcome = test_script("examples/seq2seq/run", "pairs.tsv");
     ck_assert_int_eq(outcome.status, 1);
     test_assert_holds(outcome.errors, "pairs.tsv:2: expected a source, a tab and a target");
 }
@@ -107,14 +116,14 @@ START_TEST(the_transformer_recites_its_text) {
     for (int i = 0; i < 400; i++) fputs("left the cat, right the dog; ", text);
     ck_assert_int_eq(fclose(text), 0);
     const char *out =
-        printed(test_example("transformer", "text.txt -D CONTEXT=16 -D WIDTH=32 -D LAYERS=1 -D WARM_UP=10 "
-                                            "-D HALF_LIFE=200 -D SAMPLE=40 --input lr=0.01 --epochs 8"));
+        printed(test_script("examples/transformer/run", "text.txt -D CONTEXT=16 -D WIDTH=32 -D LAYERS=1 -D WARM_UP=10 "
+                                                        "-D HALF_LIFE=200 -D SAMPLE=40 --input lr=0.01 --epochs 8"));
     ck_assert_str_eq(out, "\nleft the cat, right the dog; left the cat, r\n");
 }
 
 START_TEST(the_click_model_comes_near_the_true_odds) {
     setenv("ROWS", "60000", 1);
-    const char *out = printed(test_example("clicks", "--replicas 3"));
+    const char *out = printed(test_script("examples/clicks/run", "--replicas 3"));
     const double blind = number_after(out, "click rate alone: "), best = number_after(out, "true odds: ");
     ck_assert_double_lt(number_after(out, "loss = "), (blind + best) / 2);
 }
@@ -122,7 +131,7 @@ START_TEST(the_click_model_comes_near_the_true_odds) {
 /* Made dense, the input would take 3,815 MiB. */
 START_TEST(a_sparse_input_stays_sparse) {
     setenv("NON_ZEROS", "10", 1);
-    const char *out = after(printed(test_example("sparse", "-D UNITS=1 --repeat 1")), "MiB\n");
+    const char *out = after(printed(test_script("examples/sparse/run", "-D UNITS=1 --repeat 1")), "MiB\n");
     enum { A_ROW, IN_ALL, MS, NS, PEAK_MIB, COLUMNS };
     double row[COLUMNS];
     for (int column = 0; column < COLUMNS; column++) row[column] = next_number(&out);
@@ -134,6 +143,7 @@ Suite *test_suite(void) {
     TCase *tests = tcase_create("examples");
     tcase_add_checked_fixture(tests, test_command_begin, test_command_end);
     tcase_add_test(tests, the_cnn_sorts_new_pictures);
+    tcase_add_test(tests, the_quickstart_passes_each_flag_where_it_belongs);
     tcase_add_test(tests, the_resnet_with_dropout_shows_its_replicas_only_without_sync);
     tcase_add_test(tests, seq2seq_reverses_words_that_it_has_not_seen);
     tcase_add_test(tests, seq2seq_names_a_line_that_is_no_pair);

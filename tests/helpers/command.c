@@ -88,11 +88,11 @@ test_outcome test_command(const char *format, ...) {
     return outcome;
 }
 
-test_outcome test_example(const char *name, const char *format, ...) {
+test_outcome test_script(const char *script, const char *format, ...) {
     setenv("LOCKSTEP_WORK", ".", 1);
     va_list args;
     va_start(args, format);
-    const test_outcome outcome = run(lks_format(&strings, "examples/%s/run", name), format, args);
+    const test_outcome outcome = run(lks_format(&strings, "examples/../%s", script), format, args);
     va_end(args);
     return outcome;
 }
