@@ -117,6 +117,8 @@ if get_option('b_sanitize') == 'none'
   endforeach
   test('install', find_program('install.sh'), args: [meson.project_build_root()], workdir: meson.project_source_root(),
        depends: [shared, static, lockstep, modules, manuals], timeout: 600)
+  test('docs', find_program('docs/run'), args: meson.project_build_root(), protocol: 'tap',
+       depends: [shared, static, lockstep, modules, manuals], timeout: 600)
 endif
 
 test('python', find_program('../python/tests/run'), args: meson.project_build_root(), depends: [shared, modules],
