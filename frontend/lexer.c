@@ -1,6 +1,6 @@
 #include "frontend/lexer.h"
 
-#include "support/limits.h"
+#include "frontend/habits.h"
 #include "support/utf8.h"
 
 #include <inttypes.h>
