@@ -23,6 +23,10 @@ static const text_case tables[] = {
     {"t.csv", "text,price\na café,1.5\nb,-2\n", REVIEWS, CLEAN},
     {"t.txt", "text,price\na café,\"1,5\"\nb,-2\n", REVIEWS, CLEAN},
     {"t.csv", "sep=;\ntext;price\na café;1,5\nb;-2\n", REVIEWS, CLEAN},
+    {"t.csv", "sep=|\na café|1.5\nb|-2\n", REVIEWS, CLEAN},
+    {"t.txt", "sep=,\na,b\n", "p str[?]; q str[?]", "p str[1] 'a'; q str[1] 'b'"},
+    {"t.csv", "sep=;\n1;\u22122\n", "y f32[?]; z f32[?]",
+     "error: line 2, column 2: 'z' needs a number, but has '\u22122'; write its sign as a plain '-'"},
     {"t.csv", "a café;1,5\nb;-2\n", REVIEWS, CLEAN},
     {"t.csv", "y;z\n1,250;2,5\n", "y f32[?]; z f32[?]", "y f32[1] 1.25; z f32[1] 2.5"},
     {"t.csv", "y;z\n1,250;2\n", "y f32[?]; z f32[?]", "error: line 2, column 1: 'y' needs a number, but has '1,250'"},
@@ -57,6 +61,8 @@ static const text_case tables[] = {
 };
 
 static const text_case json_lines[] = {
+    {"t.jsonl", "{\"y\": NaN}\n", "y f32[?]", "error: JSON has no NaN or Infinity"},
+    {"t.jsonl", "{\"s\": \"a\\u0000\"}\n", "s str[?]", "error: text may not hold \\u0000"},
     {"t.jsonl", "{\"text\": \"a café\", \"price\": 1.5}\n\n{\"Price\": \"-2\", \"text\": [\"b\"], \"other\": null}",
      REVIEWS, CLEAN},
     {"t", "{\"r\": [[1, 2], [3, 4]]}\n{\"r\": []}\n", "r ragged f32[?,5,?]", "r ragged f32[2, 2, 2] 1 2 3 4 |"},

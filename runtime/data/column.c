@@ -48,6 +48,7 @@ static lks_number parse_number(const lks_column *column, lks_span text) {
                    column->array.name);
     const char *fix = "mend it or remove the row";
     if (lks_span_has(text, ',')) fix = "write numbers like 1234.5, and put spaces between them";
+    if (lks_span_starts(text, "\u2212") || lks_span_starts(text, "\u2013")) fix = "write its sign as a plain '-'";
     if (column->decimal_mark == ',' && lks_span_has(text, '.'))
         fix = "this table has decimal commas, so write it like 1234,5";
     if (column->values.size == 0 && lks_can_take_labels(&column->want) && lks_is_plain_label(text))

@@ -3,6 +3,7 @@
 
 #include <errno.h>
 #include <stdlib.h>
+#include <string.h>
 
 typedef struct {
     lks_span rest;
@@ -30,6 +31,26 @@ bool lks_parse_json(lks_span text, size_t flags, json_t **value, json_error_t *e
     }
     *value = NULL;
     return false;
+}
+
+static const char *explain(const json_error_t *error) {
+    if (json_error_code(error) == json_error_null_character) return "text may not hold \\u0000";
+    if (strstr(error->text, "near 'NaN'") || strstr(error->text, "near 'Infinity'"))
+        return "JSON has no NaN or Infinity, though Python writes them; put a number there, or null if it is not read";
+    return error->text;
+}
+
+json_t *lks_parse_object(lks_reader *reader, lks_holding *holding, lks_span text, const char *what) {
+    json_error_t error;
+    lks_drop(holding);
+    json_t *value = NULL;
+    if (!lks_parse_json(text, JSON_REJECT_DUPLICATES, &value, &error))
+        lks_raise(&reader->set->arena, LKS_NO_MEMORY, "out of memory for %s", what);
+    holding->resource = value;
+    if (!value)
+        lks_refuse(reader, "%s must be one JSON object, but at column %d: %s", what, error.column, explain(&error));
+    if (!json_is_object(value)) lks_refuse(reader, "%s must be one JSON object, but this is a list", what);
+    return value;
 }
 
 char *lks_dump_json(const json_t *value, size_t flags) {

@@ -131,7 +131,19 @@ static char separator_of_header(lks_reader *reader, lks_span text, const char *s
     return '\0';
 }
 
+/* Excel takes a first line such as "sep=;" for the separator, so exporters write one. */
+static bool read_as_declared(lks_reader *reader, lks_span text) {
+    static const char declaration[] = "sep=";
+    const lks_span line = lks_take_until(&text, '\n');
+    if (line.size != sizeof declaration || !lks_span_starts(line, declaration)) return false;
+    const char separator = line.bytes[line.size - 1];
+    if (!lks_span_has(lks_span_of("\t;,|"), separator)) return false;
+    read_table((lks_records){.reader = reader, .rest = text, .separator = separator, .lines_read = 1});
+    return true;
+}
+
 void lks_read_csv(lks_reader *reader, lks_span text) {
+    if (read_as_declared(reader, text)) return;
     /* A comma comes last, since it may be a decimal mark beside the others. */
     static const char separators[] = "\t;,";
     char separator = separator_of_header(reader, text, separators);
@@ -145,6 +157,7 @@ void lks_read_csv(lks_reader *reader, lks_span text) {
 
 /* Prose has commas too, so here only a header can show that they part columns. */
 static void read_unless_header_differs(lks_reader *reader, lks_span text, char usual) {
+    if (read_as_declared(reader, text)) return;
     lks_records records = {.reader = reader, .rest = text};
     if (!lks_span_has(text, '\t')) records.separator = separator_of_header(reader, text, ";,");
     if (!records.separator) records.separator = usual;

@@ -1,6 +1,7 @@
 #include "runtime/workers/cluster.h"
 
 #include <jansson.h>
+#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -87,9 +88,11 @@ static lks_status read_endpoints(json_t *jobs, lks_cluster *cluster, lks_error *
     return LKS_OK;
 }
 
-/* Templates often leave the index in quotes. */
+/* Templates often leave the index in quotes, and some writers of JSON have only floats. */
 static json_int_t read_index(const json_t *index) {
     if (!index) return 0;
+    const double real = json_real_value(index);
+    if (json_is_real(index)) return real >= 0 && real <= INT_MAX && real == (int)real ? (int)real : -1;
     return json_is_integer(index) ? json_integer_value(index) : read_number(json_string_value(index), LKS_MOST_WORKERS);
 }
 

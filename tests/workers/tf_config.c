@@ -21,6 +21,7 @@ static const char *const configs[][2] = {
     {"{\"cluster\": {" TWO "}, " TASK("worker", 1) "}", PLACE("\"gloo\"", 1, 2, false, "\"a\", \"::1\"")},
     {"{\"cluster\": {" TWO ", \"master\": [\"grpc://m:1\"], \"ps\": []}, " TASK("worker", "1") "}",
      PLACE("\"gloo\"", 2, 3, false, "\"m\", \"a\", \"::1\"")},
+    {"{\"cluster\": {" TWO "}, " TASK("worker", 1.0) "}", PLACE("\"gloo\"", 1, 2, false, "\"a\", \"::1\"")},
     {"{\"cluster\": {" TWO "}, " TASK("evaluator", 0) "}", PLACE("null", 0, 1, true, "\"a\", \"::1\"")},
     {"{\"cluster\": {" TWO "}}", PLACE("null", 0, 1, false, "\"a\", \"::1\"")},
     {" ", PLACE("null", 0, 1, false, "")},
