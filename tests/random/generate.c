@@ -108,16 +108,15 @@ static const char *write_outputs(writer *w) {
     for (int i = 0, count = w->reach.count; i < count; i++) {
         binding *b = w->reach.items[i];
         if (b->used && i + 1 < count && !one_in(w, 8)) continue;
-        lks_type type = b->name.type;
-        for (int axis; (axis = lks_find_axis(&type, LKS_LOCAL_BATCH)) >= 0;) type = lks_remove_axis(type, axis);
-        if (type.rank != b->name.type.rank) b = bind_term(w, fitted(w, mention(w, b), type));
+        if (lks_find_axis(&b->name.type, LKS_LOCAL_BATCH) >= 0)
+            b = bind_term(w, fitted(w, mention(w, b), fixed_part(b->name.type)));
         names = TEXT("%s%s%s", names, *names ? ", " : "", b->name.text);
     }
     return TEXT("%s%s", names, w->zeros);
 }
 
-static void draw_settings(writer *w, trial *t) {
-    const int scale = draw(w, 100);
+static void draw_settings(writer *w, trial *t, bool large) {
+    const int scale = large ? 99 : draw(w, 100);
     w->most_elements = scale < 88 ? 1500 : scale < 98 ? 25000 : 300000;
     w->longest = scale < 88 ? 34 : scale < 98 ? 200 : 1100;
     const int most_rows = !is_large(w) && !one_in(w, 5) ? 9 : one_in(w, 4) ? 130 : 36;
@@ -140,12 +139,12 @@ static void draw_settings(writer *w, trial *t) {
     w->real = one_in(w, 5) ? LKS_F64 : one_in(w, 20) ? (lks_dtype)(LKS_F16 + draw(w, 2)) : LKS_F32;
 }
 
-trial generate_trial(lks_arena *arena, int seed) {
+trial generate_trial(lks_arena *arena, int seed, bool large) {
     trial t = {.seed = seed};
     writer state = {
         .arena = arena, .trial = &t, .zeros = "", .variables.arena = arena, .inputs.arena = arena, .body.arena = arena};
     writer *w = &state;
-    draw_settings(w, &t);
+    draw_settings(w, &t, large);
     lks_append(&w->variables, "import nn\nimport optim\n");
     lks_append(&w->body, "%s", "");
     new_input(w, draw_type(w, one_in(w, 5) ? draw_dtype(w) : w->real, !one_in(w, 10)));

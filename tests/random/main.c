@@ -11,12 +11,12 @@ enum { CPU_SECONDS = 60, PROGRESS_STEP = 500 };
 
 static const char usage[] =
     "usage: random-programs [--first SEED] [--count N] [--gpu ONE_IN] [--keep FOLDER] [--stop]\n"
-    "                       [--print] [--interpret] [--strict] [--shake-fully] [FILE...]\n";
+    "                       [--large] [--print] [--interpret] [--strict] [--shake-fully] [FILE...]\n";
 
 typedef struct {
     int first, count, gpu;
     const char *keep;
-    bool stops, prints, interprets, strict;
+    bool large, stops, prints, interprets, strict;
     examination how;
 
     lks_arena arena;
@@ -30,7 +30,7 @@ typedef struct {
 
 static trial next_trial(survey *s) {
     if (!s->path) {
-        trial t = generate_trial(&s->arena, s->seed);
+        trial t = generate_trial(&s->arena, s->seed, s->large);
         if (s->gpu > 0 && s->seed % s->gpu == 0) t.gpu = s->seed / s->gpu % 4 == 3 ? 2 : 1;
         if (s->interprets) t.fused = t.unfused = t.gpu = 0;
         t.stages |= s->interprets;
@@ -111,11 +111,17 @@ static int number_argument(void) {
 }
 
 static void read_arguments(survey *s, int argc, char **argv) {
-    static const struct option options[] = {{"first", 1, NULL, 'f'},       {"count", 1, NULL, 'c'},
-                                            {"gpu", 1, NULL, 'g'},         {"keep", 1, NULL, 'k'},
-                                            {"stop", 0, NULL, 's'},        {"print", 0, NULL, 'p'},
-                                            {"strict", 0, NULL, 'S'},      {"interpret", 0, NULL, 'i'},
-                                            {"shake-fully", 0, NULL, 'F'}, {0}};
+    static const struct option options[] = {{"first", 1, NULL, 'f'},
+                                            {"count", 1, NULL, 'c'},
+                                            {"gpu", 1, NULL, 'g'},
+                                            {"keep", 1, NULL, 'k'},
+                                            {"stop", 0, NULL, 's'},
+                                            {"large", 0, NULL, 'l'},
+                                            {"print", 0, NULL, 'p'},
+                                            {"strict", 0, NULL, 'S'},
+                                            {"interpret", 0, NULL, 'i'},
+                                            {"shake-fully", 0, NULL, 'F'},
+                                            {0}};
     for (int option; (option = getopt_long(argc, argv, "", options, NULL)) != -1;) {
         switch (option) {
         case 'f': s->first = number_argument(); break;
@@ -123,6 +129,7 @@ static void read_arguments(survey *s, int argc, char **argv) {
         case 'g': s->gpu = number_argument(); break;
         case 'k': s->keep = optarg; break;
         case 's': s->stops = true; break;
+        case 'l': s->large = true; break;
         case 'p': s->prints = true; break;
         case 'i': s->interprets = true; break;
         case 'S': s->strict = true; break;

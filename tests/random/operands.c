@@ -98,11 +98,12 @@ static term without_axes(writer *w, term x, lks_axes axes) {
 term fitted(writer *w, term x, lks_type type) {
     lks_axes dropped = {0}, places = {0}, order = {0};
     for (int axis = 0; axis < x.type.rank; axis++) {
-        int place = 0;
-        while (place < type.rank &&
-               (lks_axes_find(&places, place) >= 0 || !lks_dim_equal(type.dims[place], x.type.dims[axis])))
-            place++;
-        if (place == type.rank)
+        int place = -1;
+        for (int i = 0; i < type.rank; i++)
+            if (lks_axes_find(&places, i) < 0 && lks_dim_equal(type.dims[i], x.type.dims[axis]) &&
+                (place < 0 || one_in(w, 3)))
+                place = i;
+        if (place < 0)
             dropped.at[dropped.count++] = axis;
         else
             places.at[places.count++] = place;
@@ -116,7 +117,8 @@ term fitted(writer *w, term x, lks_type type) {
         subscripts = TEXT("%s%s%s", subscripts, place ? ", " : "", axis >= 0 ? ":" : "None");
     }
     x = converted(w, transposed(w, x, order), type.dtype);
-    if (order.count == type.rank) return x;
+    if (order.count == type.rank)
+        return type.rank > 0 && one_in(w, 12) ? TERM(type, "%s[%s::-1]", x.text, ONE_OF(w, "", "..., ")) : x;
     w->per_replica |= lks_find_axis(&type, LKS_LOCAL_BATCH) >= 0;
     return TERM(type, "broadcast_to(%s[%s], %s)", x.text, subscripts, shape_text(w, &type));
 }

@@ -148,6 +148,13 @@ static lks_heap_buffer *sizes_of_terms(const lks_evaluation *e, void (*evaluate)
     return result;
 }
 
+static bool is_finite(const lks_evaluation *e, int position) {
+    const lks_strided x = lks_eval_operand(e, position);
+    for (int64_t i = lks_strided_count(&x); i-- > 0;)
+        if (!isfinite(get(&x, i))) return false;
+    return true;
+}
+
 static void shake_sums(lks_evaluation *e, void (*evaluate)(lks_evaluation *), bool adds) {
     const lks_dtype dtype = e->node->results[0]->type.dtype;
     bool coarse = true;
@@ -156,10 +163,13 @@ static void shake_sums(lks_evaluation *e, void (*evaluate)(lks_evaluation *), bo
     if (!sizes) return;
     const lks_strided result = result_of(e, 0);
     const double terms = term_count(e);
+    /* A transposed convolution may multiply by the zeros of its padding and between its strides. */
+    const bool spreads_nan = e->node->op == LKS_OP_CONV_INPUT && !(is_finite(e, 0) && is_finite(e, 1));
     for (int64_t i = 0, count = lks_strided_count(&result); i < count; i++) {
         const double size = fmin(lks_get_float(dtype, sizes->data, (size_t)i), formats[dtype].largest);
         const double sum = get(&result, i), error = coarse && size < 0x1p15 ? 0 : sum_error(dtype, terms, size, sum);
         disturb(&result, i, error, chance((uint64_t)i, sum));
+        if (spreads_nan) lks_set_float(dtype, result.data, (size_t)i, NAN);
     }
     lks_heap_drop(&sizes);
 }
@@ -183,11 +193,12 @@ static bool squares_overflow(const lks_strided *variance, int64_t channel, doubl
 
 static void shake_norm(lks_evaluation *e, double rows) {
     const lks_strided y = result_of(e, 0), mean = result_of(e, 1), variance = result_of(e, 2),
-                      beta = lks_eval_operand(e, 2);
+                      gamma = lks_eval_operand(e, 1), beta = lks_eval_operand(e, 2);
     const int64_t channels = lks_strided_count(&mean);
     for (int64_t i = 0, count = lks_strided_count(&y); i < count; i++) {
         const double value = get(&y, i), size = fabs(value) + fabs(get(&beta, i % channels));
-        disturb(&y, i, sum_error(y.dtype, rows, size, value), chance((uint64_t)i, value));
+        const double off_centre = sum_error(y.dtype, 1, fabs(get(&gamma, i % channels)), 0);
+        disturb(&y, i, sum_error(y.dtype, rows, size, value) + off_centre, chance((uint64_t)i, value));
         /* The interpreter's squares are f64, and so don't overflow. */
         if (squares_overflow(&variance, i % channels, rows)) lks_set_float(y.dtype, y.data, (size_t)i, NAN);
     }

@@ -55,8 +55,8 @@ const char *trial_text(lks_arena *arena, trial t);
 /* Raises if the text has no line of settings, or a wrong one. */
 trial read_trial(lks_arena *arena, const char *text);
 
-/* The same seed gives the same trial. `gpu` is 0; its other GPU settings are drawn. */
-trial generate_trial(lks_arena *arena, int seed);
+/* The same seed gives the same trial, with `gpu` left at 0. One in 50 is large even if that is not asked for. */
+trial generate_trial(lks_arena *arena, int seed, bool large);
 
 /* Spreads the bits of two numbers over the result. */
 static inline uint64_t scramble(uint64_t a, uint64_t b) {

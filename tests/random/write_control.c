@@ -161,9 +161,7 @@ term write_if(writer *w, term x) {
 static binding *variable_like(writer *w, lks_type type) {
     for (int i = 0; i < w->outer.count; i++)
         if (w->outer.items[i]->is_variable && one_in(w, 2)) return w->outer.items[i];
-    for (int i = type.rank; i-- > 0;)
-        if (type.dims[i].symbol) type = lks_remove_axis(type, i);
-    return new_variable(w, type, false);
+    return new_variable(w, fixed_part(type), false);
 }
 
 /* Gives the old value or the new one. */

@@ -37,12 +37,7 @@ term write_replica_op(writer *w, term x) {
     const int whole = row_axis(&x.type, LKS_BATCH), own = row_axis(&x.type, LKS_LOCAL_BATCH);
     const bool differs = w->mentioned.items[0]->per_replica;
     if (own >= 0 && !w->divergent && one_in(w, 2)) return joined(w, convert_rows(w, x, own));
-    if (!w->divergent && (differs || one_in(w, 6))) {
-        lks_type fixed = x.type;
-        for (int i = fixed.rank; i-- > 0;)
-            if (fixed.dims[i].symbol) fixed = lks_remove_axis(fixed, i);
-        return write_collective(w, fitted(w, x, fixed));
-    }
+    if (!w->divergent && (differs || one_in(w, 6))) return write_collective(w, fitted(w, x, fixed_part(x.type)));
     w->per_replica = true;
     if (whole >= 0 && !one_in(w, 4)) return convert_rows(w, x, whole);
     x = as_number(w, x);

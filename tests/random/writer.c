@@ -2,7 +2,7 @@
 
 #include <inttypes.h>
 
-enum { MOST_RANK = 6 };
+enum { MOST_AXES = 8 }; /* as the language has it */
 
 int draw(writer *w, int64_t bound) {
     return (int)(scramble((uint64_t)w->trial->seed, w->draws++) % (uint64_t)bound);
@@ -19,13 +19,20 @@ lks_dtype draw_dtype(writer *w) {
 }
 
 /* Small, or on or beside a multiple of some vector's or tile's width. */
-int64_t draw_size(writer *w) {
+static int64_t new_size(writer *w) {
     static const int edges[] = {8, 12, 16, 16, 24, 32, 32, 48, 64, 96, 128, 192, 256, 512, 1024};
     if (one_in(w, w->longest > 100 ? 4 : 2)) return one_in(w, 150) ? 0 : 1 + draw(w, 6);
     for (;;) {
         const int64_t size = edges[draw(w, LKS_COUNT(edges))] + (one_in(w, 3) ? 0 : draw(w, 5) - 2);
         if (size <= w->longest) return size;
     }
+}
+
+/* Sizes recur, since it is equal sizes that let the compiler mistake one axis for another. */
+int64_t draw_size(writer *w) {
+    int64_t *size = &w->sizes[draw(w, LKS_COUNT(w->sizes))];
+    if (*size == 0 || one_in(w, 2)) *size = new_size(w);
+    return *size;
 }
 
 lks_dim draw_dim(writer *w) {
@@ -36,7 +43,9 @@ lks_type draw_type(writer *w, lks_dtype dtype, bool with_batch) {
     static const int ranks[] = {0, 1, 1, 2, 2, 2, 2, 2, 3, 3, 3, 4, 4, 5};
     for (;;) {
         lks_type type = {.dtype = dtype, .rank = ranks[draw(w, LKS_COUNT(ranks))]};
-        for (int i = 0; i < type.rank; i++) type.dims[i] = lks_fixed(draw_size(w));
+        const bool deep = one_in(w, 100);
+        if (deep) type.rank = MOST_AXES - draw(w, 3);
+        for (int i = 0; i < type.rank; i++) type.dims[i] = lks_fixed(deep ? 1 + draw(w, 3) : draw_size(w));
         if (with_batch && type.rank > 0) type.dims[0] = lks_symbolic(LKS_BATCH);
         /* Where there is room for large values, most are large. */
         if (fits(w, &type) && (largest_count(w, &type) * 40 >= w->most_elements || one_in(w, 4))) return type;
@@ -48,8 +57,14 @@ int64_t largest_count(const writer *w, const lks_type *type) {
     return lks_element_count(type, &(lks_sizes){.of = {[LKS_BATCH] = rows, [LKS_LOCAL_BATCH] = rows}});
 }
 
+lks_type fixed_part(lks_type type) {
+    for (int i = type.rank; i-- > 0;)
+        if (type.dims[i].symbol) type = lks_remove_axis(type, i);
+    return type;
+}
+
 bool fits(const writer *w, const lks_type *type) {
-    return type->rank >= 0 && type->rank <= MOST_RANK && largest_count(w, type) <= w->most_elements;
+    return type->rank >= 0 && type->rank <= MOST_AXES && largest_count(w, type) <= w->most_elements;
 }
 
 bool may_be_empty(lks_dim dim) {

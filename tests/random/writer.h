@@ -30,6 +30,8 @@ typedef struct writer {
     int64_t most_elements; /* in one value */
     int64_t longest;       /* axis */
 
+    int64_t sizes[3]; /* that were drawn of late */
+
     lks_text variables, inputs, body;
     LKS_LIST(binding *) reach, outer; /* what statements have bound, and the inputs and variables */
     int names, depth;
@@ -57,6 +59,7 @@ int64_t draw_size(writer *w);
 lks_dim draw_dim(writer *w);
 lks_type draw_type(writer *w, lks_dtype dtype, bool with_batch);
 int64_t largest_count(const writer *w, const lks_type *type);
+lks_type fixed_part(lks_type type);
 bool fits(const writer *w, const lks_type *type);
 bool may_be_empty(lks_dim dim);
 
