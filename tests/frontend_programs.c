@@ -2,7 +2,6 @@
 #include "tests/helpers/run.h"
 #include "tests/helpers/suite.h"
 
-#include "support/file.h"
 #include "support/text.h"
 
 #include <math.h>
@@ -232,24 +231,6 @@ START_TEST(a_sparse_product_is_the_dense_one) {
     test_close(run);
 }
 
-START_TEST(the_examples_in_the_manual_run) {
-    lks_arena arena = {0};
-    lks_file page;
-    lks_error err;
-    ck_assert_int_eq(lks_file_read(_i ? "docs/library.md" : "docs/language.md", &page, &err), LKS_OK);
-    static const char fence[] = "```";
-    const char *opened = strstr(page.bytes, fence);
-    ck_assert_ptr_nonnull(opened);
-    while (opened) {
-        const char *text = opened + strlen(fence), *closed = strstr(text, fence);
-        ck_assert_ptr_nonnull(closed);
-        test_compare(lks_format(&arena, "%.*s", (int)(closed - text), text), (test_way){.replicas = 2}, 1e-4);
-        opened = strstr(closed + strlen(fence), fence);
-    }
-    lks_file_close(&page);
-    lks_arena_release(&arena);
-}
-
 Suite *test_suite(void) {
     Suite *suite = suite_create("frontend_programs");
     TCase *cases = tcase_create("programs");
@@ -262,7 +243,6 @@ Suite *test_suite(void) {
     tcase_add_test(cases, an_initial_value_depends_on_its_name_alone);
     tcase_add_test(cases, the_host_feeds_what_a_step_asks_of_its_inputs);
     tcase_add_test(cases, a_sparse_product_is_the_dense_one);
-    tcase_add_loop_test(cases, the_examples_in_the_manual_run, 0, 2);
     suite_add_tcase(suite, cases);
     return suite;
 }

@@ -2,6 +2,7 @@
 
 import contextlib
 import io
+import re
 import shutil
 import subprocess
 from pathlib import Path
@@ -70,7 +71,9 @@ class Page:
 
     def model(self, block):
         Path("block.mir").write_text(block.text)
-        return check_model("block.mir")
+        check_model("block.mir")
+        for step in re.findall(r"^step (\w+)", block.text, re.MULTILINE):
+            shell(f"lockstep run block.mir --step {step} --random-inputs --replicas 2")
 
     def save(self, block):
         name = block.marks.get("file") or block.marks["append"]

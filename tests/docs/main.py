@@ -21,6 +21,7 @@ WRONG_PAGES = [
     "```sh fails\ntrue\n```",
     "```mir\nstep s() { y = x }\n```",
     "```mir\nstep s(x: f32) { relu(x) }\n```",
+    "```mir\nstep s(x: i32) { y = x // (x - x); return y }\n```",
     "```c\nint main(void) { return 1; }\n```",
     "```c from=examples/embed/train.c\nlks_model_fit(model);\n```",
     '```csv inputs="x: f32[batch, 3]"\n1,2\n```',
