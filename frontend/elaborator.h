@@ -154,9 +154,11 @@ lks_type lks_annotated_type(lks_elaborator *e, const lks_annotation *annotation)
 /* The value as a tensor of the stated type, if there is one. A new name in the type is bound to that size. */
 lks_object lks_check_annotation(lks_elaborator *e, const char *name, const lks_annotation *annotation, lks_object x);
 
-/* control.c */
+/* branches.c */
 void lks_run_time_if(lks_elaborator *e, const lks_statement *s, lks_value *condition);
 lks_object lks_run_time_choice(lks_elaborator *e, const lks_expression *choice, lks_value *condition);
+
+/* loops.c */
 void lks_run_time_loop(lks_elaborator *e, const lks_statement *s);
 
 /* variables.c */

@@ -21,7 +21,8 @@ struct lks_builtin {
 
 extern const lks_builtin lks_derivative_builtins[], lks_elementwise_builtins[], lks_gathering_builtins[],
     lks_input_builtins[], lks_making_builtins[], lks_program_builtins[], lks_random_builtins[],
-    lks_reduction_builtins[], lks_replica_builtins[], lks_shape_builtins[], lks_window_builtins[];
+    lks_reduction_builtins[], lks_replica_builtins[], lks_shape_builtins[], lks_sorting_builtins[],
+    lks_window_builtins[];
 
 /* table.c. These two leave `found` as it was if there is no such name. */
 bool lks_find_builtin(lks_elaborator *e, const char *name, lks_object *found);
