@@ -45,6 +45,7 @@ struct lks_team {
     void *context;
     barrier finished;
     int replicas, threads, running;
+    int callers_core;  /* the one that no worker is pinned to, or -1 if none is pinned */
     bool crowded;      /* more threads than cores */
     barrier *barriers; /* the whole team's, then each replica's */
     worker *workers;
@@ -150,12 +151,6 @@ void lks_team_abandon(lks_team *team) {
 static void *serve(void *argument) {
     const worker *self = argument;
     lks_team *team = self->team;
-    if (self->core >= 0) {
-        cpu_set_t cores;
-        CPU_ZERO(&cores);
-        CPU_SET(self->core, &cores);
-        sched_setaffinity(0, sizeof cores, &cores); /* it runs unpinned if this is refused */
-    }
     swap_float_mode(FLUSH_SUBNORMALS);
     for (unsigned seen = 0;;) {
         seen = await_change(team, &team->started, seen);
@@ -165,8 +160,27 @@ static void *serve(void *argument) {
     }
 }
 
+/* It stays where it may run now if this is refused. */
+static void pin(worker *w, int core) {
+    cpu_set_t cores;
+    CPU_ZERO(&cores);
+    CPU_SET(core, &cores);
+    pthread_setaffinity_np(w->thread, sizeof cores, &cores);
+    w->core = core;
+}
+
+/* The caller's thread is not ours to pin. If it has woken on a worker's core, that worker takes the one it left. */
+static void make_way(lks_team *team) {
+    const int core = team->callers_core < 0 ? -1 : sched_getcpu();
+    if (core < 0 || core == team->callers_core) return;
+    for (int i = 0; i < team->running; i++)
+        if (team->workers[i].core == core) pin(&team->workers[i], team->callers_core);
+    team->callers_core = core;
+}
+
 void lks_team_run(lks_team *team, void (*work)(void *context, int member), void *context) {
     unsigned seen = 0;
+    make_way(team);
     team->work = work;
     team->context = context;
     advance(&team->started);
@@ -211,15 +225,16 @@ int lks_usable_cores(void) {
     return cores > 0 ? cores : 1;
 }
 
-/* The workers take the cores after the caller's. The caller's own thread is not ours to pin. */
+/* The workers take the cores after the caller's. */
 static void choose_cores(lks_team *team, int members, bool alone) {
     cpu_set_t allowed;
     int core = sched_getcpu();
-    const bool pin = alone && !team->crowded && core >= 0 && sched_getaffinity(0, sizeof allowed, &allowed) == 0;
+    const bool pins = alone && !team->crowded && core >= 0 && sched_getaffinity(0, sizeof allowed, &allowed) == 0;
+    team->callers_core = pins && members > 1 ? core : -1;
     for (int member = 1; member < members; member++) {
-        while (pin && !CPU_ISSET(core = (core + 1) % CPU_SETSIZE, &allowed)) {
+        while (pins && !CPU_ISSET(core = (core + 1) % CPU_SETSIZE, &allowed)) {
         }
-        team->workers[member - 1] = (worker){.team = team, .member = member, .core = pin ? core : -1};
+        team->workers[member - 1] = (worker){.team = team, .member = member, .core = pins ? core : -1};
     }
 }
 
@@ -234,6 +249,7 @@ static int start_workers(lks_team *team, int members) {
     while (problem == 0 && team->running < members - 1) {
         worker *next = &team->workers[team->running];
         problem = lks_start_thread(&next->thread, serve, next);
+        if (problem == 0 && next->core >= 0) pin(next, next->core);
         team->running += problem == 0;
     }
     return problem;
