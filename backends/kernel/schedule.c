@@ -57,10 +57,10 @@ static double step_cost(const lks_schedule *schedule, lks_expr_list exprs, int a
     return inner ? cost_of(schedule, exprs, axis, inner | LKS_RUNNING_BIT) : lks_vector_cost(schedule, exprs, axis);
 }
 
-/* Several vectors at once hide the latency of a short body. A long one would only spill and compile slowly. */
+/* Several vectors at once hide the latency of a body. A very long one would only spill and compile slowly. */
 int lks_unroll_for(double cost) {
     if (cost <= 10) return 4;
-    return cost <= 24 ? 2 : 1;
+    return cost <= 48 ? 2 : 1;
 }
 
 static bool can_vectorise(const lks_kernel *kernel, int axis) {
@@ -180,9 +180,9 @@ void lks_print_schedule(lks_text *text, const lks_schedule *schedule) {
         lks_append(text, "  stashed: a value of sweep %d, at %" PRId64 "\n", schedule->stashes.items[i].sweep,
                    schedule->stashes.items[i].offset);
     if (!t) return;
-    lks_append(text, "  tile: %d of axis %d by %d x %d of axis %d, unrolled by %d%s%s\n", t->rows, t->row_axis,
+    lks_append(text, "  tile: %d of axis %d by %d x %d of axis %d, unrolled by %d%s%s%s\n", t->rows, t->row_axis,
                t->vectors, t->lanes, t->column_axis, t->unroll, t->turned ? ", turned" : "",
-               t->uneven ? ", uneven" : "");
+               t->direct ? ", direct" : "", t->uneven ? ", uneven" : "");
     lks_append(text, "  panel: %" PRId64 " tiles of buffer %" PRId64 ", depth block %" PRId64 "\n", t->panel_tiles,
                t->right.load->number, t->depth_block);
     lks_append(text, "  scratch: sums at %" PRId64 " by %" PRId64 ", turns at %" PRId64 "\n", t->sums_offset,

@@ -47,6 +47,7 @@ typedef struct lks_tiling {
     int packed_strips;            /* if not 0, the left factor is copied too, this many rows of tiles at a time */
     LKS_LIST(lks_access) streams; /* what the epilogue reads or writes that is worth prefetching */
     int64_t kept_stride;          /* between the rows of a strip's sums */
+    bool direct;                  /* the epilogue takes each tile from the registers */
     bool turned;                  /* the epilogue's vectors run along the rows */
     int64_t left_offset, sums_offset, turn_offset; /* in the scratch, after the panel */
 } lks_tiling;

@@ -12,6 +12,7 @@ enum {
     MOST_PACKED_STRIPS = 8,
     FMA_LATENCY = 4,
     MASKED_STORE_CYCLES = 16,
+    MOST_DIRECT_CYCLES = 12,      /* of an epilogue that is written out for each register of a tile */
     FIRST_CACHE_BYTES = 24 << 10, /* what a tile's share of the right factor may take of the first level */
     PAGE_BYTES = 4096,            /* addresses this far apart share a set of the first level */
     KEPT_BYTES = 10 << 10,        /* and what the sums of a strip may */
@@ -69,8 +70,8 @@ static void choose_packing(const search *s, lks_tiling *t) {
     const double reuse = row_tiles(s, t), bytes = s->depth * (double)(down * s->element_bytes);
     const bool scattered = down != columns_of(t) && bytes > FIRST_CACHE_BYTES;
     const bool crowds_sets = down * s->element_bytes >= PAGE_BYTES / 2 && s->depth >= 256;
-    t->packed = along != 1 || !lks_extent_divides(&s->kernel->axes[t->column_axis], columns_of(t)) ||
-                (scattered && reuse >= (crowds_sets ? 2 : 8));
+    const bool whole_vectors = along == 1 && lks_extent_divides(&s->kernel->axes[t->column_axis], columns_of(t));
+    t->packed = !whole_vectors || (scattered && reuse >= (crowds_sets ? 2 : 8));
     t->transposed_axis = -1;
     for (int i = 0; i < s->kernel->axis_count && along != 1; i++)
         if (s->kernel->axes[i].inner && t->right.strides[i] == 1 && capacity_of(s, i) >= t->lanes / 4)
@@ -147,6 +148,8 @@ static void try_shapes(const search *s, lks_tiling t) {
             /* Plain loops have one chain of sums and no FMA, which their own count leaves out. */
             if (cycles >= schedule->cycles * (schedule->tiling ? 1 : 1.5)) continue;
             if (!schedule->tiling) schedule->tiling = LKS_NEW(s->kernel->pool->known.arena, lks_tiling, 1);
+            t.direct = !t.turned && straight <= MOST_DIRECT_CYCLES &&
+                       lks_extent_divides(&s->kernel->axes[t.column_axis], columns_of(&t));
             *schedule->tiling = t;
             schedule->cycles = cycles;
             schedule->vector_axis = t.turned ? t.row_axis : t.column_axis;

@@ -36,26 +36,43 @@ static lks_ll tiles_since(const product *p, lks_ll first_strip, lks_ll strip, lk
                       lks_ll_sub(w, tile, p->first_tile));
 }
 
-static void prefetch_rows(const product *p, int buffer, lks_expr offset) {
+/* `rows` of `columns`, from the corner that is bound. */
+static void prefetch_streams(const product *p, int rows, int64_t columns) {
     lks_writer *w = p->w;
-    const lks_tiling *t = p->t;
-    const int64_t bytes = (int64_t)lks_dtype_bytes(w->kernel->buffers.items[buffer]->type.dtype);
-    int64_t stride = 0;
-    if (t->row_axis >= 0) lks_stride_along(offset, t->row_axis, &stride);
-    lks_ll corner = lks_emit_address(w, buffer, offset);
-    for (int row = 0; row < t->rows; row++)
-        for (int64_t at = 0; at < p->columns * bytes; at += LKS_LINE_BYTES)
-            prefetch(w, lks_ll_advance(w, w->i8, corner, number(p, row * stride * bytes + at)),
-                     buffer < w->kernel->stores.count);
+    for (const lks_access *stream = p->t->streams.items; stream < p->t->streams.items + p->t->streams.count; stream++) {
+        const int64_t bytes = (int64_t)lks_dtype_bytes(w->kernel->buffers.items[stream->buffer]->type.dtype);
+        int64_t stride = 0;
+        lks_stride_along(stream->offset, p->t->row_axis, &stride);
+        lks_ll corner = lks_emit_address(w, stream->buffer, stream->offset);
+        for (int row = 0; row < rows; row++)
+            for (int64_t at = 0; at < columns * bytes; at += LKS_LINE_BYTES)
+                prefetch(w, lks_ll_advance(w, w->i8, corner, number(p, row * stride * bytes + at)),
+                         stream->buffer < w->kernel->stores.count);
+    }
 }
 
+/* If the epilogue waits for the whole strip, each tile asks for a piece of one row: lines from many pages at once are
+ * often dropped. */
 static void prefetch_epilogue(const product *p, lks_ll tile) {
     lks_writer *w = p->w;
     const lks_tiling *t = p->t;
+    const int64_t pieces = t->direct ? 0 : t->panel_tiles / t->rows;
     LLVMBasicBlockRef not_yet = lks_begin_if(w, is_last_block(p));
-    lks_bind_axis(w, t->row_axis, p->first_row);
-    lks_bind_axis(w, t->column_axis, lks_ll_scale(w, tile, p->columns));
-    for (int i = 0; i < t->streams.count; i++) prefetch_rows(p, t->streams.items[i].buffer, t->streams.items[i].offset);
+    if (pieces == 0) {
+        lks_bind_axis(w, t->row_axis, p->first_row);
+        lks_bind_axis(w, t->column_axis, lks_ll_scale(w, tile, p->columns));
+        prefetch_streams(p, t->rows, p->columns);
+    } else {
+        const int64_t length = lks_divide_up(t->panel_tiles, pieces) * p->columns;
+        lks_ll turn = lks_ll_sub(w, tile, p->first_tile), row = LLVMBuildUDiv(w->b, turn, number(p, pieces), "");
+        LLVMBasicBlockRef done = lks_begin_if(w, lks_ll_less(w, row, number(p, t->rows)));
+        lks_bind_axis(w, t->row_axis, lks_ll_add(w, p->first_row, row));
+        lks_bind_axis(w, t->column_axis,
+                      lks_ll_add(w, lks_ll_scale(w, p->first_tile, p->columns),
+                                 lks_ll_scale(w, LLVMBuildURem(w->b, turn, number(p, pieces), ""), length)));
+        prefetch_streams(p, 1, length);
+        lks_end_if(w, done);
+    }
     lks_end_if(w, not_yet);
 }
 

@@ -6,6 +6,7 @@
  *             for each tile: prefetch a little of what comes next, sum the tile in registers, put it in the scratch
  *             after the last block, run the epilogue on the strip
  *
+ * A short epilogue runs on each tile instead, from the registers.
  * Where the rows don't divide, the first strips may each have one fewer. Failing that, the last overlaps the one
  * before, and its epilogue skips the rows that are done. */
 #include "backends/llvm/product.h"
@@ -73,6 +74,35 @@ static void take_steps(const product *p, lks_ll strip, lks_ll tile, const lks_ll
     lks_end_loop(p->w, &loop);
 }
 
+/* Runs the epilogue on a vector of sums, with the row and column bound. */
+static void finish_vector(const product *p, lks_ll sums, lks_ll mask) {
+    lks_writer *w = p->w;
+    set_vectors(w, w->schedule->vector_axis, lks_ll_width(sums), mask);
+    w->scope->sweeps = 1;
+    w->results[0] = sums;
+    lks_emit_stores(w, 1);
+    set_vectors(w, -1, 1, NULL);
+}
+
+static void finish_tile(const product *p, lks_ll tile, const lks_ll *sums, int rows) {
+    lks_writer *w = p->w;
+    const lks_tiling *t = p->t;
+    const bool overlaps = rows > 1 && !lks_extent_divides(&w->kernel->axes[t->row_axis], t->rows);
+    for (int r = 0; r < rows; r++) {
+        LLVMBasicBlockRef done =
+            lks_begin_if(w, overlaps ? lks_ll_less(w, p->done_rows, number(p, r + 1)) : LLVMConstAllOnes(w->i1));
+        lks_bind_axis(w, t->row_axis, lks_ll_add(w, p->first_row, number(p, r)));
+        for (int v = 0; v < t->vectors; v++) {
+            lks_open_scope(w);
+            lks_bind_axis(w, t->column_axis,
+                          lks_ll_add(w, lks_ll_scale(w, tile, p->columns), number(p, (int64_t)v * t->lanes)));
+            finish_vector(p, LLVMBuildLoad2(w->b, p->vector, sums[r * t->vectors + v], ""), NULL);
+            lks_close_scope(w);
+        }
+        lks_end_if(w, done);
+    }
+}
+
 static void sum_tile(const product *p, lks_ll strip, lks_ll tile, lks_ll kept, int rows) {
     lks_writer *w = p->w;
     const lks_tiling *t = p->t;
@@ -103,18 +133,16 @@ static void sum_tile(const product *p, lks_ll strip, lks_ll tile, lks_ll kept, i
     }
     for (int i = p->depth_count - 1; i-- > 0;) lks_end_loop(w, &loops[i]);
     lks_close_scope(w);
+    LLVMBasicBlockRef later = lks_begin_if(w, t->direct ? is_last_block(p) : LLVMConstNull(w->i1));
+    if (t->direct) finish_tile(p, tile, sums, rows);
+    later = lks_begin_else(w, later);
     for (int i = 0; i < count; i++)
         lks_ll_store(w, LLVMBuildLoad2(w->b, p->vector, sums[i], ""), kept_vector(p, kept, i), NULL);
+    lks_end_if(w, later);
 }
 
-/* Runs the epilogue on the sums at `address`, with the row and column bound. */
 static void store_vector(const product *p, lks_ll address, lks_ll mask) {
-    lks_writer *w = p->w;
-    set_vectors(w, w->schedule->vector_axis, w->schedule->width, mask);
-    w->scope->sweeps = 1;
-    w->results[0] = lks_ll_load(w, lks_ll_vector(p->element, w->width), address, NULL);
-    lks_emit_stores(w, 1);
-    set_vectors(w, -1, 1, NULL);
+    finish_vector(p, lks_ll_load(p->w, lks_ll_vector(p->element, p->w->schedule->width), address, NULL), mask);
 }
 
 static lks_ll columns_in(const product *p, lks_ll first) {
@@ -210,11 +238,12 @@ static void run_strip(product *p, lks_ll first, lks_ll ordinal, lks_ll row_tiles
             w, p->element, strip,
             lks_ll_scale(w, LLVMBuildNSWMul(w->b, lks_ll_sub(w, ordinal, first), most_rows, ""), t->kept_stride));
     const lks_ll_loop tile = lks_begin_loop(w, p->first_tile, p->end_tile, 1);
-    lks_prefetch_for(p, first, ordinal, tile.counter);
-    lks_ll kept =
-        lks_ll_advance(w, p->element, strip, lks_ll_scale(w, lks_ll_sub(w, tile.counter, p->first_tile), p->columns));
-    sum_any_tile(p, ordinal, tile.counter, kept, rows);
+    lks_ll at = lks_ll_opaque(w, tile.counter);
+    lks_prefetch_for(p, first, ordinal, at);
+    lks_ll kept = lks_ll_advance(w, p->element, strip, lks_ll_scale(w, lks_ll_sub(w, at, p->first_tile), p->columns));
+    sum_any_tile(p, ordinal, at, kept, rows);
     lks_end_loop(w, &tile);
+    if (t->direct) return;
     LLVMBasicBlockRef skipped = lks_begin_if(w, is_last_block(p));
     (t->turned ? finish_by_rows : finish_by_columns)(p, lks_ll_scale(w, p->first_tile, p->columns), strip, rows);
     lks_end_if(w, skipped);
@@ -239,7 +268,7 @@ static void run_panel(product *p, lks_ll first_row, lks_ll end_row, lks_ll row_t
         t->packed_strips ? lks_ll_min(w, lks_ll_add(w, group.counter, number(p, t->packed_strips)), end_row) : end_row;
     if (t->packed_strips) lks_pack_left(p);
     const lks_ll_loop strip = lks_begin_loop(w, p->first_strip, p->end_strip, 1);
-    run_strip(p, first_row, strip.counter, row_tiles);
+    run_strip(p, first_row, lks_ll_opaque(w, strip.counter), row_tiles);
     lks_end_loop(w, &strip);
     lks_end_loop(w, &group);
     lks_end_loop(w, &block);

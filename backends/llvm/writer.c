@@ -67,6 +67,15 @@ lks_ll lks_ll_divide_up(lks_writer *w, lks_ll x, int64_t unit) {
     return LLVMBuildUDiv(w->b, lks_ll_add(w, x, lks_ll_index(w, unit - 1)), lks_ll_index(w, unit), "");
 }
 
+lks_ll lks_ll_opaque(lks_writer *w, lks_ll x) {
+    if (LLVMIsConstant(x)) return x;
+    static const char constraints[] = "=r,0";
+    LLVMTypeRef type = LLVMFunctionType(w->i64, &w->i64, 1, false);
+    lks_ll nothing = LLVMGetInlineAsm(type, "", 0, constraints, sizeof constraints - 1, false, false,
+                                      LLVMInlineAsmDialectATT, false);
+    return LLVMBuildCall2(w->b, type, nothing, &x, 1, "");
+}
+
 lks_ll lks_ll_splat(lks_writer *w, lks_ll x, int width) {
     if (width == 1 || lks_ll_width(x) > 1) return x;
     lks_ll nothing = LLVMGetPoison(lks_ll_vector(LLVMTypeOf(x), width));

@@ -57,6 +57,10 @@ lks_ll lks_ll_less(lks_writer *w, lks_ll x, lks_ll y);
 lks_ll lks_ll_min(lks_writer *w, lks_ll x, lks_ll y);
 lks_ll lks_ll_divide_up(lks_writer *w, lks_ll x, int64_t unit);
 
+/* The same value, of which LLVM knows nothing. Else it gives an outer loop a running sum for each address in the inner
+ * ones, all of them on the stack. */
+lks_ll lks_ll_opaque(lks_writer *w, lks_ll x);
+
 /* Gives a vector back as it is. */
 lks_ll lks_ll_splat(lks_writer *w, lks_ll x, int width);
 /* first, first + step, ... */
