@@ -61,6 +61,11 @@ bool lks_stands_alone(const lks_node *node);
 /* Whether `user` takes this operand from memory, whatever computes it. */
 bool lks_needs_buffer(const lks_node *user, int position);
 
+/* The operand that a scalar sum takes as a product, without rounding it; or -1. A scalar loop is one chain of
+ * latencies, which this shortens. Such a sum is computed in one place only, since a copy might find the product already
+ * rounded. */
+int lks_contracted_operand(const lks_node *node);
+
 static inline bool lks_inlines(const lks_fusion *fusion, const lks_node *user, int position) {
     const lks_node *source = user->operands[position]->node;
     return source && fusion->roles[source->id].inlined && !lks_needs_buffer(user, position);

@@ -37,6 +37,14 @@ bool lks_needs_buffer(const lks_node *user, int position) {
            (lks_ops[user->op].op_class == LKS_CLASS_SCATTER && position == 0);
 }
 
+int lks_contracted_operand(const lks_node *node) {
+    const lks_type *type = &node->results[0]->type;
+    if (node->op != LKS_OP_ADD || type->rank > 0 || (type->dtype != LKS_F32 && type->dtype != LKS_F64)) return -1;
+    for (int k = 0; k < 2; k++)
+        if (lks_made_by(node->operands[k], LKS_OP_MUL)) return k;
+    return -1;
+}
+
 /* These only change the address that is read. */
 static bool is_strided_view(lks_op op) {
     return op == LKS_OP_BROADCAST || op == LKS_OP_RESHAPE || op == LKS_OP_TRANSPOSE || op == LKS_OP_SLICE ||
@@ -158,7 +166,7 @@ static void price_block(chooser *c, const lks_block *block) {
     for (int i = 0; i < block->nodes.count; i++) {
         const lks_node *node = block->nodes.items[i];
         for (int k = 0; k < node->block_count; k++) price_block(c, node->blocks[k]);
-        if (can_inline(node)) price_node(c, node);
+        if (can_inline(node) && lks_contracted_operand(node) < 0) price_node(c, node);
     }
 }
 

@@ -4,6 +4,7 @@
 #include "backends/kernel/index.h"
 #include "backends/kernel/notation.h"
 #include "ir/reshape.h"
+#include "passes/fuse.h"
 
 #include <stdlib.h>
 
@@ -252,6 +253,12 @@ static lks_expr compute(lks_lowering *l, const lks_node *node, const lks_positio
         return lks_element(l, node->operands[0], &inner);
     }
     if (op_class != LKS_CLASS_ELEMENTWISE || (node->op == LKS_OP_CHECK && node != l->kernel->check)) return NULL;
+    const int product = lks_contracted_operand(node);
+    if (product >= 0) {
+        lks_value *const *factors = node->operands[product]->node->operands;
+        const lks_expr first = lks_element(l, factors[0], position), second = lks_element(l, factors[1], position);
+        return lks_calc(l->pool, LKS_EXPR_FMA, first, second, lks_element(l, node->operands[!product], position));
+    }
     lks_expr operands[3] = {NULL};
     for (int i = 0; i < node->operand_count; i++) operands[i] = lks_element(l, node->operands[i], position);
     if (node->op == LKS_OP_CAST) return lks_cast_expr(l->pool, operands[0], node->attrs.dtype);
