@@ -33,14 +33,21 @@ static lks_launch describe(lks_plan *plan, const lks_instruction *at) {
         const lks_op_class op_class = lks_ops[node->op].op_class;
         if (op_class == LKS_CLASS_CONTRACTION || op_class == LKS_CLASS_SPARSE)
             launch.flops += 2 * points;
-        else if (computes(node) && node->operand_count > 0)
+        else if (computes(node) && node->operand_count > 0 && node->op != LKS_OP_UPDATE)
             launch.flops += (double)lks_element_count(&node->operands[0]->type, &plan->capacity);
     }
     /* A slice of a large tensor moves only the slice. */
+    double *reached = LKS_NEW(plan->arena, double, kernel->buffers.count);
+    const lks_expr_list exprs = lks_kernel_exprs(kernel);
+    for (int i = 0; i < exprs.count; i++)
+        if (exprs.items[i]->op == LKS_EXPR_LOAD)
+            reached[exprs.items[i]->number] += lks_point_count(kernel, exprs.items[i]->axes);
+    for (int i = 0; i < kernel->stores.count; i++)
+        reached[kernel->stores.items[i].buffer] += lks_point_count(kernel, kernel->stores.items[i].offset->axes);
     for (int i = 0; i < kernel->buffers.count; i++) {
         const lks_type *type = &kernel->buffers.items[i]->type;
         launch.bytes +=
-            fmin((double)lks_element_count(type, &plan->capacity), points) * (double)lks_dtype_bytes(type->dtype);
+            fmin((double)lks_element_count(type, &plan->capacity), reached[i]) * (double)lks_dtype_bytes(type->dtype);
     }
     return launch;
 }
