@@ -2,6 +2,8 @@
  * far from zero, and the sum of the deviations corrects its rounding. */
 #include "passes/expand.h"
 
+enum { LEAST_PIXELS = 64 };
+
 typedef struct {
     lks_value *count, *centre, *deviations, *squares; /* one of each for every channel */
 } moments;
@@ -27,22 +29,22 @@ static lks_value *sum_rows(lks_builder *b, lks_value *x) {
     return lks_expand_reduction(b, LKS_OP_SUM, x, lks_axis_range(0, x->type.rank - 1));
 }
 
-static moments measure(lks_builder *b, lks_value *x) {
+/* Over the axes from `first` up to the channels. */
+static moments measure(lks_builder *b, lks_value *x, int first) {
+    const lks_axes axes = lks_axis_range(first, x->type.rank - 1);
     moments m;
-    lks_value *sum = sum_rows(b, x);
-    m.count = lks_splat(b, lks_count(b, &x->type, lks_axis_range(0, x->type.rank - 1), x->type.dtype), sum->type);
+    lks_value *sum = lks_expand_reduction(b, LKS_OP_SUM, x, axes);
+    m.count = lks_splat(b, lks_count(b, &x->type, axes, x->type.dtype), sum->type);
     m.centre = average(b, sum, m.count);
-    lks_value *deviation = lks_binary(b, LKS_OP_SUB, x, over_rows(b, m.centre, x));
-    m.deviations = sum_rows(b, deviation);
-    m.squares = sum_rows(b, multiply(b, deviation, deviation));
+    lks_value *deviation =
+        lks_binary(b, LKS_OP_SUB, x, lks_broadcast(b, m.centre, x->type, lks_other_axes(&axes, x->type.rank)));
+    m.deviations = lks_expand_reduction(b, LKS_OP_SUM, deviation, axes);
+    m.squares = lks_expand_reduction(b, LKS_OP_SUM, multiply(b, deviation, deviation), axes);
     return m;
 }
 
-/* One collective; then each replica's sums move to a common centre, and add up. */
-static moments merge_replicas(lks_builder *b, moments own) {
-    lks_value *const parts[] = {own.count, own.centre, own.deviations, own.squares};
-    lks_value *const *all = lks_emit_node(b, LKS_OP_ALL_GATHER, parts, LKS_COUNT(parts), NULL)->results;
-    const moments each = {all[0], all[1], all[2], all[3]};
+/* The sums of several parts move to a common centre, and add up. */
+static moments merge(lks_builder *b, moments each) {
     moments m;
     m.count = sum_rows(b, each.count);
     m.centre = average(b, sum_rows(b, multiply(b, each.count, each.centre)), m.count);
@@ -53,11 +55,25 @@ static moments merge_replicas(lks_builder *b, moments own) {
     return m;
 }
 
+static moments gather(lks_builder *b, moments own) {
+    lks_value *const parts[] = {own.count, own.centre, own.deviations, own.squares};
+    lks_value *const *all = lks_emit_node(b, LKS_OP_ALL_GATHER, parts, LKS_COUNT(parts), NULL)->results;
+    return (moments){all[0], all[1], all[2], all[3]};
+}
+
+/* An image is measured by itself, so that `slice_rows` can do it while the image is still in the cache. */
+static bool has_images(const lks_type *type) {
+    if (type->rank < 3) return false;
+    const lks_type pixels = lks_remove_axis(lks_remove_axis(*type, type->rank - 1), 0);
+    return lks_is_fixed(&pixels) && lks_element_count(&pixels, NULL) >= LEAST_PIXELS;
+}
+
 void lks_expand_batch_norm(lks_builder *b, lks_value *const *operands, bool across_replicas, lks_value **results) {
     lks_value *x = operands[0], *gamma = operands[1], *beta = operands[2], *eps = operands[3];
-    moments m = measure(b, x);
-    if (across_replicas) m = merge_replicas(b, m);
-    lks_value *correction = average(b, m.deviations, m.count);
+    moments m = has_images(&x->type) ? merge(b, measure(b, x, 1)) : measure(b, x, 0);
+    if (across_replicas) m = merge(b, gather(b, m));
+    /* The moments of no rows at all are NaN. */
+    lks_value *correction = lks_binary(b, LKS_OP_DIV, m.deviations, m.count);
     lks_value *corrected = add(b, m.centre, correction);
     lks_value *mean = lks_where(b, lks_unary(b, LKS_OP_ISFINITE, m.centre), corrected, m.centre);
     lks_value *spread = average(b, m.squares, m.count);

@@ -62,5 +62,6 @@ lks_pass_fn lks_pass_bucket;
 lks_pass_fn lks_pass_update_early;
 lks_pass_fn lks_pass_pair_trips;
 lks_pass_fn lks_pass_fuse;
+lks_pass_fn lks_pass_slice_rows;
 
 #endif

@@ -40,6 +40,7 @@ static const pass pipeline[] = {
     {"update_early",    lks_pass_update_early,    LKS_STAGE_FUSED,      LKS_STAGE_REPLICATED, true},
     {"pair_trips",      lks_pass_pair_trips,      LKS_STAGE_FUSED,      LKS_STAGE_REPLICATED, true},
     {"fuse",            lks_pass_fuse,            LKS_STAGE_FUSED,      LKS_STAGE_FUSED,      false},
+    {"slice_rows",      lks_pass_slice_rows,      LKS_STAGE_FUSED,      LKS_STAGE_FUSED,      true},
 };
 /* clang-format on */
 

@@ -70,6 +70,30 @@ START_TEST(attention_never_stores_its_scores) {
     test_compare(text, (test_way){.engine = &test_compiled, .replicas = 2, .batch = 1, .capacity = 2}, 1e-4);
 }
 
+static const char images[] = "import nn\n"
+                             "step s(x: f32[batch, 32, 32, 2]) {\n"
+                             "  h = tanh(nn.batch_norm(nn.conv(x, 16, 3, padding=\"same\", name=\"a\"), true))\n"
+                             "  h = avg_pool(tanh(nn.conv(nn.dropout(h, 0.1, true), 8, 2, name=\"b\")), 2)\n"
+                             "  g = grads(mean(h * h))\n"
+                             "  first = g[\"a.w\"]; second = g[\"b.w\"]; bias = g[\"b.b\"]\n"
+                             "  return h, first, second, bias\n"
+                             "}";
+
+START_TEST(images_go_through_the_layers_one_by_one) {
+    const char *text = "import nn\nstep s(x: f32[batch, 32, 32, 1]) {\n"
+                       "  for i in range(3) { x = relu(nn.conv(x, 16, 3, padding=\"same\", name=\"c{i}\")) }\n"
+                       "  y = mean(x, axis=[1, 2])\n"
+                       "  return y\n"
+                       "}";
+    const int64_t image = sizeof(float) * 32 * 32 * 16;
+    ck_assert_int_lt(describe(text, (test_way){.batch = 64}).arena_bytes, 8 * image);
+}
+
+START_TEST(images_taken_one_by_one_give_the_same_results) {
+    test_compare(images, (test_way){.engine = &test_compiled, .replicas = 1 + 2 * _i, .batch = 2, .capacity = 96},
+                 1e-4);
+}
+
 Suite *test_suite(void) {
     Suite *suite = suite_create("fusion");
     TCase *all = tcase_create("fusion");
@@ -79,6 +103,8 @@ Suite *test_suite(void) {
     tcase_add_test(all, variables_are_updated_in_place);
     tcase_add_test(all, a_convolution_stores_no_patches);
     tcase_add_test(all, attention_never_stores_its_scores);
+    tcase_add_test(all, images_go_through_the_layers_one_by_one);
+    tcase_add_loop_test(all, images_taken_one_by_one_give_the_same_results, 0, 2);
     suite_add_tcase(suite, all);
     return suite;
 }
