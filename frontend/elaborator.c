@@ -1,6 +1,6 @@
 #include "frontend/elaborator.h"
 
-enum { MAX_EFFORT = 20000000, MAX_DEPTH = 1000 };
+enum { WORK_PER_EFFORT = 48 };
 
 void lks_reject(lks_elaborator *e, const char *format, ...) {
     lks_text message = {.arena = e->arena};
@@ -13,16 +13,17 @@ void lks_reject(lks_elaborator *e, const char *format, ...) {
 }
 
 void lks_spend(lks_elaborator *e, int64_t effort) {
-    if (effort > MAX_EFFORT - e->shared->spent)
+    if (effort > (LKS_MAX_WORK - (e->arena->work - e->shared->begun_at)) / WORK_PER_EFFORT)
         lks_reject(e,
                    "the program is too large once its calls are inlined and its lists unrolled; use `for t in a..b`, "
                    "which is not unrolled");
-    e->shared->spent += effort;
+    e->arena->work += effort * WORK_PER_EFFORT;
 }
 
 void lks_descend(lks_elaborator *e) {
     lks_spend(e, 1);
-    if (++e->depth > MAX_DEPTH) lks_reject(e, "expressions and calls are nested too deeply here; give the parts names");
+    if (++e->depth > LKS_MAX_DEPTH)
+        lks_reject(e, "expressions and calls are nested too deeply here; give the parts names");
 }
 
 const lks_location *lks_locate(lks_elaborator *e, const lks_location *place) {

@@ -60,7 +60,7 @@ typedef struct lks_pending {
 typedef struct lks_shared {
     const lks_frontend_options *options;
     lks_map variables, builtins; /* by name, to an lks_object */
-    int64_t spent;
+    int64_t begun_at;            /* the arena's work */
 } lks_shared;
 
 /* The state of one step, or of one top-level definition. */
@@ -90,7 +90,7 @@ struct lks_elaborator {
 
 /* elaborator.c */
 LKS_PRINTF(2) _Noreturn void lks_reject(lks_elaborator *e, const char *format, ...);
-/* Bounds the time and memory that a program can take to elaborate. */
+/* Bounds the time and memory that a program can take to elaborate. Evaluating a name is an effort of 1. */
 void lks_spend(lks_elaborator *e, int64_t effort);
 /* Counts one level of recursion, which the caller takes off `depth` again. */
 void lks_descend(lks_elaborator *e);

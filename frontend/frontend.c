@@ -6,6 +6,8 @@
 #include "frontend/units.h"
 #include "ir/verify.h"
 
+enum { WORK_TO_FAIL = 256 << 10, WORK_TO_SUGGEST = 1024 /* a variable in place of a missing one */ };
+
 typedef struct {
     lks_unit *unit;
     lks_definition *definition; /* or else */
@@ -20,6 +22,7 @@ static void elaborate(void *context) {
     task *t = context;
     lks_elaborator *e = &t->e;
     e->b = lks_new_graph(e->module);
+    e->b.graph->is_early = true;
     e->b.where = t->step ? &t->step->where : &t->definition->where;
     e->frame = LKS_NEW(e->arena, lks_frame, 1);
     *e->frame = lks_new_frame(e, t->unit, t->step);
@@ -47,6 +50,7 @@ static lks_status attempt(task *t, lks_module *module, lks_shared *shared, lks_e
     const lks_status status = lks_guard(arena, err, elaborate, t);
     t->done = status == LKS_OK;
     if (!t->done && !t->e.missed_variable && t->e.params_seen < 0) lks_raise(arena, status, "%s", err->message);
+    if (!t->done) arena->work += WORK_TO_FAIL + (int64_t)WORK_TO_SUGGEST * module->variables.count;
     return status;
 }
 
@@ -85,7 +89,8 @@ lks_module *lks_read_module(lks_arena *arena, const char *path, const char *byte
     if (lks_is_printed_stage(arena, source)) return lks_read_stage(arena, source, options->replicas);
     lks_module *module = LKS_NEW(arena, lks_module, 1);
     *module = (lks_module){.arena = arena, .replicas = options->replicas > 0 ? options->replicas : 1};
-    lks_shared shared = {.options = options, .variables.arena = arena, .builtins.arena = arena};
+    lks_shared shared = {
+        .options = options, .variables.arena = arena, .builtins.arena = arena, .begun_at = arena->work};
     const lks_units units = lks_load_units(arena, source, options);
     const tasks all = list_tasks(arena, &units, options->signatures_only);
     run_tasks(&all, module, &shared);

@@ -1,6 +1,7 @@
 #include "frontend/lexer.h"
 
 #include "frontend/habits.h"
+#include "support/limits.h"
 #include "support/utf8.h"
 
 #include <inttypes.h>
@@ -67,7 +68,10 @@ static lks_token_kind read_newlines(lks_lexer *lexer) {
 }
 
 static lks_token_kind read_name(lks_lexer *lexer) {
+    const char *start = lexer->at;
     while (is_letter(current_character(lexer)) || is_digit(*lexer->at)) step(lexer);
+    if (lexer->at - start > LKS_MAX_NAME_BYTES)
+        lks_raise_at(lexer->arena, &lexer->token.where, "a name has at most %d bytes; shorten it", LKS_MAX_NAME_BYTES);
     return LKS_TOKEN_NAME;
 }
 

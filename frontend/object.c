@@ -4,12 +4,13 @@
 #include <math.h>
 #include <string.h>
 
-enum { MAX_STRING = 4096, MAX_LIST_DEPTH = 32, MAX_LIST_TOTAL = 1 << 22, DESCRIBED_LENGTH = 80 };
+enum { DESCRIBED_LENGTH = 80, EFFORT_TO_PRINT_FLOAT = 64 };
 
 lks_object lks_of_string(lks_elaborator *e, const char *text) {
     const size_t length = strlen(text);
-    if (length > MAX_STRING) lks_reject(e, "this string is longer than %d bytes; shorten it", MAX_STRING);
-    lks_spend(e, (int64_t)length / 8);
+    if (length > LKS_MAX_STRING_BYTES)
+        lks_reject(e, "this string is longer than %d bytes; shorten it", LKS_MAX_STRING_BYTES);
+    lks_spend(e, (int64_t)length / 16);
     return (lks_object){.kind = LKS_KIND_STRING, .text = lks_duplicate(e->arena, text, length + 1, 1)};
 }
 
@@ -19,7 +20,7 @@ lks_object lks_of_list(lks_elaborator *e, const lks_object *items, int count) {
     for (int i = 0; i < count; i++) {
         list.total += lks_has_items(items[i]) ? items[i].list.total + 1 : 1;
         if (lks_has_items(items[i]) && items[i].list.depth >= list.depth) list.depth = items[i].list.depth + 1;
-        if (list.total > MAX_LIST_TOTAL || list.depth > MAX_LIST_DEPTH)
+        if (list.total > LKS_MAX_LIST_ITEMS || list.depth > LKS_MAX_LIST_DEPTH)
             lks_reject(e, "this list is too large or nested too deeply; use a tensor");
     }
     list.items = lks_duplicate(e->arena, items, (size_t)count, sizeof *items);
@@ -72,12 +73,11 @@ bool lks_identical(lks_object a, lks_object b) {
     }
 }
 
-/* With a point whatever the locale, and never like an integer. */
+/* Never like an integer. */
 static const char *float_text(lks_elaborator *e, double number) {
-    char *text = lks_format(e->arena, number == floor(number) && fabs(number) < 1e15 ? "%.1f" : "%.15g", number);
-    char *comma = strchr(text, ',');
-    if (comma) *comma = '.';
-    return isnan(number) ? "nan" : text;
+    lks_spend(e, EFFORT_TO_PRINT_FLOAT);
+    if (isnan(number)) return "nan";
+    return lks_format(e->arena, number == floor(number) && fabs(number) < 1e15 ? "%.1f" : "%.15g", number);
 }
 
 static const char *list_text(lks_elaborator *e, lks_list list) {

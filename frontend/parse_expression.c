@@ -2,8 +2,6 @@
 
 #include <string.h>
 
-enum { MAX_NESTING = 200 };
-
 typedef enum { OR_LEVEL, AND_LEVEL, NOT_LEVEL, COMPARISON_LEVEL, SUM_LEVEL, PRODUCT_LEVEL, SIGN_LEVEL } level;
 
 typedef struct {
@@ -23,7 +21,7 @@ static const infix infixes[] = {
 static lks_expression *parse_level(lks_parser *p, level wanted);
 
 void lks_parser_descend(lks_parser *p) {
-    if (++p->depth > MAX_NESTING)
+    if (++p->depth > LKS_MAX_NESTING)
         lks_raise_at(p->lexer.arena, &p->lexer.token.where, "this is nested too deeply; give its parts names");
 }
 

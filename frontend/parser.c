@@ -246,6 +246,8 @@ static void parse_top_level(lks_parser *p, lks_unit *unit) {
         define(p, unit, (lks_definition){.name = function->name, .function = function, .where = function->where});
     } else if (lks_accept(&p->lexer, "step")) {
         const lks_function *step = parse_function(p, unit);
+        if (unit->steps.count == LKS_MAX_STEPS)
+            lks_raise_at(p->lexer.arena, &step->where, "a file has at most %d steps; split it", LKS_MAX_STEPS);
         for (int i = 0; i < unit->steps.count; i++)
             if (strcmp(unit->steps.items[i]->name, step->name) == 0)
                 refuse_twice(p, step->name, &step->where, unit->steps.items[i]->where.line);

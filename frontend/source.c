@@ -1,10 +1,11 @@
 #include "frontend/source.h"
 
+#include "support/limits.h"
 #include "support/utf8.h"
 
 #include <string.h>
 
-enum { MAX_SOURCE_BYTES = 1 << 30, REPLACEMENT_CHARACTER = 0xFFFD };
+enum { REPLACEMENT_CHARACTER = 0xFFFD };
 
 typedef struct {
     const unsigned char *bytes;
@@ -54,8 +55,15 @@ static reader after_bom(const char *bytes, size_t length) {
     return in;
 }
 
+void lks_refuse_source_size(lks_arena *arena, const char *path) {
+    lks_raise(arena, LKS_INVALID,
+              "%s: error: this is too large: a model and its imports have at most %d MiB, and a printed stage %d MiB; "
+              "load large tensors from a file",
+              path, LKS_MAX_SOURCE_BYTES >> 20, LKS_MAX_STAGE_BYTES >> 20);
+}
+
 lks_source *lks_decode_source(lks_arena *arena, const char *path, const char *bytes, size_t length) {
-    if (length > MAX_SOURCE_BYTES) lks_raise(arena, LKS_INVALID, "%s: error: this is too large to be a model", path);
+    if (length > LKS_MAX_STAGE_BYTES) lks_refuse_source_size(arena, path);
     lks_text text = {.arena = arena};
     lks_append_bytes(&text, "", 0);
     bool after_return = false;

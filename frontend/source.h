@@ -8,4 +8,6 @@
  * `path` and the text. Raises if the bytes are not text. */
 lks_source *lks_decode_source(lks_arena *arena, const char *path, const char *bytes, size_t length);
 
+_Noreturn void lks_refuse_source_size(lks_arena *arena, const char *path);
+
 #endif

@@ -8,7 +8,7 @@
 
 #include <string.h>
 
-enum { MAX_DEPTH = 1000, MAX_REPLICAS = 1 << 16 };
+enum { MAX_REPLICAS = 1 << 16 };
 
 typedef struct {
     lks_lexer lexer;
@@ -132,7 +132,7 @@ static lks_values read_arguments(reader *r, lks_op op, lks_attrs *attrs) {
 static void read_nodes(reader *r, const char *last_word);
 
 static void read_body(reader *r) {
-    if (++r->depth > MAX_DEPTH) lks_raise_at(r->arena, here(r), "blocks nest more than %d deep", MAX_DEPTH);
+    if (++r->depth > LKS_MAX_DEPTH) lks_raise_at(r->arena, here(r), "blocks nest more than %d deep", LKS_MAX_DEPTH);
     lks_expect(&r->lexer, "{");
     lks_skip_newlines(&r->lexer);
     read_nodes(r, "yield");

@@ -10,8 +10,6 @@
 #include <string.h>
 #include <sys/stat.h>
 
-enum { MAX_UNITS = 1000 };
-
 static const lks_source library[] = {
     {.path = "nn.mir", .text = LKS_LIBRARY_NN, .built_in = true},
     {.path = "optim.mir", .text = LKS_LIBRARY_OPTIM, .built_in = true},
@@ -78,7 +76,8 @@ static const lks_source *read_source(lks_arena *arena, const char *path, const l
     if (shelved) return lks_decode_source(arena, path, shelved->bytes, shelved->size);
     reading r = {.arena = arena, .path = path};
     lks_error err;
-    if (lks_file_read(path, &r.file, &err) != LKS_OK) lks_raise_at(arena, where, "%s", err.message);
+    if (lks_file_read_within(path, LKS_MAX_STAGE_BYTES, &r.file, &err) != LKS_OK)
+        lks_raise_at(arena, where, "%s", err.message);
     const lks_status status = lks_guard(arena, &err, decode, &r);
     lks_file_close(&r.file);
     if (status != LKS_OK) lks_raise(arena, status, "%s", err.message);
@@ -96,6 +95,15 @@ static const lks_source *library_source(lks_arena *arena, const char *file, cons
                                                       : lks_suggestion(arena, &spelling, "name its folder with -I"));
 }
 
+static lks_unit *add_unit(lks_arena *arena, lks_units *units, const lks_source *source, const char *prefix) {
+    size_t bytes = source->built_in ? 0 : strlen(source->text);
+    for (int i = 0; i < units->count; i++)
+        if (!units->items[i]->source->built_in) bytes += strlen(units->items[i]->source->text);
+    if (bytes > LKS_MAX_SOURCE_BYTES) lks_refuse_source_size(arena, source->path);
+    LKS_PUSH(arena, *units, lks_parse_unit(arena, source, prefix));
+    return units->items[units->count - 1];
+}
+
 static lks_unit *resolve(lks_arena *arena, lks_units *units, const lks_source *importer, const lks_definition *import,
                          const lks_frontend_options *options) {
     const char *file = lks_format(arena, "%s.mir", import->name);
@@ -109,12 +117,10 @@ static lks_unit *resolve(lks_arena *arena, lks_units *units, const lks_source *i
         if (path ? !source->built_in && same_source(source->path, path, shelf) : source == built_in)
             return units->items[i];
     }
-    if (units->count == MAX_UNITS)
-        lks_raise_at(arena, &import->where, "the model imports more than %d files; merge some", MAX_UNITS);
-    lks_unit *unit = lks_parse_unit(arena, path ? read_source(arena, path, shelf, &import->where) : built_in,
-                                    lks_format(arena, "%s.", import->name));
-    LKS_PUSH(arena, *units, unit);
-    return unit;
+    if (units->count == LKS_MAX_FILES)
+        lks_raise_at(arena, &import->where, "the model imports more than %d files; merge some", LKS_MAX_FILES);
+    return add_unit(arena, units, path ? read_source(arena, path, shelf, &import->where) : built_in,
+                    lks_format(arena, "%s.", import->name));
 }
 
 /* A bare name also reaches the constant of an import, unless an earlier file has one of that name. */
@@ -137,7 +143,7 @@ static void override(lks_arena *arena, const lks_units *units, const lks_define 
 
 lks_units lks_load_units(lks_arena *arena, const lks_source *model, const lks_frontend_options *options) {
     lks_units units = {0};
-    LKS_PUSH(arena, units, lks_parse_unit(arena, model, ""));
+    add_unit(arena, &units, model, "");
     for (int u = 0; u < units.count; u++)
         for (int i = 0; i < units.items[u]->definitions.count; i++) {
             lks_definition *definition = units.items[u]->definitions.items[i];

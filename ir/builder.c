@@ -2,11 +2,10 @@
 
 #include "ir/infer.h"
 
-enum { MAX_NODES = 1000000 };
-
 lks_builder lks_new_graph(lks_module *module) {
     lks_builder b = {.arena = module->arena, .graph = LKS_NEW(module->arena, lks_graph, 1)};
     b.graph->module = module;
+    b.graph->begun_at = b.arena->work;
     b.graph->body = lks_begin_block(&b);
     return b;
 }
@@ -39,10 +38,21 @@ void lks_yield(lks_builder *b, lks_value *value) {
     LKS_PUSH(b->arena, b->block->yields, value);
 }
 
+static void check_limits(const lks_builder *b) {
+    const int factor = b->graph->is_early ? 1 : LKS_LOWERING_FACTOR;
+    if (b->graph->node_count >= factor * LKS_MAX_OPS)
+        lks_raise_at(b->arena, b->where,
+                     "the step has more than %d ops, with its calls inlined and its derivatives; use `for t in a..b`, "
+                     "which is not unrolled",
+                     factor * LKS_MAX_OPS);
+    if (b->arena->work - b->graph->begun_at > (int64_t)factor * LKS_MAX_WORK)
+        lks_raise_at(b->arena, b->where,
+                     "the step is too large to compile; take fewer derivatives, as with one `grad` by a list, or use "
+                     "`for t in a..b`, which is not unrolled");
+}
+
 static lks_node *append(lks_builder *b, const lks_node *draft, lks_value *const *operands) {
-    if (b->graph->node_count >= MAX_NODES)
-        lks_raise_at(b->arena, b->where, "the step has more than %d ops; use `for t in a..b`, which is not unrolled",
-                     MAX_NODES);
+    check_limits(b);
     lks_node *node = lks_duplicate(b->arena, draft, 1, sizeof *draft);
     node->operands =
         (lks_value **)lks_duplicate(b->arena, (const void *)operands, (size_t)node->operand_count, sizeof(lks_value *));

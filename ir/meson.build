@@ -8,6 +8,7 @@ core_sources += files(
   'print.c',
   'reshape.c',
   'rewrite.c',
+  'sizes.c',
   'spelling.c',
   'type.c',
   'verify.c',

@@ -1,10 +1,10 @@
 #include "ir/rewrite.h"
 
 lks_rewriter lks_new_rewriter(const lks_graph *old, lks_visit_fn *visit, void *context) {
-    return (lks_rewriter){.b = lks_new_graph(old->module),
-                          .map = LKS_NEW(old->module->arena, lks_value *, old->value_count),
-                          .visit = visit,
-                          .context = context};
+    const lks_builder b = lks_new_graph(old->module);
+    b.graph->is_early = old->is_early;
+    return (lks_rewriter){
+        .b = b, .map = LKS_NEW(old->module->arena, lks_value *, old->value_count), .visit = visit, .context = context};
 }
 
 void lks_bind(lks_rewriter *r, const lks_value *old, lks_value *replacement) {

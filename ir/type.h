@@ -4,6 +4,7 @@
 
 #include "support/arena.h"
 #include "support/dtype.h"
+#include "support/limits.h"
 
 typedef enum lks_symbol {
     LKS_FIXED,
@@ -30,9 +31,6 @@ typedef struct lks_type {
 typedef struct lks_sizes {
     int64_t of[LKS_SYMBOL_COUNT];
 } lks_sizes;
-
-/* No tensor may hold more, with each symbol counted as 1. Keeps size arithmetic far from overflow. */
-#define LKS_MAX_ELEMENTS (INT64_C(1) << 40)
 
 static inline lks_dim lks_fixed(int64_t size) {
     return (lks_dim){.offset = size};

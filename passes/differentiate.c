@@ -118,5 +118,7 @@ lks_graph *lks_pass_differentiate(const lks_graph *graph, const lks_pass_options
             pass.shared.typical.of[symbol] = options->capacity > 0 ? options->capacity : 1;
         graph = lks_rewrite(graph, expand, &pass);
     }
-    return lks_rewrite(graph, strip_marker, NULL);
+    lks_graph *result = lks_rewrite(graph, strip_marker, NULL);
+    result->is_early = false;
+    return result;
 }

@@ -1,5 +1,6 @@
 #include "runtime/executor.h"
 
+#include "runtime/gpu/party.h"
 #include "runtime/parties.h"
 #include "runtime/workers/job.h"
 
@@ -34,8 +35,9 @@ struct lks_executable {
     share *shares;
     /* Only for devices that are apart. */
     LKS_LIST(use) uses;
-    const void **feeds; /* the caller's, then the cancellation */
-    void **outputs;     /* the caller's, then those two */
+    int64_t mirrored_bytes; /* of the variables that it loads */
+    const void **feeds;     /* the caller's, then the cancellation */
+    void **outputs;         /* the caller's, then those two */
     int64_t failed_check, culprit;
     const lks_call *call;
 };
@@ -61,6 +63,11 @@ static bool takes_whole_sparse_batch(const lks_block *block) {
     return false;
 }
 
+static void add_use(lks_executable *e, const lks_node *node) {
+    if (node->op == LKS_OP_LOAD) e->mirrored_bytes += lks_byte_count(&node->results[0]->type, NULL);
+    LKS_PUSH(&e->arena, e->uses, (use){.index = node->attrs.index, .stored = node->op == LKS_OP_STORE});
+}
+
 static void make_tables(void *context) {
     lks_executable *e = context;
     const lks_block *body = e->step->graph->body;
@@ -71,10 +78,7 @@ static void make_tables(void *context) {
     for (int i = 0; i < e->devices->count; i++)
         e->shares[i].variables = LKS_NEW(&e->arena, void *, e->step->graph->module->variables.count);
     for (int i = 0; i < body->nodes.count; i++)
-        if (lks_ops[body->nodes.items[i]->op].op_class == LKS_CLASS_VARIABLE)
-            LKS_PUSH(
-                &e->arena, e->uses,
-                (use){.index = body->nodes.items[i]->attrs.index, .stored = body->nodes.items[i]->op == LKS_OP_STORE});
+        if (lks_ops[body->nodes.items[i]->op].op_class == LKS_CLASS_VARIABLE) add_use(e, body->nodes.items[i]);
     e->feeds = LKS_NEW(&e->arena, const void *, e->step->feeds.count + 1);
     e->feeds[e->step->feeds.count] = (const void *)e->devices->cancellation;
     e->outputs = LKS_NEW(&e->arena, void *, e->step->outputs.count + 2);
@@ -225,6 +229,9 @@ lks_executable_info lks_executable_describe(const lks_executable *executable) {
     for (int i = 0; i < executable->devices->count; i++) {
         info.arena_bytes += executable->shares[i].loaded->bytes;
         info.from_cache &= executable->shares[i].loaded->from_cache;
+        if (lks_is_gpu(executable->devices->parties[i])) continue;
+        info.host_bytes += executable->shares[i].loaded->bytes;
+        info.host_copy_bytes += executable->mirrored_bytes;
     }
     return info;
 }

@@ -19,9 +19,11 @@ typedef struct lks_compile_options {
 } lks_compile_options;
 
 typedef struct lks_executable_info {
-    int kernels;         /* launches in the step's text; a loop's body counts once */
-    int collectives;     /* likewise; combined ones count as one */
-    int64_t arena_bytes; /* working memory of all replicas together, without the variables */
+    int kernels;             /* launches in the step's text; a loop's body counts once */
+    int collectives;         /* likewise; combined ones count as one */
+    int64_t arena_bytes;     /* working memory of all replicas together, without the variables */
+    int64_t host_bytes;      /* the part of that which is not on a GPU */
+    int64_t host_copy_bytes; /* of the variables, in CPU devices that are apart */
     bool from_cache;
     bool own_rows; /* the feeds need only this worker's rows */
 } lks_executable_info;

@@ -9,6 +9,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 
 /* Under AddressSanitizer each allocation is a chunk of its own, of just its size, so that overruns show. */
 #ifdef LKS_POISONS
@@ -16,10 +17,11 @@ enum { CHUNK_BYTES = 0, ALIGNMENT = 1 };
 #else
 enum { CHUNK_BYTES = 64 << 10, ALIGNMENT = alignof(max_align_t) };
 #endif
+enum { SMALL_CHUNKS = 256, LARGE_CHUNK_BYTES = 32 << 20, HUGE_PAGE_BYTES = 2 << 20 };
 
 typedef struct lks_chunk {
     struct lks_chunk *next;
-    size_t used, size;
+    size_t used, size, number;
     alignas(max_align_t) unsigned char bytes[];
 } lks_chunk;
 
@@ -52,18 +54,33 @@ void lks_raise(lks_arena *arena, lks_status status, const char *format, ...) {
     longjmp(trap->jump, 1);
 }
 
+/* A large program spends half its time on page faults, unless its chunks are large enough for huge pages. */
+static size_t next_room(const lks_chunk *last) {
+    return last && last->number >= SMALL_CHUNKS ? LARGE_CHUNK_BYTES : CHUNK_BYTES;
+}
+
+static lks_chunk *new_chunk(size_t room) {
+    lks_chunk *chunk = calloc(1, sizeof *chunk + room);
+    if (!chunk || room < LARGE_CHUNK_BYTES) return chunk;
+    const size_t skipped = -(uintptr_t)chunk % HUGE_PAGE_BYTES;
+    madvise((char *)chunk + skipped, (room - skipped) / HUGE_PAGE_BYTES * HUGE_PAGE_BYTES, MADV_HUGEPAGE);
+    return chunk;
+}
+
 void *lks_alloc(lks_arena *arena, size_t count, size_t size) {
     size_t bytes = 0;
     if (__builtin_mul_overflow(count, size, &bytes) || bytes > PTRDIFF_MAX / 2)
         lks_raise(arena, LKS_NO_MEMORY, "out of memory: %zu items of %zu bytes are needed", count, size);
+    arena->work += (int64_t)(bytes < INT32_MAX ? bytes : INT32_MAX);
     bytes = (bytes + ALIGNMENT - 1) / ALIGNMENT * ALIGNMENT;
     lks_chunk *chunk = arena->chunks;
     if (!chunk || chunk->size - chunk->used < bytes) {
         const bool alone = bytes > CHUNK_BYTES / 4;
-        const size_t room = alone ? bytes : CHUNK_BYTES;
-        chunk = calloc(1, sizeof *chunk + room);
+        const size_t room = alone ? bytes : next_room(arena->chunks);
+        chunk = new_chunk(room);
         if (!chunk) lks_raise(arena, LKS_NO_MEMORY, "out of memory: %zu more bytes are needed", bytes);
         chunk->size = room;
+        chunk->number = arena->chunks ? arena->chunks->number + 1 : 0;
         lks_chunk **link = alone && arena->chunks ? &arena->chunks->next : &arena->chunks;
         chunk->next = *link;
         *link = chunk;

@@ -14,6 +14,9 @@
 typedef struct lks_arena {
     struct lks_chunk *chunks;
     struct lks_trap *trap;
+    /* It only grows: by each byte allocated, and by as much for work that takes as long without allocating. So one
+     * limit on it bounds both time and memory. */
+    int64_t work;
 } lks_arena;
 
 /* Runs `work(context)` and turns a raise on `arena` into a status. Guards nest. */

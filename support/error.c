@@ -1,7 +1,9 @@
 #include "support/error.h"
 
 #include <stdarg.h>
+#include <stdint.h>
 #include <stdio.h>
+#include <string.h>
 
 void lks_set_error(lks_error *err, lks_status status, const char *format, ...) {
     if (!err) return;
@@ -21,4 +23,15 @@ void lks_add_context(lks_error *err, const char *format, ...) {
     va_end(args);
     const lks_error cause = *err;
     lks_set_error(err, cause.status, "%s: %s", context, cause.message);
+}
+
+void lks_add_line(lks_error *err, const char *format, ...) {
+    static const char start[] = "\n  ";
+    const size_t used = err ? strlen(err->message) + strlen(start) : SIZE_MAX;
+    if (used >= sizeof err->message) return;
+    memcpy(err->message + used - strlen(start), start, sizeof start);
+    va_list args;
+    va_start(args, format);
+    vsnprintf(err->message + used, sizeof err->message - used, format, args);
+    va_end(args);
 }

@@ -21,5 +21,7 @@ LKS_PRINTF(3) void lks_set_error(lks_error *err, lks_status status, const char *
 
 /* Puts "CONTEXT: " before the message that `err` holds. */
 LKS_PRINTF(2) void lks_add_context(lks_error *err, const char *format, ...);
+/* Puts an indented line after it. */
+LKS_PRINTF(2) void lks_add_line(lks_error *err, const char *format, ...);
 
 #endif

@@ -19,7 +19,7 @@ static lks_status refuse(lks_error *err, const char *verb, const char *path, int
 }
 
 /* These helpers give 0 or an errno. */
-static int read_all(int descriptor, size_t expected, lks_file *file) {
+static int read_all(int descriptor, size_t expected, size_t most, lks_file *file) {
     size_t size = 0, room = expected ? expected + 2 : FIRST_READ;
     char *bytes = malloc(room);
     while (bytes) {
@@ -33,8 +33,13 @@ static int read_all(int descriptor, size_t expected, lks_file *file) {
         }
         if (got < 0 && errno != EINTR) break;
         if (got > 0) size += (size_t)got;
+        if (size > most) {
+            errno = EFBIG;
+            break;
+        }
         if (size + 1 < room) continue;
-        char *grown = realloc(bytes, room *= 2);
+        room = room > most / 2 ? most + 2 : 2 * room;
+        char *grown = realloc(bytes, room);
         if (!grown) break;
         bytes = grown;
     }
@@ -43,33 +48,40 @@ static int read_all(int descriptor, size_t expected, lks_file *file) {
     return code ? code : EIO;
 }
 
-static int load(int descriptor, bool may_map, lks_file *file) {
+static int load(int descriptor, bool may_map, size_t most, lks_file *file) {
     struct stat info;
     if (fstat(descriptor, &info) != 0) return errno;
     if (S_ISDIR(info.st_mode)) return EISDIR;
     const size_t size = S_ISREG(info.st_mode) ? (size_t)info.st_size : 0;
+    if (size > most) return EFBIG;
     void *mapping = MAP_FAILED;
     if (may_map && size >= SMALLEST_MAPPING) mapping = mmap(NULL, size, PROT_READ, MAP_PRIVATE, descriptor, 0);
-    if (mapping == MAP_FAILED) return read_all(descriptor, size, file);
+    if (mapping == MAP_FAILED) return read_all(descriptor, size, most, file);
     *file = (lks_file){.bytes = mapping, .size = size, .mapped = true};
     return 0;
 }
 
-static lks_status open_whole(const char *path, bool may_map, lks_file *file, lks_error *err) {
+static lks_status open_whole(const char *path, bool may_map, size_t most, lks_file *file, lks_error *err) {
     *file = (lks_file){0};
     const int descriptor = open(path, O_RDONLY | O_CLOEXEC);
     if (descriptor < 0) return refuse(err, "read", path, errno);
-    const int code = load(descriptor, may_map, file);
+    const int code = load(descriptor, may_map, most, file);
     close(descriptor);
+    if (code == EFBIG)
+        return lks_fail(err, LKS_INVALID, "'%s' is too large: it has more than %zu MiB", path, most >> 20);
     return code ? refuse(err, "read", path, code) : LKS_OK;
 }
 
 lks_status lks_file_read(const char *path, lks_file *file, lks_error *err) {
-    return open_whole(path, false, file, err);
+    return open_whole(path, false, PTRDIFF_MAX, file, err);
+}
+
+lks_status lks_file_read_within(const char *path, size_t most, lks_file *file, lks_error *err) {
+    return open_whole(path, false, most, file, err);
 }
 
 lks_status lks_file_map(const char *path, lks_file *file, lks_error *err) {
-    return open_whole(path, true, file, err);
+    return open_whole(path, true, PTRDIFF_MAX, file, err);
 }
 
 void lks_file_close(lks_file *file) {

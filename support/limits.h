@@ -1,11 +1,33 @@
-/* How large a program, a tensor or a job may be. docs/limits.md lists the same; LKS_MAX_RANK is public. */
+/* How large a program, a tensor or a job may be. docs/limits.md lists the same. LKS_MAX_RANK is in lockstep_types.h. */
 #ifndef LKS_SUPPORT_LIMITS_H
 #define LKS_SUPPORT_LIMITS_H
 
 #include <stdint.h>
 
 enum {
+    LKS_MAX_SOURCE_BYTES = 1 << 20, /* of a model and its imports together */
+    LKS_MAX_STAGE_BYTES = 32 << 20, /* of a printed stage */
+    LKS_MAX_BUNDLE_BYTES = 512 << 20,
+    LKS_MAX_FILES = 1000,
+    LKS_MAX_STEPS = 1000,
+    LKS_MAX_NAME_BYTES = 255,
+    LKS_MAX_NESTING = 200, /* of brackets and blocks */
+    LKS_MAX_DEPTH = 1000,  /* of expressions, blocks and calls together */
+
+    LKS_MAX_STRING_BYTES = 4096,
+    LKS_MAX_LIST_ITEMS = 1 << 20, /* with those of the lists inside it */
+    LKS_MAX_LIST_DEPTH = 32,
+    LKS_MAX_OPS = 250000,     /* in a step, up to and including its differentiation */
+    LKS_MAX_WORK = 640 << 20, /* as arena.h counts it: to elaborate a model, or to differentiate a step */
+    LKS_LOWERING_FACTOR = 8,  /* by which later passes may exceed those two */
+
+    LKS_MAX_BATCH = INT32_MAX,
+    LKS_MAX_THREADS = 1024, /* or replicas, in one process */
+    LKS_MAX_WORKERS = 1 << 14,
     LKS_MAX_CACHE_BYTES = 512 << 20,
 };
+
+/* In a tensor. It keeps size arithmetic far from overflow. */
+#define LKS_MAX_ELEMENTS (INT64_C(1) << 40)
 
 #endif

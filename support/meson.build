@@ -6,6 +6,7 @@ core_sources += files(
   'file.c',
   'location.c',
   'map.c',
+  'memory.c',
   'shelf.c',
   'text.c',
   'thread.c',

@@ -33,6 +33,7 @@ suites = [
   'export',
   'fusion',
   'mistakes',
+  'limits',
   'programs',
   'derivative/control',
   'derivative/cost',

@@ -1,5 +1,7 @@
 #include "backends/plan/plan.h"
 
+#include "ir/sizes.h"
+
 #include <inttypes.h>
 
 lks_sizes lks_replica_sizes(const lks_plan *plan, const lks_call *call, int replica) {
@@ -31,6 +33,7 @@ lks_plan *lks_make_plan(lks_arena *arena, const lks_graph *graph, const lks_plan
     plan->replicas = options->replicas;
     plan->all_replicas = graph->module->replicas;
     plan->capacity = lks_replica_sizes(plan, &(lks_call){.batch = options->capacity}, 0);
+    lks_check_sizes(arena, graph, &plan->capacity);
     lks_flatten(plan, graph);
     lks_coalesce(plan);
     lks_place_slots(plan);

@@ -1,5 +1,7 @@
 #include "passes/derivative/flow.h"
 
+enum { WORK_TO_VISIT = 128 };
+
 lks_carried lks_carried_at(const lks_node *loop, int position) {
     const lks_block *body = loop->blocks[0];
     return (lks_carried){.first = loop->operands[lks_loop_operands(loop) + position],
@@ -105,6 +107,7 @@ static void list_open_nodes(lks_arena *arena, const lks_block *block, lks_path *
 
 lks_path lks_find_path(const lks_builder *b, const lks_value *y, lks_value *const *xs, int count) {
     lks_path path = {.value_count = b->graph->value_count, .marks = LKS_NEW(b->arena, bool, b->graph->value_count)};
+    b->arena->work += (int64_t)WORK_TO_VISIT * b->graph->node_count;
     list_open_nodes(b->arena, b->block, &path);
     for (int i = 0; i < count; i++) path.marks[xs[i]->id] = true;
     lks_mark_dependents(path.nodes.items, path.nodes.count, path.marks);

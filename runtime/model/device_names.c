@@ -16,7 +16,7 @@ static bool skip_word(cursor *text, const char *word) {
     return true;
 }
 
-/* Gives -1 unless the rest is nothing, or ":" and a number below LKS_MOST_THREADS. */
+/* Gives -1 unless the rest is nothing, or ":" and a number below LKS_MAX_THREADS. */
 static int read_ordinal(cursor *text) {
     if (text->at == text->end) return 0;
     if (!skip_word(text, ":") || text->at == text->end) return -1;
@@ -24,7 +24,7 @@ static int read_ordinal(cursor *text) {
     for (; text->at < text->end; text->at++) {
         if (*text->at < '0' || *text->at > '9') return -1;
         ordinal = 10 * ordinal + (*text->at - '0');
-        if (ordinal >= LKS_MOST_THREADS) return -1;
+        if (ordinal >= LKS_MAX_THREADS) return -1;
     }
     return ordinal;
 }
@@ -46,9 +46,9 @@ static lks_status read_device(cursor text, lks_device *device, lks_error *err) {
     return LKS_OK;
 }
 
-lks_status lks_read_devices(const char *list, lks_device devices[LKS_MOST_THREADS], int *count, lks_error *err) {
-    bool taken[LKS_MOST_THREADS] = {0};
-    for (*count = 0; *count < LKS_MOST_THREADS;) {
+lks_status lks_read_devices(const char *list, lks_device devices[LKS_MAX_THREADS], int *count, lks_error *err) {
+    bool taken[LKS_MAX_THREADS] = {0};
+    for (*count = 0; *count < LKS_MAX_THREADS;) {
         const char *end = list + strcspn(list, ",");
         lks_device *device = &devices[(*count)++];
         LKS_TRY(read_device((cursor){list, end}, device, err));
@@ -59,5 +59,5 @@ lks_status lks_read_devices(const char *list, lks_device devices[LKS_MOST_THREAD
         if (!*end) return LKS_OK;
         list = end + 1;
     }
-    return lks_fail(err, LKS_MISUSE, "there are too many devices: the most is %d", LKS_MOST_THREADS);
+    return lks_fail(err, LKS_MISUSE, "there are too many devices: the most is %d", LKS_MAX_THREADS);
 }

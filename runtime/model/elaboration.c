@@ -78,15 +78,13 @@ static void elaborate(void *context) {
 }
 
 static void append_sizes(const lks_model *model, const int64_t *sizes, lks_error *err) {
-    for (int dim = 0; err && dim < model->dims.count; dim++) {
-        const size_t used = strlen(err->message), room = sizeof err->message - used;
+    for (int dim = 0; dim < model->dims.count; dim++) {
         const char *name = model->dims.items[dim].name;
         const int64_t size = chosen_size(model, sizes, dim);
         if (size == LKS_UNBOUND)
-            snprintf(err->message + used, room, "\n  with %s = %d by default; --dim %s=N sets it", name,
-                     LKS_DEFAULT_DIM, name);
+            lks_add_line(err, "with %s = %d by default; --dim %s=N sets it", name, LKS_DEFAULT_DIM, name);
         else
-            snprintf(err->message + used, room, "\n  with %s = %" PRId64, name, size);
+            lks_add_line(err, "with %s = %" PRId64, name, size);
     }
 }
 

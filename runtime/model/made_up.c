@@ -2,6 +2,7 @@
 #include "runtime/model/inputs.h"
 
 #include "runtime/model/bounds.h"
+#include "runtime/model/footprint.h"
 #include "runtime/model/random.h"
 
 #include <inttypes.h>
@@ -112,9 +113,6 @@ static void make_array(void *context) {
     m->array = lks_array_of_type(input->name, &input->type, &m->sizes);
     m->array.layout = input->layout;
     m->array.is_text = input->is_text;
-    if (input->layout != LKS_SPARSE && lks_element_count(&input->type, &m->sizes) > LKS_MAX_ELEMENTS)
-        lks_raise(m->arena, LKS_NO_MEMORY, "out of memory: '%s' would be %s", input->name,
-                  lks_array_describe(&m->array).text);
     if (input->layout != LKS_DENSE) make_offsets(m);
     if (input->layout == LKS_SPARSE) make_columns(m);
     (input->is_text ? make_strings : make_numbers)(m, lks_array_count(&m->array));
@@ -145,9 +143,10 @@ lks_status lks_model_make_inputs(lks_model *model, const char *step, lks_data *i
     LKS_TRY(lks_find_entry(model, step, &entry, err));
     lks_pick_inputs(entry, inputs, entry->given);
     LKS_TRY(lks_bind_inputs(model, entry, entry->given, &program, &rows, err));
+    if (rows != LKS_UNBOUND) batch = rows;
+    LKS_TRY(lks_check_batch_fits(program->source, batch, err));
     LKS_TRY(lks_data_add_backing(inputs, "", &backing, err));
-    maker m = {
-        .arena = &backing->set.arena, .program = program, .sizes = lks_batch_sizes(rows == LKS_UNBOUND ? batch : rows)};
+    maker m = {.arena = &backing->set.arena, .program = program, .sizes = lks_batch_sizes(batch)};
     for (m.input = 0; m.input < entry->port_count; m.input++)
         if (!entry->given[m.input] && !entry->ports[m.input].want.optional) LKS_TRY(add_input(model, &m, inputs, err));
     return LKS_OK;

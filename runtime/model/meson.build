@@ -17,6 +17,7 @@ core_sources += files(
   'feeds.c',
   'files.c',
   'flops.c',
+  'footprint.c',
   'headings.c',
   'inputs.c',
   'label_outputs.c',

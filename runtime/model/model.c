@@ -22,6 +22,8 @@ void lks_free(char *text) {
 /* Until this has run, the path and the text are the caller's. */
 static void keep_source(void *context) {
     lks_model *model = context;
+    /* One byte past the limit is enough for the front end to refuse it. */
+    if (model->length > LKS_MAX_STAGE_BYTES) model->length = LKS_MAX_STAGE_BYTES + 1;
     char *text = LKS_NEW(&model->arena, char, model->length + 1);
     memcpy(text, model->text, model->length);
     model->text = text;
@@ -31,7 +33,7 @@ static void keep_source(void *context) {
 static lks_status read_file(lks_model *model, const char *const **options, lks_error *err) {
     const char *path = model->path;
     lks_file file = {0};
-    LKS_TRY(lks_file_read(path, &file, err));
+    LKS_TRY(lks_file_read_within(path, LKS_MAX_BUNDLE_BYTES, &file, err));
     model->text = file.bytes;
     model->length = file.size;
     const char *packed = lks_find_packed_shelf(file.bytes, file.size);

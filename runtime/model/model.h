@@ -124,7 +124,7 @@ static inline int64_t lks_capacity_for_rows(const lks_model *model, lks_rows row
                             model->settings.frontend.replicas);
 }
 static inline lks_option lks_batch_option(int64_t *batch) {
-    return (lks_option){"batch", .count = batch, .least = 1, .most = INT32_MAX};
+    return (lks_option){"batch", .count = batch, .least = 1, .most = LKS_MAX_BATCH};
 }
 static inline lks_sizes lks_batch_sizes(int64_t batch) {
     return (lks_sizes){.of = {[LKS_BATCH] = batch, [LKS_LOCAL_BATCH] = batch}};

@@ -2,12 +2,15 @@
 #include "runtime/model/model.h"
 
 #include "backends/interpreter/interpreter.h"
+#include "ir/sizes.h"
 #include "runtime/model/bundle.h"
 #include "runtime/model/flops.h"
+#include "runtime/model/footprint.h"
 #include "runtime/model/numerics.h"
 #include "runtime/model/workers.h"
 #include "support/thread.h"
 
+#include <inttypes.h>
 #include <stdlib.h>
 
 typedef struct lowering {
@@ -19,6 +22,8 @@ typedef struct lowering {
 
 static void run_passes(void *context) {
     lowering *job = context;
+    const lks_sizes sizes = lks_batch_sizes(job->options.capacity);
+    lks_check_sizes(job->step->graph->module->arena, job->step->graph, &sizes);
     job->lowered = lks_run_passes(job->step, job->stage, &job->options);
 }
 
@@ -80,16 +85,20 @@ static lks_status compile(const lks_model *model, lks_program *program, int64_t 
 
 lks_status lks_program_prepare(lks_model *model, lks_program *program, int64_t batch, lks_error *err) {
     if (batch <= program->capacity) return LKS_OK;
+    if (batch > LKS_MAX_BATCH)
+        return lks_fail(err, LKS_INVALID, "the batch has %" PRId64 " rows, and the most is %d; give fewer at a time",
+                        batch, LKS_MAX_BATCH);
     if (model->bundle) LKS_TRY(lks_bundled_capacity(model, program->entry, batch, &batch, err));
     if (!program->outputs) LKS_TRY(lks_guard(&program->elaboration->arena, err, make_tables, program));
     if (!program->feeder.step)
         LKS_TRY(lks_feeder_open(&program->feeder, program->source, &model->lexicons, &model->classes, err));
     /* Batches that creep upward would otherwise compile at every call. */
     const int64_t ahead = program->capacity + program->capacity / 2;
-    return compile(model, program, batch > ahead ? batch : ahead, err);
+    return compile(model, program, batch > ahead || ahead > LKS_MAX_BATCH ? batch : ahead, err);
 }
 
 static lks_status find_variables(lks_model *model, lks_program *program, lks_error *err) {
+    LKS_TRY(lks_check_program_fits(model, program, model->settings.check_numerics, err));
     /* An initial value may be computed from other variables. */
     LKS_TRY(lks_devices_fetch(model->devices, err));
     LKS_TRY(lks_store_initialize(&model->store, program->elaboration->module, model->settings.seed, err));

@@ -140,15 +140,15 @@ lks_status lks_read_settings(lks_arena *arena, const char *const *options, lks_s
     static const char *const precisions[] = {"f32", "mixed_bf16", "mixed_f16", "tf32", NULL};
     static const lks_dtype precision_types[] = {LKS_F32, LKS_BF16, LKS_F16, LKS_F32};
     const char *devices = NULL;
-    lks_device list[LKS_MOST_THREADS];
+    lks_device list[LKS_MAX_THREADS];
     int64_t replicas = 0, threads = 0, timeout = DEFAULT_TIMEOUT, communicator = LKS_NO_COMMUNICATOR;
     bool alone = false;
     int mode = LKS_MODE_FUSED, precision = 0;
     *settings = (lks_settings){0};
     const lks_option known[] = {
         {"devices", .text = &devices},
-        {"replicas", .count = &replicas, .least = 1, .most = LKS_MOST_THREADS},
-        {"threads", .count = &threads, .least = 1, .most = LKS_MOST_THREADS},
+        {"replicas", .count = &replicas, .least = 1, .most = LKS_MAX_THREADS},
+        {"threads", .count = &threads, .least = 1, .most = LKS_MAX_THREADS},
         {"mode", .choice = &mode, .choices = modes},
         {"precision", .choice = &precision, .choices = precisions},
         {"seed", .bits = &settings->seed},

@@ -24,9 +24,7 @@ typedef struct lks_settings {
  * caller's to close even if this fails. */
 lks_status lks_read_settings(lks_arena *arena, const char *const *options, lks_settings *settings, lks_error *err);
 
-enum { LKS_MOST_THREADS = 1024 };
-
 /* A list such as "gpu:0,/device:CPU:1". */
-lks_status lks_read_devices(const char *list, lks_device devices[LKS_MOST_THREADS], int *count, lks_error *err);
+lks_status lks_read_devices(const char *list, lks_device devices[LKS_MAX_THREADS], int *count, lks_error *err);
 
 #endif

@@ -1,7 +1,10 @@
 #include "runtime/model/store.h"
 
 #include "backends/interpreter/interpreter.h"
+#include "ir/sizes.h"
+#include "runtime/model/footprint.h"
 
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -93,8 +96,21 @@ static lks_status initialize(const lks_store *store, const lks_module *module, c
     return LKS_OK;
 }
 
+/* A variable's own memory is first touched when its value has been computed. */
+static lks_status check_room_to_initialize(const lks_store *store, const lks_module *module, lks_error *err) {
+    double scratch = -1;
+    for (int i = 0; i < module->variables.count; i++) {
+        const lks_variable *variable = &module->variables.items[i];
+        if (lks_store_find(store, variable->name)->has_value) continue;
+        const double own = (double)lks_byte_count(&variable->type, NULL);
+        scratch = fmax(scratch, fmax(lks_widest_op_bytes(variable->initializer->body, &(lks_sizes){0}) - own, own));
+    }
+    return scratch < 0 ? LKS_OK : lks_check_variables_fit(module, scratch, err);
+}
+
 lks_status lks_store_initialize(lks_store *store, const lks_module *module, uint64_t seed, lks_error *err) {
     LKS_TRY(lks_store_declare(store, module, err));
+    LKS_TRY(check_room_to_initialize(store, module, err));
     void **addresses = (void **)calloc((size_t)module->variables.count + 1, sizeof *addresses);
     lks_status status = addresses ? LKS_OK : lks_no_memory(err);
     for (int i = 0; status == LKS_OK && i < module->variables.count; i++)

@@ -2,6 +2,7 @@
 #include "runtime/model/labels.h"
 #include "runtime/model/snapshot.h"
 
+#include "runtime/model/footprint.h"
 #include "support/file.h"
 
 static const char random_key[] = "lockstep.random";
@@ -66,6 +67,7 @@ lks_status lks_model_set(lks_model *model, const lks_data *variables, const char
     LKS_TRY(lks_parse_options(options, &(lks_option){"partial", .flag = &partial}, 1, err));
     if (!model->current) LKS_TRY(lks_elaborate(model, NULL, NULL, err));
     LKS_TRY(lks_store_declare(&model->store, model->current->module, err));
+    if (!model->has_weights) LKS_TRY(lks_check_variables_fit(model->current->module, 0, err));
     for (int i = 0; i < variables->count; i++) {
         const lks_item *item = variables->items[i];
         const lks_status status = check_one(model, &item->array, partial, err);

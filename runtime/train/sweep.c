@@ -3,9 +3,7 @@
 #include "runtime/team.h"
 
 #include <inttypes.h>
-#include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 
 lks_status lks_choose_batch(const lks_model *model, int64_t *batch, int64_t micro_batch, lks_error *err) {
     if (*batch && micro_batch) return lks_fail(err, LKS_MISUSE, "give either a batch or a micro-batch, not both");
@@ -140,12 +138,11 @@ lks_status lks_sweep_step(lks_sweep *sweep, int64_t done, bool more, lks_error *
     if (more) lks_gatherer_expect(sweep->gatherer, batch_after(sweep, done + whole.batch));
     const lks_status status = lks_program_run(sweep->model, sweep->program, items, fed, &sweep->outputs, err);
     lks_gatherer_wait(sweep->gatherer);
-    if (status == LKS_FAILED && err) {
-        const size_t used = strlen(err->message);
+    if (status == LKS_FAILED) {
         const int64_t batches = lks_count_batches(&sweep->shares, 0, false);
-        snprintf(err->message + used, sizeof err->message - used,
-                 "\n  in batch %" PRId64 " of %" PRId64 " of step '%s'",
-                 batches - lks_count_batches(&sweep->shares, done, false) + 1, batches, sweep->program->entry->name);
+        lks_add_line(err, "in batch %" PRId64 " of %" PRId64 " of step '%s'",
+                     batches - lks_count_batches(&sweep->shares, done, false) + 1, batches,
+                     sweep->program->entry->name);
     }
     return status;
 }

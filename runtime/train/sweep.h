@@ -21,7 +21,7 @@ typedef struct lks_sweep {
 } lks_sweep;
 
 static inline lks_option lks_micro_batch_option(int64_t *rows) {
-    return (lks_option){"micro-batch", .count = rows, .least = 1, .most = INT32_MAX};
+    return (lks_option){"micro-batch", .count = rows, .least = 1, .most = LKS_MAX_BATCH};
 }
 /* Settles `*batch` from the two options, each of which is 0 if it was not given. */
 lks_status lks_choose_batch(const lks_model *model, int64_t *batch, int64_t micro_batch, lks_error *err);

@@ -1,6 +1,7 @@
 /* The training loop. */
 #include "runtime/train/training.h"
 
+#include "runtime/model/footprint.h"
 #include "runtime/model/random.h"
 
 #include <inttypes.h>
@@ -66,6 +67,7 @@ static lks_status set_up(lks_training *t, lks_error *err) {
     const bool writes = lks_is_first_worker(lks_job_of(t->model));
     if (t->plan.checkpoint && writes) LKS_TRY(lks_folder_open(&t->folder, t->plan.checkpoint, err));
     LKS_TRY(lks_sweep_prepare(&t->train, t->stream.supplier ? t->train.rows.count : t->plan.batch, "", err));
+    if (t->plan.keep_best) LKS_TRY(lks_check_program_fits(t->model, t->train.program, 1, err));
     if (t->plan.drop_remainder && (t->train.shares.rows < t->plan.batch || lks_batches_after(t, 0) == 0))
         return lks_fail(err, LKS_INVALID,
                         "dropping the remainder leaves nothing: there are %" PRId64

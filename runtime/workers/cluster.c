@@ -65,7 +65,7 @@ static lks_status check_jobs(json_t *jobs, lks_error *err) {
     }
     const size_t chiefs = count_tasks(jobs, "chief") + count_tasks(jobs, "master");
     if (chiefs > 1) return refuse(err, "has %zu chiefs or masters, but a job has at most one", chiefs);
-    if (count_tasks(jobs, "worker") >= LKS_MOST_WORKERS) return refuse(err, "has over %d tasks", LKS_MOST_WORKERS);
+    if (count_tasks(jobs, "worker") >= LKS_MAX_WORKERS) return refuse(err, "has over %d tasks", LKS_MAX_WORKERS);
     return LKS_OK;
 }
 
@@ -93,7 +93,7 @@ static json_int_t read_index(const json_t *index) {
     if (!index) return 0;
     const double real = json_real_value(index);
     if (json_is_real(index)) return real >= 0 && real <= INT_MAX && real == (int)real ? (int)real : -1;
-    return json_is_integer(index) ? json_integer_value(index) : read_number(json_string_value(index), LKS_MOST_WORKERS);
+    return json_is_integer(index) ? json_integer_value(index) : read_number(json_string_value(index), LKS_MAX_WORKERS);
 }
 
 static lks_status read_task(const json_t *jobs, const json_t *task, lks_cluster *cluster, lks_error *err) {
@@ -137,7 +137,7 @@ static void find_launcher(lks_cluster *cluster) {
                                                {"PMI_SIZE", "PMI_RANK"},
                                                {"SLURM_STEP_NUM_TASKS", "SLURM_PROCID"}};
     for (int i = 0; i < LKS_COUNT(variables); i++) {
-        const int workers = read_number(getenv(variables[i][0]), LKS_MOST_WORKERS);
+        const int workers = read_number(getenv(variables[i][0]), LKS_MAX_WORKERS);
         const int worker = read_number(getenv(variables[i][1]), workers - 1);
         if (worker < 0) continue;
         cluster->engine = workers > 1 ? LKS_ENGINE_MPI : LKS_ENGINE_NONE;

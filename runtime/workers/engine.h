@@ -3,6 +3,7 @@
 #define LKS_RUNTIME_WORKERS_ENGINE_H
 
 #include "support/error.h"
+#include "support/limits.h"
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -10,7 +11,7 @@
 #define LKS_ENGINE_SYMBOL "lks_engine_module"
 #define LKS_ENGINE_EXPORT __attribute__((visibility("default")))
 
-enum { LKS_MOST_WORKERS = 1 << 14, LKS_NO_COMMUNICATOR = -1 };
+enum { LKS_NO_COMMUNICATOR = -1 };
 
 typedef struct lks_endpoint {
     char host[256], port[8];

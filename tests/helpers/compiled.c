@@ -33,7 +33,7 @@ static void fuse(void *context) {
 
 static lks_status load_step(test_run *run, compiled_step *step) {
     const test_way *way = &run->way;
-    lks_device list[LKS_MOST_THREADS] = {0};
+    lks_device list[LKS_MAX_THREADS] = {0};
     lks_device_options devices = {.list = list, .count = way->replicas, .threads = way->threads, .timeout = 60};
     for (int part = 0; part < LKS_PART_COUNT; part++) devices.without[part] = way->without >> part & 1;
     if (way->devices) LKS_TRY(lks_read_devices(way->devices, list, &devices.count, &run->err));
