@@ -15,14 +15,23 @@ typedef struct {
     const char *const *options;
 } adoption;
 
+static const char *need(lks_arena *arena, const lks_shelf *shelf, lks_piece_kind kind, const char *name) {
+    const char *text = lks_find_text(shelf, kind, name);
+    if (!text) lks_raise(arena, LKS_INVALID, "the bundle is damaged: it lacks '%s'; export it again", name);
+    return text;
+}
+
 static void unpack(void *context) {
     adoption *job = context;
     lks_arena *arena = &job->model->arena;
     lks_bundled *bundle = job->model->bundle = LKS_NEW(arena, lks_bundled, 1);
     const lks_shelf *shelf = &bundle->shelf;
     lks_unpack_shelf(arena, job->packed, job->room, &bundle->shelf);
-    bundle->batch = strtoll(lks_find_text(shelf, LKS_PIECE_FACT, "batch"), NULL, 10);
-    bundle->trips = strtoll(lks_find_text(shelf, LKS_PIECE_FACT, "trips"), NULL, 10);
+    bundle->batch = strtoll(need(arena, shelf, LKS_PIECE_FACT, "batch"), NULL, 10);
+    bundle->trips = strtoll(need(arena, shelf, LKS_PIECE_FACT, "trips"), NULL, 10);
+    job->model->path = need(arena, shelf, LKS_PIECE_FACT, "model");
+    job->model->text = need(arena, shelf, LKS_PIECE_SOURCE, job->model->path);
+    job->model->length = strlen(job->model->text);
     LKS_LIST(const char *) options = {0};
     for (const lks_piece *piece = shelf->items; piece < shelf->items + shelf->count; piece++)
         if (piece->kind == LKS_PIECE_OPTION) LKS_PUSH(arena, options, piece->bytes);
@@ -49,9 +58,6 @@ lks_status lks_adopt_bundle(lks_model *model, const char *packed, size_t room, c
     for (const lks_piece *piece = shelf->items; piece < shelf->items + shelf->count; piece++)
         if (piece->kind == LKS_PIECE_WORDS)
             LKS_TRY(lks_lexicon_add(&model->lexicons, piece->name, (lks_span){piece->bytes, piece->size}, err));
-    model->path = lks_find_text(shelf, LKS_PIECE_FACT, "model");
-    model->text = lks_find_text(shelf, LKS_PIECE_SOURCE, model->path);
-    model->length = strlen(model->text);
     *options = job.options;
     return LKS_OK;
 }

@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <xxhash.h>
 
 enum { ALIGNMENT = 64, HUGE_PAGE_BYTES = 2 << 20 };
 
@@ -57,9 +58,21 @@ lks_status lks_data_new(lks_data **data, lks_error *err) {
     return *data ? LKS_OK : lks_no_memory(err);
 }
 
+/* The newest of the items whose names hash alike. The set must have had an item. */
+static lks_item **chain_of(const lks_data *data, const char *name) {
+    return &data->items[(size_t)data->capacity + XXH3_64bits(name, strlen(name)) % (size_t)data->capacity];
+}
+
+static void link_item(lks_data *data, lks_item *item) {
+    lks_item **chain = chain_of(data, item->name);
+    item->older = *chain;
+    *chain = item;
+}
+
 void lks_data_truncate(lks_data *data, int count) {
     while (data->count > count) {
         lks_item *item = data->items[--data->count];
+        *chain_of(data, item->name) = item->older;
         lks_room_release(&item->room);
         free(item->shards);
         free(item);
@@ -85,9 +98,9 @@ void lks_data_free(lks_data *data) {
 }
 
 lks_item *lks_data_item(const lks_data *data, const char *name) {
-    for (int i = 0; data && i < data->count; i++)
-        if (data->items[i]->name[0] == name[0] && strcmp(data->items[i]->name, name) == 0) return data->items[i];
-    return NULL;
+    lks_item *item = data && data->count > 0 ? *chain_of(data, name) : NULL;
+    while (item && strcmp(item->name, name) != 0) item = item->older;
+    return item;
 }
 
 const lks_tensor *lks_data_find(const lks_data *data, const char *name) {
@@ -102,10 +115,12 @@ const lks_tensor *lks_data_at(const lks_data *data, int position) {
 static lks_status add_item(lks_data *data, const char *name, lks_item **item, lks_error *err) {
     if (data->count == data->capacity) {
         const int capacity = 2 * data->capacity + 8;
-        lks_item **items = (lks_item **)realloc((void *)data->items, (size_t)capacity * sizeof *items);
+        lks_item **items = (lks_item **)realloc((void *)data->items, 2 * (size_t)capacity * sizeof *items);
         if (!items) return lks_no_memory(err);
         data->items = items;
         data->capacity = capacity;
+        memset((void *)(items + capacity), 0, (size_t)capacity * sizeof *items);
+        for (int i = 0; i < data->count; i++) link_item(data, items[i]);
     }
     const size_t size = strlen(name) + 1;
     *item = calloc(1, sizeof **item + size);
@@ -113,6 +128,7 @@ static lks_status add_item(lks_data *data, const char *name, lks_item **item, lk
     memcpy((*item)->name, name, size);
     (*item)->array.name = (*item)->tensor.name = (*item)->name;
     data->items[data->count++] = *item;
+    link_item(data, *item);
     return LKS_OK;
 }
 

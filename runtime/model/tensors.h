@@ -25,6 +25,7 @@ typedef struct lks_item {
     lks_room room;
     lks_shard *shards; /* room for those of `array` */
     int shard_capacity;
+    struct lks_item *older; /* the next in its chain */
     char name[];
 } lks_item;
 
@@ -36,7 +37,7 @@ typedef struct lks_backing {
 } lks_backing;
 
 struct lks_data {
-    lks_item **items;
+    lks_item **items; /* room for `capacity`, and then as many chains that find them by name */
     int count, capacity;
     lks_backing *backings;
     lks_room dealt;        /* with shard=files: how many have come for each input, and then for no one input */
