@@ -2,19 +2,38 @@
 
 #include <inttypes.h>
 #include <stdlib.h>
+#include <sys/mman.h>
 
 #define MAX_BYTES (INT64_C(1) << 40)
 
+/* malloc would keep what an initializer has freed, in holes between the variables. */
+enum { LEAST_MAPPED_BYTES = 2 << 20 };
+
+static void *map(size_t size) {
+    void *memory = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (memory == MAP_FAILED) return NULL;
+    madvise(memory, size, MADV_HUGEPAGE);
+    return memory;
+}
+
+static void release(lks_heap_buffer *buffer) {
+    if (buffer->mapped)
+        munmap(buffer, buffer->mapped);
+    else
+        free(buffer);
+}
+
 static lks_heap_buffer *allocate(lks_heap *heap, lks_heap_buffer **list, int64_t bytes, bool zeroed) {
     lks_heap_buffer *buffer = NULL;
-    if (bytes < MAX_BYTES) {
-        const size_t size = sizeof *buffer + (size_t)bytes;
+    const size_t size = sizeof *buffer + (size_t)bytes, mapped = bytes < LEAST_MAPPED_BYTES ? 0 : size;
+    if (!mapped)
         buffer = zeroed ? calloc(1, size) : malloc(size);
-    }
+    else if (bytes < MAX_BYTES)
+        buffer = map(size);
     if (!buffer)
         lks_raise(heap->arena, LKS_NO_MEMORY, "out of memory: a tensor needs %" PRId64 " bytes; try a smaller batch",
                   bytes);
-    *buffer = (lks_heap_buffer){.next = *list, .link = list, .holders = 1, .data = buffer + 1};
+    *buffer = (lks_heap_buffer){.next = *list, .link = list, .mapped = mapped, .holders = 1, .data = buffer + 1};
     if (*list) (*list)->link = &buffer->next;
     *list = buffer;
     return buffer;
@@ -42,7 +61,7 @@ void lks_heap_drop(lks_heap_buffer **slot) {
     if (!buffer || --buffer->holders > 0) return;
     *buffer->link = buffer->next;
     if (buffer->next) buffer->next->link = buffer->link;
-    free(buffer);
+    release(buffer);
 }
 
 void *lks_heap_scratch(lks_heap *heap, int64_t count, size_t size) {
@@ -54,7 +73,7 @@ void *lks_heap_scratch(lks_heap *heap, int64_t count, size_t size) {
 static void release_list(lks_heap_buffer **list) {
     while (*list) {
         lks_heap_buffer *next = (*list)->next;
-        free(*list);
+        release(*list);
         *list = next;
     }
 }

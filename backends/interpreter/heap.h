@@ -7,6 +7,7 @@
 
 typedef struct lks_heap_buffer {
     struct lks_heap_buffer *next, **link;
+    size_t mapped; /* its bytes, if it has a mapping of its own */
     int holders;
     bool borrowed;                         /* the data is the caller's or the graph's, and is never written */
     const struct lks_suspect *suspects[2]; /* see suspects.h */
