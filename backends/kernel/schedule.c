@@ -8,6 +8,8 @@
 enum {
     CYCLES_PER_WORKER = 2500, /* less work than this does not pay for a barrier and the moved cache lines */
     MERGE_LANES_CYCLES = 20,
+    BAND = 1024,             /* elements: a page */
+    LEAST_BANDED = 32 << 10, /* fewer elements are all in the cache */
     LIBRARY_CALL_CYCLES = 40
 };
 
@@ -157,6 +159,22 @@ static void choose_split(lks_schedule *schedule, int workers, int available) {
         schedule->scratch_bytes = (int64_t)kernel->accumulators.count * LKS_MAX_VECTOR_BYTES;
 }
 
+/* A sweep down the columns of a wide matrix would touch a new page at every step, which no prefetcher follows. So it
+ * goes along the rows, and keeps a band of accumulators in the scratch. */
+static void choose_band(lks_schedule *schedule) {
+    const lks_kernel *kernel = schedule->kernel;
+    if (schedule->tiling || schedule->vector_axis < 0 || kernel->sweep_count != 1 || kernel->ordered ||
+        (schedule->split_axis >= 0 && kernel->axes[schedule->split_axis].inner))
+        return;
+    const lks_loop_axis *axis = &kernel->axes[schedule->vector_axis];
+    const uint32_t swept = lks_axis_set(kernel, true) | LKS_AXIS_BIT(schedule->vector_axis);
+    if (axis->inner || axis->capacity < 4LL * schedule->width || !lks_extent_divides(axis, schedule->width) ||
+        lks_point_count(kernel, swept) < LEAST_BANDED)
+        return;
+    schedule->band = BAND;
+    schedule->scratch_bytes = (int64_t)kernel->accumulators.count * BAND * (int64_t)sizeof(double);
+}
+
 void lks_share_work(lks_schedule *schedule, lks_crew available, int least) {
     const int workers = (int)fmin(available.workers, fmax(least, schedule->cycles / CYCLES_PER_WORKER));
     schedule->crew.team = available.team;
@@ -166,6 +184,7 @@ void lks_share_work(lks_schedule *schedule, lks_crew available, int least) {
     } else if (workers > 1 && !schedule->kernel->check) {
         choose_split(schedule, workers, available.workers);
     }
+    choose_band(schedule);
     lks_choose_stashes(schedule);
 }
 
@@ -175,6 +194,7 @@ void lks_print_schedule(lks_text *text, const lks_schedule *schedule) {
     if (schedule->split_axis >= 0) lks_append(text, ", splitting axis %d", schedule->split_axis);
     if (schedule->vector_axis >= 0)
         lks_append(text, "\n  vectors: %d along axis %d", schedule->width, schedule->vector_axis);
+    if (schedule->band) lks_append(text, ", in bands of %d", schedule->band);
     lks_append(text, "\n");
     for (int i = 0; i < schedule->stashes.count; i++)
         lks_append(text, "  stashed: a value of sweep %d, at %" PRId64 "\n", schedule->stashes.items[i].sweep,

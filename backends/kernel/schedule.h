@@ -66,6 +66,7 @@ typedef struct lks_schedule {
     lks_crew crew;
     int vector_axis, width; /* -1 and 1 for scalar code; for a tiling, those of its epilogue */
     int split_axis;         /* what the workers divide, or -1; if it is inner, they merge their accumulators */
+    int band;               /* if not 0, the sweep takes this much of the vector axis at each inner point */
     lks_tiling *tiling;     /* NULL for plain loops */
     LKS_LIST(lks_stash) stashes;
     int64_t scratch_bytes; /* for each thread */

@@ -6,6 +6,7 @@ typedef struct nest {
     void (*body)(lks_writer *w, const struct nest *n);
     int sweep;
     lks_ll *variables; /* by accumulator, for those of the sweep */
+    lks_ll band_begin, band_end;
 } nest;
 
 void lks_emit_share(lks_writer *w, lks_ll count, lks_ll *begin, lks_ll *end) {
@@ -15,6 +16,7 @@ void lks_emit_share(lks_writer *w, lks_ll count, lks_ll *begin, lks_ll *end) {
 }
 
 static void run_nest(lks_writer *w, const nest *n, int depth);
+static void run_bands(lks_writer *w, lks_ll begin, lks_ll end);
 
 static void run_loop(lks_writer *w, const nest *n, int depth, lks_ll begin, lks_ll end, bool masked) {
     const int axis = n->axes[depth];
@@ -38,6 +40,10 @@ static void run_nest(lks_writer *w, const nest *n, int depth) {
         lks_emit_share(w, lks_ll_divide_up(w, extent, step), &begin, &end);
         begin = lks_ll_scale(w, begin, step);
         end = lks_ll_min(w, lks_ll_scale(w, end, step), extent);
+    }
+    if (n->axes[depth] == w->vector_axis && w->schedule->band) {
+        run_bands(w, begin, end);
+        return;
     }
     const bool ragged = !lks_extent_divides(axis, step);
     if (ragged && !w->schedule->target->cheap_masks && axis->capacity > step) {
@@ -76,12 +82,11 @@ static void merge(lks_writer *w, int sweep, lks_ll mask) {
 }
 
 static void read_variables(lks_writer *w, const nest *n) {
-    EACH_ACCUMULATOR(i, w, n->sweep)
-    w->own[i] = LLVMBuildLoad2(w->b, LLVMGetAllocatedType(n->variables[i]), n->variables[i], "");
+    EACH_ACCUMULATOR(i, w, n->sweep) w->own[i] = lks_ll_load(w, LLVMTypeOf(w->own[i]), n->variables[i], NULL);
 }
 
 static void write_variables(lks_writer *w, const nest *n) {
-    EACH_ACCUMULATOR(i, w, n->sweep) LLVMBuildStore(w->b, w->own[i], n->variables[i]);
+    EACH_ACCUMULATOR(i, w, n->sweep) lks_ll_store(w, w->own[i], n->variables[i], NULL);
 }
 
 /* A stash has room for whole vectors, so it needs no mask. */
@@ -166,16 +171,62 @@ static bool cooperates(const lks_writer *w) {
     return w->schedule->split_axis >= 0 && w->kernel->axes[w->schedule->split_axis].inner;
 }
 
-/* Leaves a scope open, in which its results are known. */
-static void run_sweep(lks_writer *w, int sweep) {
+static nest start_sweep(lks_writer *w, int sweep, void (*body)(lks_writer *w, const nest *n)) {
     nest n = nest_over(w, true);
-    n.body = take_step;
+    n.body = body;
     n.sweep = sweep;
     n.variables = LKS_NEW(w->arena, lks_ll, w->kernel->accumulators.count);
-    EACH_ACCUMULATOR(i, w, sweep) {
-        w->own[i] = lks_ll_splat(w, lks_emit_expr(w, w->kernel->accumulators.items[i].start), w->width);
-        n.variables[i] = lks_ll_variable(w, LLVMTypeOf(w->own[i]));
+    EACH_ACCUMULATOR(i, w, sweep)
+    w->own[i] = lks_ll_splat(w, lks_emit_expr(w, w->kernel->accumulators.items[i].start), w->width);
+    return n;
+}
+
+/* Opens a scope in which its results are known. */
+static void finish_sweep(lks_writer *w, int sweep) {
+    lks_open_scope(w);
+    w->scope->sweeps = sweep + 1;
+    EACH_ACCUMULATOR(i, w, sweep) w->results[i] = w->own[i];
+}
+
+/* Runs `body` for each vector of the band, with the sweep's variables in the scratch. */
+static void cross_band(lks_writer *w, const nest *n, void (*body)(lks_writer *w, const nest *n)) {
+    const lks_ll_loop loop = lks_begin_loop(w, n->band_begin, n->band_end, w->width);
+    lks_bind_axis(w, w->vector_axis, loop.counter);
+    EACH_ACCUMULATOR(i, w, n->sweep) {
+        lks_ll band = lks_ll_advance(w, w->i64, w->scratch, lks_ll_index(w, (int64_t)i * w->schedule->band));
+        n->variables[i] = lks_ll_advance(w, lks_ll_type(w, w->kernel->accumulators.items[i].start->dtype), band,
+                                         lks_ll_sub(w, loop.counter, n->band_begin));
     }
+    body(w, n);
+    lks_end_loop(w, &loop);
+}
+
+static void step_across_band(lks_writer *w, const nest *n) {
+    cross_band(w, n, take_step);
+}
+
+static void store_totals(lks_writer *w, const nest *n) {
+    read_variables(w, n);
+    finish_sweep(w, n->sweep);
+    lks_emit_stores(w, n->sweep + 1);
+    lks_close_scope(w);
+}
+
+static void run_bands(lks_writer *w, lks_ll begin, lks_ll end) {
+    const lks_ll_loop band = lks_begin_loop(w, begin, end, w->schedule->band);
+    nest n = start_sweep(w, 0, step_across_band);
+    n.band_begin = band.counter;
+    n.band_end = lks_ll_min(w, lks_ll_add(w, band.counter, lks_ll_index(w, w->schedule->band)), end);
+    cross_band(w, &n, write_variables);
+    run_nest(w, &n, 0);
+    cross_band(w, &n, store_totals);
+    lks_end_loop(w, &band);
+}
+
+/* Leaves a scope open, in which its results are known. */
+static void run_sweep(lks_writer *w, int sweep) {
+    nest n = start_sweep(w, sweep, take_step);
+    EACH_ACCUMULATOR(i, w, sweep) n.variables[i] = lks_ll_variable(w, LLVMTypeOf(w->own[i]));
     write_variables(w, &n);
     run_nest(w, &n, 0);
     read_variables(w, &n);
@@ -183,9 +234,7 @@ static void run_sweep(lks_writer *w, int sweep) {
     if (cooperates(w) && next_of(w, sweep, -1) >= 0) merge_workers(w, &n);
     /* After this barrier the posts may be written again, and so may what the sweep read. */
     if (cooperates(w)) wait_for_crew(w);
-    lks_open_scope(w);
-    w->scope->sweeps = sweep + 1;
-    EACH_ACCUMULATOR(i, w, sweep) w->results[i] = w->own[i];
+    finish_sweep(w, sweep);
 }
 
 static void fail_if_due(lks_writer *w) {
