@@ -46,7 +46,7 @@ static lks_value *share_product(lks_rewriter *r, const sharing *s, const lks_nod
     const lks_value *w = dot->operands[side], *x = dot->operands[!side], *y = dot->results[0];
     const bool is_whole = y->placement == LKS_MIRRORED;
     if (w->placement != LKS_MIRRORED || !lks_is_fixed(&w->type) || count_of(s, w) < LEAST_WEIGHT ||
-        count_of(s, w) < 2 * (count_of(s, x) + count_of(s, y)) ||
+        count_of(s, w) < count_of(s, x) + count_of(s, y) ||
         (!is_whole && (!lks_has_plain_rows(&x->type) || !lks_has_plain_rows(&y->type))))
         return NULL;
     lks_value **factors = lks_mapped_operands(r, dot);
