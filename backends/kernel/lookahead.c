@@ -52,11 +52,12 @@ static void add_stream(lks_schedule *schedule, int buffer, lks_expr offset) {
     /* What workers write together, the others have read since. */
     const bool travels = schedule->crew.workers > 1 && buffer < schedule->kernel->stores.count;
     lks_tiling *t = schedule->tiling;
+    const int vector_axis = schedule->vector_axis, other_axis = t->turned ? t->column_axis : t->row_axis;
     int64_t along = 0, down = 0;
     if (offset->reads || offset->sweeps || offset->axes & lks_axis_set(schedule->kernel, true) || t->row_axis < 0 ||
-        !lks_stride_along(offset, t->column_axis, &along) || along != 1 ||
-        !lks_stride_along(offset, t->row_axis, &down) || down <= (int64_t)t->vectors * t->lanes ||
-        !(travels || is_large(schedule, buffer, offset)) || t->streams.count == MOST_STREAMS)
+        !lks_stride_along(offset, vector_axis, &along) || along != 1 || !lks_stride_along(offset, other_axis, &down) ||
+        down <= (t->turned ? t->rows : t->vectors * t->lanes) || !(travels || is_large(schedule, buffer, offset)) ||
+        t->streams.count == MOST_STREAMS)
         return;
     LKS_PUSH(schedule->kernel->pool->known.arena, t->streams, (lks_access){buffer, offset});
 }

@@ -36,17 +36,17 @@ static lks_ll tiles_since(const product *p, lks_ll first_strip, lks_ll strip, lk
                       lks_ll_sub(w, tile, p->first_tile));
 }
 
-/* `rows` of `columns`, from the corner that is bound. */
-static void prefetch_streams(const product *p, int rows, int64_t columns) {
+/* `runs` of `length` elements, from the corner that is bound. */
+static void prefetch_streams(const product *p, int64_t runs, int64_t length) {
     lks_writer *w = p->w;
     for (const lks_access *stream = p->t->streams.items; stream < p->t->streams.items + p->t->streams.count; stream++) {
         const int64_t bytes = (int64_t)lks_dtype_bytes(w->kernel->buffers.items[stream->buffer]->type.dtype);
         int64_t stride = 0;
-        lks_stride_along(stream->offset, p->t->row_axis, &stride);
+        lks_stride_along(stream->offset, p->t->turned ? p->t->column_axis : p->t->row_axis, &stride);
         lks_ll corner = lks_emit_address(w, stream->buffer, stream->offset);
-        for (int row = 0; row < rows; row++)
-            for (int64_t at = 0; at < columns * bytes; at += LKS_LINE_BYTES)
-                prefetch(w, lks_ll_advance(w, w->i8, corner, number(p, row * stride * bytes + at)),
+        for (int64_t run = 0; run < runs; run++)
+            for (int64_t at = 0; at < length * bytes; at += LKS_LINE_BYTES)
+                prefetch(w, lks_ll_advance(w, w->i8, corner, number(p, run * stride * bytes + at)),
                          stream->buffer < w->kernel->stores.count);
     }
 }
@@ -58,7 +58,12 @@ static void prefetch_epilogue(const product *p, lks_ll tile) {
     const lks_tiling *t = p->t;
     const int64_t pieces = t->direct ? 0 : t->panel_tiles / t->rows;
     LLVMBasicBlockRef not_yet = lks_begin_if(w, is_last_block(p));
-    if (pieces == 0) {
+    if (t->turned) {
+        /* The line that the strip begins in was the last strip's. */
+        lks_bind_axis(w, t->row_axis, lks_ll_add(w, p->first_row, number(p, t->rows - 1)));
+        lks_bind_axis(w, t->column_axis, lks_ll_scale(w, tile, p->columns));
+        prefetch_streams(p, p->columns, 1);
+    } else if (pieces == 0) {
         lks_bind_axis(w, t->row_axis, p->first_row);
         lks_bind_axis(w, t->column_axis, lks_ll_scale(w, tile, p->columns));
         prefetch_streams(p, t->rows, p->columns);
