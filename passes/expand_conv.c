@@ -94,9 +94,25 @@ static lks_value *solve_for_input(lks_builder *b, lks_value *y, lks_value *w, co
     return x;
 }
 
+/* A filter of one item meets only one phase. The gradient there is solved at stride 1, and then spread out. */
+static lks_value *solve_and_spread(lks_builder *b, lks_value *y, lks_value *w, const lks_attrs *attrs) {
+    lks_attrs dense = *attrs;
+    for (int i = 0; i < 2; i++) {
+        if (w->type.dims[i].offset != 1) continue;
+        dense.type.dims[1 + i] = y->type.dims[1 + i];
+        dense.window.stride[i] = 1;
+        dense.window.before[i] = 0;
+    }
+    lks_value *x = solve_for_input(b, y, w, &dense);
+    for (int i = 0; i < 2; i++)
+        if (w->type.dims[i].offset == 1)
+            x = place(b, x, 1 + i, -attrs->window.before[i], attrs->type.dims[1 + i].offset, attrs->window.stride[i]);
+    return x;
+}
+
 lks_value *lks_expand_conv(lks_builder *b, const lks_node *conv, lks_value *first, lks_value *second) {
     if (conv->op == LKS_OP_CONV) return solve_for_output(b, first, second, &conv->attrs);
-    if (conv->op == LKS_OP_CONV_INPUT) return solve_for_input(b, first, second, &conv->attrs);
+    if (conv->op == LKS_OP_CONV_INPUT) return solve_and_spread(b, first, second, &conv->attrs);
     return solve_for_weights(b, first, second, &conv->attrs);
 }
 
