@@ -21,9 +21,12 @@ static accesses list_accesses(const lks_cuda_writer *w) {
     accesses all = {0};
     for (int i = 0; i < w->exprs.count; i++)
         if (w->exprs.items[i]->op == LKS_EXPR_LOAD)
-            LKS_PUSH(w->arena, all, (lks_access){(int)w->exprs.items[i]->number, w->exprs.items[i]->args[0]});
+            LKS_PUSH(w->arena, all,
+                     (lks_access){.buffer = (int)w->exprs.items[i]->number, .offset = w->exprs.items[i]->args[0]});
     for (int i = 0; i < w->kernel->stores.count; i++)
-        LKS_PUSH(w->arena, all, (lks_access){w->kernel->stores.items[i].buffer, w->kernel->stores.items[i].offset});
+        LKS_PUSH(
+            w->arena, all,
+            (lks_access){.buffer = w->kernel->stores.items[i].buffer, .offset = w->kernel->stores.items[i].offset});
     return all;
 }
 

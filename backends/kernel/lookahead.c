@@ -48,6 +48,14 @@ static void look_ahead(const lks_schedule *schedule, lks_factor *factor, int axi
     factor->ahead = ahead;
 }
 
+/* A result, or a variable that one will replace. */
+static bool is_written(const lks_kernel *kernel, int buffer) {
+    const lks_value *value = kernel->buffers.items[buffer];
+    for (int i = 0; i < kernel->stores.count; i++)
+        if (i == buffer || (lks_made_by(value, LKS_OP_LOAD) && lks_may_overwrite(kernel, i, value))) return true;
+    return false;
+}
+
 static void add_stream(lks_schedule *schedule, int buffer, lks_expr offset) {
     /* What workers write together, the others have read since. */
     const bool travels = schedule->crew.workers > 1 && buffer < schedule->kernel->stores.count;
@@ -59,7 +67,8 @@ static void add_stream(lks_schedule *schedule, int buffer, lks_expr offset) {
         down <= (t->turned ? t->rows : t->vectors * t->lanes) || !(travels || is_large(schedule, buffer, offset)) ||
         t->streams.count == MOST_STREAMS)
         return;
-    LKS_PUSH(schedule->kernel->pool->known.arena, t->streams, (lks_access){buffer, offset});
+    LKS_PUSH(schedule->kernel->pool->known.arena, t->streams,
+             (lks_access){buffer, offset, is_written(schedule->kernel, buffer)});
 }
 
 void lks_choose_prefetches(lks_schedule *schedule, int64_t depth, double strips) {

@@ -212,7 +212,8 @@ void lks_print_schedule(lks_text *text, const lks_schedule *schedule) {
             lks_append(text, "  prefetched: buffer %" PRId64 ", %" PRId64 " of %" PRId64 " runs of %" PRId64 " lines\n",
                        factor->load->number, factor->ahead.runs_per_tile, factor->ahead.runs, factor->ahead.lines);
     for (int i = 0; i < t->streams.count; i++)
-        lks_append(text, "  prefetched: buffer %d\n", t->streams.items[i].buffer);
+        lks_append(text, "  prefetched: buffer %d%s\n", t->streams.items[i].buffer,
+                   t->streams.items[i].writes ? ", to write" : "");
     if (t->packed_strips)
         lks_append(text, "  left packed: %d strips at %" PRId64 "\n", t->packed_strips, t->left_offset);
     if (!t->packed && !t->packed_strips) return;

@@ -22,6 +22,7 @@ typedef struct lks_lookahead {
 typedef struct lks_access {
     int buffer;
     lks_expr offset;
+    bool writes; /* so other cores must give up their copies */
 } lks_access;
 
 typedef struct lks_factor {

@@ -233,7 +233,7 @@ static void lay_out_panel(const search *s, lks_tiling *t) {
 void lks_choose_blocks(lks_schedule *schedule) {
     const search s = start_search(schedule);
     lks_tiling *t = schedule->tiling;
-    const int64_t budget = schedule->target->cache_bytes * 3 / 8, workers = schedule->crew.workers;
+    const int64_t budget = schedule->target->cache_bytes / 2, workers = schedule->crew.workers;
     const int64_t tiles = lks_divide_up(capacity_of(&s, t->column_axis), columns_of(t));
     choose_unroll(&s, t);
     choose_depth_block(&s, t, budget);

@@ -46,8 +46,7 @@ static void prefetch_streams(const product *p, int64_t runs, int64_t length) {
         lks_ll corner = lks_emit_address(w, stream->buffer, stream->offset);
         for (int64_t run = 0; run < runs; run++)
             for (int64_t at = 0; at < length * bytes; at += LKS_LINE_BYTES)
-                prefetch(w, lks_ll_advance(w, w->i8, corner, number(p, run * stride * bytes + at)),
-                         stream->buffer < w->kernel->stores.count);
+                prefetch(w, lks_ll_advance(w, w->i8, corner, number(p, run * stride * bytes + at)), stream->writes);
     }
 }
 
