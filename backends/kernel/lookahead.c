@@ -8,7 +8,7 @@ enum { MOST_LINES_PER_TILE = 48, MOST_LINES_PER_RUN = 32, MOST_STREAMS = 6 };
 
 static bool is_large(const lks_schedule *schedule, int buffer, lks_expr offset) {
     const double bytes = (double)lks_dtype_bytes(schedule->kernel->buffers.items[buffer]->type.dtype);
-    return bytes * lks_point_count(schedule->kernel, offset->axes) >=
+    return bytes * lks_point_count(schedule->kernel, offset->axes) >
            (double)(schedule->target->cache_bytes * schedule->crew.workers) / 2;
 }
 
@@ -77,7 +77,8 @@ void lks_choose_prefetches(lks_schedule *schedule, int64_t depth, double strips)
     const int64_t columns = t->panel_tiles * t->vectors * t->lanes, group = t->packed_strips ? t->packed_strips : 1;
     if (t->depth_block || columns < kernel->axes[t->column_axis].capacity)
         look_ahead(schedule, &t->right, t->column_axis, columns, depth, fmax(1, strips) * (double)t->panel_tiles);
-    if (!t->row_axes && t->panel_tiles > 1)
+    /* Rows that lie side by side share their lines with the next strips', unless many strips are packed at once. */
+    if (!t->row_axes && t->panel_tiles > 1 && (t->packed_strips || t->row_axis < 0 || t->left.strides[t->row_axis] != 1))
         look_ahead(schedule, &t->left, t->row_axis, group * t->rows, depth, (double)(group * t->panel_tiles));
     const lks_expr_list exprs = lks_kernel_exprs(kernel);
     for (int i = 0; i < exprs.count; i++)
