@@ -94,6 +94,24 @@ START_TEST(images_taken_one_by_one_give_the_same_results) {
                  1e-4);
 }
 
+START_TEST(wide_columns_are_swept_in_bands) {
+    const char *text = "step s(x: f32[batch, 3, 2304], w: f32[2304]) {\n"
+                       "  y = tanh(x * w); total = sum(y, axis=[0, 1]) + w\n"
+                       "  first = argmax(reshape(x, [batch, 6912]), axis=0); some = any(x > 0.9, axis=0)\n"
+                       "  return y, total, first, some\n"
+                       "}";
+    test_compare(text, (test_way){.engine = &test_compiled, .threads = 1 + 2 * _i, .batch = 5, .capacity = 16}, 1e-5);
+}
+
+START_TEST(a_filter_of_one_item_has_gradients_at_any_stride) {
+    const char *text =
+        "step s(x: f32[batch, 7, 8, 3], w: f32[1, 1, 3, 5], v: f32[1, 2, 3, 4]) {\n"
+        "  dx = grad(sum(conv2d(x, w, stride=2) ** 2) + sum(conv2d(x, v, stride=3, padding=\"same\") ** 2), x)\n"
+        "  return dx\n"
+        "}";
+    test_compare(text, (test_way){.engine = &test_compiled, .batch = 2}, 1e-5);
+}
+
 Suite *test_suite(void) {
     Suite *suite = suite_create("fusion");
     TCase *all = tcase_create("fusion");
@@ -105,6 +123,8 @@ Suite *test_suite(void) {
     tcase_add_test(all, attention_never_stores_its_scores);
     tcase_add_test(all, images_go_through_the_layers_one_by_one);
     tcase_add_loop_test(all, images_taken_one_by_one_give_the_same_results, 0, 2);
+    tcase_add_loop_test(all, wide_columns_are_swept_in_bands, 0, 2);
+    tcase_add_test(all, a_filter_of_one_item_has_gradients_at_any_stride);
     suite_add_tcase(suite, all);
     return suite;
 }

@@ -78,7 +78,8 @@ void lks_choose_prefetches(lks_schedule *schedule, int64_t depth, double strips)
     if (t->depth_block || columns < kernel->axes[t->column_axis].capacity)
         look_ahead(schedule, &t->right, t->column_axis, columns, depth, fmax(1, strips) * (double)t->panel_tiles);
     /* Rows that lie side by side share their lines with the next strips', unless many strips are packed at once. */
-    if (!t->row_axes && t->panel_tiles > 1 && (t->packed_strips || t->row_axis < 0 || t->left.strides[t->row_axis] != 1))
+    if (!t->row_axes && t->panel_tiles > 1 &&
+        (t->packed_strips || t->row_axis < 0 || t->left.strides[t->row_axis] != 1))
         look_ahead(schedule, &t->left, t->row_axis, group * t->rows, depth, (double)(group * t->panel_tiles));
     const lks_expr_list exprs = lks_kernel_exprs(kernel);
     for (int i = 0; i < exprs.count; i++)

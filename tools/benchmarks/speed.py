@@ -7,14 +7,18 @@ import os
 import subprocess
 import tempfile
 import time
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
+from typing import TypeVar
 
 HERE = Path(__file__).resolve().parent
 BATCHES = {"mlp_bn": 32, "mlp_wide": 256, "mnist_cnn": 128, "resnet8": 64, "nmt": 64, "gpt": 16, "loop_all_reduce": 1}
 
 Figures = dict[str, dict[str, float]]
+Result = TypeVar("Result")
 
 
 @dataclass
@@ -59,19 +63,33 @@ def heading(*cells: str) -> None:
     print("\n|", " | ".join(cells), "|\n|" + "---|" * len(cells))
 
 
-def ceilings(cores: int) -> list[float]:
-    with tempfile.TemporaryDirectory() as folder:
+@dataclass
+class Ceilings:
+    """What the machine can do. That changes from minute to minute, so it is measured beside each use."""
+
+    program: str
+    cores: int
+
+    def __post_init__(self) -> None:
         flags = ["-O3", "-march=native", "-ffp-contract=fast", "-pthread"]
-        subprocess.check_call(["cc", *flags, HERE / "probes/ceilings.c", "-o", f"{folder}/ceilings"])
-        return [float(word) for word in subprocess.check_output([f"{folder}/ceilings", str(cores)]).split()]
+        subprocess.check_call(["cc", *flags, HERE / "probes/ceilings.c", "-o", self.program])
+
+    def around(self, work: Callable[[], Result]) -> tuple[Result, float, float, float]:
+        """The work's result, then the FMA peak, the triad's bandwidth and the C loop's time: the better of two."""
+        command = [self.program, str(self.cores)]
+        before, result, after = subprocess.check_output(command), work(), subprocess.check_output(command)
+        peaks, triads, loops = zip(map(float, before.split()), map(float, after.split()), strict=True)
+        return result, max(peaks), max(triads), min(loops)
 
 
-def time_steps(bench: Bench, models: list[str], cores: int, peak: float) -> None:
+def time_steps(bench: Bench, models: list[str], ceilings: Ceilings) -> None:
+    cores = ceilings.cores
     replicas = f"{cores} replicas"
     heading("model", f"{replicas}, ms", "of peak", "unfused", "kernels", "unfused", "1 thread, ms", f"{cores} threads")
     for model in models:
         ways: list[list[object]] = [["--replicas", cores], ["--replicas", 1, "--threads", 1], ["--replicas", 1]]
-        many, one, threaded = bench.best(model, *([*way, "--batch", BATCHES[model]] for way in ways))
+        turns = partial(bench.best, model, *([*way, "--batch", BATCHES[model]] for way in ways))
+        (many, one, threaded), peak, _, _ = ceilings.around(turns)
         fused, unfused = many["fused"], many["unfused"]
         share = f"{fused['flops'] / fused['step_ms'] / peak / 1e6:.0%}"
         alone = [run["fused"]["step_ms"] for run in (one, threaded)]
@@ -89,13 +107,16 @@ def time_starts(bench: Bench, models: list[str], cores: int) -> None:
         row(model, *(min(column) for column in zip(*runs, strict=True)))
 
 
-def time_probes(bench: Bench, cores: int, peak: float, triad: float, loop_ms: float) -> None:
+def time_probes(bench: Bench, ceilings: Ceilings) -> None:
     def probe(step: str, *ways: list[object], key: str = "step_ms") -> list[float]:
         runs = bench.best("probes/probes", *(["--replicas", 1, "--step", step, *way] for way in ways or [[]]))
         return [run["fused"][key] for run in runs]
 
     heading("probe", "measured", "beside", "ratio")
-    flops, moved, loop = 2e-6 * 1024**3 / probe("matmul")[0], 12 * 16 / probe("chain")[0], probe("scalar")[0]
+    cores = ceilings.cores
+    flops, peak, _, _ = ceilings.around(lambda: 2e-6 * 1024**3 / probe("matmul")[0])
+    moved, _, triad, _ = ceilings.around(lambda: 12 * 16 / probe("chain")[0])
+    loop, _, _, loop_ms = ceilings.around(lambda: probe("scalar")[0])
     row("1024³ product beside the FMA peak, GFLOP/s", flops, peak, flops / peak)
     row("elementwise chain beside a triad in C, GB/s", moved, triad, moved / triad)
     row("scalar `while` beside the loop in C, ms", loop, loop_ms, loop / loop_ms)
@@ -122,11 +143,12 @@ def main() -> None:
         parser.error(f"there is no model {unknown.pop()}")
     bench = Bench(args.program, args.rounds, args.seconds)
     cores = json.loads(subprocess.check_output([args.program, "devices", "--json"]))["cores"]
-    peak, triad, loop_ms = ceilings(cores)
-    time_steps(bench, args.models or list(BATCHES), cores, peak)
-    time_starts(bench, args.models or list(BATCHES), cores)
-    if not args.models:
-        time_probes(bench, cores, peak, triad, loop_ms)
+    with tempfile.TemporaryDirectory() as folder:
+        ceilings = Ceilings(f"{folder}/ceilings", cores)
+        time_steps(bench, args.models or list(BATCHES), ceilings)
+        time_starts(bench, args.models or list(BATCHES), cores)
+        if not args.models:
+            time_probes(bench, ceilings)
 
 
 if __name__ == "__main__":
