@@ -81,7 +81,7 @@ static void check_label(const lks_column *column, lks_span text) {
         lks_refuse(reader, "'%s' needs a label, but its cell is empty; fill it in or remove the row", name);
     if (column->want.classes || lks_is_plain_label(text)) return;
     lks_number number;
-    if (column->labels->labels.count > 1 || !lks_parse_number(text.bytes, text.size, &number))
+    if (column->labels->labels.count != 1 || !lks_parse_number(text.bytes, text.size, &number))
         lks_refuse(reader,
                    "'%s' has %s among its labels; mend it or remove the row, or if it is a class, list them all as "
                    "--labels %s=A,B",

@@ -8,6 +8,8 @@
 #include <string.h>
 #include <zlib.h>
 
+enum { WIDEST_ROW = 1 << 20 }; /* that is gathered; only sparse data that was made dense has wider ones */
+
 /* The first byte of an input chooses the step, and the second the way. */
 static const char program[] = "step a(x: f32[batch, 2], y: i32[batch]) { return x, y }\n"
                               "step b(x: f16[batch, N]) { return x }\n"
@@ -50,7 +52,7 @@ static void check_batch(const lks_array *rows) {
 
 /* The first and the last rows, which is where a wrong size or offset leads outside. */
 static void gather(const lks_array *array) {
-    if (array->rank == 0 || array->shape[0] == 0) return;
+    if (array->rank == 0 || array->shape[0] == 0 || lks_array_unit(array) > WIDEST_ROW) return;
     const int64_t order[] = {array->shape[0] - 1, array->shape[0] / 2, 0};
     lks_batch batch = {0};
     lks_error err;
