@@ -149,7 +149,21 @@ START_TEST(deep_programs_fit_a_small_stack) {
 }
 END_TEST
 
-/* How often the other threads have been given a core, or -1 if one wants it now. */
+#define OUR_THREADS "idle-model"
+
+static void *do_nothing(void *unused) {
+    return unused;
+}
+
+/* ThreadSanitizer starts a thread with the program's first, and it wakes ten times a second. Later ones inherit the
+ * name that is set here. */
+static void name_later_threads(void) {
+    pthread_t first;
+    ck_assert(pthread_create(&first, NULL, do_nothing, NULL) == 0 && pthread_join(first, NULL) == 0);
+    ck_assert_int_eq(pthread_setname_np(pthread_self(), OUR_THREADS), 0);
+}
+
+/* How often the other threads of that name have been given a core, or -1 if one wants it now. */
 static long count_wakings(int *threads) {
     DIR *tasks = opendir("/proc/self/task");
     ck_assert(tasks);
@@ -161,8 +175,9 @@ static long count_wakings(int *threads) {
         if (task->d_name[0] == '.' || strtol(task->d_name, NULL, 10) == gettid()) continue;
         snprintf(line, sizeof line, "/proc/self/task/%s/status", task->d_name);
         FILE *status = fopen(line, "r");
-        *threads += status != NULL;
-        while (status && fgets(line, sizeof line, status)) {
+        const bool is_ours = status && fgets(line, sizeof line, status) && strstr(line, OUR_THREADS);
+        *threads += is_ours;
+        while (is_ours && fgets(line, sizeof line, status)) {
             awake |= strstr(line, "State:") && !strstr(line, "sleeping");
             if (strstr(line, "ctxt_switches:")) wakings += strtol(strchr(line, ':') + 1, NULL, 10);
         }
@@ -174,6 +189,7 @@ static long count_wakings(int *threads) {
 
 /* Threads that spin or poll would keep it here until it times out. */
 START_TEST(an_idle_model_sleeps) {
+    name_later_threads();
     lks_model *model = api_open_with(source, OPTIONS(_i ? "replicas=2" : "replicas=5"));
     ck_assert(call(model) > 0);
     int threads = 0;
@@ -247,6 +263,14 @@ START_TEST(a_child_is_refused_the_gpus_of_its_parent) {
 }
 END_TEST
 
+#if defined(__SANITIZE_THREAD__) /* which ends a child that starts a thread, if its parent had several */
+enum { CHILDREN_START_THREADS = false, FORKS_LEAVE_LOCKS = false };
+#elif defined(__SANITIZE_ADDRESS__) /* whose allocator has locks that a fork leaves held */
+enum { CHILDREN_START_THREADS = true, FORKS_LEAVE_LOCKS = true };
+#else
+enum { CHILDREN_START_THREADS = true, FORKS_LEAVE_LOCKS = false };
+#endif
+
 Suite *test_suite(void) {
     Suite *suite = suite_create("guest");
     TCase *all = tcase_create("all");
@@ -261,11 +285,10 @@ Suite *test_suite(void) {
     tcase_add_test(all, models_open_compile_and_run_on_several_threads);
     tcase_add_loop_test(all, deep_programs_fit_a_small_stack, 0, API_WAYS);
     tcase_add_loop_test(all, an_idle_model_sleeps, 0, 2);
-    tcase_add_loop_test(all, a_child_goes_on_with_the_model, 0, 2);
-#ifdef __SANITIZE_ADDRESS__ /* whose allocator has locks that a fork leaves held */
-    (void)a_child_compiles_although_its_parent_was_compiling;
-#else
-    tcase_add_test(all, a_child_compiles_although_its_parent_was_compiling);
-#endif
+    tcase_add_loop_test(all, a_child_goes_on_with_the_model, 0, CHILDREN_START_THREADS ? 2 : 1);
+    if (CHILDREN_START_THREADS && !FORKS_LEAVE_LOCKS)
+        tcase_add_test(all, a_child_compiles_although_its_parent_was_compiling);
+    else
+        puts("Skipped under this sanitizer: children that compile or start threads after a fork.");
     return suite;
 }
