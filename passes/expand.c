@@ -4,7 +4,7 @@
 #include "ir/rewrite.h"
 #include "passes/passes.h"
 
-enum { MAX_UNROLLED_ITEMS = 9, MAX_CONCAT_OPERANDS = 4 };
+enum { MAX_UNROLLED_ITEMS = 9, MAX_CONCAT_OPERANDS = 4, LONG_PIECE = 32 };
 
 static lks_value *item_at(lks_builder *b, lks_value *x, lks_axes axes, int64_t position) {
     lks_type rest = x->type;
@@ -56,6 +56,14 @@ lks_value *lks_expand_reduction(lks_builder *b, lks_op op, lks_value *x, lks_axe
     const bool strided = x->type.rank > 1 && lks_axes_find(&axes, x->type.rank - 1) >= 0;
     if (items == 1 || (items > 1 && items <= MAX_UNROLLED_ITEMS && !strided)) return unroll(b, op, x, axes, items);
     return lks_reduce(b, op, x, axes);
+}
+
+/* Along a CPU's vectors each piece also costs masks. */
+static bool has_many_pieces(const lks_node *concat, const lks_pass_options *options) {
+    const lks_type *type = &concat->results[0]->type;
+    const bool masked = options->platform.workers > 0 && concat->attrs.axis == type->rank - 1 &&
+                        type->dims[type->rank - 1].offset >= (int64_t)LONG_PIECE * concat->operand_count;
+    return concat->operand_count > (masked ? 2 : MAX_CONCAT_OPERANDS);
 }
 
 /* A fused concat evaluates every operand for each element, so a long one is written piece by piece instead. */
@@ -123,8 +131,7 @@ static bool visit(lks_rewriter *r, const lks_node *node) {
     if (op_class == LKS_CLASS_REDUCTION) result = lks_expand_reduction(b, node->op, operands[0], node->attrs.axes);
     if (op_class == LKS_CLASS_SCATTER && node->op != LKS_OP_UPDATE) result = scatter_widely(b, node, operands);
     if (node->op == LKS_OP_ARGSORT) result = sort_last(b, node, operands[0]);
-    if (node->op == LKS_OP_CONCAT && node->operand_count > MAX_CONCAT_OPERANDS)
-        result = concat_by_updates(b, node, operands);
+    if (node->op == LKS_OP_CONCAT && has_many_pieces(node, r->context)) result = concat_by_updates(b, node, operands);
     if (result) lks_bind(r, node->results[0], result);
     return result != NULL;
 }
