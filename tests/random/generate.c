@@ -93,15 +93,6 @@ static binding *last_float(writer *w) {
     return pick(w);
 }
 
-/* A call fails if its batch is odd, or if it has one row. It must then leave the variables as they were. */
-static void write_failure(writer *w) {
-    const lks_type row = {LKS_I32, 1, {lks_symbolic(LKS_BATCH)}};
-    const char *x = mention(w, new_input(w, row)).text;
-    bind_term(w, TERM(lks_scalar_type(LKS_I32), "sum(%s)",
-                      ONE_OF(w, TEXT("%s[:2]", x), TEXT("%s // (%s * 0 + 1 - batch %% 2)", x, x),
-                             TEXT("%s[arange(batch) + batch %% 2]", x))));
-}
-
 /* All that nothing has used, and a few others, which must then be stored as well as passed on. */
 static const char *write_outputs(writer *w) {
     const char *names = "";
@@ -150,7 +141,7 @@ trial generate_trial(lks_arena *arena, int seed, bool large) {
     new_input(w, draw_type(w, one_in(w, 5) ? draw_dtype(w) : w->real, !one_in(w, 10)));
     write_statements(w, 2 + draw(w, is_large(w) ? 4 : one_in(w, 8) ? 14 : 6));
     if (one_in(w, 2)) try_rule(w, one_in(w, 4) ? write_training : write_gradient, last_float(w));
-    if (one_in(w, 40)) write_failure(w);
+    if (!is_large(w) && one_in(w, 12)) bind_term(w, write_failure(w));
     if (w->reach.count == 0) bind_term(w, mention(w, pick(w)));
     t.program = program_text(w, write_outputs(w));
     return t;

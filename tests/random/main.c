@@ -70,7 +70,8 @@ static void run_trial(void *context) {
     s->verdicts[found.verdict]++;
     s->unfused += t.unfused;
     s->on_gpus += t.gpu > 0;
-    for (int kind = 0; kind < SHARPNESS_COUNT; kind++) s->sharpness[kind] += found.sharpness[kind];
+    for (int kind = 0; kind < SHARPNESS_COUNT && found.verdict < REFUSED; kind++)
+        s->sharpness[kind] += found.sharpness[kind];
     for (int op = 0; op < LKS_OP_COUNT; op++) s->reached[op] |= found.reached[op] && found.verdict == AGREED;
     if (s->total % PROGRESS_STEP == 0) printf("%d programs so far\n", s->total);
     if (found.verdict < REFUSED) return;

@@ -16,6 +16,7 @@ random_programs = executable('random-programs', files(
   'shrink.c',
   'trial.c',
   'write_axes.c',
+  'write_checks.c',
   'write_control.c',
   'write_elementwise.c',
   'write_layers.c',

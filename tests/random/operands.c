@@ -123,6 +123,24 @@ term fitted(writer *w, term x, lks_type type) {
     return TERM(type, "broadcast_to(%s[%s], %s)", x.text, subscripts, shape_text(w, &type));
 }
 
+static const char *literal(writer *w, lks_type type) {
+    if (type.rank == 0) return number(w, type.dtype);
+    const char *items = "";
+    for (int i = 0; i < type.dims[0].offset; i++)
+        items = TEXT("%s%s%s", items, i ? ", " : "", literal(w, lks_remove_axis(type, 0)));
+    return TEXT("[%s]", items);
+}
+
+static const char *constant(writer *w, lks_type type) {
+    const char *dtype = lks_dtype_text(type.dtype);
+    const int64_t count = largest_count(w, &type);
+    if (lks_is_fixed(&type) && count > 0 && count <= 18 && !one_in(w, 4))
+        return TEXT("%s(%s)", dtype, literal(w, type));
+    w->per_replica |= lks_find_axis(&type, LKS_LOCAL_BATCH) >= 0;
+    if (one_in(w, 2)) return TEXT("zeros(%s, %s)", shape_text(w, &type), dtype);
+    return TEXT("full(%s, %s, %s)", shape_text(w, &type), number(w, type.dtype), dtype);
+}
+
 static const char *fresh(writer *w, lks_type type) {
     if (lks_is_fixed(&type)) {
         if (one_in(w, 3)) return mention(w, new_variable(w, type, lks_is_float(type.dtype))).text;
@@ -147,6 +165,7 @@ const char *operand(writer *w, lks_type type) {
             return fitted(w, mention(w, b), type).text;
     }
     if (one_in(w, 3)) return fitted(w, mention(w, pick(w)), type).text;
+    if (one_in(w, 7)) return constant(w, type);
     return fresh(w, type);
 }
 

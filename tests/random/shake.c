@@ -84,11 +84,6 @@ static void shake_elementwise(lks_evaluation *e) {
     }
 }
 
-/* Whether sums and products of a few such numbers are exact. */
-static bool is_coarse(double x) {
-    return 16 * x == rint(16 * x);
-}
-
 static double count_of(const lks_evaluation *e, const lks_value *value) {
     return (double)lks_element_count(&value->type, &e->sizes);
 }
@@ -122,7 +117,7 @@ static double sum_error(lks_dtype dtype, double terms, double sizes, double sum)
 }
 
 /* The op on its operands' absolute values. The caller drops the result. */
-static lks_heap_buffer *sizes_of_terms(const lks_evaluation *e, void (*evaluate)(lks_evaluation *), bool *coarse) {
+static lks_heap_buffer *sizes_of_terms(const lks_evaluation *e, void (*evaluate)(lks_evaluation *)) {
     lks_heap_buffer *operands[4] = {NULL}, *result = NULL;
     lks_evaluation absolute = *e;
     absolute.operands = operands;
@@ -138,10 +133,7 @@ static lks_heap_buffer *sizes_of_terms(const lks_evaluation *e, void (*evaluate)
         const int64_t *spans = e->operands[0]->data, rows = sparse ? lks_eval_operand(e, 0).dims[0] : 0;
         const int64_t count = sparse ? (rows ? spans[2 * rows - 1] : 0) : lks_strided_count(&x);
         operands[k] = lks_heap_new(e->heap, count * (int64_t)lks_dtype_bytes(x.dtype));
-        for (int64_t i = 0; i < count; i++) {
-            *coarse &= is_coarse(get(&x, i));
-            lks_set_float(x.dtype, operands[k]->data, (size_t)i, fabs(get(&x, i)));
-        }
+        for (int64_t i = 0; i < count; i++) lks_set_float(x.dtype, operands[k]->data, (size_t)i, fabs(get(&x, i)));
     }
     evaluate(&absolute);
     for (int k = 0; k < e->node->operand_count; k++) lks_heap_drop(&operands[k]);
@@ -157,8 +149,7 @@ static bool is_finite(const lks_evaluation *e, int position) {
 
 static void shake_sums(lks_evaluation *e, void (*evaluate)(lks_evaluation *), bool adds) {
     const lks_dtype dtype = e->node->results[0]->type.dtype;
-    bool coarse = true;
-    lks_heap_buffer *sizes = shaking && adds && lks_is_float(dtype) ? sizes_of_terms(e, evaluate, &coarse) : NULL;
+    lks_heap_buffer *sizes = shaking && adds && lks_is_float(dtype) ? sizes_of_terms(e, evaluate) : NULL;
     evaluate(e);
     if (!sizes) return;
     const lks_strided result = result_of(e, 0);
@@ -167,8 +158,8 @@ static void shake_sums(lks_evaluation *e, void (*evaluate)(lks_evaluation *), bo
     const bool spreads_nan = e->node->op == LKS_OP_CONV_INPUT && !(is_finite(e, 0) && is_finite(e, 1));
     for (int64_t i = 0, count = lks_strided_count(&result); i < count; i++) {
         const double size = fmin(lks_get_float(dtype, sizes->data, (size_t)i), formats[dtype].largest);
-        const double sum = get(&result, i), error = coarse && size < 0x1p15 ? 0 : sum_error(dtype, terms, size, sum);
-        disturb(&result, i, error, chance((uint64_t)i, sum));
+        const double sum = get(&result, i);
+        disturb(&result, i, sum_error(dtype, terms, size, sum), chance((uint64_t)i, sum));
         if (spreads_nan) lks_set_float(dtype, result.data, (size_t)i, NAN);
     }
     lks_heap_drop(&sizes);

@@ -202,8 +202,10 @@ term write_reduction(writer *w, term x) {
     }
     const char *how = searches ? ONE_OF(w, "argmax", "argmin") : reduction_for(w, type.dtype);
     const term reduced = TERM(type, "%s(%s, %s%s)", how, x.text, axes_text(w, axes), keeps ? ", keepdims=true" : "");
-    if (!keeps || searches || type.dtype == LKS_BOOL || one_in(w, 3)) return reduced;
-    return TERM(x.type, "%s %s %s", x.text, ONE_OF(w, "-", "*"), reduced.text);
+    if (searches || type.dtype == LKS_BOOL || one_in(w, 2)) return reduced;
+    /* Back along the same axes, or along others of the same sizes. */
+    return TERM(x.type, "%s %s %s", x.text, ONE_OF(w, "-", "*"),
+                keeps ? reduced.text : fitted(w, reduced, x.type).text);
 }
 
 term write_sequence(writer *w, term x) {

@@ -161,9 +161,12 @@ term write_norm(writer *w, term x) {
     if (x.type.rank < 2 || !is_fixed_from(&x.type, x.type.rank - 1)) return NO_TERM;
     x = as_float(w, x);
     const lks_type channels = {x.type.dtype, 1, {x.type.dims[x.type.rank - 1]}};
+    const bool may_split =
+        w->replica_ops && lks_dim_equal(x.type.dims[0], lks_symbolic(LKS_BATCH)) && is_fixed_from(&x.type, 1);
     if (one_in(w, 4)) return TERM(x.type, "nn.layer_norm(%s, 0.01, %s)", x.text, layer_name(w));
     if (!w->divergent && !is_per_replica(w) && one_in(w, 2))
-        return TERM(x.type, "nn.batch_norm(%s, true, 0.5, 0.01, %s)", x.text, layer_name(w));
+        return TERM(x.type, "nn.batch_norm(%s, true, 0.5, 0.01, %s, %s)", x.text,
+                    may_split && one_in(w, 2) ? "false" : "true", layer_name(w));
     const int result = one_in(w, 4) ? 1 + draw(w, 2) : 0;
     return TERM(result ? channels : x.type, "batch_norm_training(%s, %s, %s, 0.01)[%d]", x.text, weights(w, channels),
                 weights(w, channels), result);

@@ -107,6 +107,7 @@ rule write_index, write_take, write_update, write_scatter, write_reduction, writ
 rule write_product, write_convolution, write_pool, write_norm, write_layer, write_attention, write_recurrence;
 rule write_for, write_while, write_if, write_store, write_gradient, write_training;
 rule write_replica_op, write_own_work;
+term write_failure(writer *w);
 
 /* generate.c */
 void write_statements(writer *w, int count);
