@@ -84,7 +84,14 @@ static bool try_rule(writer *w, rule *write, binding *from) {
 }
 
 void write_statements(writer *w, int count) {
-    while (count > 0) count -= try_rule(w, draw_rule(w), pick(w));
+    while (count > 0) {
+        rule *write = draw_rule(w);
+        if (!try_rule(w, write, pick(w))) continue;
+        count--;
+        /* The gradients of windows are ops of their own. */
+        if ((write == write_pool || write == write_convolution) && one_in(w, 3))
+            try_rule(w, write_gradient, w->reach.items[w->reach.count - 1]);
+    }
 }
 
 static binding *last_float(writer *w) {

@@ -4,6 +4,7 @@
 #include "tests/random/shrink.h"
 
 #include <getopt.h>
+#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -141,16 +142,25 @@ static void read_arguments(survey *s, int argc, char **argv) {
     if (s->count == 0 && optind == argc) s->count = 1;
 }
 
+static volatile sig_atomic_t interrupted;
+
+/* The trial under way is finished, and then there is a report. */
+static void interrupt(int number) {
+    interrupted = number;
+}
+
 int main(int argc, char **argv) {
     survey s = {.how.cpu_seconds = CPU_SECONDS};
     read_arguments(&s, argc, argv);
+    signal(SIGINT, interrupt);
+    signal(SIGTERM, interrupt);
     setenv("LOCKSTEP_SIM_DEVICES", "8", 1);
     /* Once, rather than in every child. */
     const lks_generator *generator = NULL;
     lks_error err;
     lks_status status = s.prints || s.interprets ? LKS_OK : lks_load_generator(&generator, &err);
     const int files = argc - optind;
-    for (int i = 0; i < files + s.count && status == LKS_OK && !(s.stops && s.verdicts[FAULTY]); i++) {
+    for (int i = 0; i < files + s.count && status == LKS_OK && !interrupted && !(s.stops && s.verdicts[FAULTY]); i++) {
         s.path = i < files ? argv[optind + i] : NULL;
         s.seed = s.first + i - files;
         status = lks_guard(&s.arena, &err, run_trial, &s);
@@ -160,5 +170,5 @@ int main(int argc, char **argv) {
         fprintf(stderr, "%s\n", err.message);
         return 2;
     }
-    return s.prints || report(&s) ? 0 : 1;
+    return (s.prints || report(&s)) && !interrupted ? 0 : 1;
 }

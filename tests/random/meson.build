@@ -24,9 +24,15 @@ random_programs = executable('random-programs', files(
   'writer.c',
 ), link_with: test_helpers, dependencies: [core, check], link_args: shaken_ops, build_rpath: '$ORIGIN/../..')
 
+# What the generator once found, shrunk.
+cases = files(
+  'cases/norm_of_no_rows.mir',
+)
+
 random_env = {'LOCKSTEP_CACHE': meson.project_build_root() / 'test-cache'}
 sanitized = get_option('b_sanitize') != 'none'
-test('random', random_programs, args: ['--count', sanitized ? '15' : '40'], env: random_env, depends: generator, timeout: 600)
+test('random', random_programs, args: ['--count', sanitized ? '15' : '40', cases],
+     env: random_env, depends: generator, timeout: 600)
 if not sanitized
   test('random/every_op', random_programs, args: ['--interpret', '--strict', '--count', '300'], timeout: 600)
 endif
