@@ -50,7 +50,7 @@ FAULTS = {
     "memory-overwritten-in-place": Fault(
         "backends/plan/coalesce.c", "cell->value && lks_may_overwrite(heir->kernel, heir->result, cell->value)", "true"
     ),
-    "memory-stored-before-a-check": Fault("backends/plan/coalesce.c", "cell->born <= plan->last_check", "false"),
+    "memory-stored-before-a-check": Fault("backends/plan/coalesce.c", "<= plan->last_check", "<= -plan->last_check"),
     "memory-written-while-read": Fault(
         "backends/plan/barriers.c", "(!earlier->writes && !later->writes)", "!earlier->writes"
     ),

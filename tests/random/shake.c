@@ -9,7 +9,7 @@
 #include <math.h>
 #include <string.h>
 
-enum { FUNCTION_ULPS = 4, LEAST_TERMS = 4 };
+enum { FUNCTION_ULPS = 4, LEAST_TERMS = 4, FEW_TERMS = 64 };
 
 static const struct {
     double ulp, smallest, largest; /* of 1; the smallest that is never flushed to zero */
@@ -116,6 +116,32 @@ static double sum_error(lks_dtype dtype, double terms, double sizes, double sum)
            (half ? formats[dtype].ulp * fabs(sum) : 0);
 }
 
+/* Whether a few values make up the operand. Its zeros don't count. */
+static bool is_repetitive(const lks_evaluation *e, int position) {
+    const lks_strided x = lks_eval_operand(e, position);
+    const int64_t count = lks_strided_count(&x);
+    bool *seen = lks_heap_scratch(e->heap, count, sizeof *seen);
+    int64_t values = 0, distinct = 0;
+    for (int64_t i = 0; i < count; i++) {
+        if (get(&x, i) == 0) continue;
+        /* Shaken copies of a value differ in their last bits. */
+        int exponent = 0;
+        const double leading = rint(ldexp(frexp(get(&x, i), &exponent), 17));
+        bool *slot = &seen[chance((uint64_t)exponent, leading) % (uint64_t)count];
+        values++;
+        distinct += !*slot;
+        *slot = true;
+    }
+    return 4 * distinct < values;
+}
+
+/* The rounding errors of equal terms don't cancel: they add up like those of this many unequal ones. */
+static double with_repeats(const lks_evaluation *e, double terms, int operands) {
+    for (int k = 0; k < operands && terms > FEW_TERMS; k++)
+        if (!is_repetitive(e, k)) return terms;
+    return fmax(terms, terms * terms / FEW_TERMS);
+}
+
 /* The op on its operands' absolute values. The caller drops the result. */
 static lks_heap_buffer *sizes_of_terms(const lks_evaluation *e, void (*evaluate)(lks_evaluation *)) {
     lks_heap_buffer *operands[4] = {NULL}, *result = NULL;
@@ -153,7 +179,9 @@ static void shake_sums(lks_evaluation *e, void (*evaluate)(lks_evaluation *), bo
     evaluate(e);
     if (!sizes) return;
     const lks_strided result = result_of(e, 0);
-    const double terms = term_count(e);
+    const lks_op_class op_class = lks_ops[e->node->op].op_class;
+    const bool dense = op_class != LKS_CLASS_SCATTER && op_class != LKS_CLASS_SPARSE;
+    const double terms = dense ? with_repeats(e, term_count(e), e->node->operand_count) : term_count(e);
     /* A transposed convolution may multiply by the zeros of its padding and between its strides. */
     const bool spreads_nan = e->node->op == LKS_OP_CONV_INPUT && !(is_finite(e, 0) && is_finite(e, 1));
     for (int64_t i = 0, count = lks_strided_count(&result); i < count; i++) {
@@ -186,18 +214,19 @@ static void shake_norm(lks_evaluation *e, double rows) {
     const lks_strided y = result_of(e, 0), mean = result_of(e, 1), variance = result_of(e, 2),
                       gamma = lks_eval_operand(e, 1), beta = lks_eval_operand(e, 2);
     const int64_t channels = lks_strided_count(&mean);
+    const double terms = with_repeats(e, rows, 1);
     for (int64_t i = 0, count = lks_strided_count(&y); i < count; i++) {
         const double value = get(&y, i), size = fabs(value) + fabs(get(&beta, i % channels));
         const double off_centre = sum_error(y.dtype, 1, fabs(get(&gamma, i % channels)), 0);
-        disturb(&y, i, sum_error(y.dtype, rows, size, value) + off_centre, chance((uint64_t)i, value));
+        disturb(&y, i, sum_error(y.dtype, terms, size, value) + off_centre, chance((uint64_t)i, value));
         /* The interpreter's squares are f64, and so don't overflow. */
         if (squares_overflow(&variance, i % channels, rows)) lks_set_float(y.dtype, y.data, (size_t)i, NAN);
     }
     for (int64_t c = 0; c < channels; c++) {
         const double centre = get(&mean, c), spread = get(&variance, c);
-        disturb(&mean, c, sum_error(y.dtype, rows, fabs(centre) + sqrt(spread), centre), chance((uint64_t)c, centre));
+        disturb(&mean, c, sum_error(y.dtype, terms, fabs(centre) + sqrt(spread), centre), chance((uint64_t)c, centre));
         if (squares_overflow(&variance, c, rows)) lks_set_float(y.dtype, variance.data, (size_t)c, NAN);
-        disturb(&variance, c, sum_error(y.dtype, rows, spread, spread), chance((uint64_t)c, spread));
+        disturb(&variance, c, sum_error(y.dtype, terms, spread, spread), chance((uint64_t)c, spread));
     }
 }
 
