@@ -1,6 +1,7 @@
 #include "ir/dot.h"
 
 #include "ir/spelling.h"
+#include "support/escape.h"
 
 #include <string.h>
 
@@ -24,14 +25,7 @@ typedef struct {
 static const char *escaped(lks_arena *arena, const char *name) {
     lks_text text = {.arena = arena};
     lks_append(&text, "%s", "");
-    for (const unsigned char *at = (const unsigned char *)name; *at; at++) {
-        if (*at < ' ' || *at == 0x7F)
-            lks_append(&text, "\\\\x%02X", *at);
-        else if (strchr("&<>", *at))
-            lks_append(&text, "&#%d;", *at);
-        else
-            lks_append(&text, "%s%c", *at == '"' || *at == '\\' ? "\\" : "", *at);
-    }
+    for (const char *at = lks_xml_text(arena, name); *at; at++) lks_append(&text, "%s%c", *at == '\\' ? "\\" : "", *at);
     return text.chars;
 }
 

@@ -3,6 +3,7 @@
 #include "backends/plan/plan.h"
 #include "runtime/devices.h"
 #include "support/file.h"
+#include "support/utf8.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -10,6 +11,7 @@
 
 /* All tracks together: about 40 MB of JSON. */
 enum { MOST_SPANS = 250000 };
+enum { REPLACEMENT_CHARACTER = 0xFFFD };
 
 const lks_activity lks_waiting_for_replicas = {"wait for replicas", "barrier", NULL};
 const lks_activity lks_waiting_for_threads = {"wait for threads", "barrier", NULL};
@@ -114,13 +116,15 @@ void lks_trace_call(lks_trace *trace, const lks_activity *call, int64_t begin) {
     for (int i = 0; i < trace->track_count && full; i++) trace->tracks[i].room = trace->tracks[i].count;
 }
 
-/* Bytes beyond ASCII stay only if `is_utf8`: a path need not be, but JSON must. */
-static void write_text(FILE *file, const char *text, bool is_utf8) {
-    for (const unsigned char *at = (const unsigned char *)text; *at; at++)
-        if (*at < ' ' || *at == '"' || *at == '\\')
-            fprintf(file, "\\u%04x", *at);
+/* A name or a path need not be UTF-8, but JSON must. */
+static void write_text(FILE *file, const char *text) {
+    for (size_t size = 0; *text; text += size > 0 ? size : 1) {
+        size = *text == '"' || *text == '\\' ? 0 : lks_plain_character(text);
+        if (size > 0)
+            fwrite(text, 1, size, file);
         else
-            fputc(*at < 0x80 || is_utf8 ? *at : '?', file);
+            fprintf(file, "\\u%04x", (unsigned char)*text < 0x80 ? *text : REPLACEMENT_CHARACTER);
+    }
 }
 
 static void write_time(FILE *file, const char *key, int64_t nanoseconds) {
@@ -130,13 +134,13 @@ static void write_time(FILE *file, const char *key, int64_t nanoseconds) {
 static void write_span(FILE *file, const lks_track_span *span, int process, int thread, int64_t origin) {
     const lks_location *where = lks_user_location(span->activity->where);
     fputs(",\n{\"ph\":\"X\",\"name\":\"", file);
-    write_text(file, span->activity->name, true);
+    write_text(file, span->activity->name);
     fprintf(file, "\",\"cat\":\"%s\",\"pid\":%d,\"tid\":%d", span->activity->kind, process, thread);
     write_time(file, "ts", span->begin - origin);
     write_time(file, "dur", span->end - span->begin);
     if (where) {
         fputs(",\"args\":{\"source\":\"", file);
-        write_text(file, where->source->path, false);
+        write_text(file, where->source->path);
         fprintf(file, ":%d\"}", where->line);
     }
     fputc('}', file);

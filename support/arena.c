@@ -6,7 +6,6 @@
 #include <limits.h>
 #include <setjmp.h>
 #include <stdalign.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -46,7 +45,7 @@ void lks_raise(lks_arena *arena, lks_status status, const char *format, ...) {
     if (trap->err) {
         va_list args;
         va_start(args, format);
-        vsnprintf(trap->err->message, sizeof trap->err->message, format, args);
+        lks_write_message(trap->err->message, sizeof trap->err->message, format, args);
         va_end(args);
         trap->err->status = status;
     }

@@ -4,6 +4,9 @@
 
 #include "lockstep_types.h"
 
+#include <stdarg.h>
+#include <stddef.h>
+
 #define LKS_PRINTF(format_at) __attribute__((format(printf, (format_at), (format_at) + 1)))
 #define LKS_COUNT(array) ((int)(sizeof(array) / sizeof((array)[0])))
 
@@ -12,6 +15,10 @@
         const lks_status tried_ = (call);    \
         if (tried_ != LKS_OK) return tried_; \
     } while (0)
+
+/* As vsnprintf in the C locale, and fit for a terminal: each byte that is not plain, a tab or a line end becomes '?'.
+ */
+void lks_write_message(char *message, size_t room, const char *format, va_list args);
 
 /* Fills `err`, which may be NULL. */
 LKS_PRINTF(3) void lks_set_error(lks_error *err, lks_status status, const char *format, ...);

@@ -1,6 +1,5 @@
 #include "support/location.h"
 
-#include <stdio.h>
 #include <string.h>
 
 enum { MESSAGE_BYTES = 1536, SHOWN_BEFORE = 100, SHOWN_AFTER = 60 };
@@ -9,7 +8,7 @@ LKS_PRINTF(2) static void add(lks_error *err, const char *format, ...) {
     const size_t used = strlen(err->message);
     va_list args;
     va_start(args, format);
-    vsnprintf(err->message + used, sizeof err->message - used, format, args);
+    lks_write_message(err->message + used, sizeof err->message - used, format, args);
     va_end(args);
 }
 
@@ -47,7 +46,7 @@ const char *lks_owner_text(lks_arena *arena, const lks_location *where) {
 
 static void describe(lks_error *err, const lks_location *where, const char *format, va_list args) {
     char message[MESSAGE_BYTES];
-    vsnprintf(message, sizeof message, format, args);
+    lks_write_message(message, sizeof message, format, args);
     err->message[0] = '\0';
     const lks_location *shown = lks_user_location(where);
     if (!shown) {

@@ -3,6 +3,7 @@ core_sources += files(
   'arena.c',
   'dtype.c',
   'error.c',
+  'escape.c',
   'file.c',
   'location.c',
   'map.c',

@@ -1,6 +1,7 @@
 #include "support/text.h"
 
-#include <stdio.h>
+#include "support/c_locale.h"
+
 #include <string.h>
 
 static void reserve(lks_text *text, size_t more) {
@@ -21,11 +22,11 @@ void lks_append_bytes(lks_text *text, const void *bytes, size_t length) {
 void lks_append_list(lks_text *text, const char *format, va_list args) {
     va_list again;
     va_copy(again, args);
-    const int needed = vsnprintf(NULL, 0, format, again);
+    const int needed = lks_vsnprintf(NULL, 0, format, again);
     va_end(again);
     if (needed < 0) lks_raise(text->arena, LKS_NO_MEMORY, "out of memory: a text has grown too long");
     reserve(text, (size_t)needed);
-    text->length += (size_t)vsnprintf(text->chars + text->length, (size_t)needed + 1, format, args);
+    text->length += (size_t)lks_vsnprintf(text->chars + text->length, (size_t)needed + 1, format, args);
 }
 
 void lks_append(lks_text *text, const char *format, ...) {

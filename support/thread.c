@@ -1,7 +1,8 @@
 #include "support/thread.h"
 
+#include "support/c_locale.h"
+
 #include <fenv.h>
-#include <locale.h>
 #include <signal.h>
 #include <stdint.h>
 #include <sys/auxv.h>
@@ -54,10 +55,9 @@ static void *run_plainly(void *argument) {
     fenv_t mode;
     fegetenv(&mode);
     fesetenv(FE_DFL_ENV);
-    locale_t plain = newlocale(LC_ALL_MASK, "C", (locale_t)0), before = uselocale(plain);
+    locale_t before = lks_enter_c_locale();
     t->work(t->context);
-    uselocale(before);
-    if (plain) freelocale(plain);
+    lks_leave_c_locale(before);
     fesetenv(&mode);
     return NULL;
 }

@@ -39,23 +39,11 @@ START_TEST(mlp_bn_has_one_history_on_any_replica_count) {
     }
 }
 
-static void write_line_fit(void) {
-    TEST_DATA_SAVE("line.mir", "import optim\n"
-                               "param w = 0.0\n"
-                               "fn error(x, y) { return mean((w * x - y) ** 2) }\n"
-                               "step train(x: f32[batch], y: f32[batch], lr: f32 = 0) {\n"
-                               "  loss = error(x, y); optim.sgd(grads(loss), lr); return loss\n"
-                               "}\n"
-                               "step evaluate(x: f32[batch], y: f32[batch]) { loss = error(x, y); return loss }\n");
-    TEST_DATA_SAVE("train.tsv", "x\ty\n1\t2\n-1\t-2\n1\t2\n");
-    TEST_DATA_SAVE("test.tsv", "x\ty\n3\t6\n");
-}
-
 static const char *const ways[] = {"--interpret", "--replicas 2"};
 
 /* Each step halves the distance from w to 2. */
 START_TEST(trained_weights_evaluate_as_they_validated) {
-    write_line_fit();
+    test_write_line_fit();
     ck_assert_str_eq(test_command_text("train line.mir --data train.tsv --validation-data test.tsv --input lr=0.25 "
                                        "--epochs 2 --save w.safetensors --json %s",
                                        ways[_i]),
@@ -65,7 +53,7 @@ START_TEST(trained_weights_evaluate_as_they_validated) {
 }
 
 START_TEST(progress_and_results_go_apart) {
-    write_line_fit();
+    test_write_line_fit();
     const test_outcome outcome = test_command("train line.mir --data train.tsv --input lr=0.25 --epochs 2 --interpret");
     ck_assert_str_eq(outcome.out, "loss = 1\n");
     test_assert_holds(outcome.errors, "epoch 1/2");
@@ -73,7 +61,7 @@ START_TEST(progress_and_results_go_apart) {
 }
 
 START_TEST(a_loss_that_is_not_finite_stops_the_run) {
-    write_line_fit();
+    test_write_line_fit();
     const test_outcome outcome = test_command("train line.mir --data train.tsv --input lr=1e30 --epochs 5 --interpret");
     ck_assert_int_eq(outcome.status, 1);
     test_assert_holds(outcome.errors, "error: the loss is not finite");
@@ -95,7 +83,7 @@ static const struct {
 };
 
 START_TEST(a_fault_is_found_before_the_first_epoch) {
-    write_line_fit();
+    test_write_line_fit();
     const test_outcome outcome =
         test_command("train line.mir --data train.tsv --interpret --save w.safetensors %s", faults[_i].flags);
     test_assert_holds(outcome.errors, faults[_i].words);

@@ -130,6 +130,7 @@ START_TEST(what_it_was_not_exported_for_is_an_error) {
     assert_refused(test_command("run b/libm.so --random-inputs --replicas 2"), 1, "exported for replicas=1, threads=1");
     assert_refused(test_command("run b/libm.so --random-inputs --step power"), 1, "without the step 'power'");
     assert_refused(test_command("export b/libm.so -o c"), 1, "a bundle already");
+    assert_refused(test_command("bench b/libm.so"), 1, "needs the .mir source");
     /* The loop takes the bundle's batch. */
     TEST_DATA_SAVE("rows.csv", "1,2\n3,4\n5,7\n8,8\n");
     test_command_text("train b/libm.so --data x=rows.csv");

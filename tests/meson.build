@@ -48,6 +48,7 @@ suites = [
   'replicas',
   'stage',
   'support',
+  'text',
   'watching',
 ]
 

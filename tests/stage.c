@@ -226,7 +226,7 @@ START_TEST(a_drawing_shows_placements_collectives_and_loops) {
 
 START_TEST(a_name_stays_text_in_a_drawing) {
     test_run *run = test_open(models[2], (test_way){0});
-    ck_assert_ptr_nonnull(strstr(drawn(run), "reads a\\\"b\\\\N\\\\x0A&#60;&#38;amp;&#62;.größe"));
+    ck_assert_ptr_nonnull(strstr(drawn(run), "reads a&#34;b\\\\N\\\\x0A&#60;&#38;amp;&#62;.größe"));
     test_close(run);
 }
 

@@ -18,6 +18,7 @@ nm -D --defined-only --format=just-symbols "$@" | none "exported" '^lks_|^$|:$'
 
 intrusive='abort|_?exit|_Exit|quick_exit|atexit|raise|stdout|stderr|(__)?v?printf(_chk)?|puts|putchar|perror|errx?|warnx?'
 intrusive+='|signal|sigaction|setlocale|setenv|putenv|chdir|umask|s?rand|strtok|__assert_fail'
+intrusive+='|system|popen|exec[lv]p?e?|posix_spawnp?|wordexp'
 nm -A -u "$core" "$@" | { grep -E " ($intrusive)(@.*)?$" || true; } |
     none "used" '(support_arena\.c\.o|\.so[.0-9]*):.* __assert_fail' # a raise without a guard, which is a bug
 

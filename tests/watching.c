@@ -18,18 +18,6 @@
 
 /* Each step halves the distance from w to 2. */
 #define FIT "train line.mir --data train.tsv --validation-data test.tsv --input lr=0.25 --interpret "
-static void write_line_fit(void) {
-    TEST_DATA_SAVE("line.mir", "import optim\n"
-                               "param w = 0.0\n"
-                               "fn error(x, y) { return mean((w * x - y) ** 2) }\n"
-                               "step train(x: f32[batch], y: f32[batch], lr: f32 = 0) {\n"
-                               "  loss = error(x, y); optim.sgd(grads(loss), lr); return loss\n"
-                               "}\n"
-                               "step evaluate(x: f32[batch], y: f32[batch]) { loss = error(x, y); return loss }\n");
-    TEST_DATA_SAVE("train.tsv", "x\ty\n1\t2\n-1\t-2\n");
-    TEST_DATA_SAVE("test.tsv", "x\ty\n3\t6\n");
-}
-
 static const struct {
     int columns;
     const char *words;
@@ -37,7 +25,7 @@ static const struct {
 
 /* The training would not end for days, so it is read until it has drawn twice. */
 START_TEST(a_terminal_gets_a_bar_that_fits) {
-    write_line_fit();
+    test_write_line_fit();
     const int terminal = posix_openpt(O_RDWR | O_NOCTTY);
     ck_assert(terminal >= 0 && grantpt(terminal) == 0 && unlockpt(terminal) == 0);
     ioctl(terminal, TIOCSWINSZ, &(struct winsize){.ws_row = 24, .ws_col = (unsigned short)terminals[_i].columns});
@@ -91,7 +79,7 @@ static void assert_events(const char *pattern, size_t position, const char *want
 static const char three_epochs[] = "epoch,loss,val_loss\n1,4,9\n2,1,2.25\n3,0.25,0.5625\n";
 
 START_TEST(a_log_holds_the_history) {
-    write_line_fit();
+    test_write_line_fit();
     test_command_text(FIT "--epochs 3 --log-dir runs/a");
     ck_assert_str_eq(test_file_text("runs/a/history.csv"), three_epochs);
     test_assert_holds(test_file_text("runs/a/history.svg"), "validation, last 0.5625");
@@ -109,7 +97,7 @@ static const char *const leftovers[][2] = {{"epoch,loss,val_loss\n1,4,9\n2,1,2.2
                                            {"epoch,loss,val_loss\n1,5,5\n", "start@1 4@1 1@2 0.25@3"}};
 
 START_TEST(a_resumed_run_continues_its_log) {
-    write_line_fit();
+    test_write_line_fit();
     test_command_text(FIT "--epochs 2 --log-dir log --checkpoint saved");
     ASSERT_OK(lks_file_write("log/history.csv", leftovers[_i][0], strlen(leftovers[_i][0]), &err));
     test_command_text(FIT "--epochs 3 --log-dir log --checkpoint saved");
@@ -122,7 +110,7 @@ static const char *const refusals[][2] = {{FIT "--log-dir train.tsv", "can't wri
                                           {FIT "--trace train.tsv", "would overwrite train.tsv"}};
 
 START_TEST(a_bad_destination_is_refused_before_the_work) {
-    write_line_fit();
+    test_write_line_fit();
     const test_outcome outcome = test_command("%s", refusals[_i][0]);
     ck_assert_int_ne(outcome.status, 0);
     test_assert_holds(outcome.errors, refusals[_i][1]);
@@ -202,7 +190,8 @@ START_TEST(a_timeline_shows_each_replica) {
     json_array_foreach(json_object_get(trace, "traceEvents"), at, event) {
         for (int k = 0; k < LKS_COUNT(kinds); k++) counts[(int)number(event, "pid")][k] += says(event, "cat", kinds[k]);
         ck_assert(number(event, "ts") >= 0 && number(event, "dur") >= 0);
-        if (says(event, "cat", "kernel")) ck_assert(says(json_object_get(event, "args"), "source", "a\"?.mir:2"));
+        if (says(event, "cat", "kernel"))
+            ck_assert(says(json_object_get(event, "args"), "source", "a\"\xEF\xBF\xBD.mir:2"));
     }
     ck_assert_int_eq(counts[1][0], 3);
     for (int k = 1; k < LKS_COUNT(kinds); k++)

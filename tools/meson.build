@@ -7,6 +7,7 @@ command_sources = files(
   'lockstep/launch.c',
   'lockstep/literal.c',
   'lockstep/main.c',
+  'lockstep/plain.c',
   'lockstep/print.c',
   'lockstep/progress.c',
   'lockstep/role.c',

@@ -2,6 +2,7 @@
 
 #include "runtime/data/formats.h"
 #include "support/text.h"
+#include "support/thread.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -59,7 +60,7 @@ lks_status lks_list_folder(lks_arena *arena, const char *path, lks_folder *folde
     *folder = (lks_folder){0};
     job.count = scandir(path, &job.entries, is_visible, versionsort);
     if (job.count < 0) return lks_fail(err, LKS_IO, "cannot read '%s': %s", path, strerror_r(errno, room, sizeof room));
-    const lks_status status = lks_guard(arena, err, sort_out, &job);
+    const lks_status status = lks_guard_sheltered(arena, err, sort_out, &job);
     for (int i = 0; i < job.count; i++) free(job.entries[i]);
     free((void *)job.entries);
     return status;

@@ -1,6 +1,8 @@
 /* Where Jansson lacks memory, it may blame the text, or leave a part out and go on. These notice. */
 #include "runtime/data/json.h"
 
+#include "support/c_locale.h"
+
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
@@ -24,8 +26,10 @@ static size_t give_byte(void *to, size_t room, void *context) {
 bool lks_parse_json(lks_span text, size_t flags, json_t **value, json_error_t *error) {
     for (int tries = 0; tries < 2; tries++) {
         feed f = {.rest = text};
+        locale_t before = lks_enter_c_locale();
         errno = 0;
         *value = json_load_callback(give_byte, &f, flags, error);
+        lks_leave_c_locale(before);
         if (!f.starved && errno != ENOMEM) return true;
         json_decref(*value);
     }
@@ -53,10 +57,17 @@ json_t *lks_parse_object(lks_reader *reader, lks_holding *holding, lks_span text
     return value;
 }
 
-char *lks_dump_json(const json_t *value, size_t flags) {
+static char *dump(const json_t *value, size_t flags) {
     const size_t size = value ? json_dumpb(value, NULL, 0, flags) : 0;
     char *text = size ? calloc(size + 1, 1) : NULL;
     if (!text || json_dumpb(value, text, size, flags) == size) return text;
     free(text);
     return NULL;
+}
+
+char *lks_dump_json(const json_t *value, size_t flags) {
+    locale_t before = lks_enter_c_locale();
+    char *text = dump(value, flags);
+    lks_leave_c_locale(before);
+    return text;
 }

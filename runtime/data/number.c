@@ -1,9 +1,10 @@
 #include "runtime/data/number.h"
 
+#include "support/c_locale.h"
+
 #include <errno.h>
 #include <float.h>
 #include <inttypes.h>
-#include <locale.h>
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -56,15 +57,6 @@ bool lks_number_fits(lks_number number, lks_dtype dtype) {
     return value >= limits[dtype].low && value < limits[dtype].end && value == trunc(value);
 }
 
-/* The C library has this locale built in, so making it costs nothing and can't fail. */
-static locale_t enter_c_locale(void) {
-    return uselocale(newlocale(LC_ALL_MASK, "C", (locale_t)0));
-}
-
-static void leave_c_locale(locale_t before) {
-    freelocale(uselocale(before));
-}
-
 /* Most numbers have no exponent and so few digits that both terms of a division are exact, and so it rounds as strtod
  * does, in a fraction of the time. */
 static bool parse_short(const char *text, size_t length, char mark, lks_number *number) {
@@ -99,9 +91,9 @@ bool lks_parse_decimal(const char *text, size_t length, char mark, lks_number *n
     errno = 0;
     *number = lks_integer_number(strtoll(digits, &end, 10));
     if (errno == 0 && !*end) return true;
-    locale_t before = enter_c_locale();
+    locale_t before = lks_enter_c_locale();
     *number = (lks_number){.real = strtod(digits, &end)};
-    leave_c_locale(before);
+    lks_leave_c_locale(before);
     return !*end && isfinite(number->real);
 }
 
@@ -123,12 +115,12 @@ lks_digits lks_format_number(lks_number number, lks_dtype dtype) {
         return digits;
     }
     if (isnan(number.real)) return (lks_digits){"nan"};
-    locale_t before = enter_c_locale();
+    locale_t before = lks_enter_c_locale();
     const int sure = lks_is_half(dtype) ? 3 : 6;
     for (int count = dtype == LKS_F64 ? 15 : sure; count <= 17; count++) {
         snprintf(digits.text, sizeof digits.text, "%.*g", count, number.real);
         if (rounded_to(dtype, strtod(digits.text, NULL)) == number.real) break;
     }
-    leave_c_locale(before);
+    lks_leave_c_locale(before);
     return digits;
 }

@@ -11,6 +11,7 @@
 
 #include <inttypes.h>
 #include <jansson.h>
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -26,7 +27,7 @@ static json_t *set(json_t *object, const char *key, json_t *value) {
     return NULL;
 }
 
-/* A path need not be UTF-8, but JSON must be. */
+/* A path or a name need not be UTF-8, but JSON must be. */
 static json_t *any_text(const char *text) {
     json_t *string = json_string(text);
     char *plain = string ? NULL : strdup(text);
@@ -36,6 +37,11 @@ static json_t *any_text(const char *text) {
     string = json_string(plain);
     free(plain);
     return string;
+}
+
+/* The trips of nested loops can multiply to infinity, which JSON lacks. */
+static double finite_count(double count) {
+    return isnan(count) ? 0 : fmin(count, 1e300);
 }
 
 static lks_status dump(json_t *document, char **json, lks_error *err) {
@@ -89,7 +95,8 @@ static json_t *describe_variable(const lks_variable *variable) {
 }
 
 static json_t *describe_input(const lks_input *input) {
-    return json_pack("{ss ss ss so sb}", "name", input->name, "type", lks_describe_input(input).text, "dtype",
+    return json_pack("{so so ss so sb}", "name", any_text(input->name), "type",
+                     any_text(lks_describe_input(input).text), "dtype",
                      input->is_text ? "str" : lks_dtype_text(input->type.dtype), "shape", describe_shape(&input->type),
                      "optional", input->default_data != NULL);
 }
@@ -128,14 +135,14 @@ static void list_layers(void *context) {
     for (int i = 0; i < rows.count; i++) {
         const lks_layer_row *row = rows.items[i];
         const char *output = row->output ? lks_type_text(&job->arena, row->output) : NULL;
-        job->layers =
-            append(job->layers, json_pack("{so ss? so ss? sI sI sf sI sI}", "name",
-                                          row->layer ? any_text(row->layer->name) : json_null(), "function",
-                                          row->layer ? row->layer->function : NULL, "line",
-                                          row->where ? json_integer(row->where->line) : json_null(), "output", output,
-                                          "parameters", (json_int_t)row->parameters, "state", (json_int_t)row->state,
-                                          "flops", row->flops, "variable_bytes", (json_int_t)row->variable_bytes,
-                                          "output_bytes", (json_int_t)row->output_bytes));
+        job->layers = append(job->layers,
+                             json_pack("{so ss? so ss? sI sI sf sI sI}", "name",
+                                       row->layer ? any_text(row->layer->name) : json_null(), "function",
+                                       row->layer ? row->layer->function : NULL, "line",
+                                       row->where ? json_integer(row->where->line) : json_null(), "output", output,
+                                       "parameters", (json_int_t)row->parameters, "state", (json_int_t)row->state,
+                                       "flops", finite_count(row->flops), "variable_bytes",
+                                       (json_int_t)row->variable_bytes, "output_bytes", (json_int_t)row->output_bytes));
     }
 }
 
@@ -152,12 +159,12 @@ static json_t *describe_step(const lks_model *model, const lks_program *program)
     const lks_step *source = program->source;
     json_t *inputs = json_array(), *outputs = json_array();
     for (int i = 0; i < source->inputs.count; i++) inputs = append(inputs, describe_input(&source->inputs.items[i]));
-    for (int i = 0; i < source->outputs.count; i++) outputs = append(outputs, json_string(source->outputs.items[i]));
-    json_t *step = json_pack("{ss so so sI}", "name", source->name, "inputs", inputs, "outputs", outputs, "calls",
-                             (json_int_t)program->entry->calls);
+    for (int i = 0; i < source->outputs.count; i++) outputs = append(outputs, any_text(source->outputs.items[i]));
+    json_t *step = json_pack("{so so so sI}", "name", any_text(source->name), "inputs", inputs, "outputs", outputs,
+                             "calls", (json_int_t)program->entry->calls);
     if (!program->lowered) return step;
     step = set(step, "capacity", lks_takes_rows(program->entry) ? json_integer(program->capacity) : json_null());
-    step = set(step, "flops", json_real(program->flops));
+    step = set(step, "flops", json_real(finite_count(program->flops)));
     step = set(step, "layers", describe_layers(program));
     return program->executable ? add_code(step, program->executable, model->settings.profile) : step;
 }
@@ -165,7 +172,7 @@ static json_t *describe_step(const lks_model *model, const lks_program *program)
 static json_t *describe_port(const lks_want *want) {
     static const char *const layouts[] = {[LKS_DENSE] = "dense", [LKS_RAGGED] = "ragged", [LKS_SPARSE] = "sparse"};
     const lks_array *form = &want->form;
-    return json_pack("{ss ss ss si sb}", "name", form->name, "layout", layouts[form->layout], "dtype",
+    return json_pack("{so ss ss si sb}", "name", any_text(form->name), "layout", layouts[form->layout], "dtype",
                      form->is_text ? "str" : lks_dtype_text(form->dtype), "rank", form->rank, "optional",
                      want->optional);
 }
@@ -176,7 +183,7 @@ static json_t *describe_signatures(const lks_model *model) {
         const lks_entry *entry = &model->entries.items[s];
         json_t *inputs = json_array();
         for (int i = 0; i < entry->port_count; i++) inputs = append(inputs, describe_port(&entry->ports[i].want));
-        steps = append(steps, json_pack("{ss so}", "name", entry->name, "inputs", inputs));
+        steps = append(steps, json_pack("{so so}", "name", any_text(entry->name), "inputs", inputs));
     }
     return json_pack("{so}", "steps", steps);
 }

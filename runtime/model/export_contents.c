@@ -80,7 +80,7 @@ static bool is_left_behind(const char *option) {
     static const char *const names[] = {"import-path", "cache", "devices", "replicas",
                                         "threads",     "cpu",   "dim",     "alone"};
     for (int i = 0; i < LKS_COUNT(names); i++)
-        if (lks_value_for(option, names[i]) || strcmp(option, names[i]) == 0) return true;
+        if (lks_option_value(option, names[i])) return true;
     return false;
 }
 

@@ -4,6 +4,7 @@
 #include "runtime/bundle/elf.h"
 #include "runtime/bundle/format.h"
 #include "runtime/model/inputs.h"
+#include "support/escape.h"
 #include "support/file.h"
 
 #include <errno.h>
@@ -56,20 +57,29 @@ lks_status lks_check_export_files(lks_export *e, lks_error *err) {
     return LKS_OK;
 }
 
-static void describe_step(lks_text *out, const lks_step *step) {
-    lks_append(out, " *   step %s(", step->name);
+/* An option's value, or a name in a printed stage, may hold what would end a comment or start one. */
+static void append_in_comment(lks_text *out, const char *text) {
+    for (text = lks_plain_text(out->arena, text); *text; text++)
+        lks_append(out, *text == '*' ? " %c " : *text == '?' && text[1] == '?' ? "%c " : "%c", *text);
+}
+
+static const char *signature_of(lks_arena *arena, const lks_step *step) {
+    lks_text text = {.arena = arena}, *out = &text;
+    lks_append(out, "step %s(", step->name);
     for (int i = 0; i < step->inputs.count; i++)
         lks_append(out, "%s%s: %s", i ? ", " : "", step->inputs.items[i].name,
                    lks_describe_input(&step->inputs.items[i]).text);
     lks_append(out, ")");
     for (int i = 0; i < step->outputs.count; i++)
         lks_append(out, "%s%s", i ? ", " : " returns ", step->outputs.items[i]);
-    lks_append(out, "\n");
+    return text.chars;
 }
 
-/* An option's value may hold what would end a comment, or start one. */
-static void append_in_comment(lks_text *out, const char *text) {
-    for (; *text; text++) lks_append(out, "%s%c", *text == '*' ? " * " : "", *text == '*' ? ' ' : *text);
+/* Letters beyond ASCII are spelt by their bytes, since compilers differ on which they take. */
+static const char *as_identifier(lks_arena *arena, const char *name) {
+    lks_text text = {.arena = arena};
+    for (; *name; name++) lks_append(&text, strchr(NAME_CHARACTERS, *name) ? "%c" : "_%02X", (unsigned char)*name);
+    return text.chars;
 }
 
 static void write_header(const lks_export *e, lks_text *out) {
@@ -80,7 +90,11 @@ static void write_header(const lks_export *e, lks_text *out) {
     lks_append(out, "/* Written by `lockstep export` " LKS_VERSION ", for ");
     append_in_comment(out, lks_find_text(&e->bundle.shelf, LKS_PIECE_FACT, "summary"));
     lks_append(out, ".\n *\n");
-    for (int i = 0; i < e->programs.count; i++) describe_step(out, e->programs.items[i]->source);
+    for (int i = 0; i < e->programs.count; i++) {
+        lks_append(out, " *   ");
+        append_in_comment(out, signature_of(out->arena, e->programs.items[i]->source));
+        lks_append(out, "\n");
+    }
     lks_append(out,
                " *\n * Link with -l%s -llockstep, and then:\n *\n"
                " *   lks_model_open_bundle(%s_bundle(), NULL, &model, &err);\n"
@@ -89,8 +103,8 @@ static void write_header(const lks_export *e, lks_text *out) {
     lks_append(out, "#ifndef %s_BUNDLE_H\n#define %s_BUNDLE_H\n\n#include <lockstep.h>\n\n", capitals, capitals);
     lks_append(out, "#define %s_BATCH %" PRId64 " /* the most rows in one call */\n", capitals, e->bundle.batch);
     for (int i = 0; i < e->model->dims.count; i++)
-        lks_append(out, "#define %s_DIM_%s %" PRId64 "\n", capitals, e->model->current->dims[i].name,
-                   e->model->current->dims[i].size);
+        lks_append(out, "#define %s_DIM_%s %" PRId64 "\n", capitals,
+                   as_identifier(out->arena, e->model->current->dims[i].name), e->model->current->dims[i].size);
     lks_append(out, "\n#ifdef __cplusplus\nextern \"C\"\n#endif\nconst lks_bundle *%s_bundle(void);\n\n#endif\n", name);
 }
 

@@ -3,6 +3,7 @@
 
 #include "runtime/data/folder.h"
 #include "runtime/model/headings.h"
+#include "support/c_locale.h"
 #include "support/file.h"
 
 #include <stdlib.h>
@@ -82,6 +83,13 @@ static bool is_open(const reading *r, const lks_port *port) {
     return r->append && port->want.has_rows && held->file && held->file == r->data->last_file && !lacks_rows(r);
 }
 
+static bool starts_like(const char *text, const char *start) {
+    locale_t before = lks_enter_c_locale();
+    const bool alike = strncasecmp(text, start, strlen(start)) == 0;
+    lks_leave_c_locale(before);
+    return alike;
+}
+
 /* The input for which a file such as x.npy or x-007.npy is named, or NULL. */
 static const char *input_of_file(const lks_model *model, const char *path) {
     if (!lks_has_extension(path, ".npy") && !lks_has_extension(path, ".npy.gz")) return NULL;
@@ -89,11 +97,11 @@ static const char *input_of_file(const lks_model *model, const char *path) {
     for (int s = 0; s < model->entries.count; s++) {
         for (int i = 0; i < model->entries.items[s].port_count; i++) {
             const char *name = model->entries.items[s].ports[i].want.form.name;
-            if (strncasecmp(base, name, strlen(name)) != 0 || (best && strlen(name) < strlen(best))) continue;
+            if (!starts_like(base, name) || (best && strlen(name) < strlen(best))) continue;
             const char *rest = base + strlen(name);
             rest += strspn(rest, "0123456789-_.");
             const bool is_better = !best || strlen(name) > strlen(best) || strncmp(base, name, strlen(name)) == 0;
-            if (rest[-1] == '.' && strncasecmp(rest, "npy", 3) == 0 && is_better) best = name;
+            if (rest[-1] == '.' && starts_like(rest, "npy") && is_better) best = name;
         }
     }
     return best;

@@ -175,7 +175,7 @@ void lks_note(const lks_model *model, const char *format, ...) {
     char note[sizeof(lks_error)];
     va_list args;
     va_start(args, format);
-    vsnprintf(note, sizeof note, format, args);
+    lks_write_message(note, sizeof note, format, args);
     va_end(args);
     model->observer(model->observer_context, &(lks_event){.kind = LKS_EVENT_NOTE, .note = note});
 }

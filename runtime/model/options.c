@@ -1,8 +1,9 @@
 #include "runtime/model/options.h"
 
+#include "support/c_locale.h"
+
 #include <errno.h>
 #include <inttypes.h>
-#include <locale.h>
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -27,13 +28,13 @@ const char *lks_value_for(const char *text, const char *name) {
     return strncmp(text, name, length) == 0 && text[length] == '=' ? text + length + 1 : NULL;
 }
 
-static const char *option_value(const char *text, const char *name) {
+const char *lks_option_value(const char *text, const char *name) {
     return strcmp(text, name) == 0 ? "true" : lks_value_for(text, name);
 }
 
 const char *lks_next_option(const char *const *options, const char *name, int *at) {
     while (options && options[*at]) {
-        const char *value = option_value(options[(*at)++], name);
+        const char *value = lks_option_value(options[(*at)++], name);
         if (value) return value;
     }
     return NULL;
@@ -66,11 +67,10 @@ static lks_status parse_count(const lks_option *option, const char *value, lks_e
 }
 
 static lks_status parse_real(const lks_option *option, const char *value, lks_error *err) {
-    locale_t plain = newlocale(LC_ALL_MASK, "C", (locale_t)0);
-    if (!plain) return lks_fail(err, LKS_NO_MEMORY, "out of memory");
     char *end = NULL;
-    const double number = strtod_l(value, &end, plain);
-    freelocale(plain);
+    locale_t before = lks_enter_c_locale();
+    const double number = strtod(value, &end);
+    lks_leave_c_locale(before);
     *(option->fraction ? option->fraction : option->amount) = number;
     if (end != value && !*end && number >= 0 && number < (option->fraction ? 1 : INFINITY)) return LKS_OK;
     return refuse(option, option->fraction ? "a fraction from 0 to below 1" : "a number of at least 0", value, err);
@@ -104,7 +104,7 @@ lks_status lks_parse_option(const lks_option *option, const char *value, lks_err
 
 static lks_status parse_one(const char *text, const lks_option *known, int count, lks_error *err) {
     for (int i = 0; i < count; i++) {
-        const char *value = option_value(text, known[i].name);
+        const char *value = lks_option_value(text, known[i].name);
         if (value) return lks_parse_option(&known[i], value, err);
     }
     lks_names names = {0};

@@ -28,6 +28,8 @@ lks_status lks_parse_option(const lks_option *option, const char *value, lks_err
 const char *lks_next_option(const char *const *options, const char *name, int *at);
 /* If `text` is "NAME=VALUE", the value, else NULL. */
 const char *lks_value_for(const char *text, const char *name);
+/* The same for an option, which may also be a bare "NAME". */
+const char *lks_option_value(const char *text, const char *name);
 
 /* How the workers of a job come by their rows. */
 typedef enum lks_sharding { LKS_SHARD_ROWS, LKS_SHARD_FILES, LKS_SHARD_OFF } lks_sharding;

@@ -1,7 +1,8 @@
-/* Coordinates are whole tenths of a pixel, so that no locale can put a comma in them. */
+/* Coordinates are whole tenths of a pixel. */
 #include "runtime/watch/curves.h"
 
 #include "runtime/data/number.h"
+#include "support/escape.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -26,17 +27,10 @@ typedef struct {
     axis y;
 } chart;
 
-/* XML can't hold control characters, even escaped. */
-static void append_escaped(lks_text *text, const char *name) {
-    for (const unsigned char *at = (const unsigned char *)name; *at; at++)
-        lks_append(text, *at < ' ' ? "\\x%02X" : strchr("&<>\"", *at) ? "&#%d;" : "%c", *at);
-}
-
 /* Rounded to that many digits, but 2000 stays 2000. */
 static const char *number_text(lks_arena *arena, double value, int digits) {
     if (!isfinite(value)) return isnan(value) ? "nan" : value < 0 ? "-inf" : "inf";
-    char *text = lks_format(arena, "%.*g", digits, value), *mark = strchr(text, ',');
-    if (mark) *mark = '.';
+    const char *text = lks_format(arena, "%.*g", digits, value);
     lks_number rounded;
     if (!lks_parse_number(text, strlen(text), &rounded) || fabs(value) < 1 || fabs(value) >= 1e6) return text;
     return lks_format(arena, "%s", lks_format_number(rounded, LKS_F64).text);
@@ -122,8 +116,7 @@ static void draw_chart(chart *c, int position) {
     lks_append(c->text, "<g transform=\"translate(%d %d)\">\n", position % COLUMNS * WIDTH,
                position / COLUMNS * HEIGHT);
     lks_append(c->text, "<text x=\"%d\" y=\"270\" font-size=\"160\" font-weight=\"bold\" fill=\"#212529\">", LEFT);
-    append_escaped(c->text, c->name);
-    lks_append(c->text, "%s</text>\n", c->y.logarithmic ? " (log scale)" : "");
+    lks_append(c->text, "%s%s</text>\n", lks_xml_text(c->text->arena, c->name), c->y.logarithmic ? " (log scale)" : "");
     draw_axes(c);
     for (int part = 0; part < 2; part++)
         if (c->curves[part]) draw_curve(c, part);

@@ -2,6 +2,7 @@
 #include "runtime/watch/tensorboard.h"
 
 #include "support/dtype.h"
+#include "support/escape.h"
 
 #include <string.h>
 
@@ -57,6 +58,7 @@ void lks_tensorboard_scalar(lks_text *bytes, double time, int64_t step, const ch
     lks_text entry = {.arena = bytes->arena}, summary = {.arena = bytes->arena};
     float single = 0;
     lks_set_float(LKS_F32, &single, 0, value);
+    tag = lks_plain_text(bytes->arena, tag);
     put_bytes(&entry, VALUE_TAG, tag, strlen(tag));
     put_key(&entry, VALUE_NUMBER, WIRE_32_BITS);
     lks_append_bytes(&entry, &single, sizeof single);

@@ -1,5 +1,7 @@
 #include "runtime/workers/cluster.h"
 
+#include "support/c_locale.h"
+
 #include <jansson.h>
 #include <limits.h>
 #include <stdio.h>
@@ -153,7 +155,9 @@ lks_status lks_read_cluster(lks_cluster *cluster, lks_error *err) {
     const char *text = getenv("TF_CONFIG");
     if (text && text[strspn(text, " \t\r\n")]) {
         json_error_t problem;
+        locale_t before = lks_enter_c_locale();
         json_t *config = json_loads(text, JSON_DECODE_ANY, &problem);
+        lks_leave_c_locale(before);
         if (!config) return refuse(err, "is not JSON: %s, at character %d", problem.text, problem.position);
         const lks_status status = read_config(config, cluster, err);
         json_decref(config);

@@ -115,3 +115,15 @@ json_t *test_command_json(const char *format, ...) {
     json_array_append_new(documents, document);
     return document;
 }
+
+void test_write_line_fit(void) {
+    TEST_DATA_SAVE("line.mir", "import optim\n"
+                               "param w = 0.0\n"
+                               "fn error(x, y) { return mean((w * x - y) ** 2) }\n"
+                               "step train(x: f32[batch], y: f32[batch], lr: f32 = 0) {\n"
+                               "  loss = error(x, y); optim.sgd(grads(loss), lr); return loss\n"
+                               "}\n"
+                               "step evaluate(x: f32[batch], y: f32[batch]) { loss = error(x, y); return loss }\n");
+    TEST_DATA_SAVE("train.tsv", "x\ty\n1\t2\n-1\t-2\n1\t2\n");
+    TEST_DATA_SAVE("test.tsv", "x\ty\n3\t6\n");
+}

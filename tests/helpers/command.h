@@ -23,6 +23,9 @@ LKS_PRINTF(2) test_outcome test_script(const char *script, const char *format, .
 LKS_PRINTF(1) const char *test_command_text(const char *format, ...);
 LKS_PRINTF(1) json_t *test_command_json(const char *format, ...);
 
+/* line.mir, which fits y = w x, with train.tsv and test.tsv, in which w is 2. */
+void test_write_line_fit(void);
+
 const char *test_file_text(const char *path);
 void test_assert_holds(const char *text, const char *words);
 

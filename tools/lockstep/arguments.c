@@ -1,5 +1,7 @@
 #include "arguments.h"
 
+#include "plain.h"
+
 #include <errno.h>
 #include <math.h>
 #include <stdarg.h>
@@ -29,6 +31,7 @@ void set_error(lks_error *err, lks_status status, const char *format, ...) {
     va_start(args, format);
     vsnprintf(err->message, sizeof err->message, format, args);
     va_end(args);
+    make_message_plain(err->message);
     err->status = status;
 }
 

@@ -2,9 +2,11 @@
 #include "print.h"
 #include "session.h"
 
+#include <elf.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 
 enum { LEAST_CALLS = 3, MOST_SAMPLES = 1 << 20 };
 
@@ -139,13 +141,13 @@ static void print_profile(const json_t *rows) {
         if (*file) snprintf(source, sizeof source, "%s:%.0f", slash ? slash + 1 : file, number_at(row, "line"));
         printf("%10.4f %5.1f%% %9.4g %9.1f %8.1f  %-24s %s\n", number_at(row, "ms"),
                total > 0 ? 100 * number_at(row, "ms") / total : 0, number_at(row, "launches"), number_at(row, "gflops"),
-               number_at(row, "gbps"), source, text_at(row, "ops"));
+               number_at(row, "gbps"), plain(source).text, text_at(row, "ops"));
     }
 }
 
 static void print_report(const bench *b) {
     const json_t *step = called_step(b->s), *model = b->s->description;
-    printf("step %s", text_at(step, "name"));
+    printf("step %s", plain_at(step, "name").text);
     if (number_at(step, "capacity") > 0) printf(", batch %.0f", number_at(step, "capacity"));
     printf(", replicas %.0f, threads in each %.0f\n\n", number_at(model, "replicas"), number_at(model, "threads"));
     printf("%-12s %10s %9s %11s %8s %12s %10s\n", "", "step ms", "GFLOP/s", "compile ms", "kernels", "collectives",
@@ -170,10 +172,26 @@ static lks_status load_generator(session *s) {
     return LKS_OK;
 }
 
+/* A pipe is left unread. */
+static bool is_bundle(const char *path) {
+    struct stat facts;
+    char start[SELFMAG] = "";
+    FILE *file = stat(path, &facts) == 0 && S_ISREG(facts.st_mode) ? fopen(path, "rbe") : NULL;
+    if (!file) return false;
+    const bool is_library = fread(start, 1, SELFMAG, file) == SELFMAG && memcmp(start, ELFMAG, SELFMAG) == 0;
+    fclose(file);
+    return is_library;
+}
+
 static lks_status run_bench(bench *b) {
     session *s = b->s;
     const bool interpreted = flag_value(&s->args, "--interpret"), profiled = flag_value(&s->args, "--profile");
     if (interpreted && profiled) return fail(s->err, LKS_MISUSE, "--profile lists kernels, and --interpret has none");
+    if (!interpreted && is_bundle(s->args.words[0]))
+        return fail(s->err, LKS_INVALID,
+                    "bench compiles the step, so it needs the .mir source, and %s is a bundle; to time that, use "
+                    "`lockstep run --repeat N`",
+                    s->args.words[0]);
     TRY(flag_count(&s->args, "--repeat", &b->repeat, s->err));
     TRY(flag_seconds(&s->args, "--seconds", &b->seconds, s->err));
     if (!interpreted) TRY(load_generator(s));

@@ -22,9 +22,9 @@ lks_status command_check(session *s) {
         return LKS_OK;
     }
     const json_t *steps = json_object_get(s->description, "steps");
-    printf("%s: ok%s", s->args.words[0], json_array_size(steps) == 0 ? ", but it has no step" : "");
+    printf("%s: ok%s", plain(s->args.words[0]).text, json_array_size(steps) == 0 ? ", but it has no step" : "");
     for (size_t i = 0; i < json_array_size(steps); i++)
-        printf("%s%s", i ? ", " : ": ", text_at(json_array_get(steps, i), "name"));
+        printf("%s%s", i ? ", " : ": ", plain_at(json_array_get(steps, i), "name").text);
     putchar('\n');
     return LKS_OK;
 }

@@ -21,16 +21,17 @@ static void print_file(const json_t *file) {
     for (size_t i = 0; i < json_array_size(tensors); i++) {
         const json_t *tensor = json_array_get(tensors, i);
         const char *device = text_at(tensor, "device");
-        printf("%-*s  %-*s%s%s\n", names, text_at(tensor, "name"), *device ? types : 0, text_at(tensor, "type"),
-               *device ? "  " : "", device);
+        printf("%-*s  %-*s%s%s\n", names, plain_at(tensor, "name").text, *device ? types : 0, text_at(tensor, "type"),
+               *device ? "  " : "", plain(device).text);
     }
     for (void *at = json_object_iter(metadata); at; at = json_object_iter_next(metadata, at))
         if (strncmp(json_object_iter_key(at), "lockstep.", strlen("lockstep.")) != 0)
-            printf("%s: %s\n", json_object_iter_key(at), json_string_value(json_object_iter_value(at)));
+            printf("%s: %s\n", plain(json_object_iter_key(at)).text,
+                   plain(json_string_value(json_object_iter_value(at))).text);
     if (training)
         printf("checkpoint of format %s, with sound checksums: steps %.0f, epochs %.0f, seed %s\n",
-               text_at(metadata, "lockstep.checkpoint"), number_at(training, "steps"), number_at(training, "epochs"),
-               text_at(training, "seed"));
+               plain_at(metadata, "lockstep.checkpoint").text, number_at(training, "steps"),
+               number_at(training, "epochs"), plain_at(training, "seed").text);
 }
 
 lks_status command_inspect(session *s) {

@@ -34,9 +34,11 @@ static lks_status list_cluster(launch *l) {
     return list && fclose(list) == 0 ? LKS_OK : no_memory(l->s->err);
 }
 
+/* mpirun hands a host to ssh, which may hand it to a shell. */
 static lks_status count_slots(const launch *l, int64_t *slots) {
+    static const char host_characters[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789.-_@";
     for (const char *host = l->hosts; host; host = *host ? host + 1 : NULL) {
-        const size_t length = strcspn(host, ",:");
+        const size_t length = strspn(host, host_characters);
         char *end = (char *)host + length;
         const long own = *end == ':' ? strtol(end + 1, &end, 10) : 1;
         if (length == 0 || *host == '-' || own < 1 || own > INT_MAX || (*end && *end != ','))

@@ -20,13 +20,6 @@ static void print_real(double value, bool single) {
     fputs(text, stdout);
 }
 
-static void print_string(const char *text) {
-    putchar('"');
-    for (const unsigned char *at = (const unsigned char *)text; *at; at++)
-        printf(*at < ' ' || *at == '"' || *at == '\\' ? "\\u%04x" : "%c", *at);
-    putchar('"');
-}
-
 static void print_element(const lks_tensor *tensor, int64_t at, style how) {
     if (tensor->strings) {
         print_string(tensor->strings[at]);
@@ -72,7 +65,7 @@ static void print_axis(const lks_tensor *tensor, int axis, int64_t position, sty
 static void print_tensor(const lks_tensor *tensor) {
     static const char *const dtypes[] = {"bool", "u8", "i32", "i64", "f16", "bf16", "f32", "f64"};
     int64_t count = 1;
-    fputs(tensor->name, stdout);
+    fputs(plain(tensor->name).text, stdout);
     if (tensor->rank > 0) printf(": %s", tensor->strings ? "str" : dtypes[tensor->dtype]);
     for (int axis = 0; axis < tensor->rank; axis++) {
         printf("%s%" PRId64 "%s", axis ? ", " : "[", tensor->shape[axis], axis + 1 == tensor->rank ? "]" : "");
@@ -146,4 +139,8 @@ double number_at(const json_t *object, const char *key) {
 const char *text_at(const json_t *object, const char *key) {
     const char *text = json_string_value(json_object_get(object, key));
     return text ? text : "";
+}
+
+plain_text plain_at(const json_t *object, const char *key) {
+    return plain(text_at(object, key));
 }

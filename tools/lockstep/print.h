@@ -2,6 +2,8 @@
 #ifndef LOCKSTEP_PRINT_H
 #define LOCKSTEP_PRINT_H
 
+#include "plain.h"
+
 #include <lockstep.h>
 
 #include <jansson.h>
@@ -24,5 +26,6 @@ label in_time(double seconds);                  /* 4:05, or 1:04:05 */
 /* A member of an object; 0 or "" if it is absent. */
 double number_at(const json_t *object, const char *key);
 const char *text_at(const json_t *object, const char *key);
+plain_text plain_at(const json_t *object, const char *key);
 
 #endif

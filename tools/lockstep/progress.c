@@ -36,7 +36,7 @@ static void add_metrics(line *l, int room, const lks_data *metrics) {
     for (int i = 0; lks_data_at(metrics, i); i++) {
         const double value = lks_tensor_number(lks_data_at(metrics, i), 0);
         /* printf shows the sign of a NaN, which means nothing. */
-        add(l, room, "  %s %.4g", lks_data_at(metrics, i)->name, isnan(value) ? fabs(value) : value);
+        add(l, room, "  %s %.4g", plain(lks_data_at(metrics, i)->name).text, isnan(value) ? fabs(value) : value);
     }
 }
 

@@ -1,5 +1,7 @@
 #include "session.h"
 
+#include "plain.h"
+
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -31,6 +33,7 @@ void note(const char *format, ...) {
     va_start(args, format);
     char *text = NULL;
     if (vasprintf(&text, format, args) >= 0) { /* one write, since workers share a terminal */
+        make_message_plain(text);
         fprintf(stderr, "lockstep: note: %s\n", text);
         free(text);
     }

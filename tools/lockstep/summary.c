@@ -23,13 +23,11 @@ PRINTF(2) static void cell(table *t, const char *format, ...) {
     vsnprintf(text, sizeof text, format, args);
     va_end(args);
     int width = 0;
-    for (char *at = text; *at; at++) {
-        if ((unsigned char)*at < ' ' || *at == 0x7F) *at = '?';
-        width += (*at & 0xC0) != 0x80;
-    }
+    const plain_text shown = plain(text);
+    for (const char *at = shown.text; *at; at++) width += (*at & 0xC0) != 0x80;
     if (width > t->widths[t->column]) t->widths[t->column] = width;
     const int spare = t->widths[t->column] - width, before = t->column < t->text_columns ? 0 : spare;
-    if (t->printing) printf("  %*s%s%*s", before, "", text, spare - before, "");
+    if (t->printing) printf("  %*s%s%*s", before, "", shown.text, spare - before, "");
     t->column = (t->column + 1) % t->columns;
     if (t->printing && t->column == 0) putchar('\n');
 }
@@ -102,13 +100,13 @@ static void print_totals(const json_t *variables) {
 
 static void print_step(const json_t *step) {
     const json_t *inputs = json_object_get(step, "inputs"), *outputs = json_object_get(step, "outputs");
-    printf("step %s(", text_at(step, "name"));
+    printf("step %s(", plain_at(step, "name").text);
     for (size_t i = 0; i < json_array_size(inputs); i++)
-        printf("%s%s: %s", i ? ", " : "", text_at(json_array_get(inputs, i), "name"),
-               text_at(json_array_get(inputs, i), "type"));
+        printf("%s%s: %s", i ? ", " : "", plain_at(json_array_get(inputs, i), "name").text,
+               plain_at(json_array_get(inputs, i), "type").text);
     putchar(')');
     for (size_t i = 0; i < json_array_size(outputs); i++)
-        printf("%s%s", i ? ", " : " returns ", json_string_value(json_array_get(outputs, i)));
+        printf("%s%s", i ? ", " : " returns ", plain(json_string_value(json_array_get(outputs, i))).text);
     printf("\n  ");
     if (number_at(step, "capacity") > 0) printf("at batch %.0f: ", number_at(step, "capacity"));
     printf("%s", in_units(number_at(step, "flops"), "FLOP").text);

@@ -24,7 +24,8 @@ static lks_status prepare_loop(session *s) {
 static void print_last_epoch(const lks_data *history) {
     for (int i = 0; lks_data_at(history, i); i++) {
         const lks_tensor *metric = lks_data_at(history, i);
-        if (metric->shape[0] > 0) printf("%s = %.6g\n", metric->name, metric_at(metric, metric->shape[0] - 1));
+        if (metric->shape[0] > 0)
+            printf("%s = %.6g\n", plain(metric->name).text, metric_at(metric, metric->shape[0] - 1));
     }
 }
 
@@ -94,7 +95,7 @@ lks_status command_evaluate(session *s) {
         return LKS_OK;
     }
     for (int i = 0; lks_data_at(s->results, i); i++)
-        printf("%s = %.6g\n", lks_data_at(s->results, i)->name, metric_at(lks_data_at(s->results, i), 0));
+        printf("%s = %.6g\n", plain(lks_data_at(s->results, i)->name).text, metric_at(lks_data_at(s->results, i), 0));
     return LKS_OK;
 }
 

@@ -1,4 +1,5 @@
 /* lockstep vocabulary. */
+#include "plain.h"
 #include "session.h"
 
 #include <inttypes.h>
@@ -13,7 +14,7 @@ lks_status command_vocabulary(session *s) {
     if (s->json)
         printf("{\"lines\": %" PRId64 "}\n", lines);
     else
-        printf("%s: %" PRId64 " lines; with the id for unknown words, `lookup` gives %" PRId64 " ids\n", path, lines,
-               lines + 1);
+        printf("%s: %" PRId64 " lines; with the id for unknown words, `lookup` gives %" PRId64 " ids\n",
+               plain(path).text, lines, lines + 1);
     return LKS_OK;
 }
