@@ -19,7 +19,7 @@
 #include <time.h>
 #include <unistd.h>
 
-/* `trail` depends on the order of every row and draw, and is exact on any devices. tests/checkpoints/ holds a
+/* `trail` depends on the order of every row and draw, and is exact on any devices. tests/promises/ holds a
  * checkpoint of this program, so it must not change. */
 static const char program[] = "import optim\n"
                               "param w: f32[2] = 0\n"
@@ -362,7 +362,7 @@ START_TEST(two_runs_can_not_share_a_folder) {
 
 /* The file stays as it is for ever. The numbers below are those of the release that wrote it. */
 START_TEST(format_1_still_resumes) {
-    const char *fixture = test_data_sample("../checkpoints/checkpoint-000000007.safetensors");
+    const char *fixture = test_data_sample("../promises/checkpoint-000000007.safetensors");
     lks_file file = {0};
     ASSERT_OK(lks_file_read(fixture, &file, &err));
     ck_assert_int_eq(mkdir("run", 0777), 0);

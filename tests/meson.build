@@ -128,6 +128,7 @@ test('python', find_program('../python/tests/run'), args: meson.project_build_ro
 
 subdir('fuzz')
 subdir('gpu')
+subdir('promises')
 subdir('workers')
 subdir('random')
 
