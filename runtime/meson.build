@@ -1,5 +1,6 @@
 subdir('bundle')
 subdir('data')
+subdir('execution')
 subdir('model')
 subdir('train')
 subdir('workers')
@@ -13,8 +14,6 @@ core_sources += files(
   'cpu/instance.c',
   'cpu/loader.c',
   'cpu/party.c',
-  'devices.c',
-  'executor.c',
   'gpu/blas.c',
   'gpu/copies.c',
   'gpu/dnn.c',
@@ -22,18 +21,14 @@ core_sources += files(
   'gpu/gpu.c',
   'gpu/issue.c',
   'gpu/libraries.c',
-  'gpu/nccl.c',
   'gpu/nvrtc.c',
   'gpu/party.c',
   'gpu/step.c',
-  'listing.c',
-  'machine.c',
   'module.c',
   'team.c',
   'trace.c',
   'transport.c',
   'waiting.c',
   'watch/curves.c',
-  'watch/log.c',
   'watch/tensorboard.c',
 )

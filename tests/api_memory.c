@@ -1,4 +1,5 @@
 /* Running out of memory, and not leaking it. The linker sends the library's allocations through the wrappers here. */
+#include "support/arena.h"
 #include "tests/helpers/api.h"
 #include "tests/helpers/command.h"
 #include "tests/helpers/suite.h"
@@ -23,6 +24,7 @@ enum { SANITIZED = false, MOST_FAULTS = 1 << 20, ROUNDS = 1000 };
 #endif
 
 static atomic_long allocations, doomed = -1;
+static atomic_bool in_library; /* the helpers of the tests need no guards */
 
 static bool fails(void) {
     if (allocations++ != doomed) return false;
@@ -46,6 +48,18 @@ WRAP(int, posix_memalign, ENOMEM, (void **out, size_t to, size_t n), (out, to, n
 WRAP(char *, strdup, NULL, (const char *text), (text))
 WRAP(void *, mmap64, MAP_FAILED, (void *at, size_t n, int rights, int flags, int file, off_t from),
      (at, n, rights, flags, file, from))
+
+/* An arena that fails outside a guard has no way to report it, and most of its allocations don't reach the heap. */
+#define GUARDED(name, parameters, arguments)                                      \
+    void *__real_##name parameters;                                               \
+    void *__wrap_##name parameters;                                               \
+    void *__wrap_##name parameters {                                              \
+        if (in_library && !arena->trap) ck_abort_msg(#name " without lks_guard"); \
+        return __real_##name arguments;                                           \
+    }
+GUARDED(lks_alloc, (lks_arena * arena, size_t n, size_t size), (arena, n, size))
+GUARDED(lks_duplicate, (lks_arena * arena, const void *data, size_t n, size_t size), (arena, data, n, size))
+GUARDED(lks_grow, (lks_arena * arena, const void *items, int *room, size_t size), (arena, items, room, size))
 /* NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp,readability-identifier-naming,bugprone-macro-parentheses)
  */
 
@@ -175,7 +189,9 @@ START_TEST(each_allocation_fails_in_turn) {
     json_set_alloc_funcs(malloc, free);
     write_files();
     const char *way = ways[uses[_i].way];
+    in_library = true;
     const double wanted = uses[_i].run(way);
+    in_library = false;
     allocations = 0;
     uses[_i].run(way);
     const long count = allocations;

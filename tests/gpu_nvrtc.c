@@ -1,5 +1,5 @@
 /* NVIDIA's own compiler on the generated code. It needs no GPU. */
-#include "runtime/listing.h"
+#include "runtime/execution/listing.h"
 #include "tests/helpers/api.h"
 #include "tests/helpers/op_tables.h"
 #include "tests/helpers/simulator.h"

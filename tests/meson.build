@@ -73,7 +73,8 @@ test_helpers = static_library('test-helpers', files(
 ), dependencies: [core, check])
 
 wrap_allocations = []
-foreach name : ['malloc', 'calloc', 'realloc', 'aligned_alloc', 'posix_memalign', 'strdup', 'mmap64']
+foreach name : ['malloc', 'calloc', 'realloc', 'aligned_alloc', 'posix_memalign', 'strdup', 'mmap64', 'lks_alloc',
+                'lks_duplicate', 'lks_grow']
   wrap_allocations += '-Wl,--wrap=' + name
 endforeach
 
@@ -96,6 +97,7 @@ foreach name : suites
        priority: priorities.get(name, 0))
 endforeach
 
+test('includes', find_program('includes.sh'))
 test('data_peers', find_program('data_peers.sh'), args: lockstep, timeout: 600)
 
 # These are built here for the linters' sake. install.sh builds the examples as a user would, and runs them.

@@ -20,7 +20,7 @@ intrusive='abort|_?exit|_Exit|quick_exit|atexit|raise|stdout|stderr|(__)?v?print
 intrusive+='|signal|sigaction|setlocale|setenv|putenv|chdir|umask|s?rand|strtok|__assert_fail'
 intrusive+='|system|popen|exec[lv]p?e?|posix_spawnp?|wordexp'
 nm -A -u "$core" "$@" | { grep -E " ($intrusive)(@.*)?$" || true; } |
-    none "used" '(support_arena\.c\.o|\.so[.0-9]*):.* __assert_fail' # a raise without a guard, which is a bug
+    none "used" '\.so[.0-9]*:.* __assert_fail' # from the headers of other libraries
 
 # The one variable counts the heap that data sets hold, since the memory that they share is the process's.
 nm --format=sysv "$core" | awk -F '|' '$4 ~ /OBJECT|TLS/ && $7 ~ /^\.t?(data|bss)/ && $7 !~ /\.rel\.ro/ { print $1 }' |

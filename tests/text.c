@@ -66,7 +66,8 @@ START_TEST(errors_and_notes_are_plain) {
     TEST_DATA_SAVE("bad.mir", "step s() { y = variable(\"zq\\x1B\") } # \033[2J");
     TEST_DATA_SAVE("l.mir", "step s(y: i32[batch]) { n = sum(y); return n }");
     TEST_DATA_SAVE("labels.csv", "y\nzq\033[31m\nb\n");
-    static const char *const lines[] = {"run " PATH, "check bad.mir", "check --zq\033", "run l.mir --input labels.csv"};
+    static const char *const lines[] = {("run " PATH), "check bad.mir", "check --zq\033",
+                                        "run l.mir --input labels.csv"};
     const char *errors = test_command("%s", lines[_i]).errors;
     test_assert_holds(errors, "zq");
     assert_plain(errors);
@@ -123,6 +124,7 @@ START_TEST(numbers_that_are_not_finite_give_json) {
     TEST_DATA_SAVE("m.mir", "step s(x: f32 = 0) { y = f32([0, 1, -1]) / x; return y }");
     ck_assert_str_eq(test_command_text("run m.mir --interpret --json"), "{\"y\": [null, 1e999, -1e999]}\n");
     FILE *file = fopen("loops.mir", "w");
+    if (!file) ck_abort();
     fputs("step s(x: f32) {\n", file);
     for (int i = 0; i < 40; i++) fprintf(file, "for t%d in 0..2000000000 {\n", i);
     fputs("x = sin(x)\n", file);

@@ -1,9 +1,11 @@
 command_sources = files(
   'lockstep/arguments.c',
   'lockstep/bench.c',
+  'lockstep/check.c',
+  'lockstep/destinations.c',
+  'lockstep/devices.c',
   'lockstep/export.c',
   'lockstep/inspect.c',
-  'lockstep/inspect_file.c',
   'lockstep/launch.c',
   'lockstep/literal.c',
   'lockstep/main.c',

@@ -2,7 +2,7 @@
 #ifndef LKS_RUNTIME_BUNDLE_CODE_H
 #define LKS_RUNTIME_BUNDLE_CODE_H
 
-#include "runtime/executor.h"
+#include "runtime/execution/executor.h"
 #include "support/shelf.h"
 
 typedef struct lks_party_form {

@@ -3,7 +3,7 @@
 #include "runtime/data/json.h"
 #include "runtime/model/inputs.h"
 
-#include "runtime/machine.h"
+#include "runtime/execution/machine.h"
 #include "runtime/model/layers.h"
 #include "runtime/team.h"
 #include "runtime/trace.h"

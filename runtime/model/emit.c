@@ -3,7 +3,7 @@
 
 #include "ir/dot.h"
 #include "ir/print.h"
-#include "runtime/listing.h"
+#include "runtime/execution/listing.h"
 #include "support/file.h"
 #include "support/thread.h"
 

@@ -3,7 +3,7 @@
 #define LKS_RUNTIME_MODEL_FEEDS_H
 
 #include "runtime/data/classes.h"
-#include "runtime/data/vocabulary.h"
+#include "runtime/model/lexicon.h"
 #include "runtime/model/tensors.h"
 
 /* `count` rows from `order[first]` on, or from `first` on if `order` is NULL. */
@@ -13,14 +13,6 @@ typedef struct lks_rows {
     const int64_t *shares; /* as `first_rows` in lks_call */
     int64_t before, after; /* rows of the batch that only other workers have */
 } lks_rows;
-
-/* A list of the vocabularies that a model has read, each once. */
-typedef struct lks_lexicon lks_lexicon;
-
-lks_status lks_lexicon_find(lks_lexicon **list, const char *path, const lks_vocabulary **vocabulary, lks_error *err);
-/* Lets these bytes stand for the file at `path`. */
-lks_status lks_lexicon_add(lks_lexicon **list, const char *path, lks_span file, lks_error *err);
-void lks_lexicons_close(lks_lexicon *list);
 
 /* Starts as {0}, and keeps its memory from call to call. */
 typedef struct lks_feeder {

@@ -4,7 +4,7 @@
 #define LKS_RUNTIME_MODEL_MODEL_H
 
 #include "passes/passes.h"
-#include "runtime/executor.h"
+#include "runtime/execution/executor.h"
 #include "runtime/model/feeds.h"
 #include "runtime/model/options.h"
 #include "runtime/model/settings.h"

@@ -1,6 +1,6 @@
 #include "runtime/model/settings.h"
 
-#include "runtime/machine.h"
+#include "runtime/execution/machine.h"
 #include "runtime/model/options.h"
 #include "runtime/team.h"
 #include "runtime/workers/job.h"

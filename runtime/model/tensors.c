@@ -5,37 +5,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
 #include <xxhash.h>
-
-enum { ALIGNMENT = 64, HUGE_PAGE_BYTES = 2 << 20 };
-
-/* A product reads a weight by short runs from all over it, which small pages make slow. */
-static void *allocate(size_t bytes) {
-    const size_t huge = bytes / HUGE_PAGE_BYTES * HUGE_PAGE_BYTES;
-    void *memory = NULL;
-    if (posix_memalign(&memory, huge ? HUGE_PAGE_BYTES : ALIGNMENT, bytes) != 0) return NULL;
-    if (huge) madvise(memory, huge, MADV_HUGEPAGE);
-    return memory;
-}
-
-lks_status lks_room_reserve(lks_room *room, int64_t count, size_t size, lks_error *err) {
-    size_t bytes = 0;
-    const bool possible = !__builtin_mul_overflow(count, size, &bytes) && bytes < PTRDIFF_MAX / 2;
-    if (possible && room->bytes && bytes <= room->size) return LKS_OK;
-    bytes = (bytes / ALIGNMENT + 1) * ALIGNMENT;
-    void *grown = possible ? allocate(bytes) : NULL;
-    if (!grown)
-        return lks_fail(err, LKS_NO_MEMORY, "out of memory: %" PRId64 " elements of %zu bytes are needed", count, size);
-    free(room->bytes);
-    *room = (lks_room){grown, bytes};
-    return LKS_OK;
-}
-
-void lks_room_release(lks_room *room) {
-    free(room->bytes);
-    *room = (lks_room){0};
-}
 
 lks_array lks_array_of_type(const char *name, const lks_type *type, const lks_sizes *sizes) {
     lks_array array = {.name = name, .dtype = type->dtype, .rank = type->rank};

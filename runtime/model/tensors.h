@@ -4,18 +4,9 @@
 
 #include "lockstep.h"
 #include "runtime/data/dataset.h"
+#include "runtime/model/room.h"
 
 #define lks_no_memory(err) lks_fail((err), LKS_NO_MEMORY, "out of memory")
-
-/* Heap memory aligned to 64 bytes, kept for the next use. Starts as {0}. */
-typedef struct lks_room {
-    void *bytes;
-    size_t size;
-} lks_room;
-
-/* Growing loses the contents. */
-lks_status lks_room_reserve(lks_room *room, int64_t count, size_t size, lks_error *err);
-void lks_room_release(lks_room *room);
 
 typedef struct lks_item {
     lks_array array;

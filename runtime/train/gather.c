@@ -1,11 +1,11 @@
 #include "runtime/train/gather.h"
 
+#include "runtime/trace.h"
 #include "support/thread.h"
 
 #include <semaphore.h>
 #include <stdlib.h>
 #include <sys/resource.h>
-#include <time.h>
 #include <unistd.h>
 
 enum {
@@ -32,12 +32,6 @@ struct lks_gatherer {
     sem_t asked, answered;
 };
 
-static int64_t now(void) {
-    struct timespec time;
-    clock_gettime(CLOCK_MONOTONIC, &time);
-    return time.tv_sec * 1000000000 + time.tv_nsec;
-}
-
 static long count_disk_waits(void) {
     struct rusage usage;
     return getrusage(RUSAGE_THREAD, &usage) == 0 ? usage.ru_majflt : 0;
@@ -60,9 +54,9 @@ static lks_status gather(lks_gatherer *g, lks_rows rows, lks_error *err) {
     /* Asking the system costs as much as a tiny batch, so only a slow batch makes the next one ask. */
     const bool asks = !g->has_free_core && g->credit > 0;
     const long waits = asks ? count_disk_waits() : 0;
-    const int64_t start = now();
+    const int64_t start = lks_nanoseconds();
     LKS_TRY(fill_tray(g, &g->trays[g->next], rows, err));
-    const bool slow = now() - start > SLOW_NANOSECONDS;
+    const bool slow = lks_nanoseconds() - start > SLOW_NANOSECONDS;
     const bool earned = slow && (!asks || count_disk_waits() > waits);
     g->credit += earned ? g->credit < FULL_CREDIT : -(g->credit > 0);
     return LKS_OK;

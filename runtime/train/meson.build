@@ -4,6 +4,7 @@ core_sources += files(
   'finite.c',
   'follow.c',
   'gather.c',
+  'log.c',
   'metrics.c',
   'predict.c',
   'resume.c',

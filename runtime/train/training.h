@@ -3,9 +3,9 @@
 #define LKS_RUNTIME_TRAIN_TRAINING_H
 
 #include "runtime/model/checkpoint_folder.h"
+#include "runtime/train/log.h"
 #include "runtime/train/schedule.h"
 #include "runtime/train/sweep.h"
-#include "runtime/watch/log.h"
 
 typedef enum lks_goal { LKS_GOAL_BY_NAME, LKS_GOAL_LEAST, LKS_GOAL_GREATEST } lks_goal;
 

@@ -5,7 +5,6 @@ core_sources += files(
   'job.c',
   'join.c',
   'relay.c',
-  'survey.c',
 )
 
 # Each engine that can be built, as [sources, dependency, what `lockstep devices` calls it].

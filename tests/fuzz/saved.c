@@ -5,7 +5,7 @@
 #include "runtime/data/vocabulary.h"
 #include "runtime/model/bundle.h"
 #include "runtime/model/snapshot.h"
-#include "runtime/watch/log.h"
+#include "runtime/train/log.h"
 #include "support/file.h"
 
 #include <stdlib.h>

@@ -2,7 +2,7 @@
 #ifndef TESTS_HELPERS_COMPILED_H
 #define TESTS_HELPERS_COMPILED_H
 
-#include "runtime/executor.h"
+#include "runtime/execution/executor.h"
 #include "tests/helpers/run.h"
 
 extern const test_engine test_compiled;

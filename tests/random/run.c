@@ -3,7 +3,7 @@
 #include "backends/interpreter/interpreter.h"
 #include "frontend/frontend.h"
 #include "ir/print.h"
-#include "runtime/executor.h"
+#include "runtime/execution/executor.h"
 #include "tests/helpers/compiled.h"
 #include "tests/random/inputs.h"
 #include "tests/random/shake.h"

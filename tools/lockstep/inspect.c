@@ -1,68 +1,44 @@
-/* The commands that run nothing: check, compile and devices. */
+/* lockstep inspect. */
 #include "print.h"
 #include "session.h"
 
 #include <stdio.h>
+#include <string.h>
 
-lks_status open_and_bind(session *s) {
-    int64_t batch = 0;
-    TRY(flag_count(&s->args, "--batch", &batch, s->err));
-    TRY(open_model(s, NULL));
-    TRY(read_inputs(s));
-    return s->step ? lks_model_prepare(s->model, s->step, NULL, (const char *[]){"compile=false", NULL}, s->err)
-                   : LKS_OK;
+static int widest(const json_t *tensors, const char *key) {
+    size_t width = 0;
+    for (size_t i = 0; i < json_array_size(tensors); i++) {
+        const size_t length = strlen(text_at(json_array_get(tensors, i), key));
+        if (length > width) width = length;
+    }
+    return (int)width;
 }
 
-lks_status command_check(session *s) {
-    TRY(open_and_bind(s));
-    TRY(lks_model_check(s->model, s->err));
-    TRY(describe_model(s));
-    if (s->json) {
+static void print_file(const json_t *file) {
+    const json_t *tensors = json_object_get(file, "tensors"), *training = json_object_get(file, "training");
+    json_t *metadata = json_object_get(file, "metadata");
+    const int names = widest(tensors, "name"), types = widest(tensors, "type");
+    for (size_t i = 0; i < json_array_size(tensors); i++) {
+        const json_t *tensor = json_array_get(tensors, i);
+        const char *device = text_at(tensor, "device");
+        printf("%-*s  %-*s%s%s\n", names, plain_at(tensor, "name").text, *device ? types : 0, text_at(tensor, "type"),
+               *device ? "  " : "", plain(device).text);
+    }
+    for (void *at = json_object_iter(metadata); at; at = json_object_iter_next(metadata, at))
+        if (strncmp(json_object_iter_key(at), "lockstep.", strlen("lockstep.")) != 0)
+            printf("%s: %s\n", plain(json_object_iter_key(at)).text,
+                   plain(json_string_value(json_object_iter_value(at))).text);
+    if (training)
+        printf("checkpoint of format %s, with sound checksums: steps %.0f, epochs %.0f, seed %s\n",
+               plain_at(metadata, "lockstep.checkpoint").text, number_at(training, "steps"),
+               number_at(training, "epochs"), plain_at(training, "seed").text);
+}
+
+lks_status command_inspect(session *s) {
+    TRY(describe_file(s, s->args.words[0]));
+    if (s->json)
         print_json(s->description);
-        return LKS_OK;
-    }
-    const json_t *steps = json_object_get(s->description, "steps");
-    printf("%s: ok%s", plain(s->args.words[0]).text, json_array_size(steps) == 0 ? ", but it has no step" : "");
-    for (size_t i = 0; i < json_array_size(steps); i++)
-        printf("%s%s", i ? ", " : ": ", plain_at(json_array_get(steps, i), "name").text);
-    putchar('\n');
-    return LKS_OK;
-}
-
-lks_status command_compile(session *s) {
-    const char *stage = flag_value(&s->args, "--emit");
-    if (!stage) return fail(s->err, LKS_MISUSE, "the stage is missing: give --emit STAGE, such as --emit fused");
-    TRY(check_destinations(s));
-    TRY(open_and_bind(s));
-    char *text = NULL;
-    const bool to_file = flag_value(&s->args, "--output");
-    TRY(lks_model_emit(s->model, s->step, stage, s->args.options[TO_EMIT], to_file ? NULL : &text, s->err));
-    if (text) fputs(text, stdout);
-    lks_free(text);
-    return LKS_OK;
-}
-
-lks_status command_devices(session *s) {
-    TRY(describe_machine(s));
-    if (s->json) {
-        print_json(s->description);
-        return LKS_OK;
-    }
-    const json_t *devices = json_object_get(s->description, "devices");
-    const json_t *back_ends = json_object_get(s->description, "back_ends");
-    printf("devices:");
-    for (size_t i = 0; i < json_array_size(devices); i++) printf(" %s", json_string_value(json_array_get(devices, i)));
-    printf("\n  usable cores: %.0f, shared among as many CPU devices as you ask for\n",
-           number_at(s->description, "cores"));
-    const json_t *gpus = json_object_get(s->description, "gpus");
-    for (size_t i = 0; i < json_array_size(gpus); i++)
-        printf("  gpu:%zu is %s, %s, %s\n", i, text_at(json_array_get(gpus, i), "name"),
-               text_at(json_array_get(gpus, i), "arch"), in_bytes(number_at(json_array_get(gpus, i), "bytes")).text);
-    puts("back ends:");
-    for (size_t i = 0; i < json_array_size(back_ends); i++) {
-        const json_t *back_end = json_array_get(back_ends, i);
-        printf("  %-12s %s%s\n", text_at(back_end, "name"),
-               json_is_true(json_object_get(back_end, "available")) ? "" : "missing: ", text_at(back_end, "detail"));
-    }
+    else
+        print_file(s->description);
     return LKS_OK;
 }

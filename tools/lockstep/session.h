@@ -40,7 +40,11 @@ lks_status read_files(session *s, const char *flag, const char *step, lks_data *
 /* Reads --data and --input, and binds the named dimensions by them. */
 lks_status read_inputs(session *s);
 lks_status load_weights(session *s);
-/* Fails if --output or --save can't be written, or would overwrite the other or something that the command reads. */
+/* The path or the literal in "[NAME=]VALUE". */
+const char *assigned_value(const char *text);
+
+/* destinations.c: fails if --output or --save can't be written, or would overwrite the other or something that the
+ * command reads. */
 lks_status check_destinations(session *s);
 lks_status save_weights(session *s);
 /* After a command that gave `status`, which it passes on. */
@@ -72,7 +76,7 @@ lks_status command_predict(session *s);
 lks_status command_inspect(session *s);
 lks_status command_vocabulary(session *s);
 
-/* inspect.c: opens the model, and binds its named dimensions by --input as a run would. */
+/* check.c: opens the model, and binds its named dimensions by --input as a run would. */
 lks_status open_and_bind(session *s);
 /* run.c: the inputs of one call, those that no flag gives being made up if `make_up`, and then the weights. */
 lks_status prepare_call(session *s, bool make_up);

@@ -1,6 +1,6 @@
 /* Inside an lks_devices. */
-#ifndef LKS_RUNTIME_PARTIES_H
-#define LKS_RUNTIME_PARTIES_H
+#ifndef LKS_RUNTIME_EXECUTION_PARTIES_H
+#define LKS_RUNTIME_EXECUTION_PARTIES_H
 
 #include "runtime/gpu/libraries.h"
 #include "runtime/party.h"

@@ -1,9 +1,9 @@
 /* A fused step's generated code, for people and for other tools. It needs no device. */
-#ifndef LKS_RUNTIME_LISTING_H
-#define LKS_RUNTIME_LISTING_H
+#ifndef LKS_RUNTIME_EXECUTION_LISTING_H
+#define LKS_RUNTIME_EXECUTION_LISTING_H
 
 #include "backends/blob.h"
-#include "runtime/executor.h"
+#include "runtime/execution/executor.h"
 
 typedef enum lks_listing {
     LKS_LISTING_KERNELS,

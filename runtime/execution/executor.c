@@ -1,7 +1,7 @@
-#include "runtime/executor.h"
+#include "runtime/execution/executor.h"
 
+#include "runtime/execution/parties.h"
 #include "runtime/gpu/party.h"
-#include "runtime/parties.h"
 #include "runtime/workers/job.h"
 
 #include <inttypes.h>

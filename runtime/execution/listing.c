@@ -1,4 +1,4 @@
-#include "runtime/listing.h"
+#include "runtime/execution/listing.h"
 
 #include "backends/cuda/program.h"
 #include "runtime/cpu/compile.h"

@@ -1,6 +1,6 @@
 /* What this machine offers, and why something is missing. */
-#ifndef LKS_RUNTIME_MACHINE_H
-#define LKS_RUNTIME_MACHINE_H
+#ifndef LKS_RUNTIME_EXECUTION_MACHINE_H
+#define LKS_RUNTIME_EXECUTION_MACHINE_H
 
 #include "runtime/gpu/libraries.h"
 

@@ -1,9 +1,9 @@
-#include "runtime/parties.h"
+#include "runtime/execution/parties.h"
 
 #include "runtime/cpu/party.h"
+#include "runtime/execution/survey.h"
 #include "runtime/gpu/party.h"
 #include "runtime/workers/relay.h"
-#include "runtime/workers/survey.h"
 
 #include <sched.h>
 #include <stdio.h>

@@ -1,7 +1,7 @@
 /* The folder in which a training shows its history. All of it follows from the history, so a run that resumes mends
  * whatever a crash left. docs/watching.md lists the files. */
-#ifndef LKS_RUNTIME_WATCH_LOG_H
-#define LKS_RUNTIME_WATCH_LOG_H
+#ifndef LKS_RUNTIME_TRAIN_LOG_H
+#define LKS_RUNTIME_TRAIN_LOG_H
 
 #include "runtime/train/metrics.h"
 

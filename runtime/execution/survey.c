@@ -1,4 +1,4 @@
-#include "runtime/workers/survey.h"
+#include "runtime/execution/survey.h"
 
 #include "build_id.h"
 #include "runtime/gpu/gpu.h"

@@ -1,7 +1,7 @@
-#ifndef LKS_RUNTIME_WORKERS_SURVEY_H
-#define LKS_RUNTIME_WORKERS_SURVEY_H
+#ifndef LKS_RUNTIME_EXECUTION_SURVEY_H
+#define LKS_RUNTIME_EXECUTION_SURVEY_H
 
-#include "runtime/parties.h"
+#include "runtime/execution/parties.h"
 
 /* Compares the open parties with the other workers', and gives all one platform, since they must run one graph.
  * `*by_nccl` says whether NCCL could join this worker's devices, and then whether it can join all. */

@@ -1,6 +1,6 @@
 /* A compiled step on a model's devices. A code generator is loaded only when the cache lacks the code. */
-#ifndef LKS_RUNTIME_EXECUTOR_H
-#define LKS_RUNTIME_EXECUTOR_H
+#ifndef LKS_RUNTIME_EXECUTION_EXECUTOR_H
+#define LKS_RUNTIME_EXECUTION_EXECUTOR_H
 
 #include "backends/call.h"
 #include "runtime/devices.h"

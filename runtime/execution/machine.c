@@ -1,4 +1,4 @@
-#include "runtime/machine.h"
+#include "runtime/execution/machine.h"
 
 #include "runtime/cpu/compile.h"
 #include "runtime/workers/job.h"

@@ -1,4 +1,4 @@
-#include "runtime/watch/log.h"
+#include "runtime/train/log.h"
 
 #include "runtime/data/number.h"
 #include "runtime/watch/curves.h"

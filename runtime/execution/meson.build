@@ -1,0 +1,8 @@
+core_sources += files(
+  'devices.c',
+  'executor.c',
+  'listing.c',
+  'machine.c',
+  'nccl.c',
+  'survey.c',
+)

@@ -1,0 +1,13 @@
+/* The options that say how to read a file of text. */
+#ifndef LKS_RUNTIME_MODEL_TEXT_OPTIONS_H
+#define LKS_RUNTIME_MODEL_TEXT_OPTIONS_H
+
+#include "runtime/model/options.h"
+
+lks_option lks_split_option(int *split);   /* gives an lks_split */
+lks_option lks_header_option(int *header); /* gives an lks_header */
+lks_option lks_format_option(int *format);
+/* NULL for 0, which leaves the choice to the reader. */
+const char *lks_format_name(int format);
+
+#endif

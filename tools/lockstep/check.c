@@ -1,0 +1,43 @@
+/* lockstep check and compile. */
+#include "print.h"
+#include "session.h"
+
+#include <stdio.h>
+
+lks_status open_and_bind(session *s) {
+    int64_t batch = 0;
+    TRY(flag_count(&s->args, "--batch", &batch, s->err));
+    TRY(open_model(s, NULL));
+    TRY(read_inputs(s));
+    return s->step ? lks_model_prepare(s->model, s->step, NULL, (const char *[]){"compile=false", NULL}, s->err)
+                   : LKS_OK;
+}
+
+lks_status command_check(session *s) {
+    TRY(open_and_bind(s));
+    TRY(lks_model_check(s->model, s->err));
+    TRY(describe_model(s));
+    if (s->json) {
+        print_json(s->description);
+        return LKS_OK;
+    }
+    const json_t *steps = json_object_get(s->description, "steps");
+    printf("%s: ok%s", plain(s->args.words[0]).text, json_array_size(steps) == 0 ? ", but it has no step" : "");
+    for (size_t i = 0; i < json_array_size(steps); i++)
+        printf("%s%s", i ? ", " : ": ", plain_at(json_array_get(steps, i), "name").text);
+    putchar('\n');
+    return LKS_OK;
+}
+
+lks_status command_compile(session *s) {
+    const char *stage = flag_value(&s->args, "--emit");
+    if (!stage) return fail(s->err, LKS_MISUSE, "the stage is missing: give --emit STAGE, such as --emit fused");
+    TRY(check_destinations(s));
+    TRY(open_and_bind(s));
+    char *text = NULL;
+    const bool to_file = flag_value(&s->args, "--output");
+    TRY(lks_model_emit(s->model, s->step, stage, s->args.options[TO_EMIT], to_file ? NULL : &text, s->err));
+    if (text) fputs(text, stdout);
+    lks_free(text);
+    return LKS_OK;
+}
