@@ -11,6 +11,8 @@ enum { LARGEST_FILE = 64 << 20 };
 /* NOLINTBEGIN(readability-non-const-parameter): the types are libFuzzer's */
 int LLVMFuzzerInitialize(int *argc, char ***argv);
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size);
+size_t LLVMFuzzerCustomMutator(uint8_t *bytes, size_t size, size_t room, unsigned seed);
+__attribute__((weak)) size_t LLVMFuzzerMutate(uint8_t *bytes, size_t size, size_t room);
 
 static const fuzz_target *target;
 
@@ -31,5 +33,11 @@ int LLVMFuzzerInitialize(int *argc, char ***argv) {
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size) {
     target->read((lks_span){(const char *)bytes, size});
     return 0;
+}
+
+size_t LLVMFuzzerCustomMutator(uint8_t *bytes, size_t size, size_t room, unsigned seed) {
+    const bool is_program = target->read == fuzz_mir || target->read == fuzz_stage;
+    const size_t changed = is_program ? fuzz_change_words((char *)bytes, size, room, seed) : 0;
+    return changed > 0 ? changed : LLVMFuzzerMutate(bytes, size, room);
 }
 /* NOLINTEND(readability-non-const-parameter) */

@@ -1,4 +1,4 @@
-fuzz_targets = files('data.c', 'programs.c', 'saved.c', 'targets.c', 'workers.c',
+fuzz_targets = files('data.c', 'mutator.c', 'programs.c', 'saved.c', 'targets.c', 'workers.c',
                      '../../runtime/workers/gloo/door.c', '../../runtime/workers/gloo/socket.c')
 fuzz_link_args = ['-Wl,--wrap=lks_listen_at', '-Wl,--wrap=lks_connect_to']
 

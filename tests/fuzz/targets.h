@@ -33,6 +33,9 @@ int fuzz_choose(lks_span *input, int count);
 /* Takes the bytes before the next "\n--", or all, and drops that mark. */
 lks_span fuzz_take_part(lks_span *input);
 
+/* Changes a program in place, and gives its new size; or 0 to leave the change to libFuzzer. */
+size_t fuzz_change_words(char *bytes, size_t size, size_t room, unsigned seed);
+
 /* The targets run in an empty folder. This writes a file there, and gives its name. */
 const char *fuzz_save(const char *name, lks_span bytes);
 /* Removes all that a folder holds. */
