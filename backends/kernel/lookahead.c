@@ -6,10 +6,19 @@
 
 enum { MOST_LINES_PER_TILE = 48, MOST_LINES_PER_RUN = 32, MOST_STREAMS = 6 };
 
+/* For one worker. A paced prefetch costs little even if the line is there. */
+static double most_cached_bytes(const lks_target *target) {
+    return (double)target->cache_bytes / (target->slow_misses ? 8 : 2);
+}
+
 static bool is_large(const lks_schedule *schedule, int buffer, lks_expr offset) {
     const double bytes = (double)lks_dtype_bytes(schedule->kernel->buffers.items[buffer]->type.dtype);
     return bytes * lks_point_count(schedule->kernel, offset->axes) >
-           (double)(schedule->target->cache_bytes * schedule->crew.workers) / 2;
+           most_cached_bytes(schedule->target) * schedule->crew.workers;
+}
+
+bool lks_is_large(const lks_schedule *schedule, lks_expr load) {
+    return is_large(schedule, (int)load->number, load->args[0]);
 }
 
 /* The stride of the inner axes taken as one, or 0. */
@@ -28,9 +37,7 @@ static int64_t depth_stride(const lks_kernel *kernel, const lks_factor *factor) 
 static void look_ahead(const lks_schedule *schedule, lks_factor *factor, int axis, int64_t count, int64_t depth,
                        double tiles) {
     const int64_t down = depth_stride(schedule->kernel, factor), across = axis < 0 ? 0 : factor->strides[axis];
-    if (down <= 0 || across <= 0 || (down != 1 && across != 1) ||
-        !is_large(schedule, (int)factor->load->number, factor->load->args[0]))
-        return;
+    if (down <= 0 || across <= 0 || (down != 1 && across != 1) || !lks_is_large(schedule, factor->load)) return;
     const int64_t length = across == 1 ? count : depth, bytes = (int64_t)lks_dtype_bytes(factor->load->dtype);
     lks_lookahead ahead = {.runs = across == 1 ? depth : count,
                            .lines = lks_divide_up(length * bytes, LKS_LINE_BYTES),
@@ -43,8 +50,8 @@ static void look_ahead(const lks_schedule *schedule, lks_factor *factor, int axi
         ahead.stride = ahead.lines * LKS_LINE_BYTES / bytes;
     }
     if (ahead.lines > MOST_LINES_PER_RUN) return;
-    ahead.runs_per_tile =
-        (int64_t)fmax(1, fmin(ceil((double)ahead.runs / tiles), MOST_LINES_PER_TILE / (double)ahead.lines));
+    const double most_lines = MOST_LINES_PER_TILE * (schedule->tiling->paced ? 2 : 1);
+    ahead.runs_per_tile = (int64_t)fmax(1, fmin(ceil((double)ahead.runs / tiles), most_lines / (double)ahead.lines));
     factor->ahead = ahead;
 }
 
@@ -75,6 +82,8 @@ void lks_choose_prefetches(lks_schedule *schedule, int64_t depth, double strips)
     const lks_kernel *kernel = schedule->kernel;
     lks_tiling *t = schedule->tiling;
     const int64_t columns = t->panel_tiles * t->vectors * t->lanes, group = t->packed_strips ? t->packed_strips : 1;
+    t->paced = schedule->target->slow_misses ? lks_divide_up(depth, t->unroll) : 0;
+    t->fetches_sums = t->paced && (double)(t->turn_offset - t->sums_offset) > most_cached_bytes(schedule->target);
     if (t->depth_block || columns < kernel->axes[t->column_axis].capacity)
         look_ahead(schedule, &t->right, t->column_axis, columns, depth, fmax(1, strips) * (double)t->panel_tiles);
     /* Rows that lie side by side share their lines with the next strips', unless many strips are packed at once. */

@@ -214,6 +214,8 @@ void lks_print_schedule(lks_text *text, const lks_schedule *schedule) {
     for (int i = 0; i < t->streams.count; i++)
         lks_append(text, "  prefetched: buffer %d%s\n", t->streams.items[i].buffer,
                    t->streams.items[i].writes ? ", to write" : "");
+    if (t->fetches_sums) lks_append(text, "  prefetched: the sums\n");
+    if (t->paced) lks_append(text, "  prefetches paced over %" PRId64 " turns\n", t->paced);
     if (t->packed_strips)
         lks_append(text, "  left packed: %d strips at %" PRId64 "\n", t->packed_strips, t->left_offset);
     if (!t->packed && !t->packed_strips) return;

@@ -47,6 +47,8 @@ typedef struct lks_tiling {
     int64_t packed_strides[LKS_MAX_AXES], packed_tile; /* in elements */
     int packed_strips;            /* if not 0, the left factor is copied too, this many rows of tiles at a time */
     LKS_LIST(lks_access) streams; /* what the epilogue reads or writes that is worth prefetching */
+    int64_t paced;                /* if not 0, a tile's prefetches are spread over this many turns of its loop */
+    bool fetches_sums;            /* those of the next strip, from the last block of the depth */
     int64_t kept_stride;          /* between the rows of a strip's sums */
     bool direct;                  /* the epilogue takes each tile from the registers */
     bool turned;                  /* the epilogue's vectors run along the rows */
@@ -99,5 +101,7 @@ void lks_choose_blocks(lks_schedule *schedule);
 void lks_choose_stashes(lks_schedule *schedule);
 /* For tiling.c. `depth` is a block's. */
 void lks_choose_prefetches(lks_schedule *schedule, int64_t depth, double strips);
+/* For tiling.c: whether what `load` reads is unlikely to be in the second-level cache. */
+bool lks_is_large(const lks_schedule *schedule, lks_expr load);
 
 #endif

@@ -10,10 +10,10 @@ enum { AVX512, AVX2, SSE2, NEON };
 
 /* The best comes first. */
 static const lks_target targets[] = {
-    [AVX512] = {"avx512", X86_64, "x86-64-v4", "+prfchw", 64, 32, true, 1024 << 10},
-    [AVX2] = {"avx2", X86_64, "x86-64-v3", "+prfchw", 32, 16, false, 512 << 10},
-    [SSE2] = {"sse2", X86_64, "x86-64", "", 16, 16, false, 256 << 10},
-    [NEON] = {"neon", AARCH64, "generic", "", 16, 32, false, 512 << 10},
+    [AVX512] = {"avx512", X86_64, "x86-64-v4", "+prfchw", 64, 32, true, true, 1024 << 10},
+    [AVX2] = {"avx2", X86_64, "x86-64-v3", "+prfchw", 32, 16, false, false, 512 << 10},
+    [SSE2] = {"sse2", X86_64, "x86-64", "", 16, 16, false, false, 256 << 10},
+    [NEON] = {"neon", AARCH64, "generic", "", 16, 32, false, false, 512 << 10},
 };
 
 bool lks_runs_here(const lks_target *target) {
@@ -28,6 +28,15 @@ bool lks_runs_here(const lks_target *target) {
 #endif
 }
 
+/* Their third level is near, and they keep many misses under way. */
+static bool is_amd(void) {
+#if defined(__x86_64__)
+    return __builtin_cpu_is("amd");
+#else
+    return false;
+#endif
+}
+
 const char *lks_target_name(int number) {
     return number < LKS_COUNT(targets) ? targets[number].name : NULL;
 }
@@ -38,6 +47,7 @@ lks_status lks_find_target(const char *name, lks_target *target, lks_error *err)
         *target = targets[i];
         const long cache_bytes = name ? 0 : sysconf(_SC_LEVEL2_CACHE_SIZE);
         if (cache_bytes >= 128 << 10 && cache_bytes <= 4096 << 10) target->cache_bytes = cache_bytes;
+        target->slow_misses &= name || !is_amd();
         return LKS_OK;
     }
     return lks_fail(err, LKS_INVALID, "there is no instruction set '%s'; use avx512, avx2, sse2 or neon",

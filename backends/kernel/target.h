@@ -12,6 +12,7 @@ typedef struct lks_target {
     const char *triple, *cpu, *features; /* as LLVM knows them */
     int vector_bytes, registers;
     bool cheap_masks;    /* a masked load or store costs no more than a plain one */
+    bool slow_misses;    /* few lines can be on their way to the second level at once, and each takes long */
     int64_t cache_bytes; /* a core's second level */
 } lks_target;
 

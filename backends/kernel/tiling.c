@@ -15,7 +15,8 @@ enum {
     MOST_DIRECT_CYCLES = 12,      /* of an epilogue that is written out for each register of a tile */
     FIRST_CACHE_BYTES = 24 << 10, /* what a tile's share of the right factor may take of the first level */
     PAGE_BYTES = 4096,            /* addresses this far apart share a set of the first level */
-    KEPT_BYTES = 10 << 10,        /* and what the sums of a strip may */
+    KEPT_BYTES = 10 << 10,        /* and what the sums of a strip may, or twice that with the widest vectors */
+    FEW_ROWS = 128,               /* up to which packing is a large part of a product */
     SAFE_WAYS = 7,
     WIDE_PANEL = 256 /* columns that make reading the left factor again cheap */
 };
@@ -141,9 +142,11 @@ static void try_shapes(const search *s, lks_tiling t) {
     const double straight = lks_vector_cost(schedule, s->epilogue, t.column_axis);
     const double masking = schedule->target->cheap_masks ? 0 : MASKED_STORE_CYCLES * s->kernel->stores.count;
     const double turned = t.row_axis < 0 ? INFINITY : lks_vector_cost(schedule, s->epilogue, t.row_axis) + masking;
+    /* LLVM likes to start on the next step early, and would spill sums for it. Few registers leave none to spare. */
+    const int registers = schedule->target->registers, usable = registers > 16 ? registers - 2 : registers;
     for (t.vectors = 1; t.vectors <= MAX_VECTORS; t.vectors++) {
         for (t.rows = 1; t.rows <= MAX_ROWS && t.rows <= capacity_of(s, t.row_axis); t.rows++) {
-            if ((t.rows + 1) * t.vectors + 1 > schedule->target->registers) break;
+            if ((t.rows + 1) * t.vectors + 1 > usable) break;
             const double cycles = tiled_cycles(s, &t, straight, turned);
             /* Plain loops have one chain of sums and no FMA, which their own count leaves out. */
             if (cycles >= schedule->cycles * (schedule->tiling ? 1 : 1.5)) continue;
@@ -230,16 +233,26 @@ static void lay_out_panel(const search *s, lks_tiling *t) {
     if (t->packed_tile * s->element_bytes % (PAGE_BYTES / 4) == 0) t->packed_tile += columns_of(t);
 }
 
+/* The bytes of the second level that a panel may take. Where misses are slow, the next panel's source must stay there
+ * beside it, and the more so the fewer rows share the cost of packing. */
+static int64_t panel_budget(const search *s, const lks_tiling *t) {
+    const lks_target *target = s->schedule->target;
+    if (!target->slow_misses) return target->cache_bytes / 2;
+    const bool streams = t->packed && lks_is_large(s->schedule, t->right.load);
+    return target->cache_bytes / (streams && row_tiles(s, t) * t->rows <= FEW_ROWS ? 6 : 3);
+}
+
 void lks_choose_blocks(lks_schedule *schedule) {
     const search s = start_search(schedule);
     lks_tiling *t = schedule->tiling;
-    const int64_t budget = schedule->target->cache_bytes / 2, workers = schedule->crew.workers;
+    const int64_t budget = panel_budget(&s, t), workers = schedule->crew.workers;
     const int64_t tiles = lks_divide_up(capacity_of(&s, t->column_axis), columns_of(t));
     choose_unroll(&s, t);
     choose_depth_block(&s, t, budget);
     lay_out_panel(&s, t);
     const int64_t fitting = budget * 17 / 16 / (t->packed_tile * s.element_bytes),
-                  kept = KEPT_BYTES / (t->rows * columns_of(t) * s.element_bytes);
+                  kept = KEPT_BYTES * lks_divide_up(schedule->target->vector_bytes, 32) /
+                         (t->rows * columns_of(t) * s.element_bytes);
     int64_t panels = lks_divide_up(tiles, even_part(tiles, fitting < kept ? fitting : kept, 1));
     /* The workers divide the largest of the three matrices, so that each needs only a part of it. */
     const double columns = (double)capacity_of(&s, t->column_axis), rows = row_tiles(&s, t) * t->rows;
@@ -252,8 +265,8 @@ void lks_choose_blocks(lks_schedule *schedule) {
             1, fmin(fmin(MOST_PACKED_STRIPS, row_tiles(&s, t) - 1), (double)budget / 2 / (double)strip_bytes));
     t->left_offset = t->packed ? t->panel_tiles * t->packed_tile * s.element_bytes : 0;
     t->sums_offset = t->left_offset + lks_divide_up(t->packed_strips * strip_bytes, LKS_LINE_BYTES) * LKS_LINE_BYTES;
-    lks_choose_prefetches(schedule, depth, row_tiles(&s, t) / (double)(panels % workers ? workers : 1));
     t->turn_offset =
         t->sums_offset + t->rows * t->kept_stride * s.element_bytes * (t->depth_block ? (int64_t)row_tiles(&s, t) : 1);
+    lks_choose_prefetches(schedule, depth, row_tiles(&s, t) / (double)(panels % workers ? workers : 1));
     schedule->scratch_bytes = t->turn_offset + (int64_t)t->lanes * schedule->target->vector_bytes;
 }

@@ -110,9 +110,13 @@ static void pack_strips(const product *p, lks_ll strip, lks_ll first_row, int co
     lks_ll_loop loops[LKS_MAX_AXES];
     for (int i = 0; i < p->depth_count; i++) loops[i] = begin_depth(p, p->depth_axes[i], 1);
     lks_ll from = factor_address(p, &t->left), to = lks_packed_left(p, strip);
+    /* Rows that are no power of two would take several copies. */
+    const bool masked = w->schedule->target->cheap_masks && t->rows < t->lanes && (t->rows & (t->rows - 1));
+    lks_ll mask = masked ? lks_ll_first_lanes(w, number(p, t->rows), t->lanes) : NULL;
+    LLVMTypeRef type = lks_ll_vector(p->element, masked ? t->lanes : t->rows);
     for (int64_t i = 0; i < count; i++)
-        lks_ll_store(w, lks_ll_load(w, lks_ll_vector(p->element, t->rows), after(p, from, i * t->rows), NULL),
-                     after(p, to, i * t->packed_tile / p->columns * t->rows), NULL);
+        lks_ll_store(w, lks_ll_load(w, type, after(p, from, i * t->rows), mask),
+                     after(p, to, i * t->packed_tile / p->columns * t->rows), mask);
     for (int i = p->depth_count; i-- > 0;) lks_end_loop(w, &loops[i]);
 }
 

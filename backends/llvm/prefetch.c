@@ -1,10 +1,12 @@
 /* A tile's loop uses almost none of the memory's bandwidth, and packing and epilogues use it badly, as they go by short
- * runs that the hardware does not foresee. So before each tile, a few lines of what comes later are asked for. */
+ * runs that the hardware does not foresee. So before each tile, a few lines of what comes later are asked for. Where
+ * so many at once would stall the core, their addresses wait in a queue, and each turn of the tile's loop takes some.
+ */
 #include "backends/llvm/product.h"
 
 #include "backends/kernel/index.h"
 
-enum { TO_SECOND_LEVEL = 2 };
+enum { TO_SECOND_LEVEL = 2, QUEUE_LINES = 512, AT_ONCE = 8 /* addresses in a vector */ };
 
 static void prefetch(lks_writer *w, lks_ll address, bool writes) {
     lks_ll args[] = {address, LLVMConstInt(w->i32, writes, false), LLVMConstInt(w->i32, TO_SECOND_LEVEL, false),
@@ -12,9 +14,64 @@ static void prefetch(lks_writer *w, lks_ll address, bool writes) {
     lks_ll_intrinsic(w, "llvm.prefetch", &w->pointer, 1, args, 4);
 }
 
+static void open_queue(product *p) {
+    lks_writer *w = p->w;
+    p->queue.slots = lks_ll_variable(w, LLVMArrayType2(w->pointer, 2 * QUEUE_LINES));
+    p->queue.next = lks_ll_variable(w, w->pointer);
+    p->queue.end = lks_ll_variable(w, w->i64);
+    LLVMBuildStore(w->b, number(p, 0), p->queue.end);
+}
+
+static lks_ll queue_slot(const product *p, lks_ll position) {
+    return lks_ll_advance(p->w, p->w->pointer, p->queue.slots, position);
+}
+
+/* Asks for `runs` of `lines`, `stride` bytes apart. A tile does that up to `times`. */
+static void ask_for(product *p, lks_ll corner, int64_t runs, int64_t lines, int64_t stride, int64_t times,
+                    bool writes) {
+    lks_writer *w = p->w;
+    const int64_t count = runs * lines;
+    const bool queued = p->t->paced && p->queue.most + count * times <= QUEUE_LINES;
+    lks_ll offsets[AT_ONCE], end = queued ? LLVMBuildLoad2(w->b, w->i64, p->queue.end, "") : NULL;
+    for (int64_t first = 0; first < count; first += AT_ONCE) {
+        for (int i = 0; i < AT_ONCE; i++) {
+            const int64_t line = first + i < count ? first + i : count - 1;
+            offsets[i] = number(p, line / lines * stride + line % lines * LKS_LINE_BYTES);
+            if (!queued && first + i < count) prefetch(w, lks_ll_advance(w, w->i8, corner, offsets[i]), writes);
+        }
+        if (queued)
+            lks_ll_store(w, lks_ll_advance(w, w->i8, corner, LLVMConstVector(offsets, AT_ONCE)),
+                         queue_slot(p, lks_ll_add(w, end, number(p, first))), NULL);
+    }
+    if (!queued) return;
+    LLVMBuildStore(w->b, lks_ll_add(w, end, number(p, count)), p->queue.end);
+    p->queue.most += count * times;
+}
+
+/* The loop has no branch, which would upset LLVM's use of the registers. Once the queue is empty, it asks for the
+ * queue's own address. */
+static void close_queue(product *p) {
+    lks_writer *w = p->w;
+    p->queue.each = lks_divide_up(p->queue.most, p->t->paced);
+    p->queue.last = queue_slot(p, LLVMBuildLoad2(w->b, w->i64, p->queue.end, ""));
+    for (int64_t i = 0; i < p->queue.each; i++)
+        LLVMBuildStore(w->b, p->queue.last, lks_ll_advance(w, w->pointer, p->queue.last, number(p, i)));
+    LLVMBuildStore(w->b, p->queue.slots, p->queue.next);
+}
+
+void lks_prefetch_some(const product *p) {
+    lks_writer *w = p->w;
+    if (p->queue.most == 0) return;
+    lks_ll next = LLVMBuildLoad2(w->b, w->pointer, p->queue.next, "");
+    for (int64_t i = 0; i < p->queue.each; i++) {
+        prefetch(w, LLVMBuildLoad2(w->b, w->pointer, next, ""), false);
+        next = lks_ll_advance(w, w->pointer, next, number(p, 1));
+    }
+    LLVMBuildStore(w->b, pick(p, lks_ll_less(w, next, p->queue.last), next, p->queue.last), p->queue.next);
+}
+
 /* Share number `turn` of the factor's block that starts at that place on its own axis and in the depth. */
-static void prefetch_block(const product *p, const lks_factor *factor, int axis, lks_ll start, lks_ll depth,
-                           lks_ll turn) {
+static void prefetch_block(product *p, const lks_factor *factor, int axis, lks_ll start, lks_ll depth, lks_ll turn) {
     lks_writer *w = p->w;
     const lks_lookahead *ahead = &factor->ahead;
     lks_open_scope(w);
@@ -24,8 +81,7 @@ static void prefetch_block(const product *p, const lks_factor *factor, int axis,
     const lks_ll_loop run = lks_begin_loop(
         w, first, lks_ll_min(w, lks_ll_add(w, first, number(p, ahead->runs_per_tile)), number(p, ahead->runs)), 1);
     lks_ll at = lks_ll_advance(w, p->element, corner, lks_ll_scale(w, run.counter, ahead->stride));
-    for (int64_t line = 0; line < ahead->lines; line++)
-        prefetch(w, lks_ll_advance(w, w->i8, at, number(p, line * LKS_LINE_BYTES)), false);
+    ask_for(p, at, 1, ahead->lines, 0, ahead->runs_per_tile, false);
     lks_end_loop(w, &run);
     lks_close_scope(w);
 }
@@ -37,22 +93,20 @@ static lks_ll tiles_since(const product *p, lks_ll first_strip, lks_ll strip, lk
 }
 
 /* `runs` of `length` elements, from the corner that is bound. */
-static void prefetch_streams(const product *p, int64_t runs, int64_t length) {
+static void prefetch_streams(product *p, int64_t runs, int64_t length) {
     lks_writer *w = p->w;
     for (const lks_access *stream = p->t->streams.items; stream < p->t->streams.items + p->t->streams.count; stream++) {
         const int64_t bytes = (int64_t)lks_dtype_bytes(w->kernel->buffers.items[stream->buffer]->type.dtype);
         int64_t stride = 0;
         lks_stride_along(stream->offset, p->t->turned ? p->t->column_axis : p->t->row_axis, &stride);
         lks_ll corner = lks_emit_address(w, stream->buffer, stream->offset);
-        for (int64_t run = 0; run < runs; run++)
-            for (int64_t at = 0; at < length * bytes; at += LKS_LINE_BYTES)
-                prefetch(w, lks_ll_advance(w, w->i8, corner, number(p, run * stride * bytes + at)), stream->writes);
+        ask_for(p, corner, runs, lks_divide_up(length * bytes, LKS_LINE_BYTES), stride * bytes, 1, stream->writes);
     }
 }
 
 /* If the epilogue waits for the whole strip, each tile asks for a piece of one row: lines from many pages at once are
  * often dropped. */
-static void prefetch_epilogue(const product *p, lks_ll tile) {
+static void prefetch_epilogue(product *p, lks_ll tile) {
     lks_writer *w = p->w;
     const lks_tiling *t = p->t;
     const int64_t pieces = t->direct ? 0 : t->panel_tiles / t->rows;
@@ -80,9 +134,10 @@ static void prefetch_epilogue(const product *p, lks_ll tile) {
     lks_end_if(w, not_yet);
 }
 
-void lks_prefetch_for(const product *p, lks_ll first, lks_ll strip, lks_ll tile) {
+void lks_prefetch_for(product *p, lks_ll first, lks_ll strip, lks_ll tile, lks_ll kept) {
     lks_writer *w = p->w;
     const lks_tiling *t = p->t;
+    if (t->paced) open_queue(p);
     lks_ll last = is_last_block(p);
     lks_ll next_depth = pick(p, last, number(p, 0), p->depth_end);
     if (t->right.ahead.runs > 0) {
@@ -101,5 +156,11 @@ void lks_prefetch_for(const product *p, lks_ll first, lks_ll strip, lks_ll tile)
                        pick(p, in_block, p->depth_begin, next_depth),
                        tiles_since(p, t->packed_strips ? p->first_strip : strip, strip, tile));
     }
+    if (t->fetches_sums) {
+        const int64_t bytes = (int64_t)lks_dtype_bytes(t->left.load->dtype);
+        ask_for(p, after(p, kept, t->rows * t->kept_stride), t->rows, lks_divide_up(p->columns * bytes, LKS_LINE_BYTES),
+                t->kept_stride * bytes, 1, true);
+    }
     if (t->streams.count > 0) prefetch_epilogue(p, tile);
+    if (p->queue.most > 0) close_queue(p);
 }

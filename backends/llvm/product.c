@@ -71,6 +71,7 @@ static void take_steps(const product *p, lks_ll strip, lks_ll tile, const lks_ll
     for (int k = 0; k < unroll; k++)
         add_outer_product(p, sums, rows, after(p, left, k * left_stride), rows > 1 ? t->left.strides[t->row_axis] : 0,
                           after(p, right, k * right_stride));
+    lks_prefetch_some(p);
     lks_end_loop(p->w, &loop);
 }
 
@@ -239,8 +240,8 @@ static void run_strip(product *p, lks_ll first, lks_ll ordinal, lks_ll row_tiles
             lks_ll_scale(w, LLVMBuildNSWMul(w->b, lks_ll_sub(w, ordinal, first), most_rows, ""), t->kept_stride));
     const lks_ll_loop tile = lks_begin_loop(w, p->first_tile, p->end_tile, 1);
     lks_ll at = lks_ll_opaque(w, tile.counter);
-    lks_prefetch_for(p, first, ordinal, at);
     lks_ll kept = lks_ll_advance(w, p->element, strip, lks_ll_scale(w, lks_ll_sub(w, at, p->first_tile), p->columns));
+    lks_prefetch_for(p, first, ordinal, at, kept);
     sum_any_tile(p, ordinal, at, kept, rows);
     lks_end_loop(w, &tile);
     if (t->direct) return;

@@ -17,6 +17,11 @@ typedef struct {
     lks_ll first_tile, end_tile, depth_begin, depth_end, first_row, done_rows;
     lks_ll goes_on;                /* this worker has another panel */
     lks_ll first_strip, end_strip; /* the rows of tiles whose left factor is packed, or else all of this worker's */
+    struct {
+        lks_ll slots, next, end; /* variables */
+        lks_ll last;             /* the slot past the addresses */
+        int64_t most, each;      /* lines for a tile, and for a turn of its loop */
+    } queue;                     /* of the lines that the tile's loop prefetches */
 } product;
 
 /* pack.c */
@@ -27,8 +32,11 @@ lks_ll lks_packed_right(const product *p, lks_ll tile);
 lks_ll lks_packed_left(const product *p, lks_ll strip);
 void lks_transpose_square(lks_writer *w, lks_ll *rows, int lanes);
 
-/* prefetch.c: before tile `tile` of strip `strip`. The worker's strips in this panel begin at `first`. */
-void lks_prefetch_for(const product *p, lks_ll first, lks_ll strip, lks_ll tile);
+/* prefetch.c: before tile `tile` of strip `strip`, whose sums are `kept`. The worker's strips in this panel begin at
+ * `first`. */
+void lks_prefetch_for(product *p, lks_ll first, lks_ll strip, lks_ll tile, lks_ll kept);
+/* In each turn of that tile's loop. */
+void lks_prefetch_some(const product *p);
 
 static inline lks_ll number(const product *p, int64_t value) {
     return lks_ll_index(p->w, value);
