@@ -165,6 +165,10 @@ lks_value *lks_cast(lks_builder *b, lks_value *x, lks_dtype dtype) {
     return x->type.dtype == dtype ? x : lks_emit(b, LKS_OP_CAST, x, NULL, NULL, &(lks_attrs){.dtype = dtype});
 }
 
+lks_value *lks_widen(lks_builder *b, lks_value *x) {
+    return lks_is_half(x->type.dtype) && lks_find_axis(&x->type, LKS_ENTRIES) < 0 ? lks_cast(b, x, LKS_F32) : x;
+}
+
 lks_value *lks_broadcast(lks_builder *b, lks_value *x, lks_type shape, lks_axes kept) {
     if (lks_same_shape(&x->type, &shape)) return x;
     return lks_emit(b, LKS_OP_BROADCAST, x, NULL, NULL,

@@ -43,6 +43,8 @@ lks_value *lks_binary(lks_builder *b, lks_op op, lks_value *x, lks_value *y);
 lks_value *lks_with_number(lks_builder *b, lks_op op, lks_value *x, double y);
 lks_value *lks_where(lks_builder *b, lks_value *condition, lks_value *x, lks_value *y);
 lks_value *lks_cast(lks_builder *b, lks_value *x, lks_dtype dtype);
+/* A half type as f32. The entries of a sparse matrix stay as they are, since no kernel can loop over them alone. */
+lks_value *lks_widen(lks_builder *b, lks_value *x);
 
 /* These take the shape from `shape` and the element type from `x`. */
 lks_value *lks_broadcast(lks_builder *b, lks_value *x, lks_type shape, lks_axes kept);

@@ -367,7 +367,11 @@ static void infer_sparse(inference *in) {
     lks_type result = {.dtype = values->dtype, .rank = 2, .dims = {spans->dims[0], in->attrs->size}};
     if (in->node->op != LKS_OP_SPARSE_DENSE) {
         const lks_type *dense = operand(in, 3);
-        require(in, dense->rank == 2 && dense->dtype == values->dtype, "it needs a matrix of the same element type");
+        const bool widens =
+            in->node->op == LKS_OP_SPARSE_DOT_T && lks_is_half(values->dtype) && dense->dtype == LKS_F32;
+        require(in, dense->rank == 2 && (dense->dtype == values->dtype || widens),
+                "it needs a matrix of the same element type");
+        result.dtype = dense->dtype;
         result.dims[1] = dense->dims[1];
         if (in->node->op == LKS_OP_SPARSE_DOT_T) {
             require(in, lks_dim_equal(dense->dims[0], spans->dims[0]), "the row counts differ");

@@ -78,10 +78,6 @@ static lks_value *concat_by_updates(lks_builder *b, const lks_node *node, lks_va
     return whole;
 }
 
-static lks_value *widen(lks_builder *b, lks_value *x) {
-    return lks_is_half(x->type.dtype) ? lks_cast(b, x, LKS_F32) : x;
-}
-
 /* The product tile works in f32 or f64. */
 static lks_value *contract(lks_builder *b, const lks_node *node, lks_value *const *operands,
                            const lks_pass_options *options) {
@@ -90,7 +86,7 @@ static lks_value *contract(lks_builder *b, const lks_node *node, lks_value *cons
         lks_value *by_library = lks_leave_conv(b, node, operands[0], operands[1], options);
         if (by_library) return by_library;
     }
-    lks_value *first = widen(b, operands[0]), *second = widen(b, operands[1]);
+    lks_value *first = lks_widen(b, operands[0]), *second = lks_widen(b, operands[1]);
     lks_value *result = node->op == LKS_OP_DOT ? lks_emit(b, LKS_OP_DOT, first, second, NULL, &node->attrs)
                                                : lks_expand_conv(b, node, first, second);
     return lks_cast(b, result, operands[0]->type.dtype);
@@ -98,16 +94,21 @@ static lks_value *contract(lks_builder *b, const lks_node *node, lks_value *cons
 
 static void normalise(lks_rewriter *r, const lks_node *node, lks_value **operands) {
     lks_value *results[3];
-    for (int i = 0; i < node->operand_count; i++) operands[i] = widen(&r->b, operands[i]);
+    for (int i = 0; i < node->operand_count; i++) operands[i] = lks_widen(&r->b, operands[i]);
     lks_expand_batch_norm(&r->b, operands, node->op == LKS_OP_CROSS_REPLICA_BATCH_NORM, results);
     for (int i = 0; i < LKS_COUNT(results); i++)
         lks_bind(r, node->results[i], lks_cast(&r->b, results[i], node->results[i]->type.dtype));
 }
 
-/* The additions of a scatter are made in memory, so a half type would be rounded after each. */
-static lks_value *scatter_widely(lks_builder *b, const lks_node *node, lks_value *const *operands) {
-    lks_value *sums = lks_emit(b, node->op, widen(b, operands[0]), widen(b, operands[1]), operands[2], &node->attrs);
-    return lks_cast(b, sums, operands[0]->type.dtype);
+static bool adds_in_memory(lks_op op) {
+    return (lks_ops[op].op_class == LKS_CLASS_SCATTER && op != LKS_OP_UPDATE) || op == LKS_OP_SPARSE_DOT_T;
+}
+
+/* Else a half type would be rounded after each addition. */
+static lks_value *add_widely(lks_builder *b, const lks_node *node, lks_value **operands) {
+    for (int i = 0; i < node->operand_count; i++) operands[i] = lks_widen(b, operands[i]);
+    lks_value *sums = lks_emit_node(b, node->op, operands, node->operand_count, &node->attrs)->results[0];
+    return lks_cast(b, sums, node->results[0]->type.dtype);
 }
 
 /* The runtime sorts along the last axis. */
@@ -129,7 +130,7 @@ static bool visit(lks_rewriter *r, const lks_node *node) {
     }
     if (op_class == LKS_CLASS_CONTRACTION) result = contract(b, node, operands, r->context);
     if (op_class == LKS_CLASS_REDUCTION) result = lks_expand_reduction(b, node->op, operands[0], node->attrs.axes);
-    if (op_class == LKS_CLASS_SCATTER && node->op != LKS_OP_UPDATE) result = scatter_widely(b, node, operands);
+    if (adds_in_memory(node->op)) result = add_widely(b, node, operands);
     if (node->op == LKS_OP_ARGSORT) result = sort_last(b, node, operands[0]);
     if (node->op == LKS_OP_CONCAT && has_many_pieces(node, r->context)) result = concat_by_updates(b, node, operands);
     if (result) lks_bind(r, node->results[0], result);

@@ -12,7 +12,7 @@ static int batch_axes(const lks_type *type) {
 
 static bool sums_rows(const lks_node *node) {
     if (node->op != LKS_OP_SUM && node->op != LKS_OP_SCATTER_ADD && node->op != LKS_OP_SCATTER_ALONG &&
-        lks_ops[node->op].op_class != LKS_CLASS_CONTRACTION)
+        node->op != LKS_OP_SPARSE_DOT_T && lks_ops[node->op].op_class != LKS_CLASS_CONTRACTION)
         return false;
     for (int i = 0; i < node->operand_count; i++)
         if (batch_axes(&node->operands[i]->type) > batch_axes(&node->results[0]->type)) return true;
@@ -28,8 +28,7 @@ static bool visit(lks_rewriter *r, const lks_node *node) {
     const lks_value *result = node->results[0];
     if (!lks_is_half(result->type.dtype) || in_a_loop(result->block)) return false;
     lks_value **operands = lks_mapped_operands(r, node);
-    for (int i = 0; i < node->operand_count; i++)
-        if (lks_is_half(operands[i]->type.dtype)) operands[i] = lks_cast(&r->b, operands[i], LKS_F32);
+    for (int i = 0; i < node->operand_count; i++) operands[i] = lks_widen(&r->b, operands[i]);
     lks_attrs attrs = node->attrs;
     if (lks_op_has(node->op, LKS_ATTRIBUTE_TYPE)) attrs.type.dtype = LKS_F32;
     lks_value *total = lks_emit_node(&r->b, node->op, operands, node->operand_count, &attrs)->results[0];

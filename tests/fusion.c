@@ -103,6 +103,15 @@ START_TEST(wide_columns_are_swept_in_bands) {
     test_compare(text, (test_way){.engine = &test_compiled, .threads = 1 + 2 * _i, .batch = 5, .capacity = 16}, 1e-5);
 }
 
+/* Too large for the cache on any target: both factors are packed and prefetched, and the depth comes in blocks. */
+START_TEST(large_products_are_right_in_blocks) {
+    const char *text = "step s(x: f32[batch, 277], g: f32[batch, 290], w: f32[277, 290]) {\n"
+                       "  y = w - (transpose(x) @ g) / 100\n"
+                       "  return y\n"
+                       "}";
+    test_compare(text, (test_way){.engine = &test_compiled, .threads = 1 + _i, .batch = 530, .capacity = 1100}, 1e-5);
+}
+
 START_TEST(a_filter_of_one_item_has_gradients_at_any_stride) {
     const char *text =
         "step s(x: f32[batch, 7, 8, 3], w: f32[1, 1, 3, 5], v: f32[1, 2, 3, 4]) {\n"
@@ -124,6 +133,7 @@ Suite *test_suite(void) {
     tcase_add_test(all, images_go_through_the_layers_one_by_one);
     tcase_add_loop_test(all, images_taken_one_by_one_give_the_same_results, 0, 2);
     tcase_add_loop_test(all, wide_columns_are_swept_in_bands, 0, 2);
+    test_add_costly_loop(all, large_products_are_right_in_blocks, 2);
     tcase_add_test(all, a_filter_of_one_item_has_gradients_at_any_stride);
     suite_add_tcase(suite, all);
     return suite;

@@ -261,7 +261,8 @@ static void sparse(lks_lowering *l, const lks_node *node) {
     const lks_expr unit = add_axis(l, dense->type.dims[1], false);
     const lks_position by_row = {{row, unit}, always}, by_column = {{column, unit}, always};
     if (node->op == LKS_OP_SPARSE_DOT_T) {
-        add_to(l, &by_column, lks_apply(pool, LKS_OP_MUL, (lks_expr[]){value, lks_element(l, dense, &by_row)}));
+        add_to(l, &by_column,
+               BINARY(MUL, lks_cast_expr(pool, value, dense->type.dtype), lks_element(l, dense, &by_row)));
         return;
     }
     sum_products(l, node, widened(l, node->operands[2], &entry), widened(l, dense, &by_column));

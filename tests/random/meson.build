@@ -26,6 +26,7 @@ random_programs = executable('random-programs', files(
 
 # What the generator once found, shrunk.
 cases = files(
+  'cases/half_sparse_gradient.mir',
   'cases/norm_of_no_rows.mir',
 )
 
