@@ -34,6 +34,8 @@ core_sources += files(
   'names.c',
   'numbers.c',
   'object.c',
+  'object_text.c',
+  'object_uses.c',
   'operators.c',
   'parse_expression.c',
   'parser.c',
