@@ -81,6 +81,17 @@ class Interrupts(unittest.TestCase):
                     model.fit(data, epochs=10**6, checkpoint=folder, callbacks=[lambda _, begun=begun: begun.set()])
                 self.assertEqual(lockstep.loads(SPIN, weights=folder).variables["calls"], model.variables["calls"])
 
+    def test_ctrl_c_while_a_batch_is_fetched_leaves_a_checkpoint(self):
+        def batches():
+            yield from [(BRIEF,)] * 3
+            raise KeyboardInterrupt
+
+        model = self.spinner()
+        with tempfile.TemporaryDirectory() as folder:
+            with self.assertRaises(KeyboardInterrupt):
+                model.fit(batches(), checkpoint=folder)
+            self.assertEqual(lockstep.loads(SPIN, weights=folder).variables["calls"], 4)
+
     def test_a_handler_of_ones_own_decides(self):
         model, heard = self.spinner(), []
         signal.signal(signal.SIGINT, lambda *_: heard.append(model))

@@ -184,11 +184,20 @@ static int64_t count_steps(const lks_training *t) {
     return t->at.epoch_steps + (pass_ended ? 0 : lks_batches_after(t, t->at.row));
 }
 
+/* If there is no batch, the steps so far are still sound, so they are saved. Workers could not agree on that. */
+static lks_status fetch_batch(lks_training *t, lks_error *err) {
+    const lks_status status = lks_advance_stream(t, err);
+    lks_error saving;
+    if (status != LKS_OK && t->unsaved && !lks_job_of(t->model) && lks_save_progress(t, &saving) != LKS_OK)
+        lks_add_line(err, "%s", saving.message);
+    return status;
+}
+
 static lks_status run_epoch(lks_training *t, lks_error *err) {
     const int64_t steps = count_steps(t), every = t->plan.checkpoint_every;
     if (t->at.epoch_steps == 0) lks_metrics_start_epoch(&t->train.metrics);
     while (t->at.epoch_steps < steps) {
-        if (t->stream.supplier) LKS_TRY(lks_advance_stream(t, err));
+        if (t->stream.supplier) LKS_TRY(fetch_batch(t, err));
         if (t->stream.ended) return end_epoch(t, t->at.epoch_steps, err);
         LKS_TRY(t->stream.supplier ? run_streamed_step(t, err) : run_step(t, steps, err));
         if (t->stopped) return lks_save_progress(t, err);
