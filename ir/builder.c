@@ -40,7 +40,7 @@ void lks_yield(lks_builder *b, lks_value *value) {
 
 static void check_limits(const lks_builder *b) {
     const int factor = b->graph->is_early ? 1 : LKS_LOWERING_FACTOR;
-    if (b->graph->node_count >= factor * LKS_MAX_OPS)
+    if (b->graph->op_count > factor * LKS_MAX_OPS)
         lks_raise_at(b->arena, b->where,
                      "the step has more than %d ops, with its calls inlined and its derivatives; use `for t in a..b`, "
                      "which is not unrolled",
@@ -51,7 +51,15 @@ static void check_limits(const lks_builder *b) {
                      "`for t in a..b`, which is not unrolled");
 }
 
+/* Some ops become many. Counting them so from the start refuses a huge step before the passes have spent time on it. */
+static int counts_as(const lks_node *node) {
+    if (node->op == LKS_OP_CONCAT) return node->operand_count;
+    const bool expands = lks_is_conv(node) || node->op == LKS_OP_BATCH_NORM;
+    return expands ? LKS_OPS_IN_A_LAYER : 1;
+}
+
 static lks_node *append(lks_builder *b, const lks_node *draft, lks_value *const *operands) {
+    b->graph->op_count += counts_as(draft);
     check_limits(b);
     lks_node *node = lks_duplicate(b->arena, draft, 1, sizeof *draft);
     node->operands =

@@ -48,6 +48,7 @@ typedef struct lks_graph {
     lks_module *module;
     lks_block *body;
     int value_count, node_count;
+    int op_count;     /* as the limit counts them */
     bool is_early;    /* it has yet to be differentiated, or is being: the limits on its size are the strict ones */
     int64_t begun_at; /* its arena's work */
 } lks_graph;

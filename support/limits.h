@@ -19,7 +19,8 @@ enum {
     LKS_MAX_LIST_DEPTH = 32,
     LKS_MAX_OPS = 250000,     /* in a step, up to and including its differentiation */
     LKS_MAX_WORK = 640 << 20, /* as arena.h counts it: to elaborate a model, or to differentiate a step */
-    LKS_LOWERING_FACTOR = 8,  /* by which later passes may exceed those two */
+    LKS_OPS_IN_A_LAYER = 25,  /* what a convolution or a batch norm counts as */
+    LKS_LOWERING_FACTOR = 4,  /* by which later passes may exceed the ops and the work */
 
     LKS_MAX_BATCH = INT32_MAX,
     LKS_MAX_THREADS = 1024, /* or replicas, in one process */

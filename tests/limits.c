@@ -91,6 +91,9 @@ START_TEST(a_program_at_a_limit_runs_and_one_past_it_is_refused) {
 /* Small programs that would take years, or terabytes. */
 static const pattern runaways[] = {
     {STEP "for i in range($) { for j in range($) { x = tanh(x) } }" END, .most = 10000, TOO_MANY_OPS},
+    {STEP "x = ones([2, 2]) * x\nfor i in range($) { x, a, b = batch_norm_training(x, x[0], x[1], 0.1) }" END,
+     .most = 20000, TOO_MANY_OPS},
+    {STEP "x = x[None]\nx = concat([x for i in range($)], axis=0)" END, .most = 300000, TOO_MANY_OPS},
     {STEP "for i in range($) { for j in range($) { } }" END, .most = 100000, TOO_MUCH_WORK},
     {STEP "for i in range($) { for j in range($) { t = \"{1.5e300}\" } }" END, .most = 100000, TOO_MUCH_WORK},
     {STEP "l = range(500000)\nfor i in range($) { m = l + l }" END, .most = 100000, TOO_MUCH_WORK},
