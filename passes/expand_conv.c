@@ -98,6 +98,7 @@ static lks_value *solve_for_input(lks_builder *b, lks_value *y, lks_value *w, co
 static lks_value *solve_and_spread(lks_builder *b, lks_value *y, lks_value *w, const lks_attrs *attrs) {
     lks_attrs dense = *attrs;
     for (int i = 0; i < 2; i++) {
+        if (y->type.dims[1 + i].offset == 1) dense.window.stride[i] = 1; /* never taken, and it may dwarf the image */
         if (w->type.dims[i].offset != 1) continue;
         dense.type.dims[1 + i] = y->type.dims[1 + i];
         dense.window.stride[i] = 1;

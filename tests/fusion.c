@@ -121,6 +121,15 @@ START_TEST(a_filter_of_one_item_has_gradients_at_any_stride) {
     test_compare(text, (test_way){.engine = &test_compiled, .batch = 2}, 1e-5);
 }
 
+START_TEST(a_stride_beyond_the_image_costs_nothing) {
+    const char *text = "step s(x: f32[batch, 4, 5, 2], w: f32[3, 3, 2, 2]) {\n"
+                       "  dx = grad(sum(conv2d(x, w, stride=2000, padding=\"same\") ** 2), x)\n"
+                       "  return dx\n"
+                       "}";
+    ck_assert_int_lt(describe(text, (test_way){.batch = 2}).arena_bytes, 10000);
+    test_compare(text, (test_way){.engine = &test_compiled, .batch = 2}, 1e-5);
+}
+
 Suite *test_suite(void) {
     Suite *suite = suite_create("fusion");
     TCase *all = tcase_create("fusion");
@@ -135,6 +144,7 @@ Suite *test_suite(void) {
     tcase_add_loop_test(all, wide_columns_are_swept_in_bands, 0, 2);
     test_add_costly_loop(all, large_products_are_right_in_blocks, 2);
     tcase_add_test(all, a_filter_of_one_item_has_gradients_at_any_stride);
+    tcase_add_test(all, a_stride_beyond_the_image_costs_nothing);
     suite_add_tcase(suite, all);
     return suite;
 }
