@@ -196,6 +196,7 @@ END_TEST
 START_TEST(bad_requests_write_nothing) {
     assert_refused(test_command("export m.mir"), 2, "give -o FOLDER");
     assert_refused(test_command("export m.mir -o b --name a-b"), 2, "--name must be a C identifier");
+    assert_refused(test_command("export m.mir -o b --name features"), 1, "would hide the header <features.h>");
     assert_refused(test_command("export m.mir -o b --arch volta"), 2, "--arch takes a name such as sm_80");
     assert_refused(test_command("export m.mir -o b --interpret"), 2, "interpreter");
     assert_refused(test_command("export m.mir -o b --cpu z80"), 1, "no instruction set 'z80'");

@@ -4,9 +4,11 @@
 #include "tests/helpers/datasets.h"
 #include "tests/helpers/suite.h"
 
+#include "runtime/data/formats.h"
 #include "support/text.h"
 #include "support/utf8.h"
 
+#include <fcntl.h>
 #include <locale.h>
 #include <spawn.h>
 #include <stdlib.h>
@@ -71,6 +73,19 @@ START_TEST(errors_and_notes_are_plain) {
     const char *errors = test_command("%s", lines[_i]).errors;
     test_assert_holds(errors, "zq");
     assert_plain(errors);
+}
+
+START_TEST(a_table_is_plain_on_a_terminal) {
+    const int terminal = posix_openpt(O_RDWR | O_NOCTTY);
+    ck_assert(terminal >= 0 && unlockpt(terminal) == 0);
+    FILE *stream = fopen(ptsname(terminal), "we");
+    ck_assert(stream);
+    ASSERT_OK(lks_put_csv_header(stream, &(lks_array){.name = "zq\033[31m\xC3\xA9", .is_text = true}, 1, &err));
+    ck_assert_int_eq(fclose(stream), 0);
+    char shown[32] = "";
+    ck_assert_int_gt(read(terminal, shown, sizeof shown - 1), 0);
+    test_assert_holds(shown, "zq?[31m\xC3\xA9");
+    close(terminal);
 }
 
 START_TEST(the_names_in_a_file_are_plain) {
@@ -209,6 +224,7 @@ Suite *test_suite(void) {
     tcase_add_checked_fixture(all, test_command_begin, test_command_end);
     test_add_costly_loop(all, what_the_command_prints_is_plain_text_or_json, LKS_COUNT(printing));
     tcase_add_loop_test(all, errors_and_notes_are_plain, 0, 4);
+    tcase_add_test(all, a_table_is_plain_on_a_terminal);
     tcase_add_test(all, the_names_in_a_file_are_plain);
     test_add_costly_loop(all, generated_code_holds_no_names, 4);
     tcase_add_test(all, pictures_logs_and_traces_escape_names);

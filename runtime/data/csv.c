@@ -2,9 +2,11 @@
 #include "runtime/data/classes.h"
 #include "runtime/data/formats.h"
 #include "runtime/data/number.h"
+#include "support/utf8.h"
 
 #include <inttypes.h>
 #include <string.h>
+#include <unistd.h>
 
 static int64_t count_rows(const lks_array *array) {
     return array->rank > 0 ? array->shape[0] : 1;
@@ -13,9 +15,12 @@ static int64_t count_rows(const lks_array *array) {
 static void put_text(FILE *stream, const char *text, const char *suffix) {
     const bool quoted = !*text || strpbrk(text, "\",;\t\r\n");
     fprintf(stream, "%s%s", quoted ? "\"" : "", lks_needs_apostrophe(lks_span_of(text)) ? "'" : "");
-    for (; *text; text++) {
+    while (*text) {
+        const int plain = (int)lks_plain_character(text), bytes = plain ? plain : 1;
         if (*text == '"') fputc('"', stream);
-        fputc(*text, stream);
+        /* A file keeps every byte, but a terminal would obey some. */
+        fwrite(plain || !isatty(fileno(stream)) ? text : "?", 1, (size_t)bytes, stream);
+        text += bytes;
     }
     fprintf(stream, "%s%s", suffix, quoted ? "\"" : "");
 }

@@ -23,13 +23,24 @@ static const char *name_from_path(lks_arena *arena, const char *path) {
     return strchr(DIGITS, *name) ? lks_format(arena, "model_%s", name) : name;
 }
 
+/* The library's headers, and those of the C library that most programs need. `-I` would put a bundle's before them. */
+static bool hides_a_header(lks_arena *arena, const char *name) {
+    static const char taken[] =
+        " lockstep lockstep_types alloca assert complex ctype dirent dlfcn endian errno fcntl features fenv float "
+        "inttypes"
+        " limits locale malloc math pthread sched setjmp signal stdalign stdarg stdatomic stdbool stddef stdint stdio"
+        " stdlib string strings threads time unistd wchar wctype ";
+    return strstr(taken, lks_format(arena, " %s ", name)) != NULL;
+}
+
 static void settle_name(void *context) {
     lks_export *e = context;
     if (!e->name) e->name = name_from_path(&e->arena, lks_find_text(&e->bundle.shelf, LKS_PIECE_FACT, "model"));
     if (strchr(DIGITS, *e->name) || e->name[strspn(e->name, NAME_CHARACTERS)])
         lks_raise(&e->arena, LKS_MISUSE, "name must be a C identifier, not '%s'", e->name);
-    if (strcmp(e->name, "lockstep") == 0)
-        lks_raise(&e->arena, LKS_INVALID, "a bundle can't be called lockstep, as the library is; give it a --name");
+    if (hides_a_header(&e->arena, e->name))
+        lks_raise(&e->arena, LKS_INVALID, "a bundle called %s would hide the header <%s.h>; give it another --name",
+                  e->name, e->name);
     e->paths[LKS_EXPORT_LIBRARY] = lks_format(&e->arena, "%s/lib%s.so", e->folder, e->name);
     e->paths[LKS_EXPORT_HEADER] = lks_format(&e->arena, "%s/%s.h", e->folder, e->name);
     e->paths[LKS_EXPORT_WEIGHTS] = lks_format(&e->arena, "%s/%s.safetensors", e->folder, e->name);
