@@ -105,11 +105,6 @@ static bool is_shown(const lks_node *node) {
     return node->result_count != 1 || !lks_is_splat(node->results[0], &element);
 }
 
-static bool computes(const lks_node *node) {
-    const lks_op_class op_class = lks_ops[node->op].op_class;
-    return node->op == LKS_OP_UNIFORM || (op_class != LKS_CLASS_VIEW && op_class != LKS_CLASS_SOURCE);
-}
-
 /* The layers that an op or a fusion is a part of, and then its ops: those that compute, if any does. */
 static void append_work(lks_text *title, const lks_node *node) {
     lks_arena *arena = title->arena;
@@ -118,7 +113,7 @@ static void append_work(lks_text *title, const lks_node *node) {
     for (int round = 0; round < 2 && ops.count == 0; round++)
         for (int i = 0; i < (fused ? fused->nodes.count : 1); i++) {
             const lks_node *part = fused ? fused->nodes.items[i] : node;
-            if (round == 0 ? !computes(part) : !is_shown(part)) continue;
+            if (round == 0 ? !lks_computes(part) : !is_shown(part)) continue;
             const char *owner = lks_owner_text(arena, part->where), *op = lks_ops[part->op].text;
             const char *name = !fused && node->result_count == 1 ? node->results[0]->name : NULL;
             if (part->op == LKS_OP_ALL_REDUCE) op = lks_format(arena, "%s %s", op, lks_ops[part->attrs.reduction].text);

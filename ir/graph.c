@@ -60,3 +60,10 @@ lks_conv_types lks_types_of_conv(const lks_node *conv) {
     if (conv->op == LKS_OP_CONV_INPUT) return (lks_conv_types){result, second, first};
     return (lks_conv_types){first, result, second};
 }
+
+bool lks_holds_check(const lks_node *node) {
+    for (int k = 0; k < node->block_count; k++)
+        for (int i = 0; i < node->blocks[k]->nodes.count; i++)
+            if (lks_holds_check(node->blocks[k]->nodes.items[i])) return true;
+    return node->op == LKS_OP_CHECK;
+}

@@ -129,6 +129,13 @@ static inline int lks_loop_operands(const lks_node *loop) {
 static inline int lks_loop_yields(const lks_node *loop) {
     return loop->op == LKS_OP_FOR ? 0 : 1;
 }
+/* Rather than moving elements, or making up simple ones. */
+static inline bool lks_computes(const lks_node *node) {
+    const lks_op_class op_class = lks_ops[node->op].op_class;
+    return node->op == LKS_OP_UNIFORM || (op_class != LKS_CLASS_VIEW && op_class != LKS_CLASS_SOURCE);
+}
+/* Whether it is a check, or has one in its blocks. */
+bool lks_holds_check(const lks_node *node);
 static inline bool lks_is_loop(const lks_node *node) {
     return node->op == LKS_OP_FOR || node->op == LKS_OP_WHILE;
 }

@@ -6,7 +6,7 @@ static bool has_plain_size(const lks_module *module, const lks_value *value) {
     const int axis = lks_row_axis(module, value);
     if (axis < 0) return true;
     const lks_type rest = lks_remove_axis(value->type, axis);
-    return lks_dim_equal(value->type.dims[axis], lks_symbolic(lks_own_rows(module))) && lks_is_fixed(&rest);
+    return lks_dim_equal(value->type.dims[axis], lks_symbolic(lks_row_symbol(module))) && lks_is_fixed(&rest);
 }
 
 static bool reads_rows(const lks_module *module, const lks_node *node) {

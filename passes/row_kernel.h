@@ -5,13 +5,13 @@
 #include "ir/rewrite.h"
 
 /* What counts a replica's rows. */
-static inline lks_symbol lks_own_rows(const lks_module *module) {
+static inline lks_symbol lks_row_symbol(const lks_module *module) {
     return module->replicas == 1 ? LKS_BATCH : LKS_LOCAL_BATCH;
 }
 
 /* The axis that has them, or -1. */
 static inline int lks_row_axis(const lks_module *module, const lks_value *value) {
-    return lks_find_axis(&value->type, lks_own_rows(module));
+    return lks_find_axis(&value->type, lks_row_symbol(module));
 }
 
 /* Whether each result of the fusion either has rows, each from that row of its inputs, or is a sum over the rows. */

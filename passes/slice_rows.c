@@ -71,9 +71,7 @@ static bool is_worth_slicing(const slicer *s, const lks_node *fusion, lks_values
 /* Moving a kernel past these could change which check fails, or where replicas wait. */
 static bool ends_runs(const lks_node *node) {
     if (node->op != LKS_OP_FUSION) return node->op != LKS_OP_CONSTANT && node->op != LKS_OP_EMPTY;
-    for (int i = 0; i < node->blocks[0]->nodes.count; i++)
-        if (node->blocks[0]->nodes.items[i]->op == LKS_OP_CHECK) return true;
-    return false;
+    return lks_holds_check(node);
 }
 
 static role *source_in(const slicer *s, const run *r, const lks_value *value) {
@@ -157,7 +155,7 @@ static void emit_loop(lks_rewriter *r, const slicer *s, nodes members) {
     lks_values kept = {0}, operands = {0};
     b->where = members.items[0]->where;
     LKS_PUSH(s->arena, operands, bound(b, lks_fixed(0)));
-    LKS_PUSH(s->arena, operands, bound(b, lks_symbolic(lks_own_rows(s->module))));
+    LKS_PUSH(s->arena, operands, bound(b, lks_symbolic(lks_row_symbol(s->module))));
     for (int i = 0; i < members.count; i++) {
         for (int k = 0; k < members.items[i]->result_count; k++) {
             lks_value *result = members.items[i]->results[k];

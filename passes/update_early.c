@@ -20,13 +20,6 @@ static bool can_move(const hoisting *h, const lks_value *value) {
     return node->id > h->gather->id && node->block_count == 0 && op_class != LKS_CLASS_COLLECTIVE;
 }
 
-static bool holds_check(const lks_node *node) {
-    for (int k = 0; k < node->block_count; k++)
-        for (int i = 0; i < node->blocks[k]->nodes.count; i++)
-            if (holds_check(node->blocks[k]->nodes.items[i])) return true;
-    return node->op == LKS_OP_CHECK;
-}
-
 /* When a value can be made, as the id of a node; those of a block rise. */
 typedef struct {
     int earliest, depth;
@@ -85,7 +78,7 @@ lks_graph *lks_pass_update_early(const lks_graph *graph, const lks_pass_options 
     int last_check = 0; /* no variable may change before it */
     for (int i = 0; i < body->nodes.count; i++) {
         if (body->nodes.items[i]->op == LKS_OP_ALL_GATHER) h.gather = body->nodes.items[i];
-        if (holds_check(body->nodes.items[i])) last_check = body->nodes.items[i]->id;
+        if (lks_holds_check(body->nodes.items[i])) last_check = body->nodes.items[i]->id;
     }
     if (!h.gather || options->platform.apart) return (lks_graph *)graph;
     h.after = LKS_NEW(arena, lks_values, graph->node_count);

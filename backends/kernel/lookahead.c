@@ -75,7 +75,7 @@ static void add_stream(lks_schedule *schedule, int buffer, lks_expr offset) {
         t->streams.count == MOST_STREAMS)
         return;
     LKS_PUSH(schedule->kernel->pool->known.arena, t->streams,
-             (lks_access){buffer, offset, is_written(schedule->kernel, buffer)});
+             (lks_access){buffer, offset, !t->paced && is_written(schedule->kernel, buffer)});
 }
 
 void lks_choose_prefetches(lks_schedule *schedule, int64_t depth, double strips) {

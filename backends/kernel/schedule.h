@@ -22,7 +22,7 @@ typedef struct lks_lookahead {
 typedef struct lks_access {
     int buffer;
     lks_expr offset;
-    bool writes; /* so other cores must give up their copies */
+    bool writes; /* so other cores must give up their copies; paced prefetches were slower for asking that */
 } lks_access;
 
 typedef struct lks_factor {

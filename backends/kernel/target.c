@@ -37,10 +37,6 @@ static bool is_amd(void) {
 #endif
 }
 
-const char *lks_target_name(int number) {
-    return number < LKS_COUNT(targets) ? targets[number].name : NULL;
-}
-
 lks_status lks_find_target(const char *name, lks_target *target, lks_error *err) {
     for (int i = 0; i < LKS_COUNT(targets); i++) {
         if (name ? strcmp(name, targets[i].name) != 0 : !lks_runs_here(&targets[i])) continue;

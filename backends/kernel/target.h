@@ -19,7 +19,5 @@ typedef struct lks_target {
 /* `name` may be NULL for the best that this machine runs. */
 lks_status lks_find_target(const char *name, lks_target *target, lks_error *err);
 bool lks_runs_here(const lks_target *target);
-/* The name of each instruction set in turn, then NULL. */
-const char *lks_target_name(int number);
 
 #endif

@@ -159,7 +159,7 @@ void lks_prefetch_for(product *p, lks_ll first, lks_ll strip, lks_ll tile, lks_l
     if (t->fetches_sums) {
         const int64_t bytes = (int64_t)lks_dtype_bytes(t->left.load->dtype);
         ask_for(p, after(p, kept, t->rows * t->kept_stride), t->rows, lks_divide_up(p->columns * bytes, LKS_LINE_BYTES),
-                t->kept_stride * bytes, 1, true);
+                t->kept_stride * bytes, 1, false);
     }
     if (t->streams.count > 0) prefetch_epilogue(p, tile);
     if (p->queue.most > 0) close_queue(p);

@@ -3,11 +3,6 @@
 
 #include <math.h>
 
-static bool computes(const lks_node *node) {
-    const lks_op_class op_class = lks_ops[node->op].op_class;
-    return node->op == LKS_OP_UNIFORM || (op_class != LKS_CLASS_VIEW && op_class != LKS_CLASS_SOURCE);
-}
-
 /* The ops that compute, each once; or if none does, all of them. */
 static const char *name_ops(lks_arena *arena, const lks_block *body) {
     lks_text text = {.arena = arena};
@@ -15,7 +10,7 @@ static const char *name_ops(lks_arena *arena, const lks_block *body) {
     for (int round = 0; round < 2 && text.length == 0; round++) {
         for (int i = 0; i < body->nodes.count; i++) {
             const lks_node *node = body->nodes.items[i];
-            if (named[node->op] || (round == 0 && !computes(node))) continue;
+            if (named[node->op] || (round == 0 && !lks_computes(node))) continue;
             named[node->op] = true;
             lks_append(&text, "%s%s", text.length ? " " : "", lks_ops[node->op].text);
         }
@@ -33,7 +28,7 @@ static lks_launch describe(lks_plan *plan, const lks_instruction *at) {
         const lks_op_class op_class = lks_ops[node->op].op_class;
         if (op_class == LKS_CLASS_CONTRACTION || op_class == LKS_CLASS_SPARSE)
             launch.flops += 2 * points;
-        else if (computes(node) && node->operand_count > 0 && node->op != LKS_OP_UPDATE)
+        else if (lks_computes(node) && node->operand_count > 0 && node->op != LKS_OP_UPDATE)
             launch.flops += (double)lks_element_count(&node->operands[0]->type, &plan->capacity);
     }
     /* A slice of a large tensor moves only the slice. */
