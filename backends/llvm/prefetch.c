@@ -16,7 +16,7 @@ static void prefetch(lks_writer *w, lks_ll address, bool writes) {
 
 static void open_queue(product *p) {
     lks_writer *w = p->w;
-    p->queue.slots = lks_ll_variable(w, LLVMArrayType2(w->pointer, 2 * QUEUE_LINES));
+    p->queue.slots = lks_ll_variable(w, LLVMArrayType2(w->pointer, 2ULL * QUEUE_LINES));
     p->queue.next = lks_ll_variable(w, w->pointer);
     p->queue.end = lks_ll_variable(w, w->i64);
     LLVMBuildStore(w->b, number(p, 0), p->queue.end);
@@ -162,5 +162,5 @@ void lks_prefetch_for(product *p, lks_ll first, lks_ll strip, lks_ll tile, lks_l
                 t->kept_stride * bytes, 1, false);
     }
     if (t->streams.count > 0) prefetch_epilogue(p, tile);
-    if (p->queue.most > 0) close_queue(p);
+    if (t->paced && p->queue.most > 0) close_queue(p);
 }

@@ -10,9 +10,26 @@
 enum { LONGEST_PIECE = 256 };
 
 static const char *const others[] = {"bool", "u8", "i32", "i64", "f16", "bf16", "f32", "f64", "batch", "None", "true"};
-static const char *const numbers[] = {"0", "1", "2", "3", "-1", "-2", "11", "0.5", "1e308", "inf", "nan", "[]", "[0]",
-                                      "2147483647", "2147483648", "1099511627776", "9223372036854775807",
-                                      "-9223372036854775807", "batch", "-batch"};
+static const char *const numbers[] = {"0",
+                                      "1",
+                                      "2",
+                                      "3",
+                                      "-1",
+                                      "-2",
+                                      "11",
+                                      "0.5",
+                                      "1e308",
+                                      "inf",
+                                      "nan",
+                                      "[]",
+                                      "[0]",
+                                      "2147483647",
+                                      "2147483648",
+                                      "1099511627776",
+                                      "9223372036854775807",
+                                      "-9223372036854775807",
+                                      "batch",
+                                      "-batch"};
 
 static size_t draw(unsigned *seed, size_t count) {
     return (size_t)rand_r(seed) % count;

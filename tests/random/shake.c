@@ -44,7 +44,8 @@ static lks_strided result_of(const lks_evaluation *e, int position) {
 static void disturb(const lks_strided *x, int64_t at, double reach, uint64_t bits) {
     double value = get(x, at);
     if (!isfinite(value)) return;
-    if (reach > 0) value += reach * signed_fraction(bits);
+    /* Terms that nearly cancel often do so exactly, and a quotient by their sum is then infinite. */
+    if (reach > 0) value = reach > fabs(value) && shaking % 4 == 0 ? 0 : value + reach * signed_fraction(bits);
     if (fabs(value) < formats[x->dtype].smallest || value == 0) value = bits & 1 ? value : bits & 2 ? 0.0 : -0.0;
     lks_set_float(x->dtype, x->data, (size_t)at, value);
 }

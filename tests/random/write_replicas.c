@@ -54,6 +54,8 @@ term write_own_work(writer *w, term x) {
     if (axis >= 0 && one_in(w, 2)) return TERM(x.type, "sharded(local(%s) * %s)", x.text, scale);
     if (axis >= 0)
         return TERM(lks_remove_axis(x.type, axis), "all_reduce(sum(local(%s) * %s, %d))", x.text, scale, axis);
+    /* The other replicas' gradients are 0, but 0 times infinity is not, so their number would show. */
+    if (w->wild) return TERM(x.type, "%s * %s", x.text, scale);
     /* Each replica makes another number of trips, and only the first one's count. */
     const char *own = new_name(w, "own"), *t = new_name(w, "t");
     write_line(w, "%s = -%s", own, x.text);
