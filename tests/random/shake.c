@@ -19,6 +19,11 @@ static const struct {
                               [LKS_F64] = {DBL_EPSILON, DBL_MIN, DBL_MAX}};
 
 static int shaking;
+static bool rounds_parts;
+
+void set_half_parts(bool rounded) {
+    rounds_parts = rounded;
+}
 
 int set_shaking(int number) {
     const int before = shaking;
@@ -114,7 +119,7 @@ static double term_count(const lks_evaluation *e) {
 static double sum_error(lks_dtype dtype, double terms, double sizes, double sum) {
     const bool half = lks_is_half(dtype);
     return (1 + sqrt(terms) / 2) * formats[half ? LKS_F32 : dtype].ulp * sizes +
-           (half ? formats[dtype].ulp * fabs(sum) : 0);
+           (half ? formats[dtype].ulp * (rounds_parts ? sizes : fabs(sum)) : 0);
 }
 
 /* Whether a few values make up the operand. Its zeros don't count. */
@@ -174,6 +179,14 @@ static bool is_finite(const lks_evaluation *e, int position) {
     return true;
 }
 
+/* The interpreter's products are f64, and so don't overflow. */
+static bool has_overflowing_square(const lks_evaluation *e, int position) {
+    const lks_strided x = lks_eval_operand(e, position);
+    for (int64_t i = lks_strided_count(&x); i-- > 0;)
+        if (isfinite(get(&x, i)) && fabs(get(&x, i)) > sqrt(formats[x.dtype].largest)) return true;
+    return false;
+}
+
 static void shake_sums(lks_evaluation *e, void (*evaluate)(lks_evaluation *), bool adds) {
     const lks_dtype dtype = e->node->results[0]->type.dtype;
     lks_heap_buffer *sizes = shaking && adds && lks_is_float(dtype) ? sizes_of_terms(e, evaluate) : NULL;
@@ -185,11 +198,14 @@ static void shake_sums(lks_evaluation *e, void (*evaluate)(lks_evaluation *), bo
     const double terms = dense ? with_repeats(e, term_count(e), e->node->operand_count) : term_count(e);
     /* A transposed convolution may multiply by the zeros of its padding and between its strides. */
     const bool spreads_nan = e->node->op == LKS_OP_CONV_INPUT && !(is_finite(e, 0) && is_finite(e, 1));
+    const bool overflows = op_class == LKS_CLASS_CONTRACTION && dtype != LKS_F16 &&
+                           (has_overflowing_square(e, 0) || has_overflowing_square(e, 1));
     for (int64_t i = 0, count = lks_strided_count(&result); i < count; i++) {
         const double size = fmin(lks_get_float(dtype, sizes->data, (size_t)i), formats[dtype].largest);
         const double sum = get(&result, i);
         disturb(&result, i, sum_error(dtype, terms, size, sum), chance((uint64_t)i, sum));
-        if (spreads_nan) lks_set_float(dtype, result.data, (size_t)i, NAN);
+        if (spreads_nan || (overflows && size == formats[dtype].largest))
+            lks_set_float(dtype, result.data, (size_t)i, NAN);
     }
     lks_heap_drop(&sizes);
 }

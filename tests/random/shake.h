@@ -3,7 +3,11 @@
 #ifndef TESTS_RANDOM_SHAKE_H
 #define TESTS_RANDOM_SHAKE_H
 
+#include <stdbool.h>
+
 /* Each number but 0 gives other errors; 0 leaves the interpreter alone. Gives the number before. */
 int set_shaking(int number);
+/* Whether replicas round their parts of a half sum, as they do in mixed precision. */
+void set_half_parts(bool rounded);
 
 #endif
