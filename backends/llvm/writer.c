@@ -147,8 +147,17 @@ static lks_ll or_all_lanes(lks_writer *w, lks_ll mask, int width) {
     return mask ? mask : LLVMConstAllOnes(lks_ll_vector(w->i1, width));
 }
 
+/* For AVX2, LLVM 19 may find late that part of a mask is all false, and then load that part whole, past the tensor's
+ * end. So it must know no lane of a mask that it doesn't know entirely. */
+static lks_ll hide_lanes(lks_writer *w, lks_ll mask) {
+    if (LLVMIsConstant(mask) || strcmp(w->schedule->target->name, "avx2") != 0) return mask;
+    lks_ll never = LLVMBuildICmp(w->b, LLVMIntEQ, w->zeros, w->thread, "");
+    return LLVMBuildXor(w->b, mask, lks_ll_splat(w, never, lks_ll_width(mask)), "");
+}
+
 lks_ll lks_ll_load(lks_writer *w, LLVMTypeRef type, lks_ll address, lks_ll mask) {
     const int width = lks_ll_width(address);
+    if (mask && width == 1) mask = hide_lanes(w, mask);
     if (mask || width > 1)
         return masked_access(w, width > 1 ? "llvm.masked.gather" : "llvm.masked.load", type,
                              (lks_ll[]){address, NULL, or_all_lanes(w, mask, width), LLVMConstNull(type)}, 1);
