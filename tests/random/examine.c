@@ -101,6 +101,7 @@ finding examine(const trial *t, examination how) {
     munmap(shared, sizeof *shared);
     if (status != 0) {
         found.verdict = FAULTY;
+        found.hung = WIFSIGNALED(status) && WTERMSIG(status) == SIGALRM;
         snprintf(found.message, sizeof found.message, "the process ended early (%s)",
                  WIFSIGNALED(status) ? strsignal(WTERMSIG(status)) : "it gave a status");
     }

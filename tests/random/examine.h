@@ -14,6 +14,7 @@ typedef enum verdict {
 
 typedef struct finding {
     verdict verdict;
+    bool hung;
     char way[48];       /* the last that was begun */
     char message[1024]; /* of a refusal or a fault; up to its first colon, it names the kind */
     double sharpness[SHARPNESS_COUNT];

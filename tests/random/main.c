@@ -48,7 +48,8 @@ static trial next_trial(survey *s) {
 }
 
 static void keep(survey *s, trial t, finding found) {
-    const trial small = shrink(&s->arena, t, &found, s->how);
+    /* Each attempt at shrinking a hang would take as long. */
+    const trial small = found.hung ? t : shrink(&s->arena, t, &found, s->how);
     const char *path = lks_format(&s->arena, "%s/%d.mir", s->keep, t.seed), *text = trial_text(&s->arena, small);
     lks_error err;
     lks_make_folders(s->keep, 0777);
