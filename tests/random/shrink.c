@@ -10,6 +10,8 @@
 
 enum { MOST_ROUNDS = 6 };
 
+enum { SECONDS_FOR_AN_ATTEMPT = 5 }; /* a program that is cut down may hang where the whole one was only wrong */
+
 typedef struct {
     lks_arena *arena;
     examination how;
@@ -198,6 +200,7 @@ static void lower_sizes(shrinker *s) {
 }
 
 trial shrink(lks_arena *arena, trial t, finding *found, examination how) {
+    how.cpu_seconds = SECONDS_FOR_AN_ATTEMPT;
     shrinker s = {.arena = arena, .how = how, .best = t, .found = found, .gains = 1};
     for (int round = 0; round < MOST_ROUNDS && s.gains > 0; round++) {
         s.gains = 0;
