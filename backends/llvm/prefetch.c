@@ -26,26 +26,33 @@ static lks_ll queue_slot(const product *p, lks_ll position) {
     return lks_ll_advance(p->w, p->w->pointer, p->queue.slots, position);
 }
 
+static lks_ll line_offset(const product *p, int64_t line, int64_t lines, int64_t stride) {
+    return number(p, line / lines * stride + line % lines * LKS_LINE_BYTES);
+}
+
+static void enqueue(product *p, lks_ll corner, int64_t count, int64_t lines, int64_t stride) {
+    lks_writer *w = p->w;
+    lks_ll offsets[AT_ONCE], end = LLVMBuildLoad2(w->b, w->i64, p->queue.end, "");
+    for (int64_t first = 0; first < count; first += AT_ONCE) {
+        for (int i = 0; i < AT_ONCE; i++)
+            offsets[i] = line_offset(p, first + i < count ? first + i : count - 1, lines, stride);
+        lks_ll_store(w, lks_ll_advance(w, w->i8, corner, LLVMConstVector(offsets, AT_ONCE)),
+                     queue_slot(p, lks_ll_add(w, end, number(p, first))), NULL);
+    }
+    LLVMBuildStore(w->b, lks_ll_add(w, end, number(p, count)), p->queue.end);
+}
+
 /* Asks for `runs` of `lines`, `stride` bytes apart. A tile does that up to `times`. */
 static void ask_for(product *p, lks_ll corner, int64_t runs, int64_t lines, int64_t stride, int64_t times,
                     bool writes) {
-    lks_writer *w = p->w;
     const int64_t count = runs * lines;
-    const bool queued = p->t->paced && p->queue.most + count * times <= QUEUE_LINES;
-    lks_ll offsets[AT_ONCE], end = queued ? LLVMBuildLoad2(w->b, w->i64, p->queue.end, "") : NULL;
-    for (int64_t first = 0; first < count; first += AT_ONCE) {
-        for (int i = 0; i < AT_ONCE; i++) {
-            const int64_t line = first + i < count ? first + i : count - 1;
-            offsets[i] = number(p, line / lines * stride + line % lines * LKS_LINE_BYTES);
-            if (!queued && first + i < count) prefetch(w, lks_ll_advance(w, w->i8, corner, offsets[i]), writes);
-        }
-        if (queued)
-            lks_ll_store(w, lks_ll_advance(w, w->i8, corner, LLVMConstVector(offsets, AT_ONCE)),
-                         queue_slot(p, lks_ll_add(w, end, number(p, first))), NULL);
+    if (p->t->paced && p->queue.most + count * times <= QUEUE_LINES) {
+        enqueue(p, corner, count, lines, stride);
+        p->queue.most += count * times;
+        return;
     }
-    if (!queued) return;
-    LLVMBuildStore(w->b, lks_ll_add(w, end, number(p, count)), p->queue.end);
-    p->queue.most += count * times;
+    for (int64_t line = 0; line < count; line++)
+        prefetch(p->w, lks_ll_advance(p->w, p->w->i8, corner, line_offset(p, line, lines, stride)), writes);
 }
 
 /* The loop has no branch, which would upset LLVM's use of the registers. Once the queue is empty, it asks for the

@@ -26,10 +26,9 @@ static const char *name_from_path(lks_arena *arena, const char *path) {
 /* The library's headers, and those of the C library that most programs need. `-I` would put a bundle's before them. */
 static bool hides_a_header(lks_arena *arena, const char *name) {
     static const char taken[] =
-        " lockstep lockstep_types alloca assert complex ctype dirent dlfcn endian errno fcntl features fenv float "
-        "inttypes"
-        " limits locale malloc math pthread sched setjmp signal stdalign stdarg stdatomic stdbool stddef stdint stdio"
-        " stdlib string strings threads time unistd wchar wctype ";
+        " lockstep lockstep_types alloca assert complex ctype dirent dlfcn endian errno fcntl features fenv float"
+        " inttypes limits locale malloc math pthread sched setjmp signal stdalign stdarg stdatomic stdbool stddef"
+        " stdint stdio stdlib string strings threads time unistd wchar wctype ";
     return strstr(taken, lks_format(arena, " %s ", name)) != NULL;
 }
 
