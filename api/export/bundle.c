@@ -73,18 +73,35 @@ static void add_cpu_group(lks_export *e, lks_target *target, int replicas, int t
         lks_add_group(&e->arena, target, (lks_group_target){LKS_DEVICE_CPU, replicas, *cpu, .threads = threads});
 }
 
+static bool has_bf16(const lks_model *model) {
+    const lks_interface *interface = &model->current->interface;
+    bool found = model->settings.precision == LKS_BF16;
+    for (int i = 0; i < interface->variables.count; i++) found |= interface->variables.items[i].type.dtype == LKS_BF16;
+    for (int i = 0; i < interface->steps.count; i++)
+        for (int k = 0; k < interface->steps.items[i].feeds.count; k++)
+            found |= interface->steps.items[i].feeds.items[k].type.dtype == LKS_BF16;
+    return found;
+}
+
+/* This machine's, less what would only keep other machines from running the bundle. */
+static const char *default_cpu(const lks_export *e) {
+    const char *plain = lks_cpu_without_bf16(e->cpu.name);
+    for (int i = 0; i < e->model->settings.devices.count; i++)
+        if (!e->devices[i].is_gpu) return has_bf16(e->model) ? e->cpu.name : plain;
+    /* For GPUs alone only the initial values need a CPU, and not every host of a GPU has AVX-512. */
+    return strcmp(plain, "avx512") == 0 ? "avx2" : plain;
+}
+
 /* Neighbouring CPU devices make one group. */
 static void choose_groups(lks_export *e) {
     const lks_settings *settings = &e->model->settings;
     const int count = settings->devices.count;
     memset(&e->target.groups, 0, sizeof e->target.groups);
-    e->cpu_name = settings->cpu ? settings->cpu : e->cpu.name;
+    e->cpu_name = settings->cpu ? settings->cpu : default_cpu(e);
     for (int first = 0, cpus = 0; first < count; first += cpus + 1) {
         for (cpus = 0; first + cpus < count && !e->devices[first + cpus].is_gpu;) cpus++;
         if (cpus > 0) add_cpu_group(e, &e->target, cpus, settings->devices.threads);
     }
-    /* For GPUs alone only the initial values need a CPU, and not every host of a GPU has AVX-512. */
-    if (e->target.groups.count == 0 && !settings->cpu && strcmp(e->cpu_name, "avx512") == 0) e->cpu_name = "avx2";
     for (int i = 0; i < e->capabilities.count; i++)
         lks_add_group(&e->arena, &e->target,
                       (lks_group_target){LKS_DEVICE_GPU, 1, .capability = e->capabilities.items[i],

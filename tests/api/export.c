@@ -1,4 +1,5 @@
 /* Bundles, as the command writes and runs them. install.sh links one into a program. */
+#include "executable/cpu.h"
 #include "tests/helpers/command.h"
 #include "tests/helpers/datasets.h"
 #include "tests/helpers/suite.h"
@@ -16,10 +17,8 @@
 
 #if defined(__x86_64__)
 #define OWN_CPU "sse2"
-#define OTHER_CPU "neon"
 #else
 #define OWN_CPU "neon"
-#define OTHER_CPU "sse2"
 #endif
 
 #define CALLS "--random-inputs --repeat 3 --json"
@@ -134,9 +133,24 @@ START_TEST(a_tape_has_the_room_that_was_asked_for) {
 END_TEST
 
 START_TEST(another_cpu_is_refused) {
-    test_command_text("export m.mir -o b --step power --cpu " OTHER_CPU);
-    test_assert_refused(test_command("check b/libm.so"), 1,
-                        "the bundle is for " OTHER_CPU ", which this CPU can't run");
+    static const char *const names[] = {"amx", "avx512_bf16", "sse2", "neon_bf16", "neon"};
+    for (int i = 0; i < LKS_COUNT(names); i++) {
+        if (lks_runs_here(lks_cpu_tuning(names[i], 0))) continue;
+        char words[100];
+        snprintf(words, sizeof words, "the bundle is for %s, which this CPU can't run", names[i]);
+        test_command_text("export m.mir -o b --step power --cpu %s", names[i]);
+        test_assert_refused(test_command("check b/libm.so"), 1, words);
+    }
+}
+END_TEST
+
+START_TEST(it_needs_bf16_instructions_only_for_bf16) {
+    lks_cpu best;
+    ck_assert_int_eq(lks_find_cpu(NULL, &best, NULL), LKS_OK);
+    const char *precision = _i ? "mixed_bf16" : "f32", *cpu = _i ? best.name : lks_cpu_without_bf16(best.name);
+    test_command_text("export m.mir -o default --step power --precision %s", precision);
+    test_command_text("export m.mir -o named --step power --precision %s --cpu %s", precision, cpu);
+    test_assert_same_files("default/libm.so", "named/libm.so");
 }
 END_TEST
 
@@ -208,6 +222,7 @@ Suite *test_suite(void) {
     tcase_add_test(all, what_it_was_not_exported_for_is_an_error);
     tcase_add_test(all, a_tape_has_the_room_that_was_asked_for);
     tcase_add_test(all, another_cpu_is_refused);
+    tcase_add_loop_test(all, it_needs_bf16_instructions_only_for_bf16, 0, 2);
     tcase_add_test(all, another_version_or_damage_is_refused);
     tcase_add_test(all, the_system_loads_it_and_the_model_outlives_it);
     tcase_add_test(all, it_overwrites_only_an_earlier_export);
