@@ -2,6 +2,7 @@ compiler_sources += files(
   'cpu/lookahead.c',
   'cpu/print.c',
   'cpu/schedule.c',
+  'cpu/skinny.c',
   'cpu/stash.c',
   'cpu/tiling.c',
   'interpreter/elementwise.c',

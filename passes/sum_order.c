@@ -17,6 +17,10 @@ enum {
 
 enum { MOST_UNROLLED_TERMS = 9 }; /* enough for a window of 3 by 3; chosen, not tuned */
 
+/* Of a product of a few rows: the lanes of its dot products on every CPU; and without those, the columns below which a
+ * tile reads the matrix in order too. Chosen, not tuned. */
+enum { DOT_LANES = 16, LEAST_SKINNY_COLUMNS = 128 };
+
 /* A GPU's are chosen for a card of some 100 multiprocessors, not tuned. No card is asked, so all have one order. */
 enum {
     BUSY_BLOCKS = 512,
@@ -106,6 +110,21 @@ lks_sum_order lks_order_for_cpu_tiles(const lks_sum *sum, int64_t depth_block, i
         unit = 1;
     }
     return order;
+}
+
+bool lks_order_for_skinny_product(const lks_sum *sum, uint32_t row_axes, int column_axis, bool dots,
+                                  lks_sum_order *order) {
+    double rows = 1;
+    for (int axis = 0; axis < LKS_COUNT(sum->global_extents); axis++)
+        if (row_axes >> axis & 1) rows *= (double)sum->global_extents[axis];
+    const int axis = __builtin_ctz(sum->axes);
+    const int64_t depth = sum->global_extents[axis], columns = sum->global_extents[column_axis];
+    const bool pays = dots ? depth >= 2LL * DOT_LANES : columns >= LEAST_SKINNY_COLUMNS && depth >= DOT_LANES;
+    if (rows > LKS_SKINNY_ROWS || !pays) return false;
+    *order = lks_order_for_lanes(sum, dots ? axis : -1, DOT_LANES);
+    order->contracted = true;
+    if (sum->widened || depth > (int64_t)SHORT_RUN_TERMS * order->lanes.count) order->runs.length = SHORT_RUN_TERMS;
+    return true;
 }
 
 static int count_gpu_threads(const lks_sum *sum, int64_t points, bool contiguous, double steps) {

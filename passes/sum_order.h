@@ -37,8 +37,9 @@ enum { LKS_BUSY_THREADS = 32768 }; /* enough to keep a large GPU's memory busy; 
 
 /* What is known of a kernel's sums, which all have one order. */
 typedef struct lks_sum {
-    uint32_t axes;       /* a bit for each of the kernel's axes that the terms run over */
-    int64_t extents[32]; /* by axis, at the capacity */
+    uint32_t axes;              /* a bit for each of the kernel's axes that the terms run over */
+    int64_t extents[32];        /* by axis, at the capacity */
+    int64_t global_extents[32]; /* the same with every replica's rows */
     double terms;
     int accumulators;
     bool sequential; /* the total is used after every term, as by `cumsum` or a scatter */
@@ -83,6 +84,12 @@ lks_sum_order lks_order_for_lanes(const lks_sum *sum, int axis, int width);
 lks_sum_order lks_order_for_threads(const lks_sum *sum, lks_sum_order order, int axis, int count);
 /* For a CPU's tiles that would like that `depth_block`, and take `unroll` items of the last axis at once. */
 lks_sum_order lks_order_for_cpu_tiles(const lks_sum *sum, int64_t depth_block, int unroll);
+/* Whether a CPU takes the product as one of a few rows, and if so in what order. With `dots`, the terms of both factors
+ * are neighbours in memory. */
+bool lks_order_for_skinny_product(const lks_sum *sum, uint32_t row_axes, int column_axis, bool dots,
+                                  lks_sum_order *order);
+/* The most rows that it may have. */
+enum { LKS_SKINNY_ROWS = 8 };
 
 /* For a GPU's loops over `points` such sums. If the terms are `contiguous` in memory, one sum's threads are neighbours,
  * and would like `width` terms at once. Else neighbours have different sums. */

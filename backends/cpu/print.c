@@ -39,6 +39,12 @@ static void print_tiling(lks_text *text, const lks_kernel *kernel, const lks_til
     lks_append(text, "\n");
 }
 
+static void print_skinny(lks_text *text, const lks_skinny *s) {
+    lks_append(text,
+               "  skinny: %d rows by %d streams of buffer %d, in bands of %" PRId64 ", prefetched %" PRId64 " on\n",
+               s->rows, s->streams, s->product->right.buffer, s->band, s->ahead);
+}
+
 void lks_print_schedule(lks_text *text, const lks_schedule *schedule) {
     if (schedule->kernel->sweep_count > 0)
         lks_append(text, "  %s\n", lks_sum_order_text(text->arena, &schedule->order));
@@ -53,5 +59,6 @@ void lks_print_schedule(lks_text *text, const lks_schedule *schedule) {
     for (int i = 0; i < schedule->stashes.count; i++)
         lks_append(text, "  stashed: a value of sweep %d, at %" PRId64 "\n", schedule->stashes.items[i].sweep,
                    schedule->stashes.items[i].offset);
+    if (schedule->skinny) print_skinny(text, schedule->skinny);
     if (schedule->tiling) print_tiling(text, schedule->kernel, schedule->tiling);
 }

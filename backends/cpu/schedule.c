@@ -122,6 +122,7 @@ static void choose_vectors(lks_schedule *schedule, lks_expr_list exprs, uint32_t
 
 lks_schedule lks_schedule_kernel(const lks_kernel *kernel, const lks_cpu *cpu) {
     lks_schedule schedule = {.kernel = kernel, .cpu = cpu, .threads.count = 1, .split_axis = -1};
+    if (lks_choose_skinny(&schedule)) return schedule;
     const lks_expr_list exprs = lks_kernel_exprs(kernel);
     choose_vectors(&schedule, exprs, ~UINT32_C(0));
     schedule.order = lks_order_for_lanes(&kernel->sum, schedule.vector_axis, schedule.width);
@@ -201,6 +202,11 @@ static void choose_tail(lks_schedule *schedule) {
 void lks_share_work(lks_schedule *schedule, lks_thread_set available, int least) {
     const int threads = (int)fmin(available.count, fmax(least, schedule->cycles / CYCLES_PER_THREAD));
     schedule->threads.whole_group = available.whole_group;
+    if (schedule->skinny) {
+        schedule->threads.count = threads;
+        lks_choose_skinny_bands(schedule);
+        return;
+    }
     if (schedule->tiling) {
         schedule->threads.count = threads;
         lks_choose_blocks(schedule);

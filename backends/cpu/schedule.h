@@ -41,6 +41,17 @@ typedef struct lks_tiling {
     int64_t totals_offset;                              /* they are laid out as the sums are */
 } lks_tiling;
 
+/* A product of a few rows, a band of its columns at a time. If the sum's order has lanes, a tile is `rows` by `streams`
+ * dot products. Else it adds `streams` terms to each vector of the band's sums, in so many `rows`. */
+typedef struct lks_skinny {
+    const lks_product *product; /* whose left factor has the few rows */
+    int column_axis, depth_axis;
+    int lanes, rows, streams;
+    int64_t band;
+    int64_t ahead;         /* the right factor is prefetched so many streams on */
+    int64_t totals_offset; /* in the scratch, after the sums */
+} lks_skinny;
+
 /* A costly f32 that one sweep leaves in the scratch, a row at a time, for the later ones. */
 typedef struct lks_stash {
     lks_expr value;
@@ -59,6 +70,7 @@ typedef struct lks_schedule {
     int split_axis;         /* what the threads divide, or -1 */
     int band;               /* if not 0, the sweep takes this much of the vector axis at each inner point */
     lks_tiling *tiling;     /* NULL for plain loops */
+    lks_skinny *skinny;     /* or this takes their place */
     LKS_LIST(lks_stash) stashes;
     int64_t scratch_bytes; /* for each thread */
 } lks_schedule;
@@ -79,6 +91,9 @@ int lks_unroll_for(double cost);
 /* For schedule.c: fills in a tiling if the kernel is a product that has one. Then blocks it for the threads. */
 void lks_choose_tiles(lks_schedule *schedule);
 void lks_choose_blocks(lks_schedule *schedule);
+/* The same two for a product of a few rows. The first gives whether it is one. */
+bool lks_choose_skinny(lks_schedule *schedule);
+void lks_choose_skinny_bands(lks_schedule *schedule);
 /* For schedule.c, once the work is shared. */
 void lks_choose_stashes(lks_schedule *schedule);
 /* For tiling.c: the bytes of the second-level cache that a panel may take, if so many `rows` use it. */

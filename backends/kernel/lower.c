@@ -352,14 +352,18 @@ static void lower(lks_lowering *l, const lks_block *body, const lks_node *hero) 
     }
 }
 
-static void describe_sum(lks_kernel *kernel) {
+static void describe_sum(lks_kernel *kernel, lks_sizes global) {
     const uint32_t inner = lks_axis_set(kernel, true);
     kernel->sum = (lks_sum){.axes = inner,
                             .terms = lks_point_count(kernel, inner),
                             .accumulators = kernel->accumulators.count,
                             .sequential = kernel->ordered,
                             .widened = kernel->product && kernel->product->total_dtype != kernel->product->dtype};
-    for (int i = 0; i < kernel->axis_count; i++) kernel->sum.extents[i] = kernel->axes[i].capacity;
+    global.of[LKS_LOCAL_BATCH] = global.of[LKS_BATCH];
+    for (int i = 0; i < kernel->axis_count; i++) {
+        kernel->sum.extents[i] = kernel->axes[i].capacity;
+        kernel->sum.global_extents[i] = lks_dim_size(kernel->axes[i].size, &global);
+    }
 }
 
 lks_kernel *lks_lower_fusion(lks_arena *arena, const lks_node *fusion, const lks_sizes *capacity) {
@@ -378,6 +382,6 @@ lks_kernel *lks_lower_fusion(lks_arena *arena, const lks_node *fusion, const lks
     lks_normalise_axes(kernel, capacity);
     if (kernel->accumulators.count > 0 && hero && hero->op == LKS_OP_DOT)
         kernel->product = lks_describe_product(kernel);
-    describe_sum(kernel);
+    describe_sum(kernel, *capacity);
     return kernel;
 }

@@ -9,5 +9,6 @@ suites += [
   'backends/ops_padding',
   'backends/prefetches',
   'backends/programs',
+  'backends/skinny',
   'backends/sum_order',
 ]

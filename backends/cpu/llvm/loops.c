@@ -15,6 +15,14 @@ void lks_emit_share(lks_writer *w, lks_ll count, lks_ll *begin, lks_ll *end) {
     *end = LLVMBuildUDiv(w->b, lks_ll_add(w, before, count), threads, "");
 }
 
+lks_ll lks_emit_point_count(lks_writer *w, uint32_t axes) {
+    lks_ll count = lks_ll_index(w, 1);
+    for (int i = 0; i < LKS_MAX_AXES; i++)
+        if (axes & LKS_AXIS_BIT(i))
+            count = LLVMBuildNSWMul(w->b, count, lks_emit_expr(w, w->kernel->axes[i].extent), "");
+    return count;
+}
+
 static void run_nest(lks_writer *w, const nest *n, int depth);
 static void run_bands(lks_writer *w, lks_ll begin, lks_ll end);
 
@@ -293,6 +301,8 @@ void lks_emit_kernel(lks_writer *w, const lks_schedule *schedule) {
             w->b, w->pointer, lks_ll_advance(w, w->pointer, LLVMGetParam(w->function, 1), lks_ll_index(w, i)), "");
     if (schedule->tiling) {
         lks_emit_product(w);
+    } else if (schedule->skinny) {
+        lks_emit_skinny_product(w);
     } else {
         nest outer = nest_over(w, false);
         outer.body = run_point;

@@ -5,6 +5,7 @@ generator_sources = files(
   'pack.c',
   'prefetch.c',
   'product.c',
+  'skinny.c',
   'step.c',
   'values.c',
   'writer.c',

@@ -1,0 +1,80 @@
+/* Schedules a product of a few rows. Each element of the other factor is then used only a few times, so its speed is
+ * that of the memory, and it is read once, as it lies. */
+#include "backends/cpu/schedule.h"
+#include "support/parts.h"
+
+#include <math.h>
+
+/* Chosen, not tuned. */
+enum {
+    MOST_COLUMNS = 4,        /* of a tile of dot products; each is a stream that the hardware must follow */
+    MOST_TERMS = 8,          /* likewise, that are added to a vector of sums at once */
+    BAND_BYTES = 16 << 10,   /* of sums, which stay in the first level */
+    AHEAD_BYTES = 4 << 10,   /* about what arrives while a miss is served */
+    LEAST_BYTES_A_CYCLE = 8, /* from memory */
+};
+
+static int64_t row_count(const lks_kernel *kernel, const lks_product *product) {
+    return (int64_t)lks_point_count(kernel, product->row_axes);
+}
+
+/* Gives false if the factors don't suit either form. */
+static bool choose_form(lks_schedule *schedule, const lks_product *product, lks_skinny *s) {
+    const int depth = lks_last_axis(product->depth_axes);
+    *s = (lks_skinny){.product = product, .depth_axis = depth, .column_axis = lks_last_axis(product->column_axes)};
+    if (s->column_axis < 0 || depth < 0 || product->depth_axes != LKS_AXIS_BIT(depth)) return false;
+    const bool dots = product->left.strides[depth] == 1 && product->right.strides[depth] == 1;
+    if (!dots && product->right.strides[s->column_axis] != 1) return false;
+    return lks_order_for_skinny_product(&schedule->kernel->sum, product->row_axes, s->column_axis, dots,
+                                        &schedule->order);
+}
+
+/* Half of the registers hold the sums of dot products, or else elements of the left factor. */
+static void choose_tile(const lks_schedule *schedule, lks_skinny *s) {
+    const lks_cpu *cpu = schedule->cpu;
+    const int element_bytes = (int)lks_dtype_bytes(s->product->dtype);
+    const bool dots = schedule->order.lanes.count > 1;
+    s->lanes = dots ? schedule->order.lanes.count : LKS_LINE_BYTES / element_bytes;
+    const int held = cpu->registers / 2 / (dots ? s->lanes * element_bytes / cpu->vector_bytes : 1);
+    s->rows = (int)lks_even_part(row_count(schedule->kernel, s->product), (int64_t)sqrt(held), 1);
+    s->streams = dots ? MOST_COLUMNS : MOST_TERMS;
+    while (s->streams * s->rows > held) s->streams /= 2;
+}
+
+bool lks_choose_skinny(lks_schedule *schedule) {
+    const lks_kernel *kernel = schedule->kernel;
+    const lks_product *product = kernel->product;
+    if (!product || !product->left.strided || !product->right.strided || lks_point_count(kernel, ~UINT32_C(0)) == 0)
+        return false;
+    const lks_product *swapped = lks_swap_factors(kernel);
+    lks_skinny s;
+    if (!choose_form(schedule, row_count(kernel, swapped) < row_count(kernel, product) ? swapped : product, &s))
+        return false;
+    choose_tile(schedule, &s);
+    schedule->skinny = lks_duplicate(kernel->pool->known.arena, &s, 1, sizeof s);
+    schedule->vector_axis = s.column_axis;
+    schedule->width = s.lanes;
+    const double read = lks_point_count(kernel, ~s.product->row_axes) * (double)lks_dtype_bytes(s.product->right.dtype);
+    schedule->cycles = fmax(read / LEAST_BYTES_A_CYCLE, lks_point_count(kernel, ~UINT32_C(0)) / s.lanes);
+    return true;
+}
+
+void lks_choose_skinny_bands(lks_schedule *schedule) {
+    const lks_kernel *kernel = schedule->kernel;
+    lks_skinny *s = schedule->skinny;
+    const lks_product *product = s->product;
+    const bool dots = schedule->order.lanes.count > 1;
+    const int64_t rows = lks_divide_up(row_count(kernel, product), s->rows) * s->rows;
+    const int64_t columns = kernel->axes[s->column_axis].capacity, threads = schedule->threads.count;
+    const int64_t column_bytes = rows * (int64_t)lks_dtype_bytes(product->dtype);
+    const double matrices = lks_point_count(kernel, product->batch_axes | product->column_axes) / (double)columns;
+    int64_t bands = lks_divide_up(columns * column_bytes, BAND_BYTES);
+    if (matrices < (double)threads) bands = lks_divide_up(bands, threads) * threads;
+    const int64_t line = LKS_LINE_BYTES / (int64_t)lks_dtype_bytes(product->right.dtype);
+    s->band = dots ? s->lanes : lks_divide_up(columns, bands * line) * line;
+    const int64_t stream_bytes =
+        (dots ? kernel->axes[s->depth_axis].capacity : s->band) * (int64_t)lks_dtype_bytes(product->right.dtype);
+    s->ahead = s->streams * lks_divide_up(AHEAD_BYTES, s->streams * stream_bytes);
+    s->totals_offset = s->band * column_bytes;
+    schedule->scratch_bytes = s->totals_offset + s->band * rows * (int64_t)lks_dtype_bytes(product->total_dtype);
+}
