@@ -38,3 +38,14 @@ void lks_serialize_executable(lks_serializer *s, void *object) {
     lks_serialize_double(s, &executable->flops);
     LKS_SERIALIZE_LIST(s, executable->layers, serialize_layer);
 }
+
+int64_t lks_count_entries(const lks_signature *step, const lks_call *call, int feed, int64_t rows) {
+    int64_t end = 0;
+    for (int i = 0; i < step->feeds.count; i++) {
+        if (step->feeds.items[i].kind != LKS_FEED_SPANS || step->feeds.items[i].input != step->feeds.items[feed].input)
+            continue;
+        const int64_t *spans = call->feeds[i];
+        for (int64_t row = 0; row < rows; row++) end = spans[2 * row + 1] > end ? spans[2 * row + 1] : end;
+    }
+    return end;
+}

@@ -56,4 +56,7 @@ typedef struct lks_executable {
 
 lks_serialize_fn lks_serialize_executable;
 
+/* How far into its entries the first `rows` of a sparse input reach. */
+int64_t lks_count_entries(const lks_signature *step, const lks_call *call, int feed, int64_t rows);
+
 #endif

@@ -105,6 +105,7 @@ endif
 test('python', find_program('../python/tests/run'), args: meson.project_build_root(), depends: [shared, modules],
      timeout: 600)
 
+subdir('emulators')
 subdir('end_to_end/fuzz')
 subdir('gpu')
 subdir('promises')

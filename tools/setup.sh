@@ -2,7 +2,7 @@
 #
 #   set_up [PACKAGE...]            installs what the build needs and these packages, then builds into build/
 #   install_for_build [PACKAGE...] the same, without building
-#   install_for_tests              installs the programs that the tests try an installation and our files with
+#   install_for_tests              installs the programs that the tests try an installation, our files and our code with
 #   install_packages PACKAGE...    names the ones that are missing, and installs them
 #   build FOLDER [OPTION...]       configures with these Meson options, and builds
 #   llvm_tool NAME                 prints the path of a clang-format, clang-tidy or llvm-config that is recent enough
@@ -96,6 +96,9 @@ install_for_build() {
 install_for_tests() {
     install_packages time cmake groff-base zsh python3-venv locales || return
     install_packages libllvm15 || echo "warning: the tests beside another LLVM may be skipped" >&2
+    # QEMU comes last, since a build that is under way takes it as the sign that both are there.
+    { install_packages gcc-aarch64-linux-gnu libc6-dev-arm64-cross && install_packages qemu-user; } ||
+        echo "warning: the tests of AArch64 code may be skipped" >&2
     if build/python/bin/python -c 'import numpy, safetensors, onnx, onnxruntime, tokenizers' 2>/dev/null; then return; fi
     python3 -m venv build/python && install_python_packages numpy safetensors onnx==1.24.0 onnxruntime==1.32.0 tokenizers==0.23.3
 }

@@ -115,18 +115,6 @@ void lks_gpu_unload(lks_device_group *group, lks_loaded *loaded) {
     free(step);
 }
 
-/* How far into its entries the rows of a sparse input reach. */
-static int64_t count_entries(const lks_signature *step, const lks_call *call, int feed, int64_t rows) {
-    int64_t end = 0;
-    for (int i = 0; i < step->feeds.count; i++) {
-        if (step->feeds.items[i].kind != LKS_FEED_SPANS || step->feeds.items[i].input != step->feeds.items[feed].input)
-            continue;
-        const int64_t *spans = call->feeds[i];
-        for (int64_t row = 0; row < rows; row++) end = spans[2 * row + 1] > end ? spans[2 * row + 1] : end;
-    }
-    return end;
-}
-
 static void send_inputs(lks_gpu_step *step) {
     const lks_device_program *program = step->loaded.program;
     const lks_call *call = step->call;
@@ -141,7 +129,8 @@ static void send_inputs(lks_gpu_step *step) {
         lks_sizes sizes = step->sizes;
         const bool is_sparse = lks_find_axis(type, LKS_ENTRIES) >= 0;
         if (is_sparse)
-            sizes.of[LKS_ENTRIES] = count_entries(&step->loaded.executable->signature, call, allocation->index, rows);
+            sizes.of[LKS_ENTRIES] =
+                lks_count_entries(&step->loaded.executable->signature, call, allocation->index, rows);
         const size_t bytes = (size_t)lks_byte_count(type, &sizes);
         if (is_sparse) lks_gpu_reserve(step->gpu, &step->entries[allocation->index], bytes, "a sparse input");
         if (bytes > 0)

@@ -1,6 +1,7 @@
 /* The command; README.md describes it. */
 #include "compiler/cpu_code.h"
 #include "support/file.h"
+#include "tests/emulators/emulators.h"
 #include "tests/end_to_end/random/shrink.h"
 #include "tests/helpers/onnx_runtime.h"
 
@@ -12,11 +13,11 @@
 enum { CPU_SECONDS = 60, PROGRESS_STEP = 500 };
 
 static const char usage[] =
-    "usage: random-programs [--first SEED] [--count N] [--gpu ONE_IN] [--keep FOLDER] [--stop]\n"
+    "usage: random-programs [--first SEED] [--count N] [--gpu ONE_IN] [--emulate CPU] [--keep FOLDER] [--stop]\n"
     "                       [--large] [--print] [--interpret] [--onnx] [--strict] [--shake-fully] [FILE...]\n";
 
 typedef struct {
-    int first, count, gpu;
+    int first, count, gpu, emulated;
     const char *keep;
     bool large, stops, prints, interprets, exports, strict;
     examination how;
@@ -36,7 +37,8 @@ static trial next_trial(survey *s) {
         if (s->gpu > 0 && s->seed % s->gpu == 0) t.gpu = s->seed / s->gpu % 4 == 3 ? 2 : 1;
         if (s->interprets || s->exports) t.fused = t.unfused = t.gpu = 0;
         if (s->exports) t.stages = 0, t.onnx = t.replicas = 1;
-        t.stages |= s->interprets;
+        t.stages = (t.stages && !s->emulated) || s->interprets;
+        t.emulated = s->emulated;
         return t;
     }
     lks_file file;
@@ -46,6 +48,7 @@ static trial next_trial(survey *s) {
     lks_file_close(&file);
     trial t = read_trial(&s->arena, text);
     if (s->gpu == 0) t.gpu = 0;
+    if (s->emulated) t.emulated = s->emulated;
     return t;
 }
 
@@ -115,16 +118,37 @@ static int number_argument(void) {
     exit(2);
 }
 
+/* As a trial has it. */
+static int emulated_argument(void) {
+    for (int i = 0; test_emulated_cpu(i); i++) {
+        if (strcmp(test_emulated_cpu(i), optarg) != 0) continue;
+        test_skip_unless_runs(optarg);
+        return i + 1;
+    }
+    fputs(usage, stderr);
+    exit(2);
+}
+
 static void read_arguments(survey *s, int argc, char **argv) {
-    static const struct option options[] = {
-        {"first", 1, NULL, 'f'},     {"count", 1, NULL, 'c'}, {"gpu", 1, NULL, 'g'},         {"keep", 1, NULL, 'k'},
-        {"stop", 0, NULL, 's'},      {"large", 0, NULL, 'l'}, {"print", 0, NULL, 'p'},       {"strict", 0, NULL, 'S'},
-        {"interpret", 0, NULL, 'i'}, {"onnx", 0, NULL, 'o'},  {"shake-fully", 0, NULL, 'F'}, {0}};
+    static const struct option options[] = {{"first", 1, NULL, 'f'},
+                                            {"count", 1, NULL, 'c'},
+                                            {"gpu", 1, NULL, 'g'},
+                                            {"keep", 1, NULL, 'k'},
+                                            {"stop", 0, NULL, 's'},
+                                            {"large", 0, NULL, 'l'},
+                                            {"print", 0, NULL, 'p'},
+                                            {"strict", 0, NULL, 'S'},
+                                            {"interpret", 0, NULL, 'i'},
+                                            {"onnx", 0, NULL, 'o'},
+                                            {"shake-fully", 0, NULL, 'F'},
+                                            {"emulate", 1, NULL, 'e'},
+                                            {0}};
     for (int option; (option = getopt_long(argc, argv, "", options, NULL)) != -1;) {
         switch (option) {
         case 'f': s->first = number_argument(); break;
         case 'c': s->count = number_argument(); break;
         case 'g': s->gpu = number_argument(); break;
+        case 'e': s->emulated = emulated_argument(); break;
         case 'k': s->keep = optarg; break;
         case 's': s->stops = true; break;
         case 'l': s->large = true; break;

@@ -24,7 +24,7 @@ random_programs = executable('random-programs', files(
   'write_replicas.c',
   'write_variables.c',
   'writer.c',
-), link_with: test_helpers, dependencies: [core, check], link_args: shaken_ops)
+), link_with: test_helpers, dependencies: [emulators, core, check], link_args: shaken_ops)
 
 # What the generator once found, shrunk.
 cases = files(
@@ -44,6 +44,8 @@ if not sanitized
   test('random/every_op', random_programs, args: ['--interpret', '--strict', '--count', '300'], timeout: 600)
   test('random/onnx', random_programs, args: ['--onnx', '--count', '40'], workdir: meson.project_source_root(),
        env: {'LOCKSTEP_BUILD': meson.project_build_root()}, timeout: 600)
+  test('random/neon', random_programs, args: ['--emulate', 'neon', '--count', '10'], env: random_env,
+       depends: [aarch64_server, generator], timeout: 600)
 endif
 if has_simulated_gpu
   test('random/gpu', random_programs, args: ['--first', '1', '--count', '4', '--gpu', '1'], env: simulated_gpu_env,

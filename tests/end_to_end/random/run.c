@@ -1,4 +1,5 @@
 #include "tests/end_to_end/random/run.h"
+#include "tests/emulators/emulators.h"
 
 #include "backends/interpreter/interpreter.h"
 #include "frontend/frontend.h"
@@ -176,7 +177,7 @@ lks_step *reprinted_step(const trial *t, const lks_step *source, lks_stage stage
 
 static void open_compiled(runner *r, const lks_step *source, compiled_way way) {
     const trial *t = r->t;
-    const char *cpu = t->cpu ? test_cpu(t->cpu) : NULL;
+    const char *cpu = t->emulated ? test_emulated_cpu(t->emulated - 1) : t->cpu ? test_cpu(t->cpu) : NULL;
     lks_device list[MOST_REPLICAS] = {0};
     const int gpus = way != ON_GPUS ? 0 : t->replicas - (t->gpu == 2 && t->replicas > 1);
     for (int i = 0; i < t->replicas; i++)

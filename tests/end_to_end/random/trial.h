@@ -8,24 +8,25 @@
 #include "support/text.h"
 
 /* SETTING(name, least): a setting that the line leaves out has its least value. */
-#define RANDOM_SETTINGS(SETTING)                                                                   \
-    SETTING(seed, 0)   /* of the inputs and the random ops */                                      \
-    SETTING(batch, 1)  /* the rows of the first call */                                            \
-    SETTING(batch2, 0) /* and of the next two; 0 for no such call */                               \
-    SETTING(batch3, 0)                                                                             \
-    SETTING(spare, 0) /* rows of capacity beyond the largest batch */                              \
-    SETTING(replicas, 1)                                                                           \
-    SETTING(threads, 1)                                                                            \
-    SETTING(folded, 0) /* threads may become replicas */                                           \
-    SETTING(uneven, 0) /* the first replicas take all the rows that they have room for */          \
-    SETTING(aware, 0)  /* the result depends on the replicas, so the reference has as many */      \
-    SETTING(half, 0)   /* mixed precision: 1 for f16, 2 for bf16 */                                \
-    SETTING(cpu, 0)    /* as in test_cpu; the best instruction set if this machine has too few */  \
-    SETTING(stages, 0) /* the ways to run it: each printed stage, read back, in the interpreter */ \
-    SETTING(fused, 0)                                                                              \
-    SETTING(unfused, 0)                                                                            \
-    SETTING(onnx, 0)    /* exported, in ONNX Runtime */                                            \
-    SETTING(gpu, 0)     /* 1 for GPUs, 2 to have the last replica on a CPU */                      \
+#define RANDOM_SETTINGS(SETTING)                                                                     \
+    SETTING(seed, 0)   /* of the inputs and the random ops */                                        \
+    SETTING(batch, 1)  /* the rows of the first call */                                              \
+    SETTING(batch2, 0) /* and of the next two; 0 for no such call */                                 \
+    SETTING(batch3, 0)                                                                               \
+    SETTING(spare, 0) /* rows of capacity beyond the largest batch */                                \
+    SETTING(replicas, 1)                                                                             \
+    SETTING(threads, 1)                                                                              \
+    SETTING(folded, 0)   /* threads may become replicas */                                           \
+    SETTING(uneven, 0)   /* the first replicas take all the rows that they have room for */          \
+    SETTING(aware, 0)    /* the result depends on the replicas, so the reference has as many */      \
+    SETTING(half, 0)     /* mixed precision: 1 for f16, 2 for bf16 */                                \
+    SETTING(cpu, 0)      /* as in test_cpu; the best instruction set if this machine has too few */  \
+    SETTING(emulated, 0) /* in its place, test_emulated_cpu of one less */                           \
+    SETTING(stages, 0)   /* the ways to run it: each printed stage, read back, in the interpreter */ \
+    SETTING(fused, 0)                                                                                \
+    SETTING(unfused, 0)                                                                              \
+    SETTING(onnx, 0)    /* exported, in ONNX Runtime */                                              \
+    SETTING(gpu, 0)     /* 1 for GPUs, 2 to have the last replica on a CPU */                        \
     SETTING(without, 0) /* a bit for each lks_part that the GPUs do without */
 
 /* An output whose name starts so must be 0, but for rounding. */
