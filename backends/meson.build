@@ -1,5 +1,6 @@
 compiler_sources += files(
   'cpu/lookahead.c',
+  'cpu/multiplier.c',
   'cpu/print.c',
   'cpu/schedule.c',
   'cpu/skinny.c',

@@ -94,12 +94,14 @@ lks_sum_order lks_order_for_threads(const lks_sum *sum, lks_sum_order order, int
 }
 
 /* Runs take whole axes from the last on, and an even part of the first one that is too long. */
-lks_sum_order lks_order_for_cpu_tiles(const lks_sum *sum, int64_t depth_block, int unroll) {
+lks_sum_order lks_order_for_cpu_tiles(const lks_sum *sum, int64_t depth_block, int terms, int unroll) {
     lks_sum_order order = lks_sequential_order();
     order.contracted = true;
     order.depth_block = depth_block;
-    int64_t most = sum->widened ? RUN_TERMS : SHORT_RUN_TERMS, unit = unroll;
-    if (sum->terms <= (double)most && !sum->widened) return order;
+    order.at_once = terms > 1 ? terms : 0;
+    /* Only half types come several at once. Their own rounding dwarfs a run's. */
+    int64_t most = sum->widened || order.at_once ? RUN_TERMS : SHORT_RUN_TERMS, unit = (int64_t)unroll * terms;
+    if (sum->terms <= (double)most && !sum->widened && !(order.at_once && depth_block)) return order;
     for (int axis = LKS_COUNT(sum->extents); axis-- > 0;) {
         if (!(sum->axes >> axis & 1)) continue;
         const int64_t length = depth_block && axis == __builtin_ctz(sum->axes) ? depth_block : sum->extents[axis];
@@ -187,6 +189,9 @@ const char *lks_sum_order_text(lks_arena *arena, const lks_sum_order *order) {
         lks_append(&text, "runs of %" PRId64 " along axis %d, ", order->runs.length, order->runs.axis);
     else if (order->runs.length)
         lks_append(&text, "runs of %" PRId64 ", ", order->runs.length);
-    lks_append(&text, "one by one%s", order->contracted ? " with FMA" : "");
+    if (order->at_once)
+        lks_append(&text, "%d at once", order->at_once);
+    else
+        lks_append(&text, "one by one%s", order->contracted ? " with FMA" : "");
     return text.chars;
 }

@@ -73,6 +73,7 @@ typedef struct lks_sum_order {
         int axis;
     } runs;
     int64_t depth_block; /* a tile pauses after so much of the first axis, which ends a run; 0 for never */
+    int at_once;         /* if not 0, an instruction takes so many terms of the last axis, in an order of its own */
     bool contracted;     /* each term is multiplied and added by one FMA, if the device has one */
 } lks_sum_order;
 
@@ -82,8 +83,9 @@ lks_sum_order lks_sequential_order(void);
 /* For a CPU's loops that would like vectors of `width` along `axis`, and then `count` threads to share an axis. */
 lks_sum_order lks_order_for_lanes(const lks_sum *sum, int axis, int width);
 lks_sum_order lks_order_for_threads(const lks_sum *sum, lks_sum_order order, int axis, int count);
-/* For a CPU's tiles that would like that `depth_block`, and take `unroll` items of the last axis at once. */
-lks_sum_order lks_order_for_cpu_tiles(const lks_sum *sum, int64_t depth_block, int unroll);
+/* For a CPU's tiles that would like that `depth_block`. A trip of theirs has `unroll` steps, which each take so many
+ * `terms` of the last axis. */
+lks_sum_order lks_order_for_cpu_tiles(const lks_sum *sum, int64_t depth_block, int terms, int unroll);
 /* Whether a CPU takes the product as one of a few rows, and if so in what order. With `dots`, the terms of both factors
  * are neighbours in memory. */
 bool lks_order_for_skinny_product(const lks_sum *sum, uint32_t row_axes, int column_axis, bool dots,

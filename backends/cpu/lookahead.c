@@ -40,7 +40,8 @@ static bool is_large(const lks_schedule *schedule, int buffer, lks_expr offset) 
 int64_t lks_panel_budget(const lks_schedule *schedule, double rows) {
     const policy *chosen = policy_for(schedule->cpu);
     const lks_tiling *t = schedule->tiling;
-    const bool streams = t->packed && is_large(schedule, t->right->buffer, t->right->offset) && rows <= FEW_ROWS;
+    const bool streams =
+        t->packed_right.group && is_large(schedule, t->right->buffer, t->right->offset) && rows <= FEW_ROWS;
     return schedule->cpu->cache_bytes / (streams ? chosen->packed_panel_part : chosen->panel_part);
 }
 
@@ -108,7 +109,7 @@ void lks_choose_prefetches(lks_schedule *schedule, int64_t depth, double strips)
     const lks_kernel *kernel = schedule->kernel;
     lks_tiling *t = schedule->tiling;
     const int64_t columns = t->panel_tiles * t->vectors * t->lanes, group = t->packed_strips ? t->packed_strips : 1;
-    t->paced = policy_for(schedule->cpu)->paced ? lks_divide_up(depth, t->unroll) : 0;
+    t->paced = policy_for(schedule->cpu)->paced ? lks_divide_up(depth, (int64_t)t->unroll * t->multiplier.terms) : 0;
     t->fetches_sums = t->paced && (double)(t->transpose_offset - t->sums_offset) > most_cached_bytes(schedule->cpu);
     if (schedule->order.depth_block || columns < kernel->axes[t->column_axis].capacity)
         t->next_right =

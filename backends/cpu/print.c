@@ -20,6 +20,16 @@ static void print_prefetches(lks_text *text, const lks_tiling *t) {
     if (t->paced) lks_append(text, "  prefetches paced over %" PRId64 " trips\n", t->paced);
 }
 
+static void print_packing(lks_text *text, const lks_kernel *kernel, const char *side, const lks_packing *packing,
+                          int axis) {
+    if (!packing->group) return;
+    lks_append(text, "  %s packed: at %" PRId64 ", in groups of %d, along axis %d, strides %" PRId64, side,
+               packing->offset, packing->group, packing->depth_axis < 0 ? axis : packing->depth_axis, packing->size);
+    for (int i = 0; i < kernel->axis_count; i++)
+        if (kernel->axes[i].inner) lks_append(text, " %" PRId64, packing->strides[i]);
+    lks_append(text, "\n");
+}
+
 static void print_tiling(lks_text *text, const lks_kernel *kernel, const lks_tiling *t) {
     lks_append(text, "  tile: %d of axis %d by %d x %d of axis %d, unrolled by %d%s%s%s\n", t->rows, t->row_axis,
                t->vectors, t->lanes, t->column_axis, t->unroll, t->by_rows ? ", transposed" : "",
@@ -29,14 +39,9 @@ static void print_tiling(lks_text *text, const lks_kernel *kernel, const lks_til
                "  scratch: sums at %" PRId64 " by %" PRId64 ", transposes at %" PRId64 ", totals at %" PRId64 "\n",
                t->sums_offset, t->kept_stride, t->transpose_offset, t->totals_offset);
     print_prefetches(text, t);
-    if (t->packed_strips)
-        lks_append(text, "  left packed: %d strips at %" PRId64 "\n", t->packed_strips, t->left_offset);
-    if (!t->packed && !t->packed_strips) return;
-    lks_append(text, "  %s: along axis %d, strides %" PRId64, t->packed ? "packed" : "in place",
-               t->transposed_axis < 0 ? t->column_axis : t->transposed_axis, t->packed_tile);
-    for (int i = 0; i < kernel->axis_count; i++)
-        if (kernel->axes[i].inner) lks_append(text, " %" PRId64, t->packed_strides[i]);
-    lks_append(text, "\n");
+    if (t->packed_strips) lks_append(text, "  strips packed at a time: %d\n", t->packed_strips);
+    print_packing(text, kernel, "left", &t->packed_left, t->row_axis);
+    print_packing(text, kernel, "right", &t->packed_right, t->column_axis);
 }
 
 static void print_skinny(lks_text *text, const lks_skinny *s) {

@@ -16,10 +16,31 @@ typedef struct lks_stream_access {
     bool writes; /* so other cores must give up their copies; paced prefetches were slower for asking that */
 } lks_stream_access;
 
+/* The instruction that a tile is made of. Using it on all the tile's sums is a step. */
+typedef struct lks_multiplier {
+    lks_bf16_unit unit; /* none for an FMA */
+    lks_dtype dtype;    /* in which it takes the factors */
+    int terms;          /* of the depth's last axis, in one step */
+    int group;          /* so many of a column's terms must be neighbours */
+    int rows;           /* a tile has a multiple of this; above 1, both factors must be packed */
+    double (*step_cycles)(const lks_cpu *cpu, int rows, int vectors); /* infinite if the registers are too few */
+} lks_multiplier;
+
+/* A copy of a factor in the scratch, as [tile or strip, inner axes..., column or row, group]. The last inner axis
+ * counts groups of its terms. */
+typedef struct lks_packing {
+    int group;                           /* 0 if the factor is read in place */
+    int depth_axis;                      /* the inner axis along which packing reads, or -1 for the factor's own */
+    int64_t strides[LKS_MAX_AXES], size; /* in terms: along the inner axes, and of a tile or strip */
+    int64_t offset;                      /* in bytes */
+} lks_packing;
+
 /* A product as tiles of `rows` by `vectors` registers. The left factor's elements are broadcast. The right one is
- * read in vectors, one cached panel of tiles and one block of the depth at a time. Packing only copies a factor. */
+ * read in vectors, one cached panel of tiles and one block of the depth at a time. Packing only copies or widens. */
 typedef struct lks_tiling {
+    lks_multiplier multiplier;
     const lks_product_operand *left, *right;
+    lks_packing packed_left, packed_right;
     lks_lookahead next_left, next_right;
     int row_axis, column_axis; /* the first is -1 if the left factor has no outer axis of its own */
     uint32_t row_axes;         /* the product's other row axes */
@@ -27,19 +48,23 @@ typedef struct lks_tiling {
     int lanes, rows, vectors, unroll;
     bool uneven; /* some tiles have one row fewer, so that none is computed twice */
     int64_t panel_tiles;
-    bool packed;         /* the panel is copied to scratch, as [tile, inner axes..., column] */
-    int transposed_axis; /* the inner axis along which packing reads, or -1 for the column axis */
-    int64_t packed_strides[LKS_MAX_AXES], packed_tile; /* in elements */
-    int packed_strips; /* if not 0, the left factor is copied too, this many rows of tiles at a time */
+    int packed_strips;                   /* the rows of tiles whose left factor is packed at a time, or 0 */
     LKS_LIST(lks_stream_access) streams; /* what the epilogue reads or writes that is worth prefetching */
     int64_t paced;                       /* if not 0, a tile's prefetches are spread over this many trips of its loop */
     bool fetches_sums;                   /* those of the next strip, from the last block of the depth */
     int64_t kept_stride;                 /* between the rows of a strip's sums */
     bool direct;                         /* the epilogue takes each tile from the registers */
     bool by_rows;                        /* the epilogue's vectors run along the rows */
-    int64_t left_offset, sums_offset, transpose_offset; /* in the scratch, after the panel */
-    int64_t totals_offset;                              /* they are laid out as the sums are */
+    int64_t sums_offset, transpose_offset; /* in the scratch, after the packed factors */
+    int64_t totals_offset;                 /* they are laid out as the sums are */
 } lks_tiling;
+
+/* Whether memory has the right factor's terms in the multiplier's groups already. */
+static inline bool lks_lies_in_groups(const lks_kernel *kernel, const lks_tiling *t) {
+    const int last = lks_last_axis(kernel->product->depth_axes), group = t->multiplier.group;
+    return group > 1 && t->right->strides[last] == 1 && t->right->strides[t->column_axis] == group &&
+           lks_extent_divides(&kernel->axes[last], group);
+}
 
 /* A product of a few rows, a band of its columns at a time. If the sum's order has lanes, a tile is `rows` by `streams`
  * dot products. Else it adds `streams` terms to each vector of the band's sums, in so many `rows`. */
@@ -88,6 +113,8 @@ void lks_print_schedule(lks_text *text, const lks_schedule *schedule);
 double lks_vector_cost(const lks_schedule *schedule, lks_expr_list exprs, int axis);
 int lks_unroll_for(double cost);
 
+/* For tiling.c, and a product whose factors are in memory. */
+lks_multiplier lks_choose_multiplier(const lks_kernel *kernel, const lks_cpu *cpu);
 /* For schedule.c: fills in a tiling if the kernel is a product that has one. Then blocks it for the threads. */
 void lks_choose_tiles(lks_schedule *schedule);
 void lks_choose_blocks(lks_schedule *schedule);

@@ -10,9 +10,8 @@
  */
 enum {
     MAX_VECTORS = 4,
-    MAX_ROWS = 16,
+    MAX_ROWS = 32,
     MOST_PACKED_STRIPS = 8,
-    FMA_LATENCY = 4,
     MASKED_STORE_CYCLES = 16,
     MOST_DIRECT_CYCLES = 12,      /* of an epilogue that is written out for each register of a tile */
     FIRST_CACHE_BYTES = 24 << 10, /* what a tile's share of the right factor may take of the first level */
@@ -25,20 +24,32 @@ enum {
 typedef struct {
     lks_schedule *schedule;
     const lks_kernel *kernel;
-    int64_t element_bytes;
+    lks_multiplier multiplier;
+    int64_t sum_bytes, term_bytes; /* the second as the multiplier takes a factor's element */
     int first_inner, last_inner;
-    double depth;
+    double depth, steps; /* the first includes the zeros that fill the steps */
 } search;
+
+static int64_t round_up(int64_t count, int64_t unit) {
+    return lks_divide_up(count, unit) * unit;
+}
 
 static search start_search(lks_schedule *schedule) {
     const lks_kernel *kernel = schedule->kernel;
     const uint32_t depth_axes = kernel->product->depth_axes;
+    const lks_multiplier multiplier = lks_choose_multiplier(kernel, schedule->cpu);
+    const int last = lks_last_axis(depth_axes);
+    const double depth = lks_point_count(kernel, depth_axes & ~LKS_AXIS_BIT(last)) *
+                         (double)round_up(kernel->axes[last].capacity, multiplier.terms);
     return (search){.schedule = schedule,
                     .kernel = kernel,
-                    .element_bytes = (int64_t)lks_dtype_bytes(kernel->product->dtype),
+                    .multiplier = multiplier,
+                    .sum_bytes = (int64_t)lks_dtype_bytes(kernel->product->dtype),
+                    .term_bytes = (int64_t)lks_dtype_bytes(multiplier.dtype),
                     .first_inner = __builtin_ctz(depth_axes),
-                    .last_inner = lks_last_axis(depth_axes),
-                    .depth = kernel->sum.terms};
+                    .last_inner = last,
+                    .depth = depth,
+                    .steps = depth / multiplier.terms};
 }
 
 static int64_t capacity_of(const search *s, int axis) {
@@ -47,6 +58,15 @@ static int64_t capacity_of(const search *s, int axis) {
 
 static int64_t columns_of(const lks_tiling *t) {
     return (int64_t)t->vectors * t->lanes;
+}
+
+/* From one of a factor's elements to the next along the axis. */
+static int64_t bytes_apart(const lks_product_operand *factor, int axis) {
+    return axis < 0 ? 0 : llabs(factor->strides[axis]) * (int64_t)lks_dtype_bytes(factor->dtype);
+}
+
+static int terms_per_vector(const search *s) {
+    return s->schedule->cpu->vector_bytes / (int)s->term_bytes;
 }
 
 /* How many tiles use each part of the right factor. */
@@ -58,51 +78,83 @@ static double batches(const search *s, const lks_tiling *t) {
     return lks_point_count(s->kernel, t->batch_axes);
 }
 
-static void choose_packing(const search *s, lks_tiling *t) {
-    const int64_t along = t->right->strides[t->column_axis], down = llabs(t->right->strides[s->last_inner]);
-    const double reuse = row_tiles(s, t), bytes = s->depth * (double)(down * s->element_bytes);
-    const bool scattered = down != columns_of(t) && bytes > FIRST_CACHE_BYTES;
-    const bool crowds_sets = down * s->element_bytes >= PAGE_BYTES / 2 && s->depth >= 256;
-    const bool whole_vectors = along == 1 && lks_extent_divides(&s->kernel->axes[t->column_axis], columns_of(t));
-    t->packed = !whole_vectors || (scattered && reuse >= (crowds_sets ? 2 : 8));
-    t->transposed_axis = -1;
-    for (int i = 0; i < s->kernel->axis_count && along != 1; i++)
-        if (s->kernel->axes[i].inner && t->right->strides[i] == 1 && capacity_of(s, i) >= t->lanes / 4)
-            t->transposed_axis = i;
+/* Packing reads along the depth where a factor's elements are neighbours there, and not along its own `axis`. */
+static lks_packing plan_packing(const search *s, const lks_product_operand *factor, int axis, int group) {
+    lks_packing packing = {.group = group, .depth_axis = -1};
+    if (axis >= 0 && factor->strides[axis] == 1) return packing;
+    for (int i = group > 1 ? s->last_inner : s->first_inner; i <= s->last_inner; i++)
+        if (s->kernel->axes[i].inner && factor->strides[i] == 1 && capacity_of(s, i) >= terms_per_vector(s) / 4)
+            packing.depth_axis = i;
+    return packing;
+}
+
+static bool packs_right(const search *s, const lks_tiling *t) {
+    if (s->multiplier.rows > 1 || !lks_extent_divides(&s->kernel->axes[t->column_axis], columns_of(t))) return true;
+    if (lks_lies_in_groups(s->kernel, t)) return false;
+    if (t->right->strides[t->column_axis] != 1) return true;
+    const int64_t down = bytes_apart(t->right, s->last_inner);
+    const bool scattered =
+        llabs(t->right->strides[s->last_inner]) != columns_of(t) && s->depth * (double)down > FIRST_CACHE_BYTES;
+    const bool crowds_sets = down >= PAGE_BYTES / 2 && s->depth >= 256;
+    const bool converts = t->right->dtype != s->multiplier.dtype || s->multiplier.group > 1;
+    return (scattered || converts) && row_tiles(s, t) >= (crowds_sets ? 2 : 8);
 }
 
 /* Whether each step of the depth would bring a new cache line of the left factor, and use little of it. */
 static bool left_is_scattered(const search *s, const lks_tiling *t) {
-    return s->depth >= 64 && llabs(t->left->strides[s->last_inner]) * s->element_bytes > 2LL * LKS_LINE_BYTES;
+    return s->depth >= 64 && bytes_apart(t->left, s->last_inner) > 2LL * LKS_LINE_BYTES;
 }
 
+/* A broadcast can't widen an element, or collect a step's terms. */
 static bool packs_left(const search *s, const lks_tiling *t) {
+    if (s->multiplier.rows > 1 || t->left->dtype != s->multiplier.dtype ||
+        (s->multiplier.terms > 1 && t->left->strides[s->last_inner] != 1))
+        return true;
     return left_is_scattered(s, t) && t->rows > 1 && t->left->strides[t->row_axis] == 1 && !t->row_axes &&
            capacity_of(s, t->column_axis) >= 4 * columns_of(t);
 }
 
-/* For one step of one tile. Lines a page apart share a set in every level, so they come from far away. */
-static double left_cycles(const search *s, const lks_tiling *t) {
-    if (!left_is_scattered(s, t)) return 0;
-    if (packs_left(s, t)) return 5.0 * (double)columns_of(t) / fmin(WIDE_PANEL, (double)capacity_of(s, t->column_axis));
-    return llabs(t->left->strides[s->last_inner]) * s->element_bytes >= PAGE_BYTES / 2 ? 6 : 2;
+static void choose_packing(const search *s, lks_tiling *t) {
+    t->packed_right = t->packed_left = (lks_packing){.depth_axis = -1};
+    if (packs_right(s, t)) t->packed_right = plan_packing(s, t->right, t->column_axis, s->multiplier.group);
+    if (!packs_left(s, t)) return;
+    /* Rows that are broadcast need not be neighbours, so whole vectors of each are copied as they are. */
+    const lks_packing whole = plan_packing(s, t->left, t->row_axis, terms_per_vector(s));
+    t->packed_left = s->multiplier.rows == 1 && whole.depth_axis >= 0
+                         ? whole
+                         : plan_packing(s, t->left, t->row_axis, s->multiplier.terms);
+    if (t->packed_left.group == 1) t->packed_left.depth_axis = -1;
 }
 
-static double packing_cycles(const search *s, const lks_tiling *t) {
-    if (!t->packed) return 0;
-    if (t->transposed_axis < 0) return t->right->strides[t->column_axis] == 1 ? 1.5 : 1.5 * t->lanes;
-    const int64_t length = capacity_of(s, t->transposed_axis);
-    return (2 + log2(t->lanes)) * (double)(lks_divide_up(length, t->lanes) * t->lanes) / (double)length;
+/* For one step of `count` items of the factor's own `axis`. */
+static double packing_cycles(const search *s, const lks_packing *packing, const lks_product_operand *factor, int axis,
+                             int64_t count) {
+    if (!packing->group) return 0;
+    const int terms = s->multiplier.terms, width = terms_per_vector(s);
+    if (packing->depth_axis < 0) {
+        const bool gathers = axis < 0 || factor->strides[axis] != 1;
+        return 1.5 * terms * (double)(gathers ? count : lks_divide_up(count * s->sum_bytes, width * s->term_bytes));
+    }
+    const int64_t length = capacity_of(s, packing->depth_axis);
+    const double vectors = (double)(count * terms * lks_divide_up(length, width)) / (double)length;
+    return (2 + log2((double)width / packing->group)) * vectors;
+}
+
+/* For one step of one tile. Lines a page apart share a set in every level, so they come from far away. */
+static double left_cycles(const search *s, const lks_tiling *t) {
+    const bool scattered = left_is_scattered(s, t);
+    if (!t->packed_left.group) return !scattered ? 0 : bytes_apart(t->left, s->last_inner) >= PAGE_BYTES / 2 ? 6 : 2;
+    const double cycles = packing_cycles(s, &t->packed_left, t->left, t->row_axis, t->rows) + (scattered ? 3.5 : 0);
+    return cycles * fmin(1, (double)columns_of(t) / fmin(WIDE_PANEL, (double)capacity_of(s, t->column_axis)));
 }
 
 static double step_cycles(const search *s, const lks_tiling *t) {
-    const double sums = t->rows * t->vectors, loads = t->rows + t->vectors;
-    const bool streams = s->depth * (double)(columns_of(t) * s->element_bytes) > FIRST_CACHE_BYTES;
-    const double from_second_level = streams ? t->vectors * s->schedule->cpu->vector_bytes / 24.0 : 0;
-    const double busy = fmax(fmax(sums / 2, 0.6 * loads), fmax(FMA_LATENCY + 1, from_second_level));
-    const int64_t apart = t->row_axis < 0 ? 0 : llabs(t->left->strides[t->row_axis]) * s->element_bytes;
+    const double bytes = (double)(columns_of(t) * s->multiplier.terms * s->term_bytes);
+    const double from_second_level = s->steps * bytes > FIRST_CACHE_BYTES ? bytes / 24 : 0;
+    const double busy = fmax(s->multiplier.step_cycles(s->schedule->cpu, t->rows, t->vectors), from_second_level);
+    const int64_t apart = t->packed_left.group ? 0 : bytes_apart(t->left, t->row_axis);
     const int64_t sets = apart == 0 ? MAX_ROWS : PAGE_BYTES / (apart % PAGE_BYTES ? apart & -apart : PAGE_BYTES);
-    return (busy + 0.1 * (loads + from_second_level)) * (t->rows > sets * SAFE_WAYS + 1 ? 1.5 : 1);
+    return (busy + 0.1 * from_second_level) * (t->rows > sets * SAFE_WAYS + 1 ? 1.5 : 1);
 }
 
 static double average_step_cycles(const search *s, lks_tiling *t) {
@@ -110,8 +162,8 @@ static double average_step_cycles(const search *s, lks_tiling *t) {
     const double shorter = fmin(1, (double)(tiles * t->rows - rows) / (double)tiles), full = step_cycles(s, t);
     lks_tiling lower = *t;
     lower.rows--;
-    const double saved = shorter * (full - step_cycles(s, &lower));
-    t->uneven = t->rows > 2 && !packs_left(s, t) && saved > 0.025 * full;
+    const double saved = t->rows > 2 && !t->packed_left.group ? shorter * (full - step_cycles(s, &lower)) : 0;
+    t->uneven = saved > 0.025 * full;
     return t->uneven ? full - saved : full;
 }
 
@@ -123,10 +175,11 @@ static double tiled_cycles(const search *s, lks_tiling *t, double straight, doub
                               (double)lks_divide_up(capacity_of(s, t->row_axis), t->rows) * t->vectors * straight;
     const double by_rows = t->rows <= t->lanes ? (double)columns_of(t) * (transposed + 1 + log2(t->lanes)) : INFINITY;
     t->by_rows = by_rows < by_columns;
-    const double restarts = s->depth / (double)capacity_of(s, s->last_inner);
-    const double tile = s->depth * (average_step_cycles(s, t) + left_cycles(s, t)) + 4 * restarts + 30 +
+    const double restarts = lks_point_count(s->kernel, s->kernel->sum.axes & ~LKS_AXIS_BIT(s->last_inner));
+    const double tile = s->steps * (average_step_cycles(s, t) + left_cycles(s, t)) + 4 * restarts + 30 +
                         t->rows * t->vectors + fmin(by_rows, by_columns);
-    return columns * (row_tiles(s, t) * tile + s->depth * t->vectors * packing_cycles(s, t));
+    return columns * (row_tiles(s, t) * tile +
+                      s->steps * packing_cycles(s, &t->packed_right, t->right, t->column_axis, columns_of(t)));
 }
 
 static void try_shapes(const search *s, lks_tiling t) {
@@ -135,11 +188,10 @@ static void try_shapes(const search *s, lks_tiling t) {
     const double masking = schedule->cpu->cheap_masks ? 0 : MASKED_STORE_CYCLES * s->kernel->stores.count;
     const double transposed =
         t.row_axis < 0 ? INFINITY : lks_vector_cost(schedule, s->kernel->product->epilogue, t.row_axis) + masking;
-    /* LLVM likes to start on the next step early, and would spill sums for it. Few registers leave none to spare. */
-    const int registers = schedule->cpu->registers, usable = registers > 16 ? registers - 2 : registers;
+    const int unit = s->multiplier.rows;
     for (t.vectors = 1; t.vectors <= MAX_VECTORS; t.vectors++) {
-        for (t.rows = 1; t.rows <= MAX_ROWS && t.rows <= capacity_of(s, t.row_axis); t.rows++) {
-            if ((t.rows + 1) * t.vectors + 1 > usable) break;
+        for (t.rows = unit; t.rows <= MAX_ROWS && t.rows - unit < capacity_of(s, t.row_axis); t.rows += unit) {
+            if (isinf(s->multiplier.step_cycles(schedule->cpu, t.rows, t.vectors))) break;
             const double cycles = tiled_cycles(s, &t, straight, transposed);
             /* Plain loops have one chain of sums and no FMA, which their own count leaves out. */
             if (cycles >= schedule->cycles * (schedule->tiling ? 1 : 1.5)) continue;
@@ -155,9 +207,10 @@ static void try_shapes(const search *s, lks_tiling t) {
 }
 
 static void try_axes(const search *s, const lks_product *product) {
-    lks_tiling t = {.left = &product->left,
+    lks_tiling t = {.multiplier = s->multiplier,
+                    .left = &product->left,
                     .right = &product->right,
-                    .lanes = s->schedule->cpu->vector_bytes / (int)s->element_bytes};
+                    .lanes = s->schedule->cpu->vector_bytes / (int)s->sum_bytes};
     for (t.column_axis = 0; t.column_axis < s->kernel->axis_count; t.column_axis++) {
         if (!(product->column_axes & LKS_AXIS_BIT(t.column_axis))) continue;
         for (t.row_axis = s->kernel->axis_count - 1; t.row_axis >= -1; t.row_axis--) {
@@ -169,9 +222,9 @@ static void try_axes(const search *s, const lks_product *product) {
     }
 }
 
-/* A tile takes its factors straight from memory. */
+/* A tile takes its factors straight from memory, and at most widens them. */
 static bool suits_tiles(const lks_product_operand *factor) {
-    return factor->strided && factor->dtype == factor->value->dtype;
+    return factor->strided && (factor->dtype == factor->value->dtype || lks_is_half(factor->dtype));
 }
 
 void lks_choose_tiles(lks_schedule *schedule) {
@@ -185,69 +238,96 @@ void lks_choose_tiles(lks_schedule *schedule) {
     try_axes(&s, lks_swap_factors(kernel));
 }
 
-/* A long depth is worth a second loop for what is left over. */
+/* A long depth is worth a second loop for what is left over. A trip must stay within a group of the left factor. */
 static void choose_unroll(const search *s, lks_tiling *t) {
     const lks_loop_axis *axis = &s->kernel->axes[s->last_inner];
+    const int terms = s->multiplier.terms;
     t->unroll = 1;
-    for (int unroll = 2; unroll <= 4 && t->unroll * t->rows * t->vectors < 32; unroll++)
-        if (lks_extent_divides(axis, unroll) || (t->unroll == 1 && unroll == 4 && axis->capacity >= 16))
+    for (int unroll = 2; unroll <= 4 && t->unroll * t->rows * t->vectors < 32; unroll++) {
+        if (t->packed_left.group > terms && t->packed_left.group % (unroll * terms) != 0) continue;
+        if (lks_extent_divides(axis, (int64_t)unroll * terms) ||
+            (t->unroll == 1 && unroll == 4 && axis->capacity >= 16LL * terms))
             t->unroll = unroll;
+    }
 }
 
 /* Of the first inner axis, or 0 to take it whole. */
 static int64_t fitting_depth(const search *s, const lks_tiling *t, int64_t budget) {
-    const int64_t columns = lks_divide_up(capacity_of(s, t->column_axis), columns_of(t)) * columns_of(t);
+    const int64_t columns = round_up(capacity_of(s, t->column_axis), columns_of(t));
     const int64_t wide = columns < WIDE_PANEL ? columns : WIDE_PANEL, first = capacity_of(s, s->first_inner);
-    const double column_bytes = s->depth * (double)s->element_bytes;
-    const double sums_bytes = row_tiles(s, t) * (double)(t->rows * wide * s->element_bytes);
-    const int64_t wanted = sums_bytes <= (double)budget * (packs_left(s, t) ? 16 : 2) ? wide : columns_of(t);
+    const double column_bytes = s->depth * (double)s->term_bytes;
+    const double sums_bytes = row_tiles(s, t) * (double)(t->rows * wide * s->sum_bytes);
+    const int64_t wanted = sums_bytes <= (double)budget * (t->packed_left.group ? 16 : 2) ? wide : columns_of(t);
     if (column_bytes * (double)wanted <= (double)budget) return 0;
     const int64_t most = (int64_t)((double)budget / (column_bytes / (double)first * (double)wanted));
-    const int64_t unit = s->first_inner == t->transposed_axis ? t->lanes : 1;
-    const int64_t block = lks_even_part(first, most, unit * (s->first_inner == s->last_inner ? t->unroll : 1));
+    const bool in_vectors = s->first_inner == t->packed_right.depth_axis || s->first_inner == t->packed_left.depth_axis;
+    const bool is_last = s->first_inner == s->last_inner;
+    const int64_t unit = in_vectors ? terms_per_vector(s) : is_last ? s->multiplier.terms : 1;
+    const int64_t block = lks_even_part(first, most, unit * (is_last ? t->unroll : 1));
     return block < first ? block : 0;
 }
 
-static void lay_out_panel(const search *s, lks_tiling *t) {
+/* For `width` columns or rows. Gives the terms that each has in a block of the depth. */
+static int64_t lay_out(const search *s, lks_packing *packing, int64_t width) {
     const int64_t block = s->schedule->order.depth_block;
-    t->packed_tile = columns_of(t);
+    int64_t terms = 1;
     for (int i = s->last_inner; i >= s->first_inner; i--) {
         if (!s->kernel->axes[i].inner) continue;
-        const int64_t length = i == s->first_inner && block ? block : capacity_of(s, i);
-        t->packed_strides[i] = t->packed_tile;
-        t->packed_tile *= i == t->transposed_axis ? lks_divide_up(length, t->lanes) * t->lanes : length;
+        const int unit = i == packing->depth_axis ? terms_per_vector(s) : i == s->last_inner ? s->multiplier.terms : 1;
+        packing->strides[i] = terms * width;
+        terms *= round_up(i == s->first_inner && block ? block : capacity_of(s, i), unit);
     }
-    /* Packing writes to every tile in turn, so they must not share cache sets. */
-    if (t->packed_tile * s->element_bytes % (PAGE_BYTES / 4) == 0) t->packed_tile += columns_of(t);
+    /* A strip's last vector may run over. And packing writes to each tile in turn, so they must not share sets. */
+    const int64_t line = LKS_LINE_BYTES / s->term_bytes, lanes = s->schedule->tiling->lanes;
+    packing->size = round_up(terms * width + (width % lanes ? lanes * packing->group : 0), line);
+    if (packing->size * s->term_bytes % (PAGE_BYTES / 4) == 0) packing->size += round_up(width, line);
+    return terms;
+}
+
+static void choose_panel(const search *s, lks_tiling *t, int64_t budget) {
+    const int64_t tiles = lks_divide_up(capacity_of(s, t->column_axis), columns_of(t));
+    const int64_t fitting = budget * 17 / 16 / (t->packed_right.size * s->term_bytes),
+                  kept = KEPT_BYTES * lks_divide_up(s->schedule->cpu->vector_bytes, 32) /
+                         (t->rows * columns_of(t) * s->sum_bytes);
+    int64_t panels = lks_divide_up(tiles, lks_even_part(tiles, fitting < kept ? fitting : kept, 1));
+    /* The threads divide the largest of the three matrices, so that each needs only a part of it. */
+    const double columns = (double)capacity_of(s, t->column_axis), rows = row_tiles(s, t) * t->rows;
+    if (batches(s, t) == 1 && columns > rows && s->depth > rows) panels = round_up(panels, s->schedule->threads.count);
+    t->panel_tiles = lks_divide_up(tiles, panels);
+    t->kept_stride = t->panel_tiles * columns_of(t) | (t->panel_tiles > 1 ? LKS_LINE_BYTES / s->sum_bytes : 0);
+}
+
+/* Strips whose rows lie side by side are packed together, so that whole cache lines are used. */
+static int count_packed_strips(const search *s, const lks_tiling *t, int64_t budget) {
+    if (t->row_axes || t->packed_left.depth_axis >= 0) return 1;
+    const double most = MOST_PACKED_STRIPS * (double)s->sum_bytes / (double)lks_dtype_bytes(t->left->dtype);
+    const double fitting = (double)budget / 2 / (double)(t->packed_left.size * s->term_bytes);
+    return (int)fmax(1, fmin(fmin(most, row_tiles(s, t)), fitting));
+}
+
+static void lay_out_scratch(const search *s, lks_tiling *t) {
+    lks_schedule *schedule = s->schedule;
+    const int64_t kept_strips = schedule->order.depth_block ? (int64_t)row_tiles(s, t) : 1;
+    const int64_t sums_bytes = kept_strips * t->rows * t->kept_stride * s->sum_bytes;
+    t->packed_left.offset = t->packed_right.group ? t->panel_tiles * t->packed_right.size * s->term_bytes : 0;
+    t->sums_offset = t->packed_left.offset + t->packed_strips * t->packed_left.size * s->term_bytes;
+    t->transpose_offset = t->sums_offset + sums_bytes;
+    t->totals_offset = t->transpose_offset + (int64_t)t->lanes * schedule->cpu->vector_bytes;
+    schedule->scratch_bytes = t->totals_offset + (s->kernel->sum.widened ? 2 * sums_bytes : 0);
 }
 
 void lks_choose_blocks(lks_schedule *schedule) {
     const search s = start_search(schedule);
     lks_tiling *t = schedule->tiling;
     const int64_t budget = lks_panel_budget(schedule, row_tiles(&s, t) * t->rows), threads = schedule->threads.count;
-    const int64_t tiles = lks_divide_up(capacity_of(&s, t->column_axis), columns_of(t));
     choose_unroll(&s, t);
-    schedule->order = lks_order_for_cpu_tiles(&s.kernel->sum, fitting_depth(&s, t, budget), t->unroll);
-    lay_out_panel(&s, t);
-    const int64_t fitting = budget * 17 / 16 / (t->packed_tile * s.element_bytes),
-                  kept = KEPT_BYTES * lks_divide_up(schedule->cpu->vector_bytes, 32) /
-                         (t->rows * columns_of(t) * s.element_bytes);
-    int64_t panels = lks_divide_up(tiles, lks_even_part(tiles, fitting < kept ? fitting : kept, 1));
-    /* The threads divide the largest of the three matrices, so that each needs only a part of it. */
-    const double columns = (double)capacity_of(&s, t->column_axis), rows = row_tiles(&s, t) * t->rows;
-    if (batches(&s, t) == 1 && columns > rows && s.depth > rows) panels = lks_divide_up(panels, threads) * threads;
-    t->panel_tiles = lks_divide_up(tiles, panels);
-    t->kept_stride = t->panel_tiles * columns_of(t) | (t->panel_tiles > 1 ? LKS_LINE_BYTES / s.element_bytes : 0);
-    const int64_t depth = t->packed_tile / columns_of(t), strip_bytes = depth * t->rows * s.element_bytes;
-    if (packs_left(&s, t))
-        t->packed_strips = (int)fmax(
-            1, fmin(fmin(MOST_PACKED_STRIPS, row_tiles(&s, t) - 1), (double)budget / 2 / (double)strip_bytes));
-    t->left_offset = t->packed ? t->panel_tiles * t->packed_tile * s.element_bytes : 0;
-    t->sums_offset = t->left_offset + lks_divide_up(t->packed_strips * strip_bytes, LKS_LINE_BYTES) * LKS_LINE_BYTES;
-    t->transpose_offset = t->sums_offset + t->rows * t->kept_stride * s.element_bytes *
-                                               (schedule->order.depth_block ? (int64_t)row_tiles(&s, t) : 1);
+    schedule->order =
+        lks_order_for_cpu_tiles(&s.kernel->sum, fitting_depth(&s, t, budget), s.multiplier.terms, t->unroll);
+    const int64_t depth = lay_out(&s, &t->packed_right, columns_of(t));
+    lay_out(&s, &t->packed_left, t->rows);
+    choose_panel(&s, t, budget);
+    t->packed_strips = t->packed_left.group ? count_packed_strips(&s, t, budget) : 0;
+    lay_out_scratch(&s, t);
+    const int64_t panels = lks_divide_up(capacity_of(&s, t->column_axis), t->panel_tiles * columns_of(t));
     lks_choose_prefetches(schedule, depth, row_tiles(&s, t) / (double)(panels % threads ? threads : 1));
-    t->totals_offset = t->transpose_offset + (int64_t)t->lanes * schedule->cpu->vector_bytes;
-    schedule->scratch_bytes =
-        t->totals_offset + (schedule->kernel->sum.widened ? 2 * (t->transpose_offset - t->sums_offset) : 0);
 }

@@ -26,8 +26,7 @@ static lks_expr is_nan(lks_exprs *pool, lks_expr x) {
     return lks_is_float(x->dtype) ? BINARY(NE, x, x) : lks_int(pool, LKS_BOOL, 0);
 }
 
-static lks_expr widen(lks_exprs *pool, lks_expr x) {
-    if (!lks_is_half(x->dtype)) return x;
+static lks_expr widening_formula(lks_exprs *pool, lks_expr x) {
     const lks_expr bits = BITS(x, I32);
     if (x->dtype == LKS_BF16) return BITS(BINARY(SHL, bits, I32(16)), F32);
     const lks_expr size = BINARY(AND, bits, I32(0x7FFF)), sign = BINARY(SHL, BINARY(XOR, bits, size), I32(16));
@@ -43,7 +42,7 @@ static lks_expr round_off(lks_exprs *pool, lks_expr bits, int count) {
     return BINARY(SHR, BINARY(ADD, BINARY(ADD, bits, I32((1 << (count - 1)) - 1)), odd), I32(count));
 }
 
-static lks_expr narrow(lks_exprs *pool, lks_expr x, lks_dtype half) {
+static lks_expr narrowing_formula(lks_exprs *pool, lks_expr x, lks_dtype half) {
     const lks_expr bits = BITS(x, I32), top = BINARY(SHR, bits, I32(16));
     if (half == LKS_BF16)
         return BITS(WHERE(is_nan(pool, x), BINARY(OR, top, I32(0x40)), round_off(pool, bits, 16)), BF16);
@@ -54,6 +53,20 @@ static lks_expr narrow(lks_exprs *pool, lks_expr x, lks_dtype half) {
     const lks_expr finite = WHERE(BINARY(LT, size, F32(0x1p-14)), subnormal, normal);
     const lks_expr beyond = WHERE(is_nan(pool, x), I32(0x7E00), I32(0x7C00));
     return BITS(BINARY(OR, WHERE(BINARY(LT, size, F32(65520)), finite, beyond), BINARY(AND, top, I32(0x8000))), F16);
+}
+
+static lks_expr converted(lks_exprs *pool, lks_expr x, lks_expr formula) {
+    const lks_expr args[] = {x, formula};
+    return lks_intern(
+        pool, (struct lks_expr_node){.op = LKS_EXPR_CONVERT, .dtype = formula->dtype, .count = 2, .args = args});
+}
+
+static lks_expr widen(lks_exprs *pool, lks_expr x) {
+    return lks_is_half(x->dtype) ? converted(pool, x, widening_formula(pool, x)) : x;
+}
+
+static lks_expr narrow(lks_exprs *pool, lks_expr x, lks_dtype half) {
+    return converted(pool, x, narrowing_formula(pool, x, half));
 }
 
 static lks_expr saturate(lks_exprs *pool, lks_expr x, lks_dtype dtype) {

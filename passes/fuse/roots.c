@@ -52,6 +52,11 @@ static bool is_strided_view(lks_op op) {
            op == LKS_OP_DYNAMIC_SLICE || op == LKS_OP_UNFOLD || op == LKS_OP_LOCAL;
 }
 
+/* A product widens a half type as it reads it. */
+static bool widens_half(const lks_node *node) {
+    return node->op == LKS_OP_CAST && node->attrs.dtype == LKS_F32 && lks_is_half(node->operands[0]->type.dtype);
+}
+
 static bool is_free_source(const lks_node *node) {
     return lks_ops[node->op].op_class == LKS_CLASS_SOURCE && node->op != LKS_OP_UNIFORM && !lks_stands_alone(node);
 }
@@ -155,6 +160,7 @@ static bool should_inline(const chooser *c, const lks_node *node, const demand *
     if (asked->depth > MAX_INLINE_DEPTH) return false;
     if (is_strided_view(node->op) && !divides_random(node))
         return !asked->strided || (keeps_strides(node) && (!c->fusion->library_products || suits_library(node)));
+    if (asked->strided && widens_half(node) && c->fusion->enabled) return !c->fusion->library_products;
     if (!c->fusion->enabled || asked->buffered || asked->strided) return false;
     if (c->reads_none[result->id]) return true;
     /* A kernel computes a scalar once, before its loops. */

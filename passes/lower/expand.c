@@ -86,7 +86,7 @@ lks_value *lks_concat_by_updates(lks_builder *b, lks_value *const *pieces, int c
     return whole;
 }
 
-/* The product tile works in f32 or f64. */
+/* A product is made in f32 or f64, so that later passes may divide its sum. It widens its factors as it reads them. */
 static lks_value *contract(lks_builder *b, const lks_node *node, lks_value *const *operands,
                            const lks_pass_options *options) {
     if (node->op == LKS_OP_DOT && options->target.library_products) return NULL;
@@ -94,10 +94,12 @@ static lks_value *contract(lks_builder *b, const lks_node *node, lks_value *cons
         lks_value *by_library = lks_leave_conv(b, node, operands[0], operands[1], options);
         if (by_library) return by_library;
     }
-    lks_value *first = lks_widen(b, operands[0]), *second = lks_widen(b, operands[1]);
+    lks_value *first = operands[0], *second = operands[1];
     lks_value *result = NULL;
     switch ((lks_contraction_op)node->op) {
-    case LKS_OP_DOT: result = lks_emit(b, LKS_OP_DOT, first, second, NULL, &node->attrs); break;
+    case LKS_OP_DOT:
+        result = lks_emit(b, LKS_OP_DOT, lks_widen(b, first), lks_widen(b, second), NULL, &node->attrs);
+        break;
     case LKS_OP_CONV:
     case LKS_OP_CONV_WEIGHT: result = lks_expand_conv(b, node, first, second); break;
     case LKS_OP_CONV_INPUT: result = lks_expand_transposed_conv(b, node, first, second); break;

@@ -8,7 +8,7 @@
 /* An axis of n items becomes [outer, n / outer]. */
 lks_value *lks_split_axis(lks_builder *b, lks_value *x, int axis, int64_t outer);
 
-/* Any of the three convolutions, as one product over windows. */
+/* Any of the three convolutions, as one product over windows. These give f32 for a half type. */
 lks_value *lks_expand_conv(lks_builder *b, const lks_node *conv, lks_value *first, lks_value *second);
 
 /* A `conv_weight` of one group, as [filters, height, width, channels]. */

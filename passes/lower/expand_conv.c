@@ -9,6 +9,11 @@ lks_value *lks_split_axis(lks_builder *b, lks_value *x, int axis, int64_t outer)
     return lks_reshape(b, x, lks_insert_axis(inner, axis, lks_fixed(outer)));
 }
 
+/* A half type stays half until here, as what is padded is stored. */
+static lks_value *multiply(lks_builder *b, lks_value *x, lks_axes x_labels, lks_value *y, lks_axes y_labels, int rank) {
+    return lks_dot(b, lks_widen(b, x), x_labels, lks_widen(b, y), y_labels, rank);
+}
+
 /* Puts item i at `start + i * step` on an axis of `size` zeros. */
 static lks_value *place(lks_builder *b, lks_value *x, int axis, int64_t start, int64_t size, int64_t step) {
     if (step == 1 && start <= 0 && size - start <= x->type.dims[axis].offset)
@@ -36,9 +41,9 @@ static lks_value *windows(lks_builder *b, lks_value *x, const lks_type *w, const
 static lks_value *solve_for_output(lks_builder *b, lks_value *x, lks_value *w, const lks_attrs *attrs) {
     enum { IMAGE, ROW, COLUMN, GROUP, FILTER, TAP_ROW, TAP_COLUMN, CHANNEL };
     lks_value *patches = windows(b, x, &w->type, &attrs->type, &attrs->window);
-    lks_value *y = lks_dot(b, patches, LABELS(IMAGE, ROW, TAP_ROW, COLUMN, TAP_COLUMN, GROUP, CHANNEL),
-                           lks_split_axis(b, w, 3, attrs->window.groups),
-                           LABELS(TAP_ROW, TAP_COLUMN, CHANNEL, GROUP, FILTER), FILTER + 1);
+    lks_value *y = multiply(b, patches, LABELS(IMAGE, ROW, TAP_ROW, COLUMN, TAP_COLUMN, GROUP, CHANNEL),
+                            lks_split_axis(b, w, 3, attrs->window.groups),
+                            LABELS(TAP_ROW, TAP_COLUMN, CHANNEL, GROUP, FILTER), FILTER + 1);
     return lks_reshape(b, y, attrs->type);
 }
 
@@ -46,8 +51,8 @@ static lks_value *solve_for_weights(lks_builder *b, lks_value *x, lks_value *y, 
     enum { TAP_ROW, TAP_COLUMN, CHANNEL, GROUP, FILTER, IMAGE, ROW, COLUMN };
     lks_value *patches = windows(b, x, &attrs->type, &y->type, &attrs->window);
     lks_value *w =
-        lks_dot(b, patches, LABELS(IMAGE, ROW, TAP_ROW, COLUMN, TAP_COLUMN, GROUP, CHANNEL),
-                lks_split_axis(b, y, 3, attrs->window.groups), LABELS(IMAGE, ROW, COLUMN, GROUP, FILTER), FILTER + 1);
+        multiply(b, patches, LABELS(IMAGE, ROW, TAP_ROW, COLUMN, TAP_COLUMN, GROUP, CHANNEL),
+                 lks_split_axis(b, y, 3, attrs->window.groups), LABELS(IMAGE, ROW, COLUMN, GROUP, FILTER), FILTER + 1);
     return lks_reshape(b, w, attrs->type);
 }
 
@@ -55,8 +60,8 @@ lks_value *lks_expand_filters_first(lks_builder *b, const lks_node *conv, lks_va
     enum { FILTER, TAP_ROW, TAP_COLUMN, GROUP, CHANNEL, IMAGE, ROW, COLUMN };
     const lks_type *w = &conv->attrs.type;
     lks_value *patches = windows(b, x, w, &y->type, &conv->attrs.window);
-    lks_value *product = lks_dot(b, patches, LABELS(IMAGE, ROW, TAP_ROW, COLUMN, TAP_COLUMN, GROUP, CHANNEL), y,
-                                 LABELS(IMAGE, ROW, COLUMN, FILTER), CHANNEL + 1);
+    lks_value *product = multiply(b, patches, LABELS(IMAGE, ROW, TAP_ROW, COLUMN, TAP_COLUMN, GROUP, CHANNEL), y,
+                                  LABELS(IMAGE, ROW, COLUMN, FILTER), CHANNEL + 1);
     return lks_reshape(b, product, lks_remove_axis(product->type, GROUP));
 }
 
@@ -86,8 +91,8 @@ static lks_value *from(lks_builder *b, lks_value *x, int axis, int64_t start) {
 static lks_value *multiply_phases(lks_builder *b, lks_value *y, lks_value *w, const phased_axis *axes, int i) {
     enum { IMAGE, ROW, ROW_PHASE, COLUMN, COLUMN_PHASE, GROUP, CHANNEL, TAP_ROW, TAP_COLUMN, FILTER };
     if (i == 2)
-        return lks_dot(b, y, LABELS(IMAGE, ROW, TAP_ROW, COLUMN, TAP_COLUMN, GROUP, FILTER), w,
-                       LABELS(TAP_ROW, ROW_PHASE, TAP_COLUMN, COLUMN_PHASE, CHANNEL, GROUP, FILTER), CHANNEL + 1);
+        return multiply(b, y, LABELS(IMAGE, ROW, TAP_ROW, COLUMN, TAP_COLUMN, GROUP, FILTER), w,
+                        LABELS(TAP_ROW, ROW_PHASE, TAP_COLUMN, COLUMN_PHASE, CHANNEL, GROUP, FILTER), CHANNEL + 1);
     const int64_t whole = axes[i].whole_phases;
     const int tap_axis = 2 * i, phases = 2 * i + 1, result_axis = i ? COLUMN_PHASE : ROW_PHASE;
     lks_value *first = multiply_phases(b, y, lks_slice(b, w, phases, lks_fixed(0), lks_fixed(whole), 1), axes, i + 1);

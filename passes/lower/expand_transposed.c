@@ -6,12 +6,13 @@
 #include <float.h>
 #include <math.h>
 
+static const double LARGEST_BF16 = 0x1.FEp127;
 static const double NAN_MARK = 0x1p60; /* more than all infinities together, which count 1 each */
 
 /* The largest number stands in for an infinity, and gives its sign to the sums that it is in, unless their other terms
  * outweigh it. Only a second whole product could tell those apart. */
 static lks_value *finite_stand_in(lks_builder *b, lks_value *w) {
-    const double largest = w->type.dtype == LKS_F64 ? DBL_MAX : FLT_MAX;
+    const double largest = w->type.dtype == LKS_F64 ? DBL_MAX : w->type.dtype == LKS_F32 ? FLT_MAX : LARGEST_BF16;
     lks_value *signed_largest = lks_where(b, lks_with_number(b, LKS_OP_LT, w, 0), lks_full(b, w->type, -largest),
                                           lks_full(b, w->type, largest));
     return lks_where(b, lks_unary(b, LKS_OP_ISFINITE, w), w, signed_largest);
@@ -35,6 +36,7 @@ static lks_value *scales(lks_builder *b, const lks_node *conv, lks_value *w) {
 
 lks_value *lks_expand_transposed_conv(lks_builder *b, const lks_node *conv, lks_value *y, lks_value *w) {
     if (lks_dim_is(w->type.dims[0], 1) && lks_dim_is(w->type.dims[1], 1)) return lks_expand_conv(b, conv, y, w);
-    lks_value *by_pixel = scales(b, conv, w), *x = lks_expand_conv(b, conv, y, finite_stand_in(b, w));
+    if (w->type.dtype == LKS_F16) w = lks_widen(b, w); /* its largest number outweighs too little */
+    lks_value *by_pixel = scales(b, conv, lks_widen(b, w)), *x = lks_expand_conv(b, conv, y, finite_stand_in(b, w));
     return lks_binary(b, LKS_OP_MUL, x, lks_broadcast(b, by_pixel, x->type, lks_axis_range(1, 4)));
 }

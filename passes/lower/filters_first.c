@@ -37,7 +37,7 @@ static bool visit(lks_rewriter *r, const lks_node *node) {
     lks_builder *b = &r->b;
     lks_value **operands = lks_mapped_operands(r, node);
     if (node->op == LKS_OP_CONV_WEIGHT) {
-        lks_value *w = lks_expand_filters_first(b, node, lks_widen(b, operands[0]), lks_widen(b, operands[1]));
+        lks_value *w = lks_expand_filters_first(b, node, operands[0], operands[1]);
         lks_bind(r, node->results[0], lks_move_axis(b, lks_cast(b, w, node->results[0]->type.dtype), 0, FILTERS));
         return true;
     }

@@ -1,5 +1,6 @@
 suites += [
   'backends/fusion',
+  'backends/halves',
   'backends/kernels',
   'backends/long_sums',
   'backends/onnx',

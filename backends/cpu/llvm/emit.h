@@ -14,6 +14,13 @@ lks_ll lks_emit_address(lks_writer *w, int buffer, lks_expr offset);
 /* All the values are computed before any is stored, so that a result may replace an input. */
 void lks_emit_stores(lks_writer *w, int sweep);
 
+/* halves.c: a CONVERT, and the `cast` op on a value that no expression stands for. */
+lks_ll lks_emit_conversion(lks_writer *w, lks_expr x);
+lks_ll lks_emit_cast(lks_writer *w, lks_ll value, lks_dtype from, lks_dtype to);
+
+/* multiply.c: AVX-512's vdpbf16ps. To each lane of `sums` it adds the products of that lane's two bf16 in x and y. */
+lks_ll lks_emit_bf16_pairs(lks_writer *w, lks_ll sums, lks_ll x, lks_ll y);
+
 /* library.c: the function on each lane of x and y, if any lane wants it. `y` may be NULL. */
 lks_ll lks_emit_library_call(lks_writer *w, lks_math_function function, lks_ll wanted, lks_ll x, lks_ll y);
 

@@ -1,7 +1,9 @@
 generator_sources = files(
   'generator.c',
+  'halves.c',
   'library.c',
   'loops.c',
+  'multiply.c',
   'pack.c',
   'prefetch.c',
   'product.c',

@@ -91,7 +91,7 @@ static void prefetch_block(product *p, const lks_product_operand *factor, const 
     lks_ll corner = factor_address(p, factor), first = lks_ll_scale(w, turn, ahead->runs_per_tile);
     const lks_ll_loop run = lks_begin_loop(
         w, first, lks_ll_min(w, lks_ll_add(w, first, number(p, ahead->runs_per_tile)), number(p, ahead->runs)), 1);
-    lks_ll at = lks_ll_advance(w, p->element, corner, lks_ll_scale(w, run.counter, ahead->stride));
+    lks_ll at = in_factor(p, factor, corner, lks_ll_scale(w, run.counter, ahead->stride));
     ask_for(p, at, 1, ahead->lines, 0, ahead->runs_per_tile, false);
     lks_end_loop(w, &run);
     lks_close_scope(w);

@@ -9,15 +9,8 @@
  * A long product keeps its totals in f64, and adds each tile to them after every run of the depth.
  * A short epilogue runs on each tile instead, from the registers.
  * Where the rows don't divide, the first strips may each have one fewer. Failing that, the last overlaps the one
- * before, and its epilogue skips the rows that are done. */
+ * before, and its epilogue skips the rows that are done; or if it is packed, it runs past the end. */
 #include "backends/cpu/llvm/product.h"
-
-/* A tile on its way through one block of the depth. */
-typedef struct {
-    lks_ll strip, number, kept;
-    lks_ll *sums; /* a variable for each register */
-    int rows, count;
-} tile_state;
 
 static lks_ll count_points(const product *p, uint32_t axes) {
     lks_ll count = number(p, 1);
@@ -40,46 +33,58 @@ static lks_ll bind_digits(const product *p, lks_ll ordinal, uint32_t axes, lks_l
     return last;
 }
 
-static void add_outer_product(const product *p, const lks_ll *sums, int rows, lks_ll left, int64_t row_stride,
-                              lks_ll right) {
-    lks_writer *w = p->w;
-    const lks_tiling *t = p->t;
-    lks_ll *columns = LKS_NEW(w->arena, lks_ll, t->vectors);
-    LLVMTypeRef vector = p->vector;
-    for (int v = 0; v < t->vectors; v++)
-        columns[v] = lks_ll_load(w, vector, after(p, right, (int64_t)v * t->lanes), NULL);
-    for (int r = 0; r < rows; r++) {
-        lks_ll scalar = lks_ll_load(w, p->element, after(p, left, r * row_stride), NULL);
-        lks_ll row = lks_ll_splat(w, scalar, t->lanes);
-        for (int v = 0; v < t->vectors; v++) {
-            lks_ll sum = sums[r * t->vectors + v], args[] = {row, columns[v], LLVMBuildLoad2(w->b, vector, sum, "")};
-            LLVMBuildStore(w->b, lks_emit_arithmetic(w, LKS_EXPR_FMA, w->kernel->product->dtype, args), sum);
-        }
-    }
-}
-
 /* A strip's sums are kept row by row. */
 static lks_ll kept_vector(const product *p, LLVMTypeRef element, lks_ll kept, int position) {
     const int64_t row = position / p->t->vectors, vector = position % p->t->vectors;
     return lks_ll_advance(p->w, element, kept, number(p, row * p->t->kept_stride + vector * p->t->lanes));
 }
 
-/* Along the last axis of the depth. */
-static void take_steps(const product *p, const tile_state *tile, lks_ll begin, lks_ll end, int unroll) {
+/* Along the last axis of the depth, `unroll` steps in a trip. Each has so many `terms`. */
+static void take_steps(const product *p, const tile_state *tile, lks_ll begin, lks_ll end, int unroll, int terms) {
     const lks_tiling *t = p->t;
-    const int axis = p->depth_axes[p->depth_count - 1], rows = tile->rows;
-    const lks_ll_loop loop = lks_begin_loop(p->w, begin, end, unroll);
+    const lks_packing *left = &t->packed_left, *right = &t->packed_right;
+    const int axis = last_depth_axis(p);
+    const lks_ll_loop loop = lks_begin_loop(p->w, begin, end, (int64_t)unroll * terms);
     lks_bind_axis(p->w, axis, loop.counter);
-    const bool left_packed = t->packed_strips > 0 && rows > 1;
-    lks_ll left = left_packed ? lks_packed_left(p, tile->strip) : factor_address(p, t->left);
-    lks_ll right = t->packed ? lks_packed_right(p, tile->number) : factor_address(p, t->right);
-    const int64_t left_stride = left_packed ? rows : t->left->strides[axis];
-    const int64_t right_stride = (t->packed ? t->packed_strides : t->right->strides)[axis];
-    for (int k = 0; k < unroll; k++)
-        add_outer_product(p, tile->sums, rows, after(p, left, k * left_stride),
-                          rows > 1 ? t->left->strides[t->row_axis] : 0, after(p, right, k * right_stride));
+    tile_step step = {.left = left->group ? lks_packed_left(p, tile->strip) : factor_address(p, t->left),
+                      .right = right->group ? lks_packed_right(p, tile->number) : factor_address(p, t->right),
+                      .row_stride = left->group || t->row_axis < 0 ? left->group : t->left->strides[t->row_axis],
+                      .terms = terms};
+    const int64_t left_stride =
+        left->group > t->multiplier.terms ? 1 : (left->group ? left->strides : t->left->strides)[axis];
+    for (int k = 0; k < unroll; k++) {
+        lks_add_step(p, tile, &step);
+        step.left = after_terms(p, step.left, terms * left_stride);
+        step.right = right->group ? after_terms(p, step.right, terms * right->strides[axis])
+                                  : in_factor(p, t->right, step.right, number(p, terms * t->right->strides[axis]));
+    }
     lks_prefetch_some(p);
     lks_end_loop(p->w, &loop);
+}
+
+/* Takes steps from `begin` while a whole trip is left, and gives where they stop. */
+static lks_ll take_whole_trips(const product *p, const tile_state *tile, lks_ll begin, lks_ll end, int unroll) {
+    lks_writer *w = p->w;
+    const int terms = p->t->multiplier.terms;
+    const int64_t trip = (int64_t)unroll * terms;
+    if (!lks_extent_divides(&w->kernel->axes[last_depth_axis(p)], trip))
+        end = lks_ll_sub(w, end, LLVMBuildURem(w->b, lks_ll_sub(w, end, begin), number(p, trip), ""));
+    take_steps(p, tile, begin, end, unroll, terms);
+    return end;
+}
+
+/* Packing fills a last step with zeros. Where a factor is not packed, that step takes one term of a pair. */
+static void take_all_steps(const product *p, const tile_state *tile, lks_ll begin, lks_ll end) {
+    const lks_tiling *t = p->t;
+    const lks_loop_axis *axis = &p->w->kernel->axes[last_depth_axis(p)];
+    const int terms = t->multiplier.terms;
+    const bool divides = lks_extent_divides(axis, (int64_t)t->unroll * terms);
+    if (divides || (t->unroll > 1 && tile->rows > 1)) begin = take_whole_trips(p, tile, begin, end, t->unroll);
+    if (divides) return;
+    if (lks_extent_divides(axis, terms) || (t->packed_left.group && t->packed_right.group))
+        take_steps(p, tile, begin, end, 1, terms);
+    else
+        take_steps(p, tile, take_whole_trips(p, tile, begin, end, 1), end, 1, 1);
 }
 
 /* Runs the epilogue on a vector of sums, with the row and column bound. */
@@ -96,10 +101,11 @@ static void finish_vector(const product *p, lks_ll sums, lks_ll mask) {
 static void finish_tile(const product *p, lks_ll tile, const lks_ll *sums, int rows) {
     lks_writer *w = p->w;
     const lks_tiling *t = p->t;
-    const bool overlaps = rows > 1 && !lks_extent_divides(&w->kernel->axes[t->row_axis], t->rows);
+    const bool ragged = rows > 1 && (t->row_axis < 0 || !lks_extent_divides(&w->kernel->axes[t->row_axis], t->rows));
     for (int r = 0; r < rows; r++) {
-        LLVMBasicBlockRef done =
-            lks_begin_if(w, overlaps ? lks_ll_less(w, p->done_rows, number(p, r + 1)) : LLVMConstAllOnes(w->i1));
+        lks_ll wanted =
+            t->packed_strips ? lks_ll_less(w, number(p, r), p->rows) : lks_ll_less(w, p->done_rows, number(p, r + 1));
+        LLVMBasicBlockRef done = lks_begin_if(w, ragged ? wanted : LLVMConstAllOnes(w->i1));
         lks_bind_axis(w, t->row_axis, lks_ll_add(w, p->first_row, number(p, r)));
         for (int v = 0; v < t->vectors; v++) {
             lks_open_scope(w);
@@ -112,28 +118,19 @@ static void finish_tile(const product *p, lks_ll tile, const lks_ll *sums, int r
     }
 }
 
-static void clear_sums(const product *p, const tile_state *tile) {
-    for (int i = 0; i < tile->count; i++) LLVMBuildStore(p->w->b, LLVMConstNull(p->vector), tile->sums[i]);
-}
-
 static void sum_depth(const product *p, const tile_state *tile, int level);
 
 /* Adds the terms from `begin` to `end` on the depth's axis number `level`. */
 static void sum_range(const product *p, const tile_state *tile, int level, lks_ll begin, lks_ll end) {
     lks_writer *w = p->w;
-    const int axis = p->depth_axes[level], unroll = p->t->unroll, rows = tile->rows;
-    if (level + 1 < p->depth_count) {
-        const lks_ll_loop loop = lks_begin_loop(w, begin, end, 1);
-        lks_bind_axis(w, axis, loop.counter);
-        sum_depth(p, tile, level + 1);
-        lks_end_loop(w, &loop);
-    } else if (lks_extent_divides(&w->kernel->axes[axis], unroll)) {
-        take_steps(p, tile, begin, end, unroll);
-    } else {
-        lks_ll whole = lks_ll_sub(w, end, LLVMBuildURem(w->b, lks_ll_sub(w, end, begin), number(p, unroll), ""));
-        if (rows > 1) take_steps(p, tile, begin, whole, unroll);
-        take_steps(p, tile, rows > 1 ? whole : begin, end, 1);
+    if (level + 1 == p->depth_count) {
+        take_all_steps(p, tile, begin, end);
+        return;
     }
+    const lks_ll_loop loop = lks_begin_loop(w, begin, end, 1);
+    lks_bind_axis(w, p->depth_axes[level], loop.counter);
+    sum_depth(p, tile, level + 1);
+    lks_end_loop(w, &loop);
 }
 
 static lks_dtype total_dtype(const product *p) {
@@ -151,13 +148,13 @@ static lks_ll total_at(const product *p, const tile_state *tile, int position) {
 static void sum_depth(const product *p, const tile_state *tile, int level) {
     lks_writer *w = p->w;
     const int axis = p->depth_axes[level];
-    lks_ll begin = level == 0 ? p->depth_begin : number(p, 0), end = depth_end(p, axis);
+    lks_ll begin = depth_begin(p, axis), end = depth_end(p, axis);
     if (!p->order->runs.length || axis != p->order->runs.axis) {
         sum_range(p, tile, level, begin, end);
         return;
     }
     const lks_ll_loop run = lks_begin_loop(w, begin, end, p->order->runs.length);
-    clear_sums(p, tile);
+    lks_clear_sums(p, tile);
     sum_range(p, tile, level, run.counter,
               lks_ll_min(w, lks_ll_add(w, run.counter, number(p, p->order->runs.length)), end));
     for (int i = 0; i < tile->count; i++) {
@@ -173,7 +170,7 @@ static void sum_depth(const product *p, const tile_state *tile, int level) {
 
 static void start_tile(const product *p, const tile_state *tile) {
     lks_writer *w = p->w;
-    clear_sums(p, tile);
+    lks_clear_sums(p, tile);
     if (p->order->runs.length) {
         LLVMBasicBlockRef begun = lks_begin_if(w, LLVMBuildIsNull(w->b, p->depth_begin, ""));
         for (int i = 0; i < tile->count; i++)
@@ -237,11 +234,11 @@ static void finish_columns(const product *p, lks_ll first, lks_ll sums, lks_ll b
     lks_end_loop(w, &lane);
 }
 
-static void finish_by_columns(const product *p, lks_ll first, lks_ll kept, lks_ll rows) {
+static void finish_by_columns(const product *p, lks_ll first, lks_ll kept) {
     lks_writer *w = p->w;
     const int width = w->schedule->width;
     lks_ll columns = columns_in(p, first);
-    const lks_ll_loop row = lks_begin_loop(w, p->done_rows, rows, 1);
+    const lks_ll_loop row = lks_begin_loop(w, p->done_rows, p->rows, 1);
     lks_bind_axis(w, p->t->row_axis, lks_ll_add(w, p->first_row, row.counter));
     lks_ll sums = lks_ll_advance(w, p->element, kept, lks_ll_scale(w, row.counter, p->t->kept_stride));
     const bool ragged = !lks_extent_divides(&w->kernel->axes[p->t->column_axis], width);
@@ -254,13 +251,13 @@ static void finish_by_columns(const product *p, lks_ll first, lks_ll kept, lks_l
     lks_end_loop(w, &row);
 }
 
-static void finish_by_rows(const product *p, lks_ll first, lks_ll kept, lks_ll rows) {
+static void finish_by_rows(const product *p, lks_ll first, lks_ll kept) {
     lks_writer *w = p->w;
     const lks_tiling *t = p->t;
     lks_ll columns = columns_in(p, first), transposed = scratch_at(p, t->transpose_offset),
            *square = LKS_NEW(w->arena, lks_ll, t->lanes);
     lks_ll done = lks_ll_first_lanes(w, p->done_rows, t->lanes);
-    lks_ll mask = LLVMBuildAnd(w->b, lks_ll_first_lanes(w, rows, t->lanes), LLVMBuildNot(w->b, done, ""), "");
+    lks_ll mask = LLVMBuildAnd(w->b, lks_ll_first_lanes(w, p->rows, t->lanes), LLVMBuildNot(w->b, done, ""), "");
     const lks_ll_loop lane = lks_begin_loop(w, number(p, 0), columns, t->lanes);
     lks_ll corner = lks_ll_advance(w, p->element, kept, lane.counter);
     for (int r = 0; r < t->lanes; r++)
@@ -277,7 +274,7 @@ static void finish_by_rows(const product *p, lks_ll first, lks_ll kept, lks_ll r
     lks_end_loop(w, &lane);
 }
 
-/* Sets the strip's first row and those of its rows that are done, and gives how many it has. */
+/* Sets the strip's first row, and which of its rows count. Gives how many its tiles have. */
 static lks_ll place_strip(product *p, lks_ll row_tile, lks_ll row_tiles) {
     lks_writer *w = p->w;
     lks_ll rows = pick(p, p->has_full_tiles, number(p, p->t->rows), number(p, 1));
@@ -287,7 +284,8 @@ static lks_ll place_strip(product *p, lks_ll row_tile, lks_ll row_tiles) {
         start = lks_ll_sub(w, start, lks_ll_min(w, row_tile, excess));
         rows = lks_ll_sub(w, rows, LLVMBuildZExt(w->b, lks_ll_less(w, row_tile, excess), w->i64, ""));
     }
-    p->first_row = lks_ll_min(w, start, lks_ll_sub(w, p->row_count, rows));
+    p->rows = p->t->packed_strips ? lks_ll_min(w, rows, lks_ll_sub(w, p->row_count, start)) : rows;
+    p->first_row = p->t->packed_strips ? start : lks_ll_min(w, start, lks_ll_sub(w, p->row_count, rows));
     p->done_rows = lks_ll_sub(w, start, p->first_row);
     return rows;
 }
@@ -324,7 +322,7 @@ static void run_strip(product *p, lks_ll first, lks_ll ordinal, lks_ll row_tiles
     lks_end_loop(w, &tile);
     if (t->direct) return;
     LLVMBasicBlockRef skipped = lks_begin_if(w, is_last_block(p));
-    (t->by_rows ? finish_by_rows : finish_by_columns)(p, lks_ll_scale(w, p->first_tile, p->columns), strip, rows);
+    (t->by_rows ? finish_by_rows : finish_by_columns)(p, lks_ll_scale(w, p->first_tile, p->columns), strip);
     lks_end_if(w, skipped);
 }
 
@@ -340,13 +338,17 @@ static void run_panel(product *p, lks_ll first_row, lks_ll end_row, lks_ll row_t
     p->depth_end = p->order->depth_block
                        ? lks_ll_min(w, lks_ll_add(w, block.counter, number(p, p->order->depth_block)), depth)
                        : depth;
-    if (t->packed) lks_pack_right(p);
+    if (t->packed_right.group) lks_pack_right(p);
     const lks_ll_loop group = t->packed_strips ? lks_begin_loop(w, first_row, end_row, t->packed_strips)
                                                : lks_begin_loop(w, number(p, 0), one, 1);
     p->first_strip = t->packed_strips ? group.counter : first_row;
     p->end_strip =
         t->packed_strips ? lks_ll_min(w, lks_ll_add(w, group.counter, number(p, t->packed_strips)), end_row) : end_row;
-    if (t->packed_strips) lks_pack_left(p);
+    if (t->packed_strips) {
+        lks_open_scope(w);
+        lks_pack_left(p, bind_digits(p, p->first_strip, t->row_axes, row_tiles));
+        lks_close_scope(w);
+    }
     const lks_ll_loop strip = lks_begin_loop(w, p->first_strip, p->end_strip, 1);
     run_strip(p, first_row, lks_ll_opaque(w, strip.counter), row_tiles);
     lks_end_loop(w, &strip);
@@ -360,6 +362,7 @@ void lks_emit_product(lks_writer *w) {
                      .t = t,
                      .order = &w->schedule->order,
                      .element = lks_ll_type(w, w->kernel->product->dtype),
+                     .term = lks_ll_type(w, t->multiplier.dtype),
                      .columns = (int64_t)t->vectors * t->lanes},
             *p = &state;
     set_vectors(w, -1, 1, NULL);
@@ -368,7 +371,8 @@ void lks_emit_product(lks_writer *w) {
     p->vector = lks_ll_vector(p->element, t->lanes);
     p->row_count = extent(p, t->row_axis);
     p->column_count = extent(p, t->column_axis);
-    p->has_full_tiles = t->rows == 1 ? LLVMConstAllOnes(w->i1) : lks_ll_less(w, number(p, t->rows - 1), p->row_count);
+    p->has_full_tiles = t->rows == 1 || t->packed_strips ? LLVMConstAllOnes(w->i1)
+                                                         : lks_ll_less(w, number(p, t->rows - 1), p->row_count);
     lks_ll row_tiles = pick(p, p->has_full_tiles, lks_ll_divide_up(w, p->row_count, t->rows), p->row_count);
     lks_ll rows = LLVMBuildNSWMul(w->b, row_tiles, count_points(p, t->row_axes), "");
     lks_ll tiles = lks_ll_divide_up(w, p->column_count, p->columns),

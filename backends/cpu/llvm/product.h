@@ -1,5 +1,5 @@
-/* What the parts of a tiled product share: product.c has its loops, pack.c copies the factors to the scratch, and
- * prefetch.c asks for memory before it is needed. */
+/* What the parts of a tiled product share: product.c has its loops, multiply.c their innermost step, pack.c copies the
+ * factors to the scratch, and prefetch.c asks for memory before it is needed. */
 #ifndef LKS_BACKENDS_CPU_LLVM_PRODUCT_H
 #define LKS_BACKENDS_CPU_LLVM_PRODUCT_H
 
@@ -9,13 +9,15 @@ typedef struct {
     lks_writer *w;
     const lks_tiling *t;
     const lks_sum_order *order;
-    LLVMTypeRef element, vector;
-    int64_t columns; /* of a tile */
+    LLVMTypeRef element, vector; /* of sums */
+    LLVMTypeRef term;            /* a factor's element, as the multiplier takes it */
+    int64_t columns;             /* of a tile */
     int depth_axes[LKS_MAX_AXES], depth_count;
     lks_ll row_count, column_count;
-    lks_ll has_full_tiles; /* if not, the call is short, and tiles have one row */
+    lks_ll has_full_tiles; /* if not, the call is short for a left factor in place, and tiles have one row */
     /* Where the loops are. */
-    lks_ll first_tile, end_tile, depth_begin, depth_end, first_row, done_rows;
+    lks_ll first_tile, end_tile, depth_begin, depth_end, first_row;
+    lks_ll done_rows, rows;        /* the strip's epilogue skips the first, and stops at the second */
     lks_ll goes_on;                /* this thread has another panel */
     lks_ll first_strip, end_strip; /* the rows of tiles whose left factor is packed, or else all of this thread's */
     struct {
@@ -25,12 +27,35 @@ typedef struct {
     } queue;                     /* of the lines that the tile's loop prefetches */
 } product;
 
-/* pack.c */
+/* A tile on its way through one block of the depth. */
+typedef struct {
+    lks_ll strip, number, kept;
+    lks_ll *sums; /* a variable for each register */
+    int rows, count;
+} tile_state;
+
+/* Where a step's terms are, for the tile's first row and column. */
+typedef struct {
+    lks_ll left, right;
+    int64_t row_stride;
+    int terms; /* fewer than the multiplier's only at the end of a factor that is read in place */
+} tile_step;
+
+/* multiply.c */
+void lks_clear_sums(const product *p, const tile_state *tile);
+void lks_add_step(const product *p, const tile_state *tile, const tile_step *step);
+
+/* pack.c. The first of the strips is number `row_tile` along the row axis. */
 void lks_pack_right(const product *p);
-void lks_pack_left(const product *p);
+void lks_pack_left(const product *p, lks_ll row_tile);
 /* Where the loops' current depth is, in the right factor's tile or the left one's strip. */
 lks_ll lks_packed_right(const product *p, lks_ll tile);
 lks_ll lks_packed_left(const product *p, lks_ll strip);
+/* `width` elements, `stride` apart, in the multiplier's type. Those past a `count` that is not NULL are zeros. */
+lks_ll lks_load_factor(const product *p, const lks_product_operand *factor, lks_ll address, int64_t stride, int width,
+                       lks_ll count);
+/* One vector that takes a lane from each in turn. It overwrites the list, whose length is a power of 2. */
+lks_ll lks_interleave(lks_writer *w, lks_ll *vectors, int count);
 void lks_transpose_square(lks_writer *w, lks_ll *rows, int lanes);
 
 /* prefetch.c: before tile `tile` of strip `strip`, whose sums are `kept`. The thread's strips in this panel begin at
@@ -49,6 +74,14 @@ static inline lks_ll extent(const product *p, int axis) {
 
 static inline lks_ll after(const product *p, lks_ll address, int64_t elements) {
     return lks_ll_advance(p->w, p->element, address, number(p, elements));
+}
+
+static inline lks_ll after_terms(const product *p, lks_ll address, int64_t terms) {
+    return lks_ll_advance(p->w, p->term, address, number(p, terms));
+}
+
+static inline lks_ll in_factor(const product *p, const lks_product_operand *factor, lks_ll address, lks_ll elements) {
+    return lks_ll_advance(p->w, lks_ll_type(p->w, factor->dtype), address, elements);
 }
 
 static inline lks_ll scratch_at(const product *p, int64_t bytes) {
@@ -71,13 +104,20 @@ static inline lks_ll is_last_block(const product *p) {
     return LLVMBuildICmp(p->w->b, LLVMIntEQ, p->depth_end, extent(p, p->depth_axes[0]), "");
 }
 
+static inline int last_depth_axis(const product *p) {
+    return p->depth_axes[p->depth_count - 1];
+}
+
+static inline lks_ll depth_begin(const product *p, int axis) {
+    return axis == p->depth_axes[0] ? p->depth_begin : number(p, 0);
+}
+
 static inline lks_ll depth_end(const product *p, int axis) {
     return axis == p->depth_axes[0] ? p->depth_end : extent(p, axis);
 }
 
 static inline lks_ll_loop begin_depth(const product *p, int axis, int64_t step) {
-    const lks_ll_loop loop =
-        lks_begin_loop(p->w, axis == p->depth_axes[0] ? p->depth_begin : number(p, 0), depth_end(p, axis), step);
+    const lks_ll_loop loop = lks_begin_loop(p->w, depth_begin(p, axis), depth_end(p, axis), step);
     lks_bind_axis(p->w, axis, loop.counter);
     return loop;
 }
@@ -86,12 +126,6 @@ static inline void set_vectors(lks_writer *w, int axis, int width, lks_ll mask) 
     w->vector_axis = axis;
     w->width = width;
     w->mask = mask;
-}
-
-/* The lanes from `start` that are below `end`, or NULL if the axis always fills them. */
-static inline lks_ll lanes_before(const product *p, int axis, int64_t unit, lks_ll start, lks_ll end, int width) {
-    if (lks_extent_divides(&p->w->kernel->axes[axis], unit)) return NULL;
-    return lks_ll_first_lanes(p->w, lks_ll_sub(p->w, end, lks_ll_min(p->w, start, end)), width);
 }
 
 static inline lks_ll factor_address(const product *p, const lks_product_operand *factor) {

@@ -127,6 +127,10 @@ static lks_ll reinterpret(lks_writer *w, use u) {
     return LLVMBuildIntCast2(w->b, u.args[0], result_type(w, u), false, "");
 }
 
+static lks_ll convert(lks_writer *w, use u) {
+    return lks_emit_conversion(w, u.x);
+}
+
 static lks_ll call(lks_writer *w, use u) {
     return lks_emit_library_call(w, (lks_math_function)u.x->number, u.args[0], u.args[1], u.args[2]);
 }
@@ -164,8 +168,8 @@ static const void *write_expr(void *writer, lks_expr x, void *landing) {
     lks_writer *w = writer;
     LLVMBasicBlockRef here = LLVMGetInsertBlock(w->b);
     if (landing) LLVMPositionBuilderBefore(w->b, LLVMGetBasicBlockTerminator(landing));
-    /* These two take their arguments apart, since an address needs no vector of counters. */
-    const int count = x->op == LKS_EXPR_LOAD || x->op == LKS_EXPR_LINEAR ? 0 : x->count;
+    /* These see to their own arguments: an address needs no vector of counters, and an instruction no formula. */
+    const int count = x->op == LKS_EXPR_LOAD || x->op == LKS_EXPR_LINEAR || x->op == LKS_EXPR_CONVERT ? 0 : x->count;
     lks_ll args[3] = {NULL};
     int width = 1;
     for (int i = 0; i < count; i++) {

@@ -1,0 +1,34 @@
+/* The instructions that tiles are made of. They round differently, so the choice among them must not depend on how the
+ * work is shared. */
+#include "backends/cpu/schedule.h"
+
+#include <math.h>
+
+/* For x86 cores that start two of them in a cycle. */
+enum { MOST_ROWS = 16, FMA_LATENCY = 4, DOT_LATENCY = 6 };
+
+/* Each register of sums takes one instruction, of a row's broadcast terms and a vector of the columns'. */
+static double broadcast_cycles(const lks_cpu *cpu, int rows, int vectors, int latency) {
+    /* LLVM likes to start on the next step early, and would spill sums for it. Few registers leave none to spare. */
+    const int usable = cpu->registers > 16 ? cpu->registers - 2 : cpu->registers;
+    if (rows > MOST_ROWS || (rows + 1) * vectors + 1 > usable) return INFINITY;
+    const double loads = rows + vectors;
+    return fmax(fmax(rows * vectors / 2.0, 0.6 * loads), latency + 1) + 0.1 * loads;
+}
+
+static double fma_cycles(const lks_cpu *cpu, int rows, int vectors) {
+    return broadcast_cycles(cpu, rows, vectors, FMA_LATENCY);
+}
+
+static double dot_cycles(const lks_cpu *cpu, int rows, int vectors) {
+    return broadcast_cycles(cpu, rows, vectors, DOT_LATENCY);
+}
+
+lks_multiplier lks_choose_multiplier(const lks_kernel *kernel, const lks_cpu *cpu) {
+    const lks_product *product = kernel->product;
+    const bool both_bf16 =
+        product->dtype == LKS_F32 && product->left.dtype == LKS_BF16 && product->right.dtype == LKS_BF16;
+    if (both_bf16 && (cpu->bf16 == LKS_BF16_DOT || cpu->bf16 == LKS_BF16_AMX))
+        return (lks_multiplier){LKS_BF16_DOT, LKS_BF16, .terms = 2, .group = 2, .rows = 1, dot_cycles};
+    return (lks_multiplier){LKS_NO_BF16_UNIT, product->dtype, .terms = 1, .group = 1, .rows = 1, fma_cycles};
+}
