@@ -103,6 +103,9 @@ static void serialize_command(lks_serializer *s, lks_command *command) {
 static void serialize_launch(lks_serializer *s, lks_launch *launch) {
     LKS_SERIALIZE(s, launch->instruction);
     lks_serialize_text(s, &launch->ops);
+    lks_serialize_text(s, &launch->kind);
+    lks_serialize_text(s, &launch->shape);
+    LKS_SERIALIZE(s, launch->dtype);
     lks_serialize_location(s, &launch->where);
     lks_serialize_double(s, &launch->flops);
     lks_serialize_double(s, &launch->bytes);

@@ -74,8 +74,9 @@ typedef struct lks_command {
 } lks_command;
 
 typedef struct lks_launch {
-    int instruction; /* its position */
-    const char *ops; /* such as "dot add relu" */
+    int instruction;                /* its position */
+    const char *ops, *kind, *shape; /* such as "dot add relu", "product" and "f32[8, 4] @ [4, 2]" */
+    lks_dtype dtype;                /* that it multiplies in */
     const lks_location *where;
     double flops, bytes; /* on all replicas together, at the capacity */
 } lks_launch;

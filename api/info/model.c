@@ -51,15 +51,19 @@ static lks_layer_info describe_layer(lks_arena *arena, const lks_layer_row *row)
 static void link_kernels(lks_arena *arena, const lks_executor *executor, lks_kernel_info **end) {
     lks_kernel_profile kernel;
     for (int i = 0; lks_executor_profile(executor, i, &kernel); i++) {
-        const lks_location *where = lks_user_location(kernel.where);
+        const lks_launch *launch = kernel.launch;
+        const lks_location *where = lks_user_location(launch->where);
+        const lks_layer *layer = where ? launch->where->layer : NULL;
         LKS_LINK(arena, end,
-                 (lks_kernel_info){.ops = lks_copy_text(arena, kernel.ops),
+                 (lks_kernel_info){.ops = lks_copy_text(arena, launch->ops),
                                    .file = where ? lks_copy_text(arena, where->source->path) : NULL,
                                    .line = where ? where->line : 0,
                                    .launches = (int64_t)kernel.launches,
                                    .seconds = kernel.seconds,
-                                   .flops = kernel.flops,
-                                   .bytes = kernel.bytes});
+                                   .flops = launch->flops,
+                                   .bytes = launch->bytes,
+ .kind = lks_copy_text(arena, launch->kind), .shape = lks_copy_text(arena, launch->shape), .dtype = launch->dtype,
+ .layer = layer ? lks_copy_text(arena, layer->name) : NULL, .backward = where && launch->where->gradient_of});
     }
 }
 

@@ -18,11 +18,66 @@ static const char *name_ops(lks_arena *arena, const lks_block *body) {
     return text.length ? text.chars : "copy";
 }
 
+static bool is_unfold(const lks_node *node, const void *context) {
+    (void)context;
+    return node->op == LKS_OP_UNFOLD;
+}
+
+static const char *kind_of(const lks_kernel *kernel, double flops) {
+    if (kernel->product) return lks_any_node(kernel->fusion->blocks[0], is_unfold, NULL) ? "convolution" : "product";
+    if (kernel->accumulators.count > 0) return "reduction";
+    if (kernel->ordered) return "scatter";
+    return flops > 0 ? "elementwise" : "copy";
+}
+
+/* As it is in memory, where it may be narrower than in the sum. */
+static lks_dtype factor_type(const lks_product *product) {
+    const bool alike = product->left.offset && product->right.offset && product->left.dtype == product->right.dtype;
+    return alike && lks_is_float(product->left.dtype) ? product->left.dtype : product->dtype;
+}
+
+static const char *product_shape(lks_arena *arena, const lks_kernel *kernel) {
+    const lks_product *product = kernel->product;
+    const double batches = lks_point_count(kernel, product->batch_axes);
+    const double depth = lks_point_count(kernel, product->depth_axes);
+    return lks_format(arena, "%s%s[%.0f, %.0f] @ [%.0f, %.0f]", batches > 1 ? lks_format(arena, "%.0f x ", batches) : "",
+                      lks_dtype_text(factor_type(product)), lks_point_count(kernel, product->row_axes), depth, depth,
+                      lks_point_count(kernel, product->column_axes));
+}
+
+static const char *shape_at_capacity(const lks_plan *plan, lks_type type) {
+    for (int i = 0; i < type.rank; i++) type.dims[i] = lks_fixed(lks_dim_size(type.dims[i], &plan->capacity));
+    return lks_type_text(plan->arena, &type);
+}
+
+/* What the op's loops run over. */
+static const lks_type *domain_of(const lks_node *node) {
+    const lks_op_class op_class = lks_ops[node->op].op_class;
+    if (op_class == LKS_CLASS_SCATTER) return &node->operands[1]->type;
+    return &(op_class == LKS_CLASS_REDUCTION ? node->operands[0] : node->results[0])->type;
+}
+
+/* The op that the kernel is named after: the first that needs loops of its own, or else the first result's. */
+static const lks_node *chief_op(const lks_kernel *kernel) {
+    const lks_block *body = kernel->fusion->blocks[0];
+    for (int i = 0; i < body->nodes.count; i++) {
+        const lks_node *node = body->nodes.items[i];
+        if (lks_computes(node) && lks_ops[node->op].op_class != LKS_CLASS_ELEMENTWISE && node->op != LKS_OP_UNIFORM)
+            return node;
+    }
+    return body->yields.items[0]->block == body ? body->yields.items[0]->node : kernel->fusion;
+}
+
 static lks_launch describe(lks_plan *plan, const lks_instruction *at) {
     const lks_kernel *kernel = at->kernel;
     const lks_block *body = kernel->fusion->blocks[0];
     const double points = lks_point_count(kernel, ~UINT32_C(0));
-    lks_launch launch = {.ops = name_ops(plan->arena, body), .where = kernel->fusion->where};
+    const lks_node *chief = chief_op(kernel);
+    const lks_type *type = domain_of(chief);
+    lks_launch launch = {.ops = name_ops(plan->arena, body),
+                         .shape = kernel->product ? product_shape(plan->arena, kernel) : shape_at_capacity(plan, *type),
+                         .dtype = kernel->product ? factor_type(kernel->product) : type->dtype == LKS_F64 ? LKS_F64 : LKS_F32,
+                         .where = chief->where ? chief->where : kernel->fusion->where};
     for (int i = 0; i < body->nodes.count; i++) {
         const lks_node *node = body->nodes.items[i];
         const lks_op_class op_class = lks_ops[node->op].op_class;
@@ -31,6 +86,7 @@ static lks_launch describe(lks_plan *plan, const lks_instruction *at) {
         else if (lks_computes(node) && node->operand_count > 0 && node->op != LKS_OP_UPDATE)
             launch.flops += (double)lks_element_count(&node->operands[0]->type, &plan->capacity);
     }
+    launch.kind = kind_of(kernel, launch.flops);
     /* A slice of a large tensor moves only the slice. */
     double *reached = LKS_NEW(plan->arena, double, kernel->buffers.count);
     const lks_expr_list exprs = lks_kernel_exprs(kernel);
@@ -50,7 +106,7 @@ static lks_launch describe(lks_plan *plan, const lks_instruction *at) {
 static lks_launch describe_convolution(const lks_plan *plan, const lks_instruction *at) {
     const lks_conv_types types = lks_types_of_conv(at->node);
     const lks_type pixels = lks_remove_axis(*types.y, 3);
-    lks_launch launch = {.ops = lks_ops[at->node->op].text, .where = at->node->where};
+    lks_launch launch = {.ops = lks_ops[at->node->op].text, .kind = "convolution", .shape = shape_at_capacity(plan, *types.y), .dtype = types.x->dtype, .where = at->node->where};
     launch.flops = 2 * (double)lks_element_count(&pixels, &plan->capacity) * (double)lks_element_count(types.w, NULL);
     for (int i = 0; i < at->operands.count; i++) launch.bytes += (double)at->operands.items[i]->slot->bytes;
     return launch;

@@ -216,11 +216,6 @@ bool lks_executor_profile(const lks_executor *executor, int kernel, lks_kernel_p
     if (kernel >= first->program->launches.count) return false;
     const lks_launch *launch = &first->program->launches.items[kernel];
     const lks_launch_time *time = &first->times[launch->instruction];
-    *profile = (lks_kernel_profile){.ops = launch->ops,
-                                    .where = launch->where,
-                                    .launches = time->launches,
-                                    .seconds = 1e-9 * (double)time->nanoseconds,
-                                    .flops = launch->flops,
-                                    .bytes = launch->bytes};
+    *profile = (lks_kernel_profile){launch, time->launches, 1e-9 * (double)time->nanoseconds};
     return true;
 }

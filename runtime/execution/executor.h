@@ -17,11 +17,9 @@ typedef struct lks_executor_info {
 } lks_executor_info;
 
 typedef struct lks_kernel_profile {
-    const char *ops;           /* such as "dot add relu" */
-    const lks_location *where; /* may be NULL */
-    int64_t launches;          /* so far, on the first thread */
-    double seconds;            /* in all those launches */
-    double flops, bytes;       /* of one launch on all replicas together, at the capacity */
+    const lks_launch *launch;
+    int64_t launches; /* so far, on the first thread */
+    double seconds;   /* in all those launches */
 } lks_kernel_profile;
 
 /* Fails with LKS_UNAVAILABLE if this machine can't run the code that its devices are described with. */

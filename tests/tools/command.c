@@ -4,6 +4,7 @@
 #include "tests/helpers/suite.h"
 
 #include <glob.h>
+#include <math.h>
 #include <string.h>
 
 static const char model[] = "const GAIN = 2\n"
@@ -225,6 +226,41 @@ START_TEST(bench_compares_fused_with_unfused) {
     test_assert_holds(test_command_text("bench m.mir --repeat 3 --profile"), "m.mir:");
 }
 
+static double total_of(const json_t *rows, const char *key) {
+    double total = 0;
+    for (size_t i = 0; i < json_array_size(rows); i++)
+        total += json_number_value(json_object_get(json_array_get(rows, i), key));
+    return total;
+}
+
+static int count_rows(const json_t *rows, const char *key, const char *text) {
+    int count = 0;
+    for (size_t i = 0; i < json_array_size(rows); i++) {
+        const char *own = json_string_value(json_object_get(json_array_get(rows, i), key));
+        count += own && strcmp(own, text) == 0;
+    }
+    return count;
+}
+
+START_TEST(a_profile_adds_up_by_kind_and_layer) {
+    TEST_DATA_SAVE("blocks.mir", "import nn\nimport optim\nstep train(x: f32[batch, 24]) {\n"
+                                 "  for i in range(3) { x = tanh(nn.dense(x, 24, name=\"block{i}.fc2\")) }\n"
+                                 "  loss = mean(x)\n  optim.sgd(grads(loss), 0.1)\n  return loss\n}\n");
+    const json_t *json = test_command_json("bench blocks.mir --batch 7 --threads 1 --repeat 3 --profile --json");
+    const json_t *kernels = json_object_get(json, "profile"), *layers = json_object_get(json, "layers");
+    ck_assert_int_eq(count_rows(kernels, "kind", "product"), 8);
+    ck_assert_int_eq(count_rows(kernels, "shape", "f32[7, 24] @ [24, 24]"), 5);
+    ck_assert_int_ge(count_rows(kernels, "layer", "block1.fc2"), 3);
+    ck_assert_int_eq(count_rows(layers, "name", "block*.fc2"), 1);
+    ck_assert_double_gt(total_of(layers, "backward_ms"), 0);
+    ck_assert_double_eq_tol(total_of(layers, "ms"), total_of(kernels, "ms"), 1e-9);
+    ck_assert_double_eq_tol(total_of(json_object_get(json, "kinds"), "ms"), total_of(kernels, "ms"), 1e-9);
+    const json_t *first = json_array_get(kernels, 0);
+    const double arithmetic = json_number_value(json_object_get(first, "gflops")) / number(json, "peak", "gflops");
+    const double memory = json_number_value(json_object_get(first, "gbps")) / number(json, "peak", "gbps");
+    ck_assert_double_eq_tol(json_number_value(json_object_get(first, "of_peak")), fmax(arithmetic, memory), 1e-9);
+}
+
 START_TEST(devices_says_what_is_missing) {
     const char *text = test_command_text("devices");
     test_assert_holds(text, "cpu:0");
@@ -268,6 +304,7 @@ Suite *test_suite(void) {
     tcase_add_loop_test(tests, code_is_listed, 0, LKS_COUNT(listings));
     tcase_add_test(tests, summary_counts_the_parameters);
     tcase_add_test(tests, bench_compares_fused_with_unfused);
+    tcase_add_test(tests, a_profile_adds_up_by_kind_and_layer);
     tcase_add_test(tests, devices_says_what_is_missing);
     tcase_add_test(tests, a_built_vocabulary_serves_lookup);
     tcase_add_test(tests, every_example_passes_check);

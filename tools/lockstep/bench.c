@@ -15,6 +15,7 @@ typedef struct bench {
     int64_t repeat; /* 0 to go by the seconds */
     double seconds;
     double *samples;
+    measurement timed_kernels;
     bench_report report;
 } bench;
 
@@ -81,6 +82,13 @@ static lks_status measure_form(bench *b, bench_form form) {
     return measure(b, (const char *[]){mode, "cache=", NULL}, &b->report.forms[form]);
 }
 
+/* A run of its own, since timing each kernel slows the step. */
+static lks_status measure_profile(bench *b) {
+    TRY(measure(b, (const char *[]){"profile", NULL}, &b->timed_kernels));
+    b->report.profiled = (profile){b->timed_kernels.step, b->timed_kernels.step_ms};
+    return measure_peak(b->s, b->timed_kernels.step, &b->report.profiled.best);
+}
+
 /* No compile time should include loading the code generator. */
 static lks_status load_generator(session *s) {
     lks_model *model = NULL;
@@ -116,8 +124,7 @@ static lks_status run_bench(bench *b) {
     if (!interpreted) TRY(load_generator(s));
     if (!interpreted && !flag_value(&s->args, "--no-fuse")) TRY(measure_form(b, FUSED));
     TRY(measure_form(b, interpreted ? INTERPRETED : UNFUSED));
-    /* A run of its own, since timing each kernel slows the step. */
-    if (profiled) TRY(measure(b, (const char *[]){"profile", NULL}, &b->report.profiled));
+    if (profiled) TRY(measure_profile(b));
     return print_bench_report(&b->report, s->json, s->err);
 }
 
@@ -126,6 +133,6 @@ lks_status command_bench(session *s) {
     const lks_status status = b.samples ? run_bench(&b) : no_memory(s->err);
     free(b.samples);
     for (int form = 0; form < FORM_COUNT; form++) lks_info_free(b.report.forms[form].model);
-    lks_info_free(b.report.profiled.model);
+    lks_info_free(b.timed_kernels.model);
     return status;
 }
