@@ -40,6 +40,7 @@ compiler_sources += files(
   'plan/awaits.c',
   'plan/barriers.c',
   'plan/coalesce.c',
+  'plan/codes.c',
   'plan/export.c',
   'plan/flatten.c',
   'plan/launches.c',

@@ -1,5 +1,12 @@
 #include "backends/kernel/kernel.h"
 
+int lks_place_in_table(const lks_kernel *kernel, lks_expr x) {
+    if (x->op != LKS_EXPR_CONSTANT && x->op != LKS_EXPR_LINEAR) return -1;
+    int place = kernel->tabled.count - 1;
+    while (place >= 0 && kernel->tabled.items[place] != x) place--;
+    return place;
+}
+
 lks_expr_list lks_kernel_exprs(const lks_kernel *kernel) {
     lks_arena *arena = kernel->pool->known.arena;
     bool *seen = LKS_NEW(arena, bool, kernel->pool->count);

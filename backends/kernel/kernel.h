@@ -69,6 +69,8 @@ typedef struct lks_kernel {
     /* A kernel with a `check` has no inner axes. It fails at the first point where `fails` holds. */
     const lks_node *check;
     lks_expr fails, culprit;
+    /* The constants and sums of indices whose `number` is read from a table of i64, which follows the buffers. */
+    lks_expr_list tabled;
 } lks_kernel;
 
 /* Raises if the fusion is not one that the `fuse` pass could have made. */
@@ -76,6 +78,9 @@ lks_kernel *lks_lower_fusion(lks_arena *arena, const lks_node *fusion, const lks
 
 /* Splits the axes that are divided, and merges neighbours that are only used together. */
 void lks_normalise_axes(lks_kernel *kernel, const lks_sizes *capacity);
+
+/* Its position in the table, or -1. */
+int lks_place_in_table(const lks_kernel *kernel, lks_expr x);
 
 /* Every expression that the kernel evaluates, each after its arguments. */
 lks_expr_list lks_kernel_exprs(const lks_kernel *kernel);

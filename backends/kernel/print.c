@@ -7,6 +7,7 @@
 
 typedef struct {
     lks_walk walk;
+    const lks_kernel *kernel;
     lks_text *text;
     int count;
 } printer;
@@ -20,7 +21,10 @@ static const void *print_expr(void *context, lks_expr x, void *landing) {
     for (int i = 0; i < x->count; i++) name_of(p, x->args[i]);
     const char *name = lks_format(text->arena, "e%d", p->count++);
     lks_append(text, "  %s: %s = %s", name, lks_dtype_text(x->dtype), lks_primitives[x->op].text);
-    if (x->op == LKS_EXPR_CONSTANT && x->dtype >= LKS_F32)
+    const int place = lks_place_in_table(p->kernel, x);
+    if (place >= 0)
+        lks_append(text, " table[%d]", place);
+    else if (x->op == LKS_EXPR_CONSTANT && x->dtype >= LKS_F32)
         lks_append(text, " %a", lks_real_of(x));
     else if (x->op == LKS_EXPR_CALL)
         lks_append(text, " %s", lks_function_text((lks_math_function)x->number));
@@ -41,7 +45,7 @@ static const char *name_of(printer *p, lks_expr x) {
 }
 
 void lks_print_kernel(lks_text *text, const lks_kernel *kernel) {
-    printer p = {.walk = lks_start_walk(text->arena, kernel->pool->count), .text = text};
+    printer p = {.walk = lks_start_walk(text->arena, kernel->pool->count), .kernel = kernel, .text = text};
     const lks_expr_list exprs = lks_kernel_exprs(kernel);
     for (int i = 0; i < exprs.count; i++) name_of(&p, exprs.items[i]);
     for (int i = 0; i < kernel->axis_count; i++)
@@ -61,6 +65,7 @@ void lks_print_kernel(lks_text *text, const lks_kernel *kernel) {
         lks_append(text, " buffer %d at %s = %s\n", store->buffer, name_of(&p, store->offset),
                    name_of(&p, store->value));
     }
+    if (kernel->tabled.count > 0) lks_append(text, "  the table is buffer %d\n", kernel->buffers.count);
     if (kernel->check)
         lks_append(text, "  fails if %s, with %s\n", name_of(&p, kernel->fails), name_of(&p, kernel->culprit));
 }

@@ -4,18 +4,6 @@
 
 #include <inttypes.h>
 
-static int code_for(lks_plan *plan, lks_map *known, const lks_schedule *schedule) {
-    lks_text text = {.arena = plan->arena};
-    lks_print_kernel(&text, schedule->kernel);
-    lks_print_schedule(&text, schedule);
-    int *number = lks_map_get(known, text.chars, text.length);
-    if (number) return *number;
-    number = lks_duplicate(plan->arena, &plan->codes.count, 1, sizeof(int));
-    lks_map_put(known, text.chars, text.length, number);
-    LKS_PUSH(plan->arena, plan->codes, (lks_code){.schedule = schedule, .text = text.chars});
-    return *number;
-}
-
 lks_plan *lks_make_plan(lks_arena *arena, const lks_graph *graph, const lks_plan_options *options) {
     lks_plan *plan = LKS_NEW(arena, lks_plan, 1);
     plan->arena = arena;
@@ -33,12 +21,11 @@ lks_plan *lks_make_plan(lks_arena *arena, const lks_graph *graph, const lks_plan
     lks_find_small_loops(plan);
     lks_insert_barriers(plan);
     lks_describe_launches(plan);
-    lks_map known = {.arena = arena};
+    lks_find_codes(plan);
     for (int i = 0; i < plan->instructions.count; i++) {
         lks_instruction *at = &plan->instructions.items[i];
         at->first_argument = plan->argument_count;
         plan->argument_count += at->operands.count;
-        if (at->schedule) at->code = code_for(plan, &known, at->schedule);
     }
     return plan;
 }

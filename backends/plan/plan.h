@@ -109,5 +109,6 @@ void lks_insert_awaits(lks_plan *plan);
 void lks_find_small_loops(lks_plan *plan);
 void lks_insert_barriers(lks_plan *plan);
 void lks_describe_launches(lks_plan *plan);
+void lks_find_codes(lks_plan *plan);
 
 #endif

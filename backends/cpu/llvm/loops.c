@@ -285,6 +285,19 @@ void lks_begin_kernel(lks_writer *w, const lks_schedule *schedule) {
     w->results = LKS_NEW(w->arena, lks_ll, kernel->accumulators.count);
 }
 
+static lks_ll item_of(lks_writer *w, LLVMTypeRef type, lks_ll array, int position) {
+    return LLVMBuildLoad2(w->b, type, lks_ll_advance(w, type, array, lks_ll_index(w, position)), "");
+}
+
+static void read_arguments(lks_writer *w) {
+    const int buffers = w->kernel->buffers.count;
+    lks_ll arguments = LLVMGetParam(w->function, 1);
+    for (int i = 0; i < buffers; i++) w->buffers[i] = item_of(w, w->pointer, arguments, i);
+    w->table = LKS_NEW(w->arena, lks_ll, w->kernel->tabled.count);
+    for (int i = 0; i < w->kernel->tabled.count; i++)
+        w->table[i] = item_of(w, w->i64, item_of(w, w->pointer, arguments, buffers), i);
+}
+
 void lks_emit_kernel(lks_writer *w, const lks_schedule *schedule) {
     const lks_kernel *kernel = schedule->kernel;
     lks_ll done = LLVMConstAllOnes(w->i1);
@@ -296,9 +309,7 @@ void lks_emit_kernel(lks_writer *w, const lks_schedule *schedule) {
     if (schedule->threads.count == 1) w->thread_id = lks_ll_index(w, 0);
     w->scratch = LKS_THREAD_FIELD(w, w->pointer, scratch);
     w->zeros = LKS_THREAD_FIELD(w, w->pointer, zeros);
-    for (int i = 0; i < kernel->buffers.count; i++)
-        w->buffers[i] = LLVMBuildLoad2(
-            w->b, w->pointer, lks_ll_advance(w, w->pointer, LLVMGetParam(w->function, 1), lks_ll_index(w, i)), "");
+    read_arguments(w);
     if (schedule->tiling) {
         lks_emit_product(w);
     } else if (schedule->skinny) {

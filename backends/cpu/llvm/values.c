@@ -18,10 +18,15 @@ static LLVMTypeRef stored_type(const lks_writer *w, lks_dtype dtype) {
     return dtype == LKS_BOOL ? w->i8 : lks_ll_type(w, dtype);
 }
 
+static lks_ll number_of(lks_writer *w, lks_expr x) {
+    const int place = lks_place_in_table(w->kernel, x);
+    return place < 0 ? lks_ll_index(w, x->number) : w->table[place];
+}
+
 /* With `first_lane`, the vector axis counts as its first lane. */
 static lks_ll add_terms(lks_writer *w, lks_expr x, bool first_lane) {
     if (x->op == LKS_EXPR_AXIS) return w->counters[x->number];
-    lks_ll scalars = lks_ll_index(w, x->number), vectors = NULL;
+    lks_ll scalars = number_of(w, x), vectors = NULL;
     for (int i = 0; i < x->count; i++) {
         const lks_expr atom = x->args[i];
         const bool ramps = atom->op == LKS_EXPR_AXIS && has_lanes(w, atom);
@@ -54,10 +59,10 @@ typedef struct {
     lks_ll *args;
 } use;
 
-static lks_ll constant(const lks_writer *w, use u) {
+static lks_ll constant(lks_writer *w, use u) {
     LLVMTypeRef type = lks_ll_type(w, u.x->dtype);
-    if (is_real(u.x->dtype)) return LLVMConstReal(type, lks_real_of(u.x));
-    return LLVMConstInt(type, (unsigned long long)u.x->number, is_signed(u.x->dtype));
+    if (!is_real(u.x->dtype)) return LLVMBuildIntCast2(w->b, number_of(w, u.x), type, false, "");
+    return LLVMBuildFPCast(w->b, LLVMBuildBitCast(w->b, number_of(w, u.x), lks_ll_type(w, LKS_F64), ""), type, "");
 }
 
 static lks_ll counter(lks_writer *w, use u) {

@@ -22,7 +22,7 @@ typedef struct lks_writer {
     /* Of a kernel. */
     const lks_schedule *schedule;
     const lks_kernel *kernel;
-    lks_ll thread_id, scratch, zeros, *buffers;
+    lks_ll thread_id, scratch, zeros, *buffers, *table;
     lks_ll counters[LKS_MAX_AXES]; /* along the vector axis, the first lane's */
     int vector_axis, width;
     lks_ll mask;                      /* the lanes that are in range, or NULL for all */
