@@ -33,6 +33,7 @@ typedef struct lks_thread_set {
 } lks_thread_set;
 
 enum { LKS_LINE_BYTES = 64 };
+enum { LKS_PIECES = 8 }; /* of a thread's share of a kernel, if others may steal from it; chosen, not tuned */
 
 typedef struct lks_thread lks_thread;
 
@@ -47,6 +48,7 @@ enum { LKS_ZERO_BYTES = 2048 };
 struct lks_thread {
     int64_t scalars[LKS_SCALAR_COUNT];
     int64_t in_device, in_group; /* this thread's number */
+    int64_t first_piece, end_piece; /* of its share, in a stealable kernel */
     void **arguments;            /* the address of each operand of each instruction */
     lks_kernel_fn *const *kernels;
     char *scratch;
@@ -57,6 +59,7 @@ struct lks_thread {
     bool (*perform)(lks_thread *thread, int32_t instruction); /* a copy, a clear, a sort or an exchange */
     void (*clock)(lks_thread *thread, int32_t instruction);   /* -1 before a launch, then its number after it */
     bool (*goes_on)(lks_thread *thread, int32_t instruction); /* after each trip of a `while`, unless cancelled */
+    void (*launch_stealable)(lks_thread *thread, void *const *buffers, lks_kernel_fn *kernel);
 };
 
 #endif

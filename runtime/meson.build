@@ -8,6 +8,7 @@ runtime_sources += files(
   'device/cpu/group.c',
   'device/cpu/instance.c',
   'device/cpu/loader.c',
+  'device/cpu/stealing.c',
   'device/cuda/blas.c',
   'device/cuda/dnn.c',
   'device/cuda/drive.c',

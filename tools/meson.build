@@ -6,6 +6,7 @@ command_sources = files(
   'lockstep/destinations.c',
   'lockstep/devices.c',
   'lockstep/export.c',
+  'lockstep/fma_peak.c',
   'lockstep/hosts.c',
   'lockstep/import.c',
   'lockstep/inspect.c',

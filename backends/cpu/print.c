@@ -56,6 +56,7 @@ void lks_print_schedule(lks_text *text, const lks_schedule *schedule) {
     lks_append(text, "  threads: %d of the %s", schedule->threads.count,
                schedule->threads.whole_group ? "group" : "device");
     if (schedule->split_axis >= 0) lks_append(text, ", splitting axis %d", schedule->split_axis);
+    if (schedule->stealable) lks_append(text, ", stealable");
     if (schedule->vector_axis >= 0)
         lks_append(text, "\n  vectors: %d along axis %d", schedule->width, schedule->vector_axis);
     if (schedule->peels_tail) lks_append(text, ", the last one peeled");

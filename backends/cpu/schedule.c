@@ -7,6 +7,7 @@
 /* These, and the counts of cycles below, are chosen for recent x86 cores, not tuned. */
 enum {
     CYCLES_PER_THREAD = 2500, /* less work than this does not pay for a barrier and the moved cache lines */
+    STEALABLE_CYCLES = 300000, /* in a share: a shorter one does not pay for its second call */
     MERGE_LANES_CYCLES = 20,
     SLOW_CYCLES = 8,
     LIBRARY_CALL_CYCLES = 40,
@@ -216,4 +217,16 @@ void lks_share_work(lks_schedule *schedule, lks_thread_set available, int least)
     choose_band(schedule);
     choose_tail(schedule);
     lks_choose_stashes(schedule);
+}
+
+void lks_allow_stealing(lks_schedule *schedule) {
+    const int threads = schedule->threads.count;
+    if (schedule->cycles < (double)STEALABLE_CYCLES * threads || schedule->kernel->check ||
+        schedule->order.threads.count > 1)
+        return;
+    const int axis = threads > 1 ? schedule->split_axis : find_split(schedule, false, LKS_PIECES, &(double){1});
+    /* A sweep down fewer columns would use less of each page. */
+    const bool narrows = axis == schedule->vector_axis && schedule->kernel->sweep_count > 0;
+    schedule->stealable = schedule->tiling || (axis >= 0 && !narrows);
+    if (schedule->stealable && !schedule->tiling) schedule->split_axis = axis;
 }

@@ -93,6 +93,7 @@ typedef struct lks_schedule {
     int vector_axis, width; /* -1 and 1 for scalar code; for a tiling, those of its epilogue */
     bool peels_tail;        /* only the last vector has a mask, in a second copy of the loop's body */
     int split_axis;         /* what the threads divide, or -1 */
+    bool stealable; /* a share is divided further, into LKS_PIECES that other threads may take */
     int band;               /* if not 0, the sweep takes this much of the vector axis at each inner point */
     lks_tiling *tiling;     /* NULL for plain loops */
     lks_skinny *skinny;     /* or this takes their place */
@@ -106,6 +107,8 @@ enum { LKS_MAX_VECTOR_BYTES = 512 }; /* of the widest access: 64 lanes of 8 byte
 lks_schedule lks_schedule_kernel(const lks_kernel *kernel, const lks_cpu *cpu);
 /* Shares the work among as many of the `available` threads as it is worth, and at least `least` if it divides. */
 void lks_share_work(lks_schedule *schedule, lks_thread_set available, int least);
+/* After that, where other threads may be idle while it runs. */
+void lks_allow_stealing(lks_schedule *schedule);
 /* With the kernel's text, all that decides its code. */
 void lks_print_schedule(lks_text *text, const lks_schedule *schedule);
 

@@ -162,6 +162,7 @@ static void launch(flattener *f, const lks_node *fusion) {
     if (!schedule) return;
     const lks_thread_set available = threads_for(f, ranges[0]);
     lks_share_work(schedule, available, available.whole_group ? plan->replicas : 1);
+    if (plan->replicas * plan->options.threads > 1) lks_allow_stealing(schedule);
     reserve_scratch(plan, schedule->scratch_bytes);
     instruction->schedule = schedule;
     instruction->threads = schedule->threads;

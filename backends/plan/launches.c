@@ -73,10 +73,10 @@ static lks_launch describe(lks_plan *plan, const lks_instruction *at) {
     const lks_block *body = kernel->fusion->blocks[0];
     const double points = lks_point_count(kernel, ~UINT32_C(0));
     const lks_node *chief = chief_op(kernel);
-    const lks_type *type = domain_of(chief);
+    const lks_type *domain = domain_of(chief);
     lks_launch launch = {.ops = name_ops(plan->arena, body),
-                         .shape = kernel->product ? product_shape(plan->arena, kernel) : shape_at_capacity(plan, *type),
-                         .dtype = kernel->product ? factor_type(kernel->product) : type->dtype == LKS_F64 ? LKS_F64 : LKS_F32,
+                         .shape = kernel->product ? product_shape(plan->arena, kernel) : shape_at_capacity(plan, *domain),
+                         .dtype = kernel->product ? factor_type(kernel->product) : domain->dtype == LKS_F64 ? LKS_F64 : LKS_F32,
                          .where = chief->where ? chief->where : kernel->fusion->where};
     for (int i = 0; i < body->nodes.count; i++) {
         const lks_node *node = body->nodes.items[i];

@@ -47,6 +47,7 @@ void lks_print_plan(lks_text *text, const lks_plan *plan, bool places) {
         if (at->wait) lks_append(text, "  wait for the %s\n", at->wait == LKS_WAIT_GROUP ? "group" : "device");
         lks_append(text, "  %s", actions[at->action]);
         if (at->action == LKS_DO_LAUNCH) lks_append(text, " kernel %d", at->code);
+        if (at->schedule && at->schedule->stealable) lks_append(text, ", stealable,");
         if (at->alone) lks_append(text, at->inlined ? ", inlined," : ", on one thread,");
         if (at->inlined && at->kernel && !places) lks_append(text, "\n%s", plan->codes.items[at->code].text);
         if (!places) lks_append(text, " with %d", at->operands.count);

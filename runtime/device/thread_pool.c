@@ -17,6 +17,7 @@ enum {
     LINE = 128,    /* two cache lines, as they are fetched in pairs */
     SPINS = 1000,  /* some tens of microseconds */
     YIELDS = 2000, /* about a millisecond; a sleeper takes tens of microseconds to wake */
+    QUIET_SPINS = 100, /* a shorter wait is not worth a chore */
     CROWDED_YIELDS = 8,
     ABANDONED = 1, /* the low bit of a barrier's signal */
     TICK = 2
@@ -86,12 +87,14 @@ static void advance(beacon *b) {
     wake(b);
 }
 
-static unsigned await_change(const lks_thread_pool *pool, beacon *b, unsigned seen) {
+static unsigned await_change(const lks_thread_pool *pool, beacon *b, unsigned seen, const lks_chore *chore) {
     const int spins = pool->crowded ? 0 : SPINS, tries = spins + (pool->crowded ? CROWDED_YIELDS : YIELDS);
     for (int tried = 0;; tried += tried < tries) {
         const unsigned now = atomic_load_explicit(&b->word, memory_order_acquire);
         if (now != seen) return now;
-        if (tried < spins) {
+        if (chore && tried >= QUIET_SPINS && chore->attempt(chore->context)) {
+            tried = QUIET_SPINS;
+        } else if (tried < spins) {
             relax();
         } else if (tried < tries) {
             sched_yield();
@@ -119,12 +122,20 @@ static bool arrive(barrier *b, int count, unsigned *seen) {
     return true;
 }
 
-bool lks_pool_wait(lks_thread_pool *pool, int replica) {
+bool lks_pool_can_help(const lks_thread_pool *pool) {
+    return !pool->crowded && pool->running > 0;
+}
+
+void lks_pool_rouse(lks_thread_pool *pool) {
+    for (int i = 0; i <= pool->replicas; i++) wake(&pool->barriers[i].passed);
+}
+
+bool lks_pool_wait(lks_thread_pool *pool, int replica, const lks_chore *chore) {
     barrier *b = &pool->barriers[replica + 1];
     unsigned seen = 0;
     const bool last = arrive(b, replica < 0 ? pool->replicas * pool->threads : pool->threads, &seen);
     if (last || seen & ABANDONED) return !(seen & ABANDONED);
-    return (await_change(pool, &b->passed, seen) & ~(unsigned)ABANDONED) != seen;
+    return (await_change(pool, &b->passed, seen, lks_pool_can_help(pool) ? chore : NULL) & ~(unsigned)ABANDONED) != seen;
 }
 
 static void reset_barriers(lks_thread_pool *pool) {
@@ -153,7 +164,7 @@ static void *serve(void *argument) {
     lks_thread_pool *pool = self->pool;
     swap_float_mode(FLUSH_SUBNORMALS);
     for (unsigned seen = 0;;) {
-        seen = await_change(pool, &pool->started, seen);
+        seen = await_change(pool, &pool->started, seen, NULL);
         if (!pool->work) return NULL;
         pool->work(pool->context, self->member);
         arrive(&pool->finished, pool->running + 1, &(unsigned){0});
@@ -187,7 +198,7 @@ void lks_pool_run(lks_thread_pool *pool, void (*work)(void *context, int member)
     const uint64_t mode = swap_float_mode(FLUSH_SUBNORMALS);
     work(context, 0);
     swap_float_mode(mode);
-    if (!arrive(&pool->finished, pool->running + 1, &seen)) await_change(pool, &pool->finished.passed, seen);
+    if (!arrive(&pool->finished, pool->running + 1, &seen)) await_change(pool, &pool->finished.passed, seen, NULL);
     if (atomic_load(&pool->barriers[0].passed.word) & ABANDONED) reset_barriers(pool);
 }
 

@@ -24,9 +24,19 @@ void lks_pool_regroup(lks_thread_pool *pool, int replicas);
  * `replica` is member `replica * threads + thread`. */
 void lks_pool_run(lks_thread_pool *pool, void (*work)(void *context, int member), void *context);
 
+/* What a thread tries again and again while it waits. It gives whether it found something to do. */
+typedef struct lks_chore {
+    bool (*attempt)(void *context);
+    void *context;
+} lks_chore;
+
 /* Within a run: waits for the threads of one replica, or of all if `replica` is -1. Gives false once the run has been
- * abandoned, which releases every thread that waits now or later. */
-bool lks_pool_wait(lks_thread_pool *pool, int replica);
+ * abandoned, which releases every thread that waits now or later. `chore` may be NULL. */
+bool lks_pool_wait(lks_thread_pool *pool, int replica, const lks_chore *chore);
 void lks_pool_abandon(lks_thread_pool *pool);
+/* Whether a thread that waits tries its chore, which takes a core for each. */
+bool lks_pool_can_help(const lks_thread_pool *pool);
+/* Makes those that have gone to sleep try theirs. */
+void lks_pool_rouse(lks_thread_pool *pool);
 
 #endif

@@ -96,11 +96,11 @@ static void post_and_compare(void *context, int member) {
             return;
         }
         r->posts[member] = round;
-        if (!lks_pool_wait(r->team, member / THREADS)) return;
+        if (!lks_pool_wait(r->team, member / THREADS, NULL)) return;
         r->mistakes += r->posts[member ^ 1] != round;
-        if (!lks_pool_wait(r->team, -1)) return;
+        if (!lks_pool_wait(r->team, -1, NULL)) return;
         for (int other = 0; other < MEMBERS; other++) r->mistakes += r->posts[other] != round;
-        if (!lks_pool_wait(r->team, -1)) return;
+        if (!lks_pool_wait(r->team, -1, NULL)) return;
     }
     r->finished++;
 }

@@ -85,8 +85,8 @@ static lks_status measure_form(bench *b, bench_form form) {
 /* A run of its own, since timing each kernel slows the step. */
 static lks_status measure_profile(bench *b) {
     TRY(measure(b, (const char *[]){"profile", NULL}, &b->timed_kernels));
-    b->report.profiled = (profile){b->timed_kernels.step, b->timed_kernels.step_ms};
-    return measure_peak(b->s, b->timed_kernels.step, &b->report.profiled.best);
+    b->report.profiled = (profile){.step = b->timed_kernels.step, .step_ms = b->timed_kernels.step_ms};
+    return measure_peak(b->s, &b->timed_kernels, &b->report.profiled.best);
 }
 
 /* No compile time should include loading the code generator. */

@@ -36,8 +36,10 @@ static inline bool is_half(lks_dtype dtype) {
     return dtype == LKS_F16 || dtype == LKS_BF16;
 }
 
-/* peak.c: on the devices that the flags name, for the types that the profiled `step` multiplies. */
-lks_status measure_peak(const session *s, const lks_step_info *step, peak *best);
+/* peak.c: on the devices that the flags name, for the types that the profiled step multiplies. */
+lks_status measure_peak(const session *s, const measurement *profiled, peak *best);
+/* fma_peak.c: GFLOP/s, with the instruction that suits products of that type. */
+double fma_peak(lks_dtype dtype, int cores);
 
 /* profile.c: these give false, and NULL, if memory runs out. */
 bool print_profile(const profile *p);

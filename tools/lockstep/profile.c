@@ -24,12 +24,12 @@ typedef struct table {
     double ms;
 } table;
 
-/* With "*" for each number that stands alone or ends a name, so that a model's repeated blocks add up. */
+/* With "*" for the numbers of repeated blocks, as in "block*.fc2" and "layers.*", so that those add up. */
 static void write_layer(char *key, const lks_kernel_info *kernel) {
     const char *name = kernel->layer ? kernel->layer : "";
-    for (const char *last = key + KEY_BYTES / 2; *name && key < last;) {
+    for (const char *first = key; *name && key < first + KEY_BYTES / 2;) {
         const size_t digits = strspn(name, "0123456789");
-        const bool repeats = digits > 0 && name[digits] == '.';
+        const bool repeats = digits > 0 && (name[digits] == '.' || (!name[digits] && key > first && key[-1] == '.'));
         *key++ = (char)(repeats ? '*' : *name);
         name += repeats ? digits : 1;
     }

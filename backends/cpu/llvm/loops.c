@@ -9,10 +9,16 @@ typedef struct nest {
     lks_ll band_begin, band_end;
 } nest;
 
+/* Where the thread's piece begins, among `count` items. */
+static lks_ll piece_start(lks_writer *w, lks_ll count, lks_ll piece, int64_t pieces) {
+    lks_ll before = lks_ll_add(w, lks_ll_scale(w, w->thread_id, pieces), piece);
+    return LLVMBuildUDiv(w->b, LLVMBuildMul(w->b, count, before, ""), lks_ll_index(w, w->schedule->threads.count * pieces), "");
+}
+
 void lks_emit_share(lks_writer *w, lks_ll count, lks_ll *begin, lks_ll *end) {
-    lks_ll threads = lks_ll_index(w, w->schedule->threads.count), before = LLVMBuildMul(w->b, count, w->thread_id, "");
-    *begin = LLVMBuildUDiv(w->b, before, threads, "");
-    *end = LLVMBuildUDiv(w->b, lks_ll_add(w, before, count), threads, "");
+    const bool cut = w->schedule->stealable;
+    *begin = piece_start(w, count, cut ? LKS_THREAD_FIELD(w, w->i64, first_piece) : lks_ll_index(w, 0), cut ? LKS_PIECES : 1);
+    *end = piece_start(w, count, cut ? LKS_THREAD_FIELD(w, w->i64, end_piece) : lks_ll_index(w, 1), cut ? LKS_PIECES : 1);
 }
 
 lks_ll lks_emit_point_count(lks_writer *w, uint32_t axes) {
@@ -299,7 +305,6 @@ static void read_arguments(lks_writer *w) {
 }
 
 void lks_emit_kernel(lks_writer *w, const lks_schedule *schedule) {
-    const lks_kernel *kernel = schedule->kernel;
     lks_ll done = LLVMConstAllOnes(w->i1);
     lks_begin_entry(w, w->i1, 2);
     lks_begin_kernel(w, schedule);

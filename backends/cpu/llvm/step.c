@@ -43,13 +43,14 @@ static void wait_before(const stepper *s, int instruction) {
 static void launch(const stepper *s, int instruction) {
     lks_writer *w = s->w;
     const lks_instruction *at = &s->instructions[instruction];
-    LLVMTypeRef nothing = LLVMVoidTypeInContext(w->context);
-    LLVMTypeRef type = LLVMFunctionType(w->i1, (LLVMTypeRef[]){w->pointer, w->pointer}, 2, false);
+    LLVMTypeRef nothing = LLVMVoidTypeInContext(w->context), pointers[] = {w->pointer, w->pointer, w->pointer};
     if (s->profile) lks_ll_call_back(w, offsetof(lks_thread, clock), nothing, -1);
     lks_ll kernel = LLVMBuildLoad2(w->b, w->pointer, entry(s, s->kernels, at->code), "");
-    lks_ll done =
-        LLVMBuildCall2(w->b, type, kernel, (lks_ll[]){w->thread, entry(s, s->arguments, at->first_argument)}, 2, "");
-    stop_unless(s, done, instruction);
+    lks_ll args[] = {w->thread, entry(s, s->arguments, at->first_argument), kernel};
+    if (at->schedule->stealable)
+        LLVMBuildCall2(w->b, LLVMFunctionType(nothing, pointers, 3, false), LKS_THREAD_FIELD(w, w->pointer, launch_stealable), args, 3, "");
+    else
+        stop_unless(s, LLVMBuildCall2(w->b, LLVMFunctionType(w->i1, pointers, 2, false), kernel, args, 2, ""), instruction);
     if (s->profile) lks_ll_call_back(w, offsetof(lks_thread, clock), nothing, instruction);
 }
 

@@ -49,7 +49,7 @@ static void move_parts(const copies *c, const peer *own) {
 
 static lks_status barrier(const copies *c, const peer *own, lks_error *err) {
     if (own->gpu && !lks_gpu_ok(own->gpu)) return own->gpu->error.status;
-    return lks_pool_wait(c->hosts, -1) ? LKS_OK : lks_fail_abandoned(err);
+    return lks_pool_wait(c->hosts, -1, NULL) ? LKS_OK : lks_fail_abandoned(err);
 }
 
 static lks_status exchange(lks_communicator *communicator, lks_device_group *group, const lks_exchange *wanted,
@@ -62,7 +62,7 @@ static lks_status exchange(lks_communicator *communicator, lks_device_group *gro
     move_parts(c, own);
     /* The others may still be reading `wanted`, so even a group that has failed comes to this barrier. Nor
      * can it be abandoned: a group abandons only after it has left here, and all have come in. */
-    if (!lks_pool_wait(c->hosts, -1)) return lks_fail_abandoned(err);
+    if (!lks_pool_wait(c->hosts, -1, NULL)) return lks_fail_abandoned(err);
     for (const peer *other = c->peers; other < c->peers + c->count && own->gpu; other++)
         if (other != own && other->gpu) LKS_CU(own->gpu, cuStreamWaitEvent, own->gpu->stream, other->done, 0);
     return own->gpu ? own->gpu->error.status : LKS_OK;

@@ -120,7 +120,7 @@ static lks_status make_room(const transfer *s, lks_error *err) {
 
 static lks_status barrier(const transfer *s, lks_error *err) {
     if (lks_is_gpu(s->group)) LKS_TRY(((lks_gpu *)s->group)->error.status);
-    return s->relay->groups == 1 || lks_pool_wait(s->relay->hosts, -1) ? LKS_OK : lks_fail_abandoned(err);
+    return s->relay->groups == 1 || lks_pool_wait(s->relay->hosts, -1, NULL) ? LKS_OK : lks_fail_abandoned(err);
 }
 
 static lks_status call_engine(const transfer *s, void *data, lks_error *err) {

@@ -1,6 +1,7 @@
 #include "runtime/device/cpu/instance.h"
 
 #include "runtime/device/cpu/builtins.h"
+#include "runtime/device/cpu/stealing.h"
 
 #include <stdlib.h>
 #include <sys/mman.h>
@@ -32,7 +33,13 @@ typedef struct {
 
 static bool wait_for_others(lks_thread *thread, int32_t for_group) {
     const struct lks_member *member = (struct lks_member *)thread;
-    return lks_pool_wait(member->pool, for_group ? -1 : member->replica);
+    return lks_wait_stealing(member->instance->offers, member->pool, for_group ? -1 : member->replica, thread);
+}
+
+static void launch_stealable(lks_thread *thread, void *const *buffers, lks_kernel_fn *kernel) {
+    const struct lks_member *member = (struct lks_member *)thread;
+    lks_instance *instance = member->instance;
+    lks_run_stealable(instance->offers, member->pool, (int)(member - instance->members), thread, kernel, buffers);
 }
 
 static bool exchange(struct lks_member *member, const lks_command *at) {
@@ -198,12 +205,12 @@ static void fill_arguments(const lks_device_program *program, struct lks_member 
     }
 }
 
-/* The mapping holds zeros and the members, the shared memory, each replica's, and each thread's. */
+/* The mapping holds zeros, the members and their offers, the shared memory, each replica's, and each thread's. */
 static lks_status map_memory(lks_instance *instance, lks_error *err) {
     const lks_device_program *program = instance->loaded.program;
     const int threads = program->threads, members = program->replicas * threads;
     const int64_t table = in_pages(program->counter_bytes + program->argument_count * (int64_t)sizeof(void *));
-    const int64_t head = in_pages(LKS_ZERO_BYTES + members * (int64_t)sizeof(struct lks_member));
+    const int64_t head = in_pages(LKS_ZERO_BYTES + (int64_t)(sizeof(lks_offers) + (size_t)members * (sizeof(struct lks_member) + sizeof(lks_offer))));
     const int64_t shared = in_pages(program->shared_bytes), each_replica = in_pages(program->private_bytes),
                   each_thread = table + in_pages(program->scratch_bytes);
     const double wanted =
@@ -223,6 +230,8 @@ static lks_status map_memory(lks_instance *instance, lks_error *err) {
         memory += -(uintptr_t)memory % HUGE_PAGE_BYTES;
     }
     instance->members = (struct lks_member *)(memory + LKS_ZERO_BYTES);
+    instance->offers = (lks_offers *)(instance->members + members);
+    instance->offers->count = members;
     for (int i = 0; i < members; i++) {
         char *own = memory + head + shared + each_replica * program->replicas + each_thread * i;
         instance->members[i] = (struct lks_member){
@@ -238,7 +247,7 @@ static lks_status map_memory(lks_instance *instance, lks_error *err) {
                        .wait = wait_for_others,
                        .perform = perform,
                        .clock = clock_launch,
-                       .goes_on = goes_on},
+                       .goes_on = goes_on, .launch_stealable = launch_stealable},
             .instance = instance,
             .replica = i / threads,
             .sizes = program->capacity,

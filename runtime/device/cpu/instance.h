@@ -13,6 +13,7 @@ typedef struct lks_instance {
     lks_entry_fn **entries; /* the kernels, then the step */
     char *memory;           /* one mapping, for all that the threads work on */
     size_t memory_bytes;
+    struct lks_offers *offers;
     struct lks_member *members;
     LKS_LIST(struct lks_argument_binding) bindings; /* the arguments that move with the call */
     void **outputs;                                 /* room of its own, unless it is the first group */
