@@ -106,7 +106,8 @@ endforeach
 # Declared here so that it is built as build/lockstep. It sees the public headers alone.
 lockstep = executable('lockstep', command_sources, include_directories: public_includes,
                       implicit_include_directories: false, link_with: core_library,
-                      dependencies: [dependency('jansson'), dependency('libutf8proc')], install: true,
+                      dependencies: [dependency('jansson'), dependency('libutf8proc'), dependency('threads')],
+                      install: true,
                       install_rpath: '$ORIGIN' / from_bindir_to_prefix / module_folder)
 
 # The command, and the library that Python loads, without the tests.

@@ -47,9 +47,9 @@ enum { LKS_ZERO_BYTES = 2048 };
 
 struct lks_thread {
     int64_t scalars[LKS_SCALAR_COUNT];
-    int64_t in_device, in_group; /* this thread's number */
+    int64_t in_device, in_group;    /* this thread's number */
     int64_t first_piece, end_piece; /* of its share, in a stealable kernel */
-    void **arguments;            /* the address of each operand of each instruction */
+    void **arguments;               /* the address of each operand of each instruction */
     lks_kernel_fn *const *kernels;
     char *scratch;
     int64_t scratch_stride; /* to the next thread's */

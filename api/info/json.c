@@ -124,9 +124,11 @@ static json_t *layer_json(const lks_layer_info *layer) {
 }
 
 static json_t *kernel_json(const lks_kernel_info *kernel) {
-    return json_pack("{ss ss ss so sb so so sI sf sf sf}", "ops", kernel->ops, "kind", kernel->kind, "shape", kernel->shape, "layer", text_json(kernel->layer), "backward", kernel->backward, "file", text_json(kernel->file), "line",
-                     integer_if(kernel->file, kernel->line), "launches", (json_int_t)kernel->launches, "seconds",
-                     kernel->seconds, "flops", kernel->flops, "bytes", kernel->bytes);
+    return json_pack("{ss ss ss so sb so so sI sf sf sf}", "ops", kernel->ops, "kind", kernel->kind, "shape",
+                     kernel->shape, "layer", text_json(kernel->layer), "backward", kernel->backward, "file",
+                     text_json(kernel->file), "line", integer_if(kernel->file, kernel->line), "launches",
+                     (json_int_t)kernel->launches, "seconds", kernel->seconds, "flops", kernel->flops, "bytes",
+                     kernel->bytes);
 }
 
 static json_t *step_json(const lks_step_info *step) {

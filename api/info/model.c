@@ -62,8 +62,11 @@ static void link_kernels(lks_arena *arena, const lks_executor *executor, lks_ker
                                    .seconds = kernel.seconds,
                                    .flops = launch->flops,
                                    .bytes = launch->bytes,
- .kind = lks_copy_text(arena, launch->kind), .shape = lks_copy_text(arena, launch->shape), .dtype = launch->dtype,
- .layer = layer ? lks_copy_text(arena, layer->name) : NULL, .backward = where && launch->where->gradient_of});
+                                   .kind = lks_copy_text(arena, launch->kind),
+                                   .shape = lks_copy_text(arena, launch->shape),
+                                   .dtype = launch->dtype,
+                                   .layer = layer ? lks_copy_text(arena, layer->name) : NULL,
+                                   .backward = where && launch->where->gradient_of});
     }
 }
 

@@ -6,7 +6,7 @@
 
 /* These, and the counts of cycles below, are chosen for recent x86 cores, not tuned. */
 enum {
-    CYCLES_PER_THREAD = 2500, /* less work than this does not pay for a barrier and the moved cache lines */
+    CYCLES_PER_THREAD = 2500,  /* less work than this does not pay for a barrier and the moved cache lines */
     STEALABLE_CYCLES = 300000, /* in a share: a shorter one does not pay for its second call */
     MERGE_LANES_CYCLES = 20,
     SLOW_CYCLES = 8,

@@ -93,7 +93,7 @@ typedef struct lks_schedule {
     int vector_axis, width; /* -1 and 1 for scalar code; for a tiling, those of its epilogue */
     bool peels_tail;        /* only the last vector has a mask, in a second copy of the loop's body */
     int split_axis;         /* what the threads divide, or -1 */
-    bool stealable; /* a share is divided further, into LKS_PIECES that other threads may take */
+    bool stealable;         /* a share is divided further, into LKS_PIECES that other threads may take */
     int band;               /* if not 0, the sweep takes this much of the vector axis at each inner point */
     lks_tiling *tiling;     /* NULL for plain loops */
     lks_skinny *skinny;     /* or this takes their place */

@@ -57,8 +57,10 @@ static family *join_family(lks_arena *arena, lks_map *families, const lks_instru
 static void add_table(lks_arena *arena, lks_instruction *at, lks_expr_list tabled) {
     int64_t *numbers = LKS_NEW(arena, int64_t, tabled.count);
     for (int k = 0; k < tabled.count; k++) numbers[k] = tabled.items[k]->number;
-    const lks_slot slot = {
-        .space = LKS_SPACE_CONSTANT, .data = numbers, .bytes = tabled.count * (int64_t)sizeof *numbers, .read_only = true};
+    const lks_slot slot = {.space = LKS_SPACE_CONSTANT,
+                           .data = numbers,
+                           .bytes = tabled.count * (int64_t)sizeof *numbers,
+                           .read_only = true};
     const lks_live_range range = {.type = lks_insert_axis(lks_scalar_type(LKS_I64), 0, lks_fixed(tabled.count)),
                                   .slot = lks_duplicate(arena, &slot, 1, sizeof slot)};
     LKS_PUSH(arena, at->operands, (lks_live_range *)lks_duplicate(arena, &range, 1, sizeof range));

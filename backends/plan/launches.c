@@ -40,8 +40,9 @@ static const char *product_shape(lks_arena *arena, const lks_kernel *kernel) {
     const lks_product *product = kernel->product;
     const double batches = lks_point_count(kernel, product->batch_axes);
     const double depth = lks_point_count(kernel, product->depth_axes);
-    return lks_format(arena, "%s%s[%.0f, %.0f] @ [%.0f, %.0f]", batches > 1 ? lks_format(arena, "%.0f x ", batches) : "",
-                      lks_dtype_text(factor_type(product)), lks_point_count(kernel, product->row_axes), depth, depth,
+    return lks_format(arena, "%s%s[%.0f, %.0f] @ [%.0f, %.0f]",
+                      batches > 1 ? lks_format(arena, "%.0f x ", batches) : "", lks_dtype_text(factor_type(product)),
+                      lks_point_count(kernel, product->row_axes), depth, depth,
                       lks_point_count(kernel, product->column_axes));
 }
 
@@ -75,8 +76,11 @@ static lks_launch describe(lks_plan *plan, const lks_instruction *at) {
     const lks_node *chief = chief_op(kernel);
     const lks_type *domain = domain_of(chief);
     lks_launch launch = {.ops = name_ops(plan->arena, body),
-                         .shape = kernel->product ? product_shape(plan->arena, kernel) : shape_at_capacity(plan, *domain),
-                         .dtype = kernel->product ? factor_type(kernel->product) : domain->dtype == LKS_F64 ? LKS_F64 : LKS_F32,
+                         .shape =
+                             kernel->product ? product_shape(plan->arena, kernel) : shape_at_capacity(plan, *domain),
+                         .dtype = kernel->product            ? factor_type(kernel->product)
+                                  : domain->dtype == LKS_F64 ? LKS_F64
+                                                             : LKS_F32,
                          .where = chief->where ? chief->where : kernel->fusion->where};
     for (int i = 0; i < body->nodes.count; i++) {
         const lks_node *node = body->nodes.items[i];
@@ -106,7 +110,11 @@ static lks_launch describe(lks_plan *plan, const lks_instruction *at) {
 static lks_launch describe_convolution(const lks_plan *plan, const lks_instruction *at) {
     const lks_conv_types types = lks_types_of_conv(at->node);
     const lks_type pixels = lks_remove_axis(*types.y, 3);
-    lks_launch launch = {.ops = lks_ops[at->node->op].text, .kind = "convolution", .shape = shape_at_capacity(plan, *types.y), .dtype = types.x->dtype, .where = at->node->where};
+    lks_launch launch = {.ops = lks_ops[at->node->op].text,
+                         .kind = "convolution",
+                         .shape = shape_at_capacity(plan, *types.y),
+                         .dtype = types.x->dtype,
+                         .where = at->node->where};
     launch.flops = 2 * (double)lks_element_count(&pixels, &plan->capacity) * (double)lks_element_count(types.w, NULL);
     for (int i = 0; i < at->operands.count; i++) launch.bytes += (double)at->operands.items[i]->slot->bytes;
     return launch;

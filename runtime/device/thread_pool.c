@@ -14,9 +14,9 @@
 #include <unistd.h>
 
 enum {
-    LINE = 128,    /* two cache lines, as they are fetched in pairs */
-    SPINS = 1000,  /* some tens of microseconds */
-    YIELDS = 2000, /* about a millisecond; a sleeper takes tens of microseconds to wake */
+    LINE = 128,        /* two cache lines, as they are fetched in pairs */
+    SPINS = 1000,      /* some tens of microseconds */
+    YIELDS = 2000,     /* about a millisecond; a sleeper takes tens of microseconds to wake */
     QUIET_SPINS = 100, /* a shorter wait is not worth a chore */
     CROWDED_YIELDS = 8,
     ABANDONED = 1, /* the low bit of a barrier's signal */
@@ -135,7 +135,8 @@ bool lks_pool_wait(lks_thread_pool *pool, int replica, const lks_chore *chore) {
     unsigned seen = 0;
     const bool last = arrive(b, replica < 0 ? pool->replicas * pool->threads : pool->threads, &seen);
     if (last || seen & ABANDONED) return !(seen & ABANDONED);
-    return (await_change(pool, &b->passed, seen, lks_pool_can_help(pool) ? chore : NULL) & ~(unsigned)ABANDONED) != seen;
+    return (await_change(pool, &b->passed, seen, lks_pool_can_help(pool) ? chore : NULL) & ~(unsigned)ABANDONED) !=
+           seen;
 }
 
 static void reset_barriers(lks_thread_pool *pool) {

@@ -1,4 +1,5 @@
 suites += [
+  'backends/codes',
   'backends/fusion',
   'backends/halves',
   'backends/kernels',

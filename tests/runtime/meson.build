@@ -1,3 +1,4 @@
 suites += [
   'runtime/executor',
+  'runtime/stealing',
 ]

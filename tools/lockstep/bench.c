@@ -15,7 +15,7 @@ typedef struct bench {
     int64_t repeat; /* 0 to go by the seconds */
     double seconds;
     double *samples;
-    measurement timed_kernels;
+    measurement warm_up, timed_kernels;
     bench_report report;
 } bench;
 
@@ -59,6 +59,13 @@ static lks_status time_calls(bench *b, double *median_ms) {
     return LKS_OK;
 }
 
+static lks_status describe(session *s, measurement *result) {
+    TRY(lks_model_query(s->model, NULL, &result->model, s->err));
+    for (lks_step_info *step = result->model->steps; step; step = step->next)
+        if (step->calls > 0) result->step = step;
+    return LKS_OK;
+}
+
 /* Opens the model afresh, so that every form starts from the same weights. */
 static lks_status measure(bench *b, const char *const *options, measurement *result) {
     session *s = b->s;
@@ -70,10 +77,7 @@ static lks_status measure(bench *b, const char *const *options, measurement *res
     result->compile_ms = 1e3 * (now_seconds() - start);
     if (!first) TRY(load_weights(s));
     TRY(time_calls(b, &result->step_ms));
-    TRY(lks_model_query(s->model, NULL, &result->model, s->err));
-    for (const lks_step_info *step = result->model->steps; step; step = step->next)
-        if (step->calls > 0) result->step = step;
-    return LKS_OK;
+    return describe(s, result);
 }
 
 static lks_status measure_form(bench *b, bench_form form) {
@@ -82,9 +86,26 @@ static lks_status measure_form(bench *b, bench_form form) {
     return measure(b, (const char *[]){mode, "cache=", NULL}, &b->report.forms[form]);
 }
 
-/* A run of its own, since timing each kernel slows the step. */
+static void discount(lks_step_info *step, const lks_step_info *earlier) {
+    step->calls -= earlier->calls;
+    const lks_kernel_info *before = earlier->profile;
+    for (lks_kernel_info *kernel = step->profile; kernel && before; kernel = kernel->next, before = before->next) {
+        kernel->launches -= before->launches;
+        kernel->seconds -= before->seconds;
+    }
+}
+
+/* A run of its own, since timing each kernel slows the step. The first call is left out, as it touches new memory. */
 static lks_status measure_profile(bench *b) {
-    TRY(measure(b, (const char *[]){"profile", NULL}, &b->timed_kernels));
+    session *s = b->s;
+    TRY(open_model(s, (const char *[]){"profile", NULL}));
+    TRY(lks_model_prepare(s->model, s->step, s->inputs, NULL, s->err));
+    TRY(load_weights(s));
+    TRY(call(s));
+    TRY(describe(s, &b->warm_up));
+    TRY(time_calls(b, &b->timed_kernels.step_ms));
+    TRY(describe(s, &b->timed_kernels));
+    discount(b->timed_kernels.step, b->warm_up.step);
     b->report.profiled = (profile){.step = b->timed_kernels.step, .step_ms = b->timed_kernels.step_ms};
     return measure_peak(b->s, &b->timed_kernels, &b->report.profiled.best);
 }
@@ -133,6 +154,7 @@ lks_status command_bench(session *s) {
     const lks_status status = b.samples ? run_bench(&b) : no_memory(s->err);
     free(b.samples);
     for (int form = 0; form < FORM_COUNT; form++) lks_info_free(b.report.forms[form].model);
+    lks_info_free(b.warm_up.model);
     lks_info_free(b.timed_kernels.model);
     return status;
 }

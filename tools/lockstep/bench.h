@@ -11,7 +11,7 @@ typedef enum bench_form { FUSED, UNFUSED, INTERPRETED, FORM_COUNT } bench_form;
 
 typedef struct measurement {
     lks_model_info *model;
-    const lks_step_info *step; /* within `model`; NULL if this was not measured */
+    lks_step_info *step; /* within `model`; NULL if this was not measured */
     double step_ms, compile_ms;
 } measurement;
 

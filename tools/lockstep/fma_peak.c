@@ -8,16 +8,16 @@
 enum { CHAINS = 12, ROUNDS = 1 << 20, TRIES = 12 }; /* enough chains to hide the latency; a try takes 2 ms or so */
 
 /* Defines a function that runs the loop, and gives the operations of one `step`. */
-#define LOOP(name, features, vector, step, operations)                \
-    __attribute__((target(features))) static int name(float *kept) { \
-        const vector k = (vector){0} + *kept;                         \
-        vector sums[CHAINS];                                          \
-        for (int i = 0; i < CHAINS; i++) sums[i] = k * (float)i;      \
-        for (int round = 0; round < ROUNDS; round++) {                \
+#define LOOP(name, features, vector, step, operations)                                  \
+    __attribute__((target(features))) static int name(float *kept) {                    \
+        const vector k = (vector){0} + *kept;                                           \
+        vector sums[CHAINS];                                                            \
+        for (int i = 0; i < CHAINS; i++) sums[i] = k * (float)i;                        \
+        for (int round = 0; round < ROUNDS; round++) {                                  \
             _Pragma("GCC unroll 12") for (int i = 0; i < CHAINS; i++) sums[i] = (step); \
-        }                                                             \
-        for (int i = 0; i < CHAINS; i++) *kept += sums[i][0];         \
-        return (operations);                                          \
+        }                                                                               \
+        for (int i = 0; i < CHAINS; i++) *kept += sums[i][0];                           \
+        return (operations);                                                            \
     }
 
 typedef int loop_fn(float *kept);

@@ -60,7 +60,8 @@ static lks_status run_probes(lks_model *model, int cores, const lks_dtype *half,
     TRY(probe(model, "product", &product, err));
     TRY(probe(model, "stream", &stream, err));
     if (half) TRY(probe(model, "half_product", &half_product, err));
-    *best = (peak){fmax(product.gflops, fma_peak(LKS_F32, cores)), half ? fmax(half_product.gflops, fma_peak(*half, cores)) : 0, stream.gbps};
+    *best = (peak){fmax(product.gflops, fma_peak(LKS_F32, cores)),
+                   half ? fmax(half_product.gflops, fma_peak(*half, cores)) : 0, stream.gbps};
     return LKS_OK;
 }
 

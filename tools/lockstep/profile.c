@@ -49,8 +49,15 @@ static void write_whole(char *key, const lks_kernel_info *kernel) {
 static row row_of(const profile *p, const lks_kernel_info *kernel) {
     const double calls = (double)p->step->calls, launches = (double)kernel->launches / calls;
     const double ms = 1e3 * kernel->seconds / calls, flops = launches * kernel->flops, bytes = launches * kernel->bytes;
-    const double gflops = is_half(kernel->dtype) ? p->best.half_gflops : p->best.gflops / (1 + (kernel->dtype == LKS_F64));
-    return (row){"", kernel, launches, ms, kernel->backward ? ms : 0, flops, bytes,
+    const double gflops =
+        is_half(kernel->dtype) ? p->best.half_gflops : p->best.gflops / (1 + (kernel->dtype == LKS_F64));
+    return (row){"",
+                 kernel,
+                 launches,
+                 ms,
+                 kernel->backward ? ms : 0,
+                 flops,
+                 bytes,
                  1e-6 * fmax(flops / gflops, bytes / p->best.gbps)};
 }
 
@@ -115,7 +122,8 @@ static void print_kernel(const row *r) {
     if (kernel->file) snprintf(place, sizeof place, "%s:%d", slash ? slash + 1 : kernel->file, kernel->line);
     write_layer(layer, kernel);
     printf("%-18s ", sanitized(place).text);
-    printf("%-32s %-8s  %-30s %s\n", sanitized(layer).text, kernel->backward ? "backward" : "", kernel->shape, kernel->ops);
+    printf("%-32s %-8s  %-30s %s\n", sanitized(layer).text, kernel->backward ? "backward" : "", kernel->shape,
+           kernel->ops);
 }
 
 static bool print_table(table t, const char *heading, void (*print_rest)(const row *r)) {
@@ -142,7 +150,8 @@ bool print_profile(const profile *p) {
         kernels_ms += row_of(p, kernel).ms;
     printf("\npeak: %.0f GFLOP/s", p->best.gflops);
     if (p->best.half_gflops > 0) printf(", %.0f in half products", p->best.half_gflops);
-    printf(", %.1f GB/s\nkernels take %.4f ms of a timed step's %.4f; the rest is waiting, copying and sorting\n",
+    printf(", %.1f GB/s\nkernels take %.4f ms on average, and this run's median step %.4f, with its waits, copies and "
+           "sorts\n",
            p->best.gbps, kernels_ms, p->step_ms);
     char heading[128];
     snprintf(heading, sizeof heading, "%-18s %-42s %-30s ops", "source", "layer", "shape");
@@ -163,19 +172,19 @@ static json_t *total_json(const row *r) {
 
 static json_t *kernel_json(const row *r) {
     const lks_kernel_info *kernel = r->first;
-    return json_pack("{ss ss ss so sb so so}", "ops", kernel->ops, "kind", kernel->kind, "shape", kernel->shape, "layer",
-                     text_json(kernel->layer), "backward", kernel->backward, "file", text_json(kernel->file), "line",
-                     kernel->file ? json_integer(kernel->line) : json_null());
+    return json_pack("{ss ss ss so sb so so}", "ops", kernel->ops, "kind", kernel->kind, "shape", kernel->shape,
+                     "layer", text_json(kernel->layer), "backward", kernel->backward, "file", text_json(kernel->file),
+                     "line", kernel->file ? json_integer(kernel->line) : json_null());
 }
 
 static json_t *table_json(table t, json_t *(*start_row)(const row *r)) {
     json_t *rows = t.rows ? json_array() : NULL;
     for (const row *r = t.rows; rows && r < t.rows + t.count; r++) {
         json_t *item = start_row(r);
-        const int failed = json_object_update_new(
-            item, json_pack("{sf sf sf sf sf}", "launches", r->launches, "ms", r->ms, "gflops",
-                            1e-6 * ratio(r->flops, r->ms), "gbps", 1e-6 * ratio(r->bytes, r->ms), "of_peak",
-                            ratio(r->ideal_ms, r->ms)));
+        const int failed =
+            json_object_update_new(item, json_pack("{sf sf sf sf sf}", "launches", r->launches, "ms", r->ms, "gflops",
+                                                   1e-6 * ratio(r->flops, r->ms), "gbps", 1e-6 * ratio(r->bytes, r->ms),
+                                                   "of_peak", ratio(r->ideal_ms, r->ms)));
         if (json_array_append_new(rows, item) == 0 && !failed) continue;
         json_decref(rows);
         rows = NULL;

@@ -12,13 +12,16 @@ typedef struct nest {
 /* Where the thread's piece begins, among `count` items. */
 static lks_ll piece_start(lks_writer *w, lks_ll count, lks_ll piece, int64_t pieces) {
     lks_ll before = lks_ll_add(w, lks_ll_scale(w, w->thread_id, pieces), piece);
-    return LLVMBuildUDiv(w->b, LLVMBuildMul(w->b, count, before, ""), lks_ll_index(w, w->schedule->threads.count * pieces), "");
+    return LLVMBuildUDiv(w->b, LLVMBuildMul(w->b, count, before, ""),
+                         lks_ll_index(w, w->schedule->threads.count * pieces), "");
 }
 
 void lks_emit_share(lks_writer *w, lks_ll count, lks_ll *begin, lks_ll *end) {
     const bool cut = w->schedule->stealable;
-    *begin = piece_start(w, count, cut ? LKS_THREAD_FIELD(w, w->i64, first_piece) : lks_ll_index(w, 0), cut ? LKS_PIECES : 1);
-    *end = piece_start(w, count, cut ? LKS_THREAD_FIELD(w, w->i64, end_piece) : lks_ll_index(w, 1), cut ? LKS_PIECES : 1);
+    *begin = piece_start(w, count, cut ? LKS_THREAD_FIELD(w, w->i64, first_piece) : lks_ll_index(w, 0),
+                         cut ? LKS_PIECES : 1);
+    *end =
+        piece_start(w, count, cut ? LKS_THREAD_FIELD(w, w->i64, end_piece) : lks_ll_index(w, 1), cut ? LKS_PIECES : 1);
 }
 
 lks_ll lks_emit_point_count(lks_writer *w, uint32_t axes) {

@@ -48,9 +48,11 @@ static void launch(const stepper *s, int instruction) {
     lks_ll kernel = LLVMBuildLoad2(w->b, w->pointer, entry(s, s->kernels, at->code), "");
     lks_ll args[] = {w->thread, entry(s, s->arguments, at->first_argument), kernel};
     if (at->schedule->stealable)
-        LLVMBuildCall2(w->b, LLVMFunctionType(nothing, pointers, 3, false), LKS_THREAD_FIELD(w, w->pointer, launch_stealable), args, 3, "");
+        LLVMBuildCall2(w->b, LLVMFunctionType(nothing, pointers, 3, false),
+                       LKS_THREAD_FIELD(w, w->pointer, launch_stealable), args, 3, "");
     else
-        stop_unless(s, LLVMBuildCall2(w->b, LLVMFunctionType(w->i1, pointers, 2, false), kernel, args, 2, ""), instruction);
+        stop_unless(s, LLVMBuildCall2(w->b, LLVMFunctionType(w->i1, pointers, 2, false), kernel, args, 2, ""),
+                    instruction);
     if (s->profile) lks_ll_call_back(w, offsetof(lks_thread, clock), nothing, instruction);
 }
 

@@ -210,7 +210,9 @@ static lks_status map_memory(lks_instance *instance, lks_error *err) {
     const lks_device_program *program = instance->loaded.program;
     const int threads = program->threads, members = program->replicas * threads;
     const int64_t table = in_pages(program->counter_bytes + program->argument_count * (int64_t)sizeof(void *));
-    const int64_t head = in_pages(LKS_ZERO_BYTES + (int64_t)(sizeof(lks_offers) + (size_t)members * (sizeof(struct lks_member) + sizeof(lks_offer))));
+    const int64_t head =
+        in_pages(LKS_ZERO_BYTES +
+                 (int64_t)(sizeof(lks_offers) + (size_t)members * (sizeof(struct lks_member) + sizeof(lks_offer))));
     const int64_t shared = in_pages(program->shared_bytes), each_replica = in_pages(program->private_bytes),
                   each_thread = table + in_pages(program->scratch_bytes);
     const double wanted =
@@ -247,7 +249,8 @@ static lks_status map_memory(lks_instance *instance, lks_error *err) {
                        .wait = wait_for_others,
                        .perform = perform,
                        .clock = clock_launch,
-                       .goes_on = goes_on, .launch_stealable = launch_stealable},
+                       .goes_on = goes_on,
+                       .launch_stealable = launch_stealable},
             .instance = instance,
             .replica = i / threads,
             .sizes = program->capacity,
