@@ -44,6 +44,7 @@ compiler_sources += files(
   'plan/export.c',
   'plan/flatten.c',
   'plan/launches.c',
+  'plan/parallel_loops.c',
   'plan/place.c',
   'plan/plan.c',
   'plan/small_loops.c',

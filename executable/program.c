@@ -136,6 +136,7 @@ void lks_serialize_device_program(lks_serializer *s, lks_device_program *program
     LKS_SERIALIZE(s, program->kernel_launches);
     LKS_SERIALIZE(s, program->private_bytes);
     LKS_SERIALIZE(s, program->shared_bytes);
+    LKS_SERIALIZE(s, program->trip_bytes);
     LKS_SERIALIZE(s, program->counter_bytes);
     LKS_SERIALIZE(s, program->scratch_bytes);
     LKS_SERIALIZE(s, program->kernel_count);

@@ -11,6 +11,7 @@
 #include "executable/thread.h"
 
 typedef enum lks_space {
+    LKS_SPACE_TRIP,    /* each thread has its own, for what lasts only one trip of a parallel loop */
     LKS_SPACE_PRIVATE, /* each replica has its own */
     LKS_SPACE_SHARED,
     LKS_SPACE_THREAD, /* loop counters */
@@ -102,7 +103,7 @@ typedef struct lks_device_program {
     LKS_LIST(const lks_code_object *) objects;
     int argument_count, collectives, kernel_launches;
 
-    int64_t private_bytes, shared_bytes, counter_bytes, scratch_bytes; /* on a CPU */
+    int64_t private_bytes, shared_bytes, trip_bytes, counter_bytes, scratch_bytes; /* on a CPU */
 
     int kernel_count; /* on a GPU */
     lks_cuda_memory memory;

@@ -12,6 +12,7 @@ typedef enum lks_scalar {
     LKS_SCALAR_TRIPS,
     LKS_SCALAR_FIRST_ROW,
     LKS_SCALAR_REPLICA,
+    LKS_SCALAR_MARGIN, /* which the step itself sets */
     LKS_SCALAR_SEED,
     LKS_SCALAR_CALL_COUNT,
     LKS_SCALAR_COUNT
@@ -60,6 +61,9 @@ struct lks_thread {
     void (*clock)(lks_thread *thread, int32_t instruction);   /* -1 before a launch, then its number after it */
     bool (*goes_on)(lks_thread *thread, int32_t instruction); /* after each trip of a `while`, unless cancelled */
     void (*launch_stealable)(lks_thread *thread, void *const *buffers, lks_kernel_fn *kernel);
+    /* The next of `count` numbers that no other thread has had, or -1. All of the device's threads, or of the group's,
+     * must ask with the same count until they get -1. */
+    int64_t (*claim)(lks_thread *thread, int32_t for_group, int64_t count);
 };
 
 #endif

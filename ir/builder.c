@@ -84,9 +84,17 @@ lks_node *lks_emit_node(lks_builder *b, lks_op op, lks_value *const *operands, i
 
 lks_node *lks_emit_control(lks_builder *b, lks_op op, lks_value *const *operands, int count, lks_block *first,
                            lks_block *second) {
-    return append(
-        b, &(lks_node){.op = op, .operand_count = count, .block_count = second ? 2 : 1, .blocks = {first, second}},
-        operands);
+    return lks_emit_control_like(b, &(lks_node){.op = op}, operands, count, (lks_block *[]){first, second});
+}
+
+lks_node *lks_emit_control_like(lks_builder *b, const lks_node *like, lks_value *const *operands, int count,
+                                lks_block *const blocks[2]) {
+    const lks_node draft = {.op = like->op,
+                            .attrs = like->attrs,
+                            .operand_count = count,
+                            .block_count = blocks[1] ? 2 : 1,
+                            .blocks = {blocks[0], blocks[1]}};
+    return append(b, &draft, operands);
 }
 
 lks_value *lks_emit(lks_builder *b, lks_op op, lks_value *x, lks_value *y, lks_value *z, const lks_attrs *attrs) {

@@ -24,6 +24,9 @@ void lks_end_block(lks_builder *b);
 lks_node *lks_emit_node(lks_builder *b, lks_op op, lks_value *const *operands, int count, const lks_attrs *attrs);
 lks_node *lks_emit_control(lks_builder *b, lks_op op, lks_value *const *operands, int count, lks_block *first,
                            lks_block *second);
+/* With the op and the attributes of `like`. */
+lks_node *lks_emit_control_like(lks_builder *b, const lks_node *like, lks_value *const *operands, int count,
+                                lks_block *const blocks[2]);
 /* The first result of a node with up to three operands; unused ones are NULL. */
 lks_value *lks_emit(lks_builder *b, lks_op op, lks_value *x, lks_value *y, lks_value *z, const lks_attrs *attrs);
 

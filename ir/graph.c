@@ -66,7 +66,7 @@ int64_t lks_constant_trips(const lks_node *node) {
     if (node->op != LKS_OP_FOR || !lks_is_splat(node->operands[0], &begin) || !lks_is_splat(node->operands[1], &end))
         return -1;
     const int64_t trips = lks_get_integer(LKS_I32, end, 0) - lks_get_integer(LKS_I32, begin, 0);
-    return trips > 0 ? trips : 0;
+    return trips > 0 ? lks_divide_up(trips, lks_loop_step(node)) : 0;
 }
 
 bool lks_any_node(const lks_block *block, lks_node_test *test, const void *context) {

@@ -110,6 +110,9 @@ static inline int lks_loop_operands(const lks_node *loop) {
 static inline int lks_loop_yields(const lks_node *loop) {
     return loop->op == LKS_OP_FOR ? 0 : 1;
 }
+static inline int64_t lks_loop_step(const lks_node *loop) {
+    return loop->attrs.step > 0 ? loop->attrs.step : 1;
+}
 /* Rather than moving elements, or making up simple ones. */
 static inline bool lks_computes(const lks_node *node) {
     const lks_op_class op_class = lks_ops[node->op].op_class;

@@ -283,9 +283,15 @@ static void infer_fold(inference *in) {
 }
 
 static void infer_update(inference *in) {
+    require(in, in->node->operand_count > 2, "wrong number of operands");
     require_one_dtype(in, 2);
-    require_index(in, 2, true);
-    require_alike_but_for(in, operand(in, 0), operand(in, 1), axis_of(in, operand(in, 0)));
+    lks_type slice = *operand(in, 0);
+    for (int k = 2, axis = axis_of(in, &slice); k < in->node->operand_count; k++, axis++) {
+        require_index(in, k, true);
+        require(in, axis < slice.rank, "there are more starts than axes");
+        slice.dims[axis] = operand(in, 1)->dims[axis];
+    }
+    require(in, lks_same_shape(&slice, operand(in, 1)), "the shapes must agree on every other axis");
     give(in, *operand(in, 0));
 }
 
@@ -460,6 +466,7 @@ static void infer_loop(inference *in) {
     require(in, carried >= 0 && body->params.count == carried + 1 && body->yields.count == carried + extra,
             "the block must take and yield each carried value");
     require(in, is_scalar(&body->params.items[0]->type, LKS_I32), "the counter must be an i32 scalar");
+    require(in, in->attrs->step >= 0 && in->attrs->step <= INT32_MAX, "the step is out of range");
     for (int i = 0; i < bounds; i++)
         require(in, is_scalar(operand(in, i), extra ? LKS_BOOL : LKS_I32), "a bound or condition has the wrong type");
     require(in, !extra || is_scalar(&body->yields.items[0]->type, LKS_BOOL), "the condition must be a bool scalar");

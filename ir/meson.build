@@ -7,6 +7,7 @@ compiler_sources += files(
   'elementwise.c',
   'graph.c',
   'infer.c',
+  'loop.c',
   'op.c',
   'print.c',
   'reshape.c',

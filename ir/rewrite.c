@@ -50,7 +50,7 @@ lks_node *lks_copy_node(lks_rewriter *r, const lks_node *node) {
     }
     r->b.where = node->where;
     lks_value **operands = lks_mapped_operands(r, node);
-    lks_node *copy = blocks[0] ? lks_emit_control(&r->b, node->op, operands, node->operand_count, blocks[0], blocks[1])
+    lks_node *copy = blocks[0] ? lks_emit_control_like(&r->b, node, operands, node->operand_count, blocks)
                                : lks_emit_node(&r->b, node->op, operands, node->operand_count, &node->attrs);
     for (int i = 0; i < node->result_count; i++) lks_bind(r, node->results[i], copy->results[i]);
     return copy;

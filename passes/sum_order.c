@@ -21,6 +21,13 @@ enum { MOST_UNROLLED_TERMS = 9 }; /* enough for a window of 3 by 3; chosen, not 
  * tile reads the matrix in order too. Chosen, not tuned. */
 enum { DOT_LANES = 16, LEAST_SKINNY_COLUMNS = 128 };
 
+/* No machine is asked for its cores, so all have one order. Chosen, not tuned. */
+enum {
+    TILE_ROWS = 64,
+    BUSY_TRIPS = 16,     /* of a parallel loop, that keep a CPU's cores busy */
+    LEAST_PART_STEPS = 4 /* that pay for clearing a part and adding it up */
+};
+
 /* A GPU's are chosen for a card of some 100 multiprocessors, not tuned. No card is asked, so all have one order. */
 enum {
     BUSY_BLOCKS = 512,
@@ -42,6 +49,15 @@ bool lks_may_unroll_sum(int64_t terms) {
 
 bool lks_may_sum_by_rows(int64_t rows) {
     return rows <= LONG_SUM;
+}
+
+/* Shorter tiles follow a diagonal more closely, and longer ones read each column's factors less often. */
+int64_t lks_tile_rows(int64_t rows) {
+    return rows >= 4LL * TILE_ROWS ? TILE_ROWS : rows >= TILE_ROWS ? TILE_ROWS / 2 : 0;
+}
+
+int lks_trip_parts(int64_t trips, int64_t steps) {
+    return (int)fmax(1, fmin(BUSY_TRIPS / fmax(1, (double)trips), (double)steps / LEAST_PART_STEPS));
 }
 
 /* A half type would be rounded in each part. */

@@ -18,6 +18,11 @@ lks_dtype lks_total_type(lks_dtype term, double terms);
 bool lks_may_unroll_sum(int64_t terms);
 /* Whether a loop may add up a sum's parts row by row, in their own type. */
 bool lks_may_sum_by_rows(int64_t rows);
+/* How many rows a tile of bulk takes, which is a run of a sum over them; or 0 for all. */
+int64_t lks_tile_rows(int64_t rows);
+/* Into how many parts a parallel loop of so many `trips` deals the `steps` of a sum, in turn, to have more trips. The
+ * parts are a second sum's terms. */
+int lks_trip_parts(int64_t trips, int64_t steps);
 /* Into how many equal ranges `threads` cut an axis of a product's depth. Their sums are a second sum's terms. */
 int lks_depth_parts(lks_dtype dtype, int64_t extent, int threads);
 

@@ -113,7 +113,7 @@ lks_type lks_remove_axis(lks_type type, int axis) {
 }
 
 const char *lks_symbol_text(lks_symbol symbol) {
-    static const char *const texts[LKS_SYMBOL_COUNT] = {"", "batch", "local_batch", "trips", "entries"};
+    static const char *const texts[LKS_SYMBOL_COUNT] = {"", "batch", "local_batch", "trips", "entries", "margin"};
     return texts[symbol];
 }
 

@@ -263,9 +263,14 @@ static void run_trip(machine *m, const lks_node *loop, group g) {
     lks_set_integer(LKS_I32, counter->data, 0, ranges[g.first].next);
     for (int r = g.first; r < g.end; r++) *value_slot(m, body->params.items[0], r) = lks_heap_hold(counter);
     lks_heap_drop(&counter);
+    const int64_t outer = m->evaluations[g.first].sizes.of[LKS_MARGIN], step = lks_loop_step(loop);
+    const int64_t beyond = ranges[g.first].end - ranges[g.first].next - step;
+    for (int r = g.first; r < g.end && loop->attrs.step; r++)
+        m->evaluations[r].sizes.of[LKS_MARGIN] = beyond < 0 ? beyond : 0;
     run_block(m, loop, body, g);
     for (int r = g.first; r < g.end; r++) {
-        ranges[r].next++;
+        m->evaluations[r].sizes.of[LKS_MARGIN] = outer;
+        ranges[r].next += step;
         if (loop->op == LKS_OP_WHILE) ranges[r].end += lks_eval_scalar(&m->evaluations[r], 0) != 0;
     }
     bind_operands(m, lks_loop_yields(loop), body->params.items + 1, loop->result_count, g);

@@ -34,9 +34,8 @@ static void transpose(lks_evaluation *e, const lks_strided *x) {
     give_copy(e, &view);
 }
 
-static lks_strided checked_slice(const lks_evaluation *e, const lks_strided *x, int64_t start, int64_t size,
+static lks_strided checked_slice(const lks_evaluation *e, const lks_strided *x, int axis, int64_t start, int64_t size,
                                  int64_t step) {
-    const int axis = e->node->attrs.axis;
     if (size > 0) {
         int64_t last = 0;
         lks_eval_index(e, start, x->dims[axis]);
@@ -49,7 +48,7 @@ static lks_strided checked_slice(const lks_evaluation *e, const lks_strided *x, 
 
 static void slice(lks_evaluation *e, const lks_strided *x, int64_t start, int64_t step) {
     const int64_t size = lks_dim_size(e->node->results[0]->type.dims[e->node->attrs.axis], &e->sizes);
-    const lks_strided view = checked_slice(e, x, start, size, step);
+    const lks_strided view = checked_slice(e, x, e->node->attrs.axis, start, size, step);
     give_copy(e, &view);
 }
 
@@ -172,7 +171,9 @@ void lks_eval_view(lks_evaluation *e) {
 
 static void update(const lks_evaluation *e, const lks_strided *x) {
     const lks_strided part = lks_eval_operand(e, 1);
-    const lks_strided to = checked_slice(e, x, lks_eval_scalar(e, 2), part.dims[e->node->attrs.axis], 1);
+    lks_strided to = *x;
+    for (int k = 2, axis = e->node->attrs.axis; k < e->node->operand_count; k++, axis++)
+        to = checked_slice(e, &to, axis, lks_eval_scalar(e, k), part.dims[axis], 1);
     lks_strided_copy(&to, &part);
 }
 

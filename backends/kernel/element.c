@@ -12,7 +12,7 @@ enum { MAX_DEPTH = 1024 }; /* far more than the `fuse` pass inlines */
 
 int64_t lks_dim_limit(lks_dim dim, const lks_sizes *capacity) {
     lks_sizes ample = *capacity;
-    if (ample.of[dim.symbol] < 2) ample.of[dim.symbol] = 2;
+    if (ample.of[dim.symbol] < 2 && dim.symbol != LKS_MARGIN) ample.of[dim.symbol] = 2;
     return dim.symbol == LKS_ENTRIES ? LKS_MAX_ELEMENTS : lks_dim_size(dim, &ample);
 }
 
@@ -26,8 +26,9 @@ lks_expr lks_dim_expr(lks_exprs *pool, lks_dim dim, const lks_sizes *capacity, b
     const lks_scalar which = dim.symbol == LKS_BATCH   ? LKS_SCALAR_BATCH
                              : dim.symbol == LKS_TRIPS ? LKS_SCALAR_TRIPS
                                                        : LKS_SCALAR_LOCAL_BATCH;
-    const lks_expr symbol =
-        scalar(pool, which, dim.symbol != LKS_LOCAL_BATCH, lks_dim_limit(lks_symbolic(dim.symbol), capacity));
+    const lks_expr symbol = dim.symbol == LKS_MARGIN ? scalar(pool, LKS_SCALAR_MARGIN, -INT32_MAX, 0)
+                                                     : scalar(pool, which, dim.symbol != LKS_LOCAL_BATCH,
+                                                              lks_dim_limit(lks_symbolic(dim.symbol), capacity));
     const lks_expr size = lks_add_scaled(pool, I64(dim.offset), dim.scale, symbol);
     return clamped ? WHERE(BINARY(LT, size, I64(0)), I64(0), size) : size;
 }

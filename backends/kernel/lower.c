@@ -207,13 +207,13 @@ static void store_results(lks_lowering *l, const domain *full, const domain *out
         const bool inner = full && !is_reduced && lks_same_count(&full->shape, &value->type);
         lks_position position = position_in(l, inner ? full : outer, value);
         const lks_expr element = lks_element(l, value, &position);
-        if (update) {
-            const int axis = update->attrs.axis;
+        for (int k = 2; update && k < update->operand_count; k++) {
+            const int axis = update->attrs.axis + k - 2;
             const lks_expr start =
-                lks_index_element(l, update->operands[2], &position, update->results[0]->type.dims[axis]);
+                lks_index_element(l, update->operands[k], &position, update->results[0]->type.dims[axis]);
             position.at[axis] = lks_add_scaled(l->pool, position.at[axis], 1, start);
-            start_from_base(l, i, update);
         }
+        if (update) start_from_base(l, i, update);
         store(l, i, &position, element, inner);
     }
 }

@@ -43,16 +43,25 @@ static void add_access(const lks_plan *plan, slot_accesses *list, slot_access ad
     LKS_PUSH(plan->arena, *list, added);
 }
 
-static void add_accesses(const lks_plan *plan, slot_accesses *list, const lks_instruction *at) {
+static void add_accesses(const lks_plan *plan, slot_accesses *list, const lks_instruction *at, lks_thread_set threads) {
     const bool may_be_cancelled = at->action == LKS_DO_END && at->operands.count > 0;
     if (may_be_cancelled || (at->kernel && at->kernel->check))
-        add_access(plan, list, (slot_access){.threads = at->threads});
+        add_access(plan, list, (slot_access){.threads = threads});
     for (int i = 0; i < at->operands.count; i++) {
         const lks_slot *slot = at->operands.items[i]->slot;
         const bool is_private = slot->space == LKS_SPACE_PRIVATE && !slot->whole;
-        if ((slot->read_only && slot->space != LKS_SPACE_SHARED) || (is_private && plan->options.threads == 1))
-            continue;
-        add_access(plan, list, (slot_access){.slot = slot, .threads = at->threads, .writes = i < at->written});
+        const bool is_own = slot->space == LKS_SPACE_TRIP || (is_private && plan->options.threads == 1);
+        if (is_own || (slot->read_only && slot->space != LKS_SPACE_SHARED)) continue;
+        add_access(plan, list, (slot_access){.slot = slot, .threads = threads, .writes = i < at->written});
+    }
+}
+
+/* Any thread of a parallel loop may do all that is in it. */
+static void add_accesses_of_run(const lks_plan *plan, slot_accesses *list, int first, int last) {
+    const lks_instruction *all = plan->instructions.items;
+    for (int i = first, loop = first; i <= last; i++) {
+        if (!all[i].in_parallel) loop = i;
+        add_accesses(plan, list, &all[i], all[loop].threads);
     }
 }
 
@@ -60,7 +69,7 @@ static void add_accesses(const lks_plan *plan, slot_accesses *list, const lks_in
 static void guard(lks_plan *plan, slot_accesses *pending, int first, int last) {
     lks_instruction *at = &plan->instructions.items[first];
     slot_accesses coming = {0};
-    for (int i = first; i <= last; i++) add_accesses(plan, &coming, &plan->instructions.items[i]);
+    add_accesses_of_run(plan, &coming, first, last);
     for (int i = 0; i < pending->count && at->wait != LKS_WAIT_GROUP; i++) {
         for (int k = 0; k < coming.count; k++) {
             const lks_wait wait = wait_between(plan, &pending->items[i], &coming.items[k]);
@@ -75,7 +84,7 @@ static void guard(lks_plan *plan, slot_accesses *pending, int first, int last) {
         if (!kept.device_waited || !kept.slot || kept.slot->space != LKS_SPACE_PRIVATE || kept.slot->whole)
             pending->items[pending->count++] = kept;
     }
-    add_accesses(plan, pending, at);
+    add_accesses_of_run(plan, pending, first, at->parallel ? last : first);
 }
 
 static void unite(const lks_plan *plan, slot_accesses *list, const slot_accesses *other) {
@@ -98,7 +107,10 @@ static void walk(lks_plan *plan, slot_accesses *pending, int first, int last, bo
     const lks_instruction *all = plan->instructions.items;
     for (int i = first; i <= last; i++) {
         const int partner = all[i].partner;
-        if (all[i].action == LKS_DO_IF) {
+        if (all[i].parallel) {
+            guard(plan, pending, i, partner);
+            i = partner;
+        } else if (all[i].action == LKS_DO_IF) {
             slot_accesses after = {0};
             guard(plan, pending, i, all[partner].partner);
             walk_path(plan, pending, i + 1, partner, again, &after);

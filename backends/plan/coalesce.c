@@ -28,7 +28,11 @@ static bool holds_alike(const lks_live_range *a, const lks_live_range *b) {
 static bool can_host(const lks_plan *plan, const lks_slot *slot, const lks_slot *other) {
     if (slot->read_only || other->read_only || other->whole) return false;
     const bool external = slot->space == LKS_SPACE_VARIABLE || slot->space == LKS_SPACE_OUTPUT;
-    if (other->space > LKS_SPACE_SHARED || other->space != (external ? LKS_SPACE_SHARED : slot->space)) return false;
+    /* What a parallel loop carries takes in the versions that a trip makes of it. */
+    const lks_space space = external ? LKS_SPACE_SHARED : slot->space;
+    if (other->space == LKS_SPACE_TRIP ? space != LKS_SPACE_TRIP && !slot->carried : other->space != space)
+        return false;
+    if (other->space > LKS_SPACE_SHARED) return false;
     for (int i = 0; i < other->ranges.count; i++) {
         const lks_live_range *range = other->ranges.items[i];
         if (slot->space == LKS_SPACE_VARIABLE && range->born <= plan->last_check) return false;

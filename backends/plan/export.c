@@ -81,6 +81,7 @@ lks_device_program lks_export_plan(const lks_plan *plan) {
                                   .kernel_launches = plan->launches.count,
                                   .private_bytes = plan->private_bytes,
                                   .shared_bytes = plan->shared_bytes,
+                                  .trip_bytes = plan->trip_bytes,
                                   .counter_bytes = plan->counter_bytes,
                                   .scratch_bytes = plan->scratch_bytes};
     for (int i = 0; i < plan->instructions.count; i++)

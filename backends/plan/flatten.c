@@ -23,6 +23,7 @@ enum { SORT_BYTES_PER_KEY = 32 }; /* of scratch */
 struct lks_region {
     const struct lks_region *parent;
     bool is_loop, divergent;
+    bool parallel;         /* it is, or is in, a parallel loop */
     int begin, else_begin; /* points; the second is 0 outside an `else` */
     LKS_LIST(lks_live_range *) captured;
 };
@@ -51,6 +52,7 @@ static lks_live_range *range_in(flattener *f, lks_slot *slot, const lks_type *ty
 static lks_live_range *new_range(flattener *f, lks_space space, const lks_type *type) {
     lks_slot *slot = LKS_NEW(f->plan->arena, lks_slot, 1);
     slot->space = space == LKS_SPACE_PRIVATE && f->plan->replicas == 1 ? LKS_SPACE_SHARED : space;
+    if (f->region->parallel && slot->space <= LKS_SPACE_SHARED) slot->space = LKS_SPACE_TRIP;
     slot->bytes = lks_byte_count(type, &f->plan->capacity);
     slot->read_only = space >= LKS_SPACE_THREAD && space != LKS_SPACE_OUTPUT;
     LKS_PUSH(f->plan->arena, f->plan->slots, slot);
@@ -98,6 +100,7 @@ static lks_live_range *use_value(flattener *f, const lks_value *value) {
 }
 
 static lks_thread_set threads_for(const flattener *f, const lks_live_range *written) {
+    if (f->region->parallel) return (lks_thread_set){.count = 1};
     const bool whole_group = written->slot->space != LKS_SPACE_PRIVATE;
     return (lks_thread_set){.count = f->plan->options.threads * (whole_group ? f->plan->replicas : 1),
                             .whole_group = whole_group};
@@ -272,11 +275,23 @@ static void flatten_collective(flattener *f, const lks_node *node) {
 
 static void flatten_block(flattener *f, const lks_block *block);
 
+static bool must_keep_order(const lks_node *node, const void *unused) {
+    (void)unused;
+    return node->op == LKS_OP_CHECK || node->op == LKS_OP_WHILE || lks_ops[node->op].op_class == LKS_CLASS_COLLECTIVE;
+}
+
+/* Whether its trips are to be shared out. */
+static bool is_parallel(const flattener *f, const lks_node *node) {
+    return node->op == LKS_OP_FOR && node->attrs.flag && node->result_count > 0 && !f->region->parallel &&
+           f->plan->options.kind == LKS_DEVICE_CPU && !lks_any_node(node->blocks[0], must_keep_order, NULL);
+}
+
 static void enter(flattener *f, const lks_node *node, int begin, int else_begin) {
     struct lks_region *region = LKS_NEW(f->plan->arena, struct lks_region, 1);
     *region = (struct lks_region){.parent = f->region,
                                   .is_loop = lks_is_loop(node),
                                   .divergent = f->region->divergent || (f->plan->replicas > 1 && lks_diverges(node)),
+                                  .parallel = f->region->parallel || is_parallel(f, node),
                                   .begin = begin,
                                   .else_begin = else_begin};
     f->region = region;
@@ -318,12 +333,26 @@ static lks_slot *new_home(flattener *f, const lks_value *value) {
     return slot;
 }
 
+/* Either the group runs a parallel loop once, or each replica runs it. So all that it carries is in one space. */
+static void share_homes(const flattener *f, const lks_node *loop, lks_slot *const *homes) {
+    bool mirrored = true;
+    for (int i = 0; i < loop->result_count; i++) mirrored &= loop->results[i]->placement == LKS_MIRRORED;
+    for (int i = 0; i < loop->result_count; i++) {
+        homes[i]->space = mirrored || f->plan->replicas == 1 ? LKS_SPACE_SHARED : LKS_SPACE_PRIVATE;
+        homes[i]->carried = true;
+    }
+}
+
 /* A `while` carries its condition too, as the first of its operands and yields. */
 static void flatten_loop(flattener *f, const lks_node *loop) {
     const lks_block *body = loop->blocks[0];
     const int extra = lks_loop_yields(loop), count = body->yields.count, bounds = loop->operand_count - count;
+    if (loop->attrs.step && f->plan->options.kind != LKS_DEVICE_CPU)
+        lks_raise_at(f->plan->arena, loop->where, "only a CPU runs a `for` with a step");
     lks_slot **homes = LKS_NEW(f->plan->arena, lks_slot *, count);
     for (int i = 0; i < count; i++) homes[i] = new_home(f, i < extra ? loop->operands[0] : loop->results[i - extra]);
+    const bool parallel = is_parallel(f, loop);
+    if (parallel) share_homes(f, loop, homes);
     lks_live_range **entering = hand_over(f, homes, loop->operands + bounds, count);
     f->point++;
     lks_live_range *ranges[3] = {
@@ -332,7 +361,9 @@ static void flatten_loop(flattener *f, const lks_node *loop) {
     for (int i = 0; i < count; i++) use(f, entering[i]);
     if (extra) ranges[1] = entering[0];
     const int opening = f->plan->instructions.count;
-    emit(f, extra ? LKS_DO_WHILE : LKS_DO_FOR, loop, ranges, 3 - extra);
+    lks_instruction *head = emit(f, extra ? LKS_DO_WHILE : LKS_DO_FOR, loop, ranges, 3 - extra);
+    head->parallel = parallel;
+    if (parallel) head->threads = threads_for(f, entering[0]);
     enter(f, loop, f->point, 0);
     for (int i = extra; i < count; i++) define(f, body->params.items[1 + i - extra], entering[i])->region = f->region;
     flatten_block(f, body);

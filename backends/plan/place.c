@@ -80,6 +80,7 @@ void lks_place_slots(lks_plan *plan) {
     }
     plan->private_bytes = place_space(plan, LKS_SPACE_PRIVATE);
     plan->shared_bytes = place_space(plan, LKS_SPACE_SHARED);
+    plan->trip_bytes = place_space(plan, LKS_SPACE_TRIP);
     plan->counter_bytes = place_space(plan, LKS_SPACE_THREAD);
 }
 

@@ -18,6 +18,7 @@ lks_plan *lks_make_plan(lks_arena *arena, const lks_graph *graph, const lks_plan
     lks_coalesce(plan);
     lks_place_slots(plan);
     lks_insert_awaits(plan);
+    lks_settle_parallel_loops(plan);
     lks_find_small_loops(plan);
     lks_insert_barriers(plan);
     lks_describe_launches(plan);
@@ -31,7 +32,8 @@ lks_plan *lks_make_plan(lks_arena *arena, const lks_graph *graph, const lks_plan
 }
 
 static void print_range(lks_text *text, const lks_live_range *range) {
-    static const char *const spaces[] = {"private", "shared", "thread", "feed", "variable", "output", "constant"};
+    static const char *const spaces[] = {"trip", "private",  "shared", "thread",
+                                         "feed", "variable", "output", "constant"};
     const lks_slot *slot = range->slot->whole ? range->slot->whole : range->slot;
     lks_append(text, " %s@%s%s", lks_type_text(text->arena, &range->type), range->slot->whole ? "own " : "",
                spaces[slot->space]);
@@ -48,6 +50,10 @@ void lks_print_plan(lks_text *text, const lks_plan *plan, bool places) {
         lks_append(text, "  %s", actions[at->action]);
         if (at->action == LKS_DO_LAUNCH) lks_append(text, " kernel %d", at->code);
         if (at->schedule && at->schedule->stealable) lks_append(text, ", stealable,");
+        if (at->action == LKS_DO_FOR && at->node->attrs.step) lks_append(text, " by %" PRId64, at->node->attrs.step);
+        if (at->parallel)
+            lks_append(text, ", in parallel on %d of the %s,", at->threads.count,
+                       at->threads.whole_group ? "group" : "device");
         if (at->alone) lks_append(text, at->inlined ? ", inlined," : ", on one thread,");
         if (at->inlined && at->kernel && !places) lks_append(text, "\n%s", plan->codes.items[at->code].text);
         if (!places) lks_append(text, " with %d", at->operands.count);

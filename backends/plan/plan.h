@@ -21,6 +21,7 @@ typedef struct lks_slot {
     struct lks_slot *whole;        /* if it is a replica's window on a gathered tensor; that one has the offset */
     const struct lks_slot *window; /* if it is a gathered tensor */
     bool within_group;             /* a window on the parts of this group alone */
+    bool carried;                  /* by a parallel loop */
     bool read_only, used;
     LKS_LIST(lks_live_range *) ranges;
 } lks_slot;
@@ -52,6 +53,8 @@ typedef struct lks_instruction {
     int code;           /* of a launch: its number among the plan's distinct kernels */
     bool awaited_later; /* an exchange may go on until the next AWAIT */
     bool alone;         /* of a loop: only a device's first thread runs it */
+    bool parallel;      /* of a FOR: its `threads` claim its trips */
+    int in_parallel;    /* it is in such a loop, of so many threads; each runs it as if it were the only one */
     bool inlined;       /* it is in a loop whose scalars stay in registers */
     const lks_kernel *kernel;
     const lks_schedule *schedule; /* on a CPU */
@@ -85,7 +88,7 @@ typedef struct lks_plan {
     int argument_count, collectives;
     bool inlines;
     int last_check; /* the point after which the call can't fail */
-    int64_t private_bytes, shared_bytes, counter_bytes, scratch_bytes;
+    int64_t private_bytes, shared_bytes, trip_bytes, counter_bytes, scratch_bytes;
 } lks_plan;
 
 /* `graph` is fused. Raises on `arena`, which owns the plan. */
@@ -106,6 +109,7 @@ void lks_flatten(lks_plan *plan, const lks_graph *graph);
 void lks_coalesce(lks_plan *plan);
 void lks_place_slots(lks_plan *plan);
 void lks_insert_awaits(lks_plan *plan);
+void lks_settle_parallel_loops(lks_plan *plan);
 void lks_find_small_loops(lks_plan *plan);
 void lks_insert_barriers(lks_plan *plan);
 void lks_describe_launches(lks_plan *plan);

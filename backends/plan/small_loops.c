@@ -3,6 +3,7 @@
 #include "backends/plan/plan.h"
 
 static bool needs_one_thread(const lks_plan *plan, const lks_instruction *at) {
+    if (at->parallel || at->in_parallel) return false;
     for (int i = 0; i < at->written; i++)
         if (at->operands.items[i]->slot->whole) return false;
     if (at->action >= LKS_DO_FOR) return true;

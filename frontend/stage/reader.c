@@ -110,7 +110,7 @@ static lks_values read_arguments(reader *r, lks_op op, lks_attrs *attrs) {
         LKS_PUSH(r->arena, operands, read_use(r));
     for (lks_attribute attribute = 0; attribute < LKS_ATTRIBUTE_COUNT; attribute++) {
         const char *word = lks_attribute_words[attribute];
-        const bool implied = attribute == LKS_ATTRIBUTE_TYPE || attribute == LKS_ATTRIBUTE_DTYPE;
+        const bool implied = op == LKS_OP_FOR || attribute == LKS_ATTRIBUTE_TYPE || attribute == LKS_ATTRIBUTE_DTYPE;
         if (!lks_op_has(op, attribute) || (implied && !(more && lks_looking_at(lexer, word)))) continue;
         if (!more)
             lks_raise_at(r->arena, r->b.where, "%s lacks its `%s`", lks_ops[op].text,
@@ -196,7 +196,8 @@ static void read_node(reader *r) {
     const lks_node *node = NULL;
     if (lks_ops[op].op_class == LKS_CLASS_CONTROL) {
         lks_block *first = read_block(r), *second = lks_accept(&r->lexer, "else") ? read_block(r) : NULL;
-        node = lks_emit_control(&r->b, op, operands.items, operands.count, first, second);
+        node = lks_emit_control_like(&r->b, &(lks_node){.op = op, .attrs = attrs}, operands.items, operands.count,
+                                     (lks_block *[]){first, second});
     } else {
         node = lks_emit_node(&r->b, op, operands.items, operands.count, &attrs);
     }

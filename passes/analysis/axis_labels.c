@@ -65,7 +65,7 @@ int lks_axis_label(const lks_node *node, int position, int axis) {
     case LKS_OP_FOLD: return axis < along ? axis : axis > along + 1 ? axis - 1 : LKS_UNLABELLED;
     }
     switch ((lks_scatter_op)node->op) {
-    case LKS_OP_UPDATE: return along_label(node, axis);
+    case LKS_OP_UPDATE: return axis >= along && axis < along + node->operand_count - 2 ? LKS_UNLABELLED : axis;
     case LKS_OP_SCATTER_ADD: return scattered_label(node, position, axis);
     case LKS_OP_SCATTER_ALONG: return axis == along && position > 0 ? LKS_REDUCED : along_label(node, axis);
     }

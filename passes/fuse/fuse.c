@@ -61,8 +61,8 @@ static void write_standalone(writer *w, const lks_node *node) {
         lks_end_block(b);
     }
     b->where = node->where;
-    const lks_node *copy = lks_emit_control(b, node->op, lks_mapped_operands(&w->outside, node), node->operand_count,
-                                            blocks[0], blocks[1]);
+    const lks_node *copy =
+        lks_emit_control_like(b, node, lks_mapped_operands(&w->outside, node), node->operand_count, blocks);
     for (int i = 0; i < node->result_count; i++) lks_bind(&w->outside, node->results[i], copy->results[i]);
 }
 

@@ -9,7 +9,7 @@ enum { MOST_NODES = 48, LEAST_TRIPS = 8 };
 
 static bool gains_by_pairing(const lks_node *node, const void *unused) {
     (void)unused;
-    if (node->op != LKS_OP_FOR) return false;
+    if (node->op != LKS_OP_FOR || node->attrs.step) return false;
     const lks_block *body = node->blocks[0];
     int gathers = 0;
     for (int i = 0; i < body->nodes.count; i++) {

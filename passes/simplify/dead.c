@@ -96,7 +96,7 @@ static bool visit(lks_rewriter *r, const lks_node *node) {
     for (int i = 0; i < node->operand_count; i++)
         if (keeps(r, node, i - first_paired_operand(node))) operands[count++] = operands[i];
     r->b.where = node->where;
-    const lks_node *thinned = blocks[0] ? lks_emit_control(&r->b, node->op, operands, count, blocks[0], blocks[1])
+    const lks_node *thinned = blocks[0] ? lks_emit_control_like(&r->b, node, operands, count, blocks)
                                         : lks_emit_node(&r->b, node->op, operands, count, &node->attrs);
     for (int i = 0, kept = 0; i < node->result_count; i++)
         if (keeps(r, node, i)) lks_bind(r, node->results[i], thinned->results[kept++]);

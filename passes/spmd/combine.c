@@ -147,7 +147,7 @@ static void emit_plain(lks_rewriter *r, const lks_node *node) {
     }
     r->b.where = node->where;
     const lks_node *copy =
-        lks_emit_control(&r->b, node->op, lks_mapped_operands(r, node), node->operand_count, blocks[0], blocks[1]);
+        lks_emit_control_like(&r->b, node, lks_mapped_operands(r, node), node->operand_count, blocks);
     for (int i = 0; i < node->result_count; i++) lks_bind(r, node->results[i], copy->results[i]);
 }
 

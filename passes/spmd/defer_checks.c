@@ -122,8 +122,7 @@ static void thread_control(lks_rewriter *r, deferral *d, const lks_node *node) {
         d->first = (failure){before.first.number, before.first.culprit, varies};
         blocks[k] = thread_block(r, d, node->blocks[k], threaded);
     }
-    lks_value *const *results =
-        lks_emit_control(b, node->op, operands.items, operands.count, blocks[0], blocks[1])->results;
+    lks_value *const *results = lks_emit_control_like(b, node, operands.items, operands.count, blocks)->results;
     for (int i = 0; i < node->result_count; i++) lks_bind(r, node->results[i], results[i]);
     *d = before;
     if (threaded) d->first = (failure){results[node->result_count], results[node->result_count + 1], varies};

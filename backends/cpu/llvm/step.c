@@ -129,20 +129,66 @@ static void stop_if_cancelled(const stepper *s, int opening, lks_ll trip) {
     lks_end_if(w, unasked);
 }
 
+static void run_trip(const stepper *s, int opening, lks_ll counter, lks_ll end) {
+    lks_writer *w = s->w;
+    const int64_t step = s->instructions[opening].node->attrs.step;
+    lks_ll margin = lks_ll_field(w, offsetof(lks_thread, scalars[LKS_SCALAR_MARGIN]));
+    lks_ll outer = step ? LLVMBuildLoad2(w->b, w->i64, margin, "") : NULL;
+    if (step) {
+        lks_ll beyond = lks_ll_sub(w, end, lks_ll_add(w, counter, lks_ll_index(w, step)));
+        LLVMBuildStore(w->b, lks_ll_min(w, beyond, lks_ll_index(w, 0)), margin);
+    }
+    LLVMBuildStore(w->b, LLVMBuildTrunc(w->b, counter, w->i32, ""), address_of(s, opening, 0));
+    run_region(s, opening);
+    if (step) LLVMBuildStore(w->b, outer, margin);
+}
+
 static void run_loop(const stepper *s, int opening) {
     lks_writer *w = s->w;
-    const bool counted = s->instructions[opening].action == LKS_DO_FOR;
+    const lks_instruction *at = &s->instructions[opening];
+    const bool counted = at->action == LKS_DO_FOR;
     lks_ll zero = lks_ll_index(w, 0), forever = lks_ll_index(w, INT64_MAX);
     lks_ll end =
         counted ? read_bound(s, opening, 2) : LLVMBuildSelect(w->b, read_condition(s, opening, 1), forever, zero, "");
-    lks_ll_loop loop = lks_begin_loop(w, counted ? read_bound(s, opening, 1) : zero, end, 1);
-    LLVMBuildStore(w->b, LLVMBuildTrunc(w->b, loop.counter, w->i32, ""), address_of(s, opening, 0));
-    run_region(s, opening);
+    lks_ll_loop loop = lks_begin_loop(w, counted ? read_bound(s, opening, 1) : zero, end, lks_loop_step(at->node));
+    run_trip(s, opening, loop.counter, end);
     if (!counted) {
         stop_if_cancelled(s, opening, loop.counter);
-        loop.end = LLVMBuildSelect(w->b, read_condition(s, s->instructions[opening].partner, 0), forever, zero, "");
+        loop.end = LLVMBuildSelect(w->b, read_condition(s, at->partner, 0), forever, zero, "");
     }
     lks_end_loop(w, &loop);
+}
+
+static void run_claimed_trips(const stepper *s, int opening) {
+    lks_writer *w = s->w;
+    const lks_instruction *at = &s->instructions[opening];
+    const int64_t step = lks_loop_step(at->node);
+    lks_ll zero = lks_ll_index(w, 0), forever = lks_ll_index(w, INT64_MAX);
+    lks_ll begin = read_bound(s, opening, 1), end = read_bound(s, opening, 2);
+    lks_ll trips = lks_ll_divide_up(w, lks_ll_sub(w, end, lks_ll_min(w, begin, end)), step);
+    lks_ll_loop loop = lks_begin_loop(w, zero, forever, 1);
+    LLVMTypeRef type = LLVMFunctionType(w->i64, (LLVMTypeRef[]){w->pointer, w->i32, w->i64}, 3, false);
+    lks_ll arguments[] = {w->thread, LLVMConstInt(w->i32, at->threads.whole_group, false), trips};
+    lks_ll trip = LLVMBuildCall2(w->b, type, LKS_THREAD_FIELD(w, w->pointer, claim), arguments, 3, "");
+    lks_ll claimed = lks_ll_less(w, lks_ll_index(w, -1), trip);
+    LLVMBasicBlockRef none_left = lks_begin_if(w, claimed);
+    run_trip(s, opening, lks_ll_add(w, begin, lks_ll_scale(w, trip, step)), end);
+    lks_end_if(w, none_left);
+    loop.end = LLVMBuildSelect(w->b, claimed, forever, zero, "");
+    lks_end_loop(w, &loop);
+}
+
+/* The loop's kernels are for a device's first thread, so each thread takes that number meanwhile. */
+static void run_parallel(const stepper *s, int opening) {
+    lks_writer *w = s->w;
+    const lks_thread_set threads = s->instructions[opening].threads;
+    lks_ll in_device = LKS_THREAD_FIELD(w, w->i64, in_device);
+    lks_ll own = threads.whole_group ? LKS_THREAD_FIELD(w, w->i64, in_group) : in_device;
+    LLVMBasicBlockRef others = lks_begin_if(w, lks_ll_less(w, own, lks_ll_index(w, threads.count)));
+    LLVMBuildStore(w->b, lks_ll_index(w, 0), lks_ll_field(w, offsetof(lks_thread, in_device)));
+    (threads.count > 1 ? run_claimed_trips : run_loop)(s, opening);
+    LLVMBuildStore(w->b, in_device, lks_ll_field(w, offsetof(lks_thread, in_device)));
+    lks_end_if(w, others);
 }
 
 static void run_alone(const stepper *s, int opening) {
@@ -176,7 +222,7 @@ static void run(const stepper *s, int first, int end) {
             lks_end_if(s->w, skipped);
             i = s->instructions[at->partner].partner;
         } else if (at->action == LKS_DO_FOR || at->action == LKS_DO_WHILE) {
-            (at->alone ? run_alone : run_loop)(s, i);
+            (at->parallel ? run_parallel : at->alone ? run_alone : run_loop)(s, i);
             i = at->partner;
         } else {
             stop_unless(s, lks_ll_call_back(s->w, offsetof(lks_thread, perform), s->w->i1, i), i);

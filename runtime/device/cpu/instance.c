@@ -3,10 +3,18 @@
 #include "runtime/device/cpu/builtins.h"
 #include "runtime/device/cpu/stealing.h"
 
+#include <stdatomic.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/mman.h>
 
 enum { PAGE_BYTES = 4096, HUGE_PAGE_BYTES = 2 << 20 };
+
+/* Numbers that threads claim. They go on counting from one loop to the next, so no thread need wait for a reset. */
+typedef struct {
+    _Alignas(128) _Atomic int64_t next; /* only the first thread's is used */
+    _Alignas(128) int64_t first;        /* of the loop that this thread is in */
+} tickets;
 
 /* A thread of the pool. Each is on cache lines of its own. */
 struct lks_member {
@@ -18,6 +26,7 @@ struct lks_member {
     int replica; /* within the group */
     int stopped_at;
     int64_t launched_at;
+    tickets tickets[2]; /* the device's and the group's */
 };
 
 struct lks_argument_binding {
@@ -40,6 +49,24 @@ static void launch_stealable(lks_thread *thread, void *const *buffers, lks_kerne
     const struct lks_member *member = (struct lks_member *)thread;
     lks_instance *instance = member->instance;
     lks_run_stealable(instance->offers, member->pool, (int)(member - instance->members), thread, kernel, buffers);
+}
+
+static int64_t claim(lks_thread *thread, int32_t for_group, int64_t count) {
+    struct lks_member *member = (struct lks_member *)thread;
+    const lks_instance *instance = member->instance;
+    const int leader = for_group ? 0 : member->replica * instance->loaded.program->threads;
+    _Atomic int64_t *next = &instance->members[leader].tickets[for_group].next;
+    int64_t *first = &member->tickets[for_group].first;
+    for (int64_t ticket = atomic_load(next); ticket < *first + count;)
+        if (atomic_compare_exchange_weak(next, &ticket, ticket + 1)) return ticket - *first;
+    *first += count > 0 ? count : 0;
+    return -1;
+}
+
+/* A call that failed may have left the threads at different loops. */
+static void reset_tickets(lks_instance *instance) {
+    for (int i = 0; i < instance->loaded.program->replicas * instance->loaded.program->threads; i++)
+        memset(instance->members[i].tickets, 0, sizeof instance->members[i].tickets);
 }
 
 static bool exchange(struct lks_member *member, const lks_command *at) {
@@ -155,6 +182,7 @@ static void work(void *context, int number) {
     const int replicas = instance->loaded.program->all_replicas, replica = (int)scalars[LKS_SCALAR_REPLICA];
     member->pool = run->pool;
     member->thread.failed = 0;
+    member->thread.in_device = number % instance->loaded.program->threads;
     if (instance->loaded.tracing.tracks) {
         member->thread.wait = wait_and_record;
         member->thread.perform = perform_and_record;
@@ -184,6 +212,7 @@ lks_status lks_instance_run(lks_instance *instance, lks_thread_pool *pool, const
          m < instance->members + (ptrdiff_t)program->replicas * program->threads; m++)
         if (m->thread.failed && (!first || m->stopped_at < first->stopped_at)) first = m;
     if (!first) return LKS_OK;
+    reset_tickets(instance);
     const lks_command *at = &program->commands.items[first->stopped_at];
     if (!at->check) return lks_pass_error(err, &instance->error);
     *failure = (lks_failure){at->check, first->thread.culprit, first->sizes};
@@ -214,7 +243,8 @@ static lks_status map_memory(lks_instance *instance, lks_error *err) {
         in_pages(LKS_ZERO_BYTES +
                  (int64_t)(sizeof(lks_offers) + (size_t)members * (sizeof(struct lks_member) + sizeof(lks_offer))));
     const int64_t shared = in_pages(program->shared_bytes), each_replica = in_pages(program->private_bytes),
-                  each_thread = table + in_pages(program->scratch_bytes);
+                  scratch = in_pages(program->scratch_bytes),
+                  each_thread = table + scratch + in_pages(program->trip_bytes);
     const double wanted =
         (double)head + (double)shared + (double)each_replica * program->replicas + (double)each_thread * members;
     const size_t slack = wanted >= HUGE_PAGE_BYTES / 4.0 ? 2 * HUGE_PAGE_BYTES : 0;
@@ -239,7 +269,6 @@ static lks_status map_memory(lks_instance *instance, lks_error *err) {
         instance->members[i] = (struct lks_member){
             .thread = {.scalars = {[LKS_SCALAR_TRIPS] = program->capacity.of[LKS_TRIPS],
                                    [LKS_SCALAR_REPLICA] = instance->group->first_replica + i / threads},
-                       .in_device = i % threads,
                        .in_group = i,
                        .arguments = (void **)(own + program->counter_bytes),
                        .kernels = (lks_kernel_fn *const *)instance->entries,
@@ -250,11 +279,13 @@ static lks_status map_memory(lks_instance *instance, lks_error *err) {
                        .perform = perform,
                        .clock = clock_launch,
                        .goes_on = goes_on,
-                       .launch_stealable = launch_stealable},
+                       .launch_stealable = launch_stealable,
+                       .claim = claim},
             .instance = instance,
             .replica = i / threads,
             .sizes = program->capacity,
-            .bases = {[LKS_SPACE_PRIVATE] = memory + head + shared + each_replica * (i / threads),
+            .bases = {[LKS_SPACE_TRIP] = own + table + scratch,
+                      [LKS_SPACE_PRIVATE] = memory + head + shared + each_replica * (i / threads),
                       [LKS_SPACE_SHARED] = memory + head,
                       [LKS_SPACE_THREAD] = own}};
         fill_arguments(program, &instance->members[i]);
@@ -290,8 +321,9 @@ static lks_status prepare(lks_instance *instance, lks_error *err) {
     const lks_device_program *program = instance->loaded.program;
     LKS_TRY(lks_guard(&instance->loaded.arena, err, make_tables, instance));
     LKS_TRY(map_memory(instance, err));
-    instance->loaded.bytes = program->shared_bytes +
-                             program->replicas * (program->private_bytes + program->threads * program->scratch_bytes);
+    instance->loaded.bytes =
+        program->shared_bytes + program->replicas * (program->private_bytes +
+                                                     program->threads * (program->scratch_bytes + program->trip_bytes));
     return lks_load_objects(program->objects.items, program->objects.count, &instance->code, instance->entries, err);
 }
 
