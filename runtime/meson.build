@@ -7,6 +7,7 @@ runtime_sources += files(
   'device/cpu/builtins.c',
   'device/cpu/group.c',
   'device/cpu/instance.c',
+  'device/cpu/workspace.c',
   'device/cpu/loader.c',
   'device/cpu/stealing.c',
   'device/cuda/blas.c',

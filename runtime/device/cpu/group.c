@@ -8,10 +8,12 @@
 typedef struct {
     lks_device_group group;
     lks_thread_pool *pool;
+    lks_workspace workspace;
 } cpus;
 
 static void close_group(lks_device_group *group) {
     lks_pool_close(((cpus *)group)->pool);
+    lks_workspace_release(&((cpus *)group)->workspace);
     free(group);
 }
 
@@ -31,6 +33,11 @@ static lks_status copy(lks_device_group *group, void *to, const void *from, size
     (void)group, (void)err;
     if (bytes > 0) memcpy(to, from, bytes);
     return LKS_OK;
+}
+
+static lks_status load(lks_device_group *group, const lks_executable *executable, const lks_device_program *program,
+                       lks_loaded **out, lks_error *err) {
+    return lks_instance_open(group, &((cpus *)group)->workspace, executable, program, out, err);
 }
 
 static lks_status call(lks_device_group *group, lks_loaded *loaded, const lks_call *what, lks_failure *failure,
@@ -53,7 +60,7 @@ static const lks_device_group_kind cpu_kind = {.close = close_group,
                                                .release = release,
                                                .write = copy,
                                                .read = copy,
-                                               .load = lks_instance_open,
+                                               .load = load,
                                                .unload = lks_instance_close,
                                                .call = call};
 

@@ -6,9 +6,8 @@
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
 
-enum { PAGE_BYTES = 4096, HUGE_PAGE_BYTES = 2 << 20 };
+enum { PAGE_BYTES = 4096 };
 
 /* Numbers that threads claim. They go on counting from one loop to the next, so no thread need wait for a reset. */
 typedef struct {
@@ -201,9 +200,53 @@ static void work(void *context, int number) {
     if (member->thread.failed) lks_pool_abandon(run->pool);
 }
 
+static int64_t in_pages(int64_t bytes) {
+    return lks_divide_up(bytes, PAGE_BYTES) * PAGE_BYTES;
+}
+
+static void fill_arguments(const lks_device_program *program, struct lks_member *member) {
+    for (int i = 0; i < program->commands.count; i++) {
+        const lks_command *at = &program->commands.items[i];
+        for (int k = 0; k < at->operands.count; k++)
+            if (!moves_with_call(at->operands.items[k].allocation))
+                member->thread.arguments[at->first_argument + k] =
+                    planned_address(at->operands.items[k].allocation, member);
+    }
+}
+
+static int64_t thread_bytes(const lks_device_program *program) {
+    return in_pages(program->scratch_bytes) + in_pages(program->trip_bytes);
+}
+
+/* The workspace holds zeros, the shared memory, each replica's, and each thread's. No step writes the zeros. */
+static double workspace_bytes(const lks_device_program *program) {
+    return (double)in_pages(LKS_ZERO_BYTES) + (double)in_pages(program->shared_bytes) +
+           program->replicas *
+               ((double)in_pages(program->private_bytes) + (double)thread_bytes(program) * program->threads);
+}
+
+static void move_into_workspace(lks_instance *instance) {
+    const lks_device_program *program = instance->loaded.program;
+    char *shared = instance->workspace->start + in_pages(LKS_ZERO_BYTES);
+    char *replicas = shared + in_pages(program->shared_bytes);
+    char *scratch = replicas + in_pages(program->private_bytes) * program->replicas;
+    for (int i = 0; i < program->replicas * program->threads; i++) {
+        struct lks_member *member = &instance->members[i];
+        member->thread.zeros = instance->workspace->start;
+        member->thread.scratch_stride = thread_bytes(program);
+        member->thread.scratch = scratch + member->thread.scratch_stride * i;
+        member->bases[LKS_SPACE_TRIP] = member->thread.scratch + in_pages(program->scratch_bytes);
+        member->bases[LKS_SPACE_SHARED] = shared;
+        member->bases[LKS_SPACE_PRIVATE] = replicas + in_pages(program->private_bytes) * member->replica;
+        fill_arguments(program, member);
+    }
+    instance->generation = instance->workspace->generation;
+}
+
 lks_status lks_instance_run(lks_instance *instance, lks_thread_pool *pool, const lks_call *call, lks_failure *failure,
                             lks_error *err) {
     const lks_device_program *program = instance->loaded.program;
+    if (instance->generation != instance->workspace->generation) move_into_workspace(instance);
     lks_pool_regroup(pool, program->replicas);
     instance->call = call;
     lks_pool_run(pool, work, &(running){instance, pool, call});
@@ -220,61 +263,26 @@ lks_status lks_instance_run(lks_instance *instance, lks_thread_pool *pool, const
     return LKS_OK;
 }
 
-static int64_t in_pages(int64_t bytes) {
-    return lks_divide_up(bytes, PAGE_BYTES) * PAGE_BYTES;
-}
-
-static void fill_arguments(const lks_device_program *program, struct lks_member *member) {
-    for (int i = 0; i < program->commands.count; i++) {
-        const lks_command *at = &program->commands.items[i];
-        for (int k = 0; k < at->operands.count; k++)
-            if (!moves_with_call(at->operands.items[k].allocation))
-                member->thread.arguments[at->first_argument + k] =
-                    planned_address(at->operands.items[k].allocation, member);
-    }
-}
-
-/* The mapping holds zeros, the members and their offers, the shared memory, each replica's, and each thread's. */
-static lks_status map_memory(lks_instance *instance, lks_error *err) {
+/* After the members and their offers come the counters and the arguments of each, on pages of its own. */
+static lks_status make_members(lks_instance *instance, lks_error *err) {
     const lks_device_program *program = instance->loaded.program;
     const int threads = program->threads, members = program->replicas * threads;
     const int64_t table = in_pages(program->counter_bytes + program->argument_count * (int64_t)sizeof(void *));
     const int64_t head =
-        in_pages(LKS_ZERO_BYTES +
-                 (int64_t)(sizeof(lks_offers) + (size_t)members * (sizeof(struct lks_member) + sizeof(lks_offer))));
-    const int64_t shared = in_pages(program->shared_bytes), each_replica = in_pages(program->private_bytes),
-                  scratch = in_pages(program->scratch_bytes),
-                  each_thread = table + scratch + in_pages(program->trip_bytes);
-    const double wanted =
-        (double)head + (double)shared + (double)each_replica * program->replicas + (double)each_thread * members;
-    const size_t slack = wanted >= HUGE_PAGE_BYTES / 4.0 ? 2 * HUGE_PAGE_BYTES : 0;
-    char *memory = wanted < 0x1p47
-                       ? mmap(NULL, (size_t)wanted + slack, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0)
-                       : MAP_FAILED;
-    if (memory == MAP_FAILED)
-        return lks_fail(err, LKS_NO_MEMORY, "out of memory: the step needs %.0f MB; use a smaller batch or model",
-                        wanted / 1e6);
-    instance->memory = memory;
-    instance->memory_bytes = (size_t)wanted + slack;
-    if (slack) {
-        /* Huge pages spare the TLB, and spread the memory evenly over the cache's sets. */
-        madvise(memory, instance->memory_bytes, MADV_HUGEPAGE);
-        memory += -(uintptr_t)memory % HUGE_PAGE_BYTES;
-    }
-    instance->members = (struct lks_member *)(memory + LKS_ZERO_BYTES);
+        in_pages((int64_t)(sizeof(lks_offers) + (size_t)members * (sizeof(struct lks_member) + sizeof(lks_offer))));
+    instance->members = aligned_alloc(PAGE_BYTES, (size_t)(head + table * members));
+    if (!instance->members) return lks_fail(err, LKS_NO_MEMORY, "out of memory");
+    memset(instance->members, 0, (size_t)(head + table * members));
     instance->offers = (lks_offers *)(instance->members + members);
     instance->offers->count = members;
     for (int i = 0; i < members; i++) {
-        char *own = memory + head + shared + each_replica * program->replicas + each_thread * i;
+        char *own = (char *)instance->members + head + table * i;
         instance->members[i] = (struct lks_member){
             .thread = {.scalars = {[LKS_SCALAR_TRIPS] = program->capacity.of[LKS_TRIPS],
                                    [LKS_SCALAR_REPLICA] = instance->group->first_replica + i / threads},
                        .in_group = i,
                        .arguments = (void **)(own + program->counter_bytes),
                        .kernels = (lks_kernel_fn *const *)instance->entries,
-                       .scratch = own + table,
-                       .scratch_stride = each_thread,
-                       .zeros = memory,
                        .wait = wait_for_others,
                        .perform = perform,
                        .clock = clock_launch,
@@ -284,11 +292,7 @@ static lks_status map_memory(lks_instance *instance, lks_error *err) {
             .instance = instance,
             .replica = i / threads,
             .sizes = program->capacity,
-            .bases = {[LKS_SPACE_TRIP] = own + table + scratch,
-                      [LKS_SPACE_PRIVATE] = memory + head + shared + each_replica * (i / threads),
-                      [LKS_SPACE_SHARED] = memory + head,
-                      [LKS_SPACE_THREAD] = own}};
-        fill_arguments(program, &instance->members[i]);
+            .bases = {[LKS_SPACE_THREAD] = own}};
     }
     return LKS_OK;
 }
@@ -320,18 +324,20 @@ static void make_tables(void *context) {
 static lks_status prepare(lks_instance *instance, lks_error *err) {
     const lks_device_program *program = instance->loaded.program;
     LKS_TRY(lks_guard(&instance->loaded.arena, err, make_tables, instance));
-    LKS_TRY(map_memory(instance, err));
+    LKS_TRY(lks_workspace_reserve(instance->workspace, workspace_bytes(program), err));
+    LKS_TRY(make_members(instance, err));
     instance->loaded.bytes =
         program->shared_bytes + program->replicas * (program->private_bytes +
                                                      program->threads * (program->scratch_bytes + program->trip_bytes));
     return lks_load_objects(program->objects.items, program->objects.count, &instance->code, instance->entries, err);
 }
 
-lks_status lks_instance_open(lks_device_group *group, const lks_executable *executable,
+lks_status lks_instance_open(lks_device_group *group, lks_workspace *workspace, const lks_executable *executable,
                              const lks_device_program *program, lks_loaded **out, lks_error *err) {
     lks_instance *instance = calloc(1, sizeof *instance);
     if (!instance) return lks_fail(err, LKS_NO_MEMORY, "out of memory");
-    *instance = (lks_instance){.loaded = {.executable = executable, .program = program}, .group = group};
+    *instance = (lks_instance){
+        .loaded = {.executable = executable, .program = program}, .group = group, .workspace = workspace};
     const lks_status status = prepare(instance, err);
     if (status == LKS_OK)
         *out = &instance->loaded;
@@ -343,7 +349,7 @@ lks_status lks_instance_open(lks_device_group *group, const lks_executable *exec
 void lks_instance_close(lks_device_group *group, lks_loaded *loaded) {
     lks_instance *instance = (lks_instance *)loaded;
     (void)group;
-    if (instance->memory) munmap(instance->memory, instance->memory_bytes);
+    free(instance->members);
     lks_unload_code(&instance->code);
     lks_arena_release(&loaded->arena);
     free(instance);

@@ -3,6 +3,7 @@
 #define LKS_RUNTIME_DEVICE_CPU_INSTANCE_H
 
 #include "runtime/device/cpu/loader.h"
+#include "runtime/device/cpu/workspace.h"
 #include "runtime/device/group.h"
 #include "runtime/device/thread_pool.h"
 
@@ -10,9 +11,9 @@ typedef struct lks_instance {
     lks_loaded loaded;
     lks_device_group *group;
     lks_loaded_code code;
-    lks_entry_fn **entries; /* the kernels, then the step */
-    char *memory;           /* one mapping, for all that the threads work on */
-    size_t memory_bytes;
+    lks_entry_fn **entries;   /* the kernels, then the step */
+    lks_workspace *workspace; /* the group's */
+    int64_t generation;       /* of the workspace, when the members got their addresses */
     struct lks_offers *offers;
     struct lks_member *members;
     LKS_LIST(struct lks_argument_binding) bindings; /* the arguments that move with the call */
@@ -23,7 +24,7 @@ typedef struct lks_instance {
 } lks_instance;
 
 /* As lks_device_group_kind has them. */
-lks_status lks_instance_open(lks_device_group *group, const lks_executable *executable,
+lks_status lks_instance_open(lks_device_group *group, lks_workspace *workspace, const lks_executable *executable,
                              const lks_device_program *program, lks_loaded **out, lks_error *err);
 void lks_instance_close(lks_device_group *group, lks_loaded *loaded);
 lks_status lks_instance_run(lks_instance *instance, lks_thread_pool *pool, const lks_call *call, lks_failure *failure,

@@ -170,6 +170,7 @@ void lks_gpu_close(lks_gpu *gpu) {
     LKS_CU_FREE(gpu, cudnnDestroy, gpu->dnn);
     close_blas(gpu);
     LKS_CU_FREE(gpu, cuMemFree_v2, gpu->one);
+    LKS_CU_FREE(gpu, cuMemFree_v2, gpu->workspace.address);
     LKS_CU_FREE(gpu, cuMemFree_v2, gpu->blas_workspace.address);
     for (int i = 0; i <= gpu->dnn_workspace; i++) LKS_CU_FREE(gpu, cuMemFree_v2, gpu->dnn_workspaces[i].address);
     LKS_CU_FREE(gpu, cuMemFreeHost, gpu->staging);

@@ -49,22 +49,40 @@ static void load_code(const lks_gpu_step *step) {
     if (i < program->objects.count && !gpu->steers[0]) load_steering(gpu, &program->objects.items[i]);
 }
 
-static void set_up_memory(lks_gpu_step *step) {
+/* The old one goes first, since the GPU may have no room for both. */
+static void reserve_workspace(lks_gpu *gpu, size_t bytes) {
+    if (gpu->workspace.address && bytes <= gpu->workspace.bytes) return;
+    LKS_CU_FREE(gpu, cuMemFree_v2, gpu->workspace.address);
+    gpu->workspace = (lks_gpu_buffer){.address = lks_gpu_allocate(gpu, bytes, "the step"), .bytes = bytes};
+    gpu->resident = NULL;
+    gpu->generation++;
+}
+
+static void move_into_workspace(lks_gpu_step *step) {
     lks_gpu *gpu = step->gpu;
     const lks_device_program *program = step->loaded.program;
     const lks_cuda_memory *layout = &program->memory;
-    step->loaded.bytes = layout->bytes;
-    step->memory = lks_gpu_allocate(gpu, (size_t)layout->bytes, "the step");
+    reserve_workspace(gpu, (size_t)layout->bytes); /* which is gone if a larger step could not be loaded */
+    step->memory = gpu->workspace.address;
     step->counters = step->memory + (uint64_t)layout->counters;
     step->scratch = step->memory + (uint64_t)layout->scratch;
     step->random = step->memory + (uint64_t)layout->random;
-    if (layout->bytes > layout->first_output && gpu->group.number == 0)
-        LKS_CU(gpu, cuMemHostAlloc, (void **)&step->outputs, (size_t)(layout->bytes - layout->first_output), 0);
     for (int i = 0; i < program->transfers.count; i++) {
         const lks_allocation *constant = program->transfers.items[i].allocation;
         if (constant->space == LKS_SPACE_CONSTANT)
             lks_gpu_upload(gpu, step->memory + (uint64_t)constant->offset, constant->data, (size_t)constant->bytes);
     }
+    gpu->resident = lks_gpu_ok(gpu) ? step : NULL;
+}
+
+static void set_up_memory(lks_gpu_step *step) {
+    lks_gpu *gpu = step->gpu;
+    const lks_device_program *program = step->loaded.program;
+    const lks_cuda_memory *layout = &program->memory;
+    step->loaded.bytes = layout->bytes;
+    move_into_workspace(step);
+    if (layout->bytes > layout->first_output && gpu->group.number == 0)
+        LKS_CU(gpu, cuMemHostAlloc, (void **)&step->outputs, (size_t)(layout->bytes - layout->first_output), 0);
     for (int i = 0; i < program->commands.count; i++)
         if (program->commands.items[i].action == LKS_DO_EXCHANGE) step->exchanged[i] = lks_gpu_event(gpu, false);
     for (int i = 0; i < 2 && program->profile; i++) step->clocks[i] = lks_gpu_event(gpu, true);
@@ -108,7 +126,7 @@ void lks_gpu_unload(lks_device_group *group, lks_loaded *loaded) {
             LKS_CU_FREE(gpu, cuMemFree_v2, step->entries[i].address);
         for (int i = 0; i < 2; i++) LKS_CU_FREE(gpu, cuEventDestroy_v2, step->clocks[i]);
         LKS_CU_FREE(gpu, cuMemFreeHost, step->outputs);
-        LKS_CU_FREE(gpu, cuMemFree_v2, step->memory);
+        if (gpu->resident == step) gpu->resident = NULL;
         lks_gpu_leave(gpu, NULL);
     }
     lks_arena_release(&loaded->arena);
@@ -177,6 +195,7 @@ lks_status lks_gpu_call(lks_device_group *group, lks_loaded *loaded, const lks_c
     step->call = call;
     step->sizes = lks_replica_sizes(loaded->program, call, group->first_replica);
     lks_gpu_enter(step->gpu);
+    if (step->gpu->resident != step) move_into_workspace(step);
     send_inputs(step);
     lks_drive(step);
     fetch_outputs(step);

@@ -21,7 +21,7 @@ typedef struct lks_gpu_step {
     lks_gpu *gpu;
     struct lks_gpu_step *next;
     void **modules, **kernels;                  /* NULL until it has its tables */
-    uint64_t memory, counters, scratch, random; /* one allocation, and places in it */
+    uint64_t memory, counters, scratch, random; /* the GPU's workspace, and places in it */
     lks_gpu_buffer *entries;                    /* by feed: those of sparse inputs */
     char *outputs;                              /* pinned, and laid out as on the device, from the first */
     void **exchanged;                           /* by command: the event after an exchange */
