@@ -35,11 +35,12 @@ lks_executable lks_begin_executable(const lks_step *source, const lks_step *whol
                                     const lks_compile_options *options, const lks_target *target) {
     const lks_module *module = lowered->graph->module;
     const lks_block *body = lowered->graph->body;
-    const lks_sizes sizes = lks_batch_sizes(options->capacity);
+    const lks_sizes sizes = lks_with_named(lks_batch_sizes(options->capacity), &options->named);
     lks_executable made = {.signature = lks_signature_of(source),
                            .variable_count = module->variables.count,
                            .capacity = options->capacity,
                            .trips = options->trips,
+                           .named = options->named,
                            .fingerprint = target->has_workers ? fingerprint_of(lowered) : 0,
                            .flops = lks_count_flops(whole->graph, &sizes),
                            .interpreter_bytes = lks_widest_op_bytes(whole->graph->body, &sizes)};
@@ -79,6 +80,7 @@ lks_plan *lks_plan_for(const lks_step *fused, const lks_request *request, const 
                                       .cpu = group->cpu,
                                       .capacity = request->options.capacity,
                                       .trips = request->options.trips,
+                                      .named = request->options.named,
                                       .replicas = replicas,
                                       .threads = group->threads * group->replicas / replicas,
                                       .profile = request->options.profile,

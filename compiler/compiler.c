@@ -59,6 +59,7 @@ lks_pass_options lks_pass_options_for(const lks_request *request) {
                               .fuse = options->mode != LKS_MODE_UNFUSED,
                               .precision = options->precision,
                               .capacity = options->capacity,
+                              .named = options->named,
                               .target = *request->target};
 }
 

@@ -35,7 +35,11 @@ static void count_stores(const lks_module *module, const lks_block *block, bool 
 }
 
 static void describe_feeds(lks_arena *arena, const lks_step *step, lks_step_interface *made) {
-    const lks_sizes least = lks_batch_sizes(1), most = lks_batch_sizes(LKS_MAX_BATCH);
+    const lks_module *module = step->graph->module;
+    lks_named_sizes named = {0}; /* an index that fits the least of each fits them all */
+    for (int i = 0; i < module->named.count; i++) named.of[i] = module->named.items[i].least;
+    const lks_sizes least = lks_with_named(lks_batch_sizes(1), &named),
+                    most = lks_with_named(lks_batch_sizes(LKS_MAX_BATCH), &named);
     const lks_bounds *first = lks_find_bounds(arena, step->graph, &least),
                      *last = lks_find_bounds(arena, step->graph, &most);
     for (int i = 0; i < step->feeds.count; i++) {
@@ -72,6 +76,8 @@ static void add_input(lks_arena *arena, const lks_module *module, const char *in
 
 lks_interface lks_make_interface(lks_arena *arena, const lks_module *module) {
     lks_interface made = {.warnings = LKS_SAME_ITEMS(module->warnings), .probes = module->probes};
+    for (int i = 0; i < module->named.count; i++)
+        made.named[i] = (lks_bounds){module->named.items[i].least, module->named.items[i].most};
     const lks_role *roles = lks_find_roles(arena, module);
     const lks_initial_value *initial = lks_plan_initial_values(arena, module);
     for (int i = 0; i < module->variables.count; i++) {

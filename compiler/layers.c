@@ -75,7 +75,7 @@ void lks_list_layers(lks_executable *executable, const lks_step *source, const l
     const lks_module *module = source->graph->module;
     lks_arena *arena = module->arena;
     census c = {.arena = arena,
-                .sizes = lks_batch_sizes(executable->capacity),
+                .sizes = lks_with_named(lks_batch_sizes(executable->capacity), &executable->named),
                 .by_layer.arena = arena,
                 .by_name.arena = arena,
                 .rest = LKS_NEW(arena, lks_layer_row, 1),

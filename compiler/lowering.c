@@ -22,7 +22,7 @@ static int choose_replicas(const lks_step *step, const lks_pass_options *options
 }
 
 lks_step *lks_lower_step(const lks_step *step, lks_stage stage, const lks_pass_options *options) {
-    const lks_sizes sizes = lks_batch_sizes(options->capacity);
+    const lks_sizes sizes = lks_with_named(lks_batch_sizes(options->capacity), &options->named);
     lks_check_sizes(step->graph->module->arena, step->graph, &sizes);
     return lks_run_passes(step, stage, options);
 }

@@ -89,7 +89,7 @@ static void collect_dims(survey *s, const lks_step *step) {
         for (int axis = 0; axis < input->type.rank; axis++) {
             if (step->stage != LKS_STAGE_SOURCE) input->dim_names[axis] = NULL; /* it has its sizes for good */
             if (input->dim_names[axis] && !find_dim(s, input->dim_names[axis]))
-                LKS_PUSH(s->arena, s->dims, (lks_dim_binding){input->dim_names[axis], LKS_DEFAULT_DIM});
+                LKS_PUSH(s->arena, s->dims, (lks_dim_binding){input->dim_names[axis], .size = LKS_DEFAULT_DIM});
         }
     }
 }

@@ -28,6 +28,8 @@ typedef struct lks_call {
     const int64_t *first_rows;
     int64_t first_fed; /* the row that the feeds begin with, where they hold only one worker's rows */
     const lks_cancellation *cancellation; /* may be NULL */
+    /* Within the capacity. A compiled step takes a feed that has one of these with the strides of the capacity. */
+    lks_named_sizes named;
 } lks_call;
 
 /* `replica` may be `replicas`, for the end of the last share. */

@@ -26,6 +26,7 @@ typedef struct lks_gemm {
 /* A kernel's one parameter is this, then the address of each of its buffers. */
 typedef struct lks_cuda_call {
     int64_t batch, local_batch, trips, first_row, replica;
+    lks_named_sizes named;
     uint64_t random, scratch; /* the addresses of the seed and the call count, and of the scratch */
 } lks_cuda_call;
 

@@ -32,6 +32,7 @@ void lks_serialize_executable(lks_serializer *s, void *object) {
     LKS_SERIALIZE_LIST(s, executable->uses, serialize_use);
     LKS_SERIALIZE(s, executable->capacity);
     LKS_SERIALIZE(s, executable->trips);
+    for (int i = 0; i < LKS_MAX_NAMED; i++) LKS_SERIALIZE(s, executable->named.of[i]);
     LKS_SERIALIZE_LIST(s, executable->checks, lks_serialize_check);
     LKS_SERIALIZE_LIST(s, executable->programs, lks_serialize_device_program);
     LKS_SERIALIZE(s, executable->fingerprint);

@@ -36,6 +36,7 @@ typedef struct lks_executable {
     int variable_count;           /* of the model */
     LKS_LIST(lks_variable_use) uses;
     int64_t capacity, trips;
+    lks_named_sizes named; /* the capacity of each that varies */
 
     /* On devices that share no memory a program can't stop half way. It then takes the call's lks_cancellation after
      * the feeds, and gives two more i64: the first of these that failed, or LKS_NO_FAILURE, and the value that it met.

@@ -9,8 +9,14 @@ bool lks_is_compact(const lks_type *type);
 /* From the first element to the last that is in use. */
 int64_t lks_extent(const lks_type *type, const lks_sizes *sizes, const lks_sizes *capacity);
 int64_t lks_extent_bytes(const lks_type *type, const lks_sizes *sizes, const lks_sizes *capacity);
-/* Closes the gaps. Gives the end of what it wrote. */
-char *lks_copy_compactly(char *to, const char *from, const lks_type *type, const lks_sizes *sizes,
-                         const lks_sizes *capacity);
+/* Closes the gaps, for the bytes from `begin` to `end` of the result. */
+void lks_copy_part_compactly(char *to, const char *from, const lks_type *type, const lks_sizes *sizes,
+                             const lks_sizes *capacity, int64_t begin, int64_t end);
+/* Opens them. */
+void lks_copy_with_gaps(char *to, const char *from, const lks_type *type, const lks_sizes *sizes,
+                        const lks_sizes *capacity);
+/* Closes them all. */
+void lks_copy_compactly(char *to, const char *from, const lks_type *type, const lks_sizes *sizes,
+                        const lks_sizes *capacity);
 
 #endif

@@ -33,12 +33,14 @@ static void serialize_variable(lks_serializer *s, lks_variable_interface *variab
     lks_serialize_location(s, &variable->where);
 }
 
+static void serialize_bounds(lks_serializer *s, lks_bounds *bounds) {
+    LKS_SERIALIZE(s, bounds->least);
+    LKS_SERIALIZE(s, bounds->most);
+}
+
 static void serialize_feed(lks_serializer *s, lks_feed_interface *feed) {
     lks_serialize_type(s, &feed->type);
-    for (int i = 0; i < LKS_COUNT(feed->bounds); i++) {
-        LKS_SERIALIZE(s, feed->bounds[i].least);
-        LKS_SERIALIZE(s, feed->bounds[i].most);
-    }
+    for (int i = 0; i < LKS_COUNT(feed->bounds); i++) serialize_bounds(s, &feed->bounds[i]);
 }
 
 static void serialize_output(lks_serializer *s, lks_output_interface *output) {
@@ -72,6 +74,7 @@ void lks_serialize_interface(lks_serializer *s, void *object) {
     LKS_SERIALIZE_LIST(s, interface->inputs, serialize_fed_variables);
     LKS_SERIALIZE_LIST(s, interface->warnings, lks_serialize_text);
     LKS_SERIALIZE_LIST(s, interface->probes, serialize_probe);
+    for (int i = 0; i < LKS_MAX_NAMED; i++) serialize_bounds(s, &interface->named[i]);
 }
 
 /* Rounded toward the first. */

@@ -90,6 +90,7 @@ typedef struct lks_interface {
     LKS_LIST(lks_fed_variables) inputs;
     LKS_LIST(const char *) warnings; /* of likely mistakes, each as "FILE:LINE:COLUMN: TEXT" */
     lks_probes probes;               /* it holds for as long as these do, and its executables are made with them */
+    lks_bounds named[LKS_MAX_NAMED]; /* the sizes that it holds for, of each dimension that varies */
 } lks_interface;
 
 lks_serialize_fn lks_serialize_interface;

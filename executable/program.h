@@ -116,9 +116,10 @@ void lks_serialize_convolution(lks_serializer *s, lks_convolution *convolution);
 
 /* The sizes of one replica in one call. */
 static inline lks_sizes lks_replica_sizes(const lks_device_program *program, const lks_call *call, int replica) {
-    return (lks_sizes){.of = {[LKS_BATCH] = call->batch,
-                              [LKS_LOCAL_BATCH] = lks_share_rows(call, program->all_replicas, replica),
-                              [LKS_TRIPS] = program->capacity.of[LKS_TRIPS]}};
+    const lks_sizes sizes = {.of = {[LKS_BATCH] = call->batch,
+                                    [LKS_LOCAL_BATCH] = lks_share_rows(call, program->all_replicas, replica),
+                                    [LKS_TRIPS] = program->capacity.of[LKS_TRIPS]}};
+    return lks_with_named(sizes, &call->named);
 }
 
 /* Where a replica's part begins. */

@@ -26,13 +26,19 @@ static void append_sorted(lks_text *text, const char *option, settings all) {
                    strlen(all.items[i].value), all.items[i].value);
 }
 
+const char *lks_binding_text(lks_arena *arena, const lks_dim_binding *dim) {
+    return lks_varies(dim) ? lks_format(arena, "%" PRId64 "..%" PRId64, dim->least, dim->most)
+                           : lks_format(arena, "%" PRId64, dim->size);
+}
+
 static const char *name_for(lks_arena *arena, const char *what, const lks_frontend_options *options) {
     lks_text name = {.arena = arena}, *text = &name;
     settings defines = {0}, dims = {0};
     for (int i = 0; i < options->define_count; i++)
         set(text->arena, &defines, options->defines[i].name, options->defines[i].value);
     for (int i = 0; i < options->dim_count; i++)
-        set(text->arena, &dims, options->dims[i].name, lks_format(text->arena, "%" PRId64, options->dims[i].size));
+        set(text->arena, &dims, options->dims[i].name,
+            lks_format(arena, "%" PRId64 " of %s", options->dims[i].size, lks_binding_text(arena, &options->dims[i])));
     lks_append(text, "%s, replicas %d", what, options->replicas);
     append_sorted(text, "define", defines);
     append_sorted(text, "dim", dims);
@@ -55,6 +61,8 @@ const char *lks_executable_name(lks_arena *arena, const lks_frontend_options *so
     lks_append(&what, "%s %d, mode %d, %s, capacity %" PRId64 ", trips %" PRId64 ", profile %d",
                request->is_formula ? "formula" : "step", request->index, options->mode,
                lks_dtype_text(options->precision), options->capacity, options->trips, options->profile);
+    for (int i = 0; i < LKS_MAX_NAMED && options->named.of[i]; i++)
+        lks_append(&what, " by %" PRId64, options->named.of[i]);
     lks_append(&what, ", threads %d, target %d%d%d%d%d%d%d%d", target->cpu_threads, target->has_gpu,
                target->distributed, target->has_workers, target->mixed, target->sums, target->overlaps,
                target->library_products, target->library_convolutions);

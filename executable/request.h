@@ -14,7 +14,14 @@ typedef struct lks_define {
 typedef struct lks_dim_binding {
     const char *name;
     int64_t size;
+    /* If these differ it varies, as the next of the symbols from LKS_NAMED on. What is compiled then holds for a part
+     * of this range, around `size`. */
+    int64_t least, most;
 } lks_dim_binding;
+
+static inline bool lks_varies(const lks_dim_binding *dim) {
+    return dim->least < dim->most;
+}
 
 enum { LKS_DEFAULT_DIM = 16 }; /* for a named dimension that nothing binds */
 
@@ -46,11 +53,12 @@ typedef enum lks_mode { LKS_MODE_FUSED, LKS_MODE_UNFUSED, LKS_MODE_INTERPRETED }
 
 typedef struct lks_compile_options {
     lks_mode mode;
-    lks_dtype precision; /* LKS_F32, or the half type of mixed precision */
-    int64_t capacity;    /* the largest batch that it will be called with */
-    int64_t trips;       /* the most that a differentiated loop may make */
-    bool profile;        /* time every kernel */
-    bool cubins_only;    /* fail rather than leave PTX for the driver of a GPU that NVRTC does not know */
+    lks_dtype precision;   /* LKS_F32, or the half type of mixed precision */
+    int64_t capacity;      /* the largest batch that it will be called with */
+    int64_t trips;         /* the most that a differentiated loop may make */
+    bool profile;          /* time every kernel */
+    bool cubins_only;      /* fail rather than leave PTX for the driver of a GPU that NVRTC does not know */
+    lks_named_sizes named; /* the largest that it will be called with */
 } lks_compile_options;
 
 enum { LKS_DEFAULT_TRIPS = 64 };
@@ -61,6 +69,9 @@ typedef struct lks_request {
     lks_compile_options options;
     const lks_target *target;
 } lks_request;
+
+/* As the option `dim` has it: "16" or "1..512". Raises. */
+const char *lks_binding_text(lks_arena *arena, const lks_dim_binding *dim);
 
 /* These raise. Requests that mean the same have one name, whatever the order of their options. */
 const char *lks_manifest_name(lks_arena *arena, const lks_frontend_options *source);

@@ -92,7 +92,7 @@ lks_type lks_feed_type(const lks_input *input, const lks_feed *feed, const lks_f
  * for the input's text. */
 int lks_sole_token_feed(const lks_signature *step, int input);
 static inline bool lks_holds_texts(const lks_type *ids) {
-    return ids->dtype == LKS_I32 && ids->rank > 0 && ids->dims[ids->rank - 1].symbol == LKS_FIXED;
+    return ids->dtype == LKS_I32 && ids->rank > 0 && !lks_counts_rows(ids->dims[ids->rank - 1].symbol);
 }
 /* NULL unless the output is text. */
 const lks_text_output *lks_text_output_at(const lks_signature *step, int output);

@@ -2,6 +2,8 @@
 #ifndef LKS_EXECUTABLE_THREAD_H
 #define LKS_EXECUTABLE_THREAD_H
 
+#include "support/limits.h"
+
 #include <stdbool.h>
 #include <stdint.h>
 
@@ -15,6 +17,8 @@ typedef enum lks_scalar {
     LKS_SCALAR_MARGIN, /* which the step itself sets */
     LKS_SCALAR_SEED,
     LKS_SCALAR_CALL_COUNT,
+    LKS_SCALAR_NAMED,
+    LKS_SCALAR_LAST_NAMED = LKS_SCALAR_NAMED + LKS_MAX_NAMED - 1,
     LKS_SCALAR_COUNT
 } lks_scalar;
 

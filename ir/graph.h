@@ -101,6 +101,8 @@ struct lks_module {
     LKS_LIST(lks_step *) steps;
     LKS_LIST(const char *) warnings; /* notes on likely mistakes, each as "FILE:LINE:COLUMN: TEXT" */
     lks_probes probes;               /* that decided what it is */
+    /* The named dimensions that vary, by symbol. Each range is what the module holds for. */
+    LKS_LIST(lks_dim_binding) named;
 };
 
 /* A loop's operands before its carried ones, and its block's yields before the carried ones. */

@@ -7,10 +7,11 @@
 #include "ir/graph.h"
 
 typedef struct lks_pass_options {
-    bool optimize;       /* false for the interpreter: only the passes that give the program its meaning run */
-    bool fuse;           /* false: one op a kernel */
-    lks_dtype precision; /* LKS_F32, or the half type of mixed precision */
-    int64_t capacity;    /* the batch size to tune for; the result is right for any */
+    bool optimize;         /* false for the interpreter: only the passes that give the program its meaning run */
+    bool fuse;             /* false: one op a kernel */
+    lks_dtype precision;   /* LKS_F32, or the half type of mixed precision */
+    int64_t capacity;      /* the batch size to tune for; the result is right for any */
+    lks_named_sizes named; /* likewise */
     lks_target target;
     /* Whether the target has a kernel for this composite node, or for this gradient of one. NULL if it has none. */
     bool (*takes_composite)(const lks_target *target, const lks_node *node);
@@ -22,7 +23,15 @@ typedef struct lks_pass_options {
 /* The sizes on the first replica at the capacity. */
 static inline lks_sizes lks_tuning_sizes(const lks_graph *graph, const lks_pass_options *options) {
     const int64_t rows = lks_row_count(options->capacity, graph->module->replicas, 0);
-    return (lks_sizes){.of = {[LKS_BATCH] = options->capacity, [LKS_LOCAL_BATCH] = rows, [LKS_TRIPS] = 1}};
+    const lks_sizes sizes = {.of = {[LKS_BATCH] = options->capacity, [LKS_LOCAL_BATCH] = rows, [LKS_TRIPS] = 1}};
+    return lks_with_named(sizes, &options->named);
+}
+
+/* The same with every replica's rows. */
+static inline lks_sizes lks_global_sizes(const lks_pass_options *options) {
+    lks_sizes sizes = lks_with_named(lks_batch_sizes(options->capacity), &options->named);
+    sizes.of[LKS_TRIPS] = 1;
+    return sizes;
 }
 
 typedef lks_graph *lks_pass_fn(const lks_graph *graph, const lks_pass_options *options);

@@ -24,6 +24,7 @@ enum {
     LKS_LOWERING_FACTOR = 4,         /* by which later passes may exceed the ops and the work */
 
     LKS_MAX_BATCH = INT32_MAX,
+    LKS_MAX_NAMED = 4,      /* named dimensions that vary within one executable */
     LKS_MAX_THREADS = 1024, /* or replicas, in one process */
     LKS_MAX_WORKERS = 1 << 14,
     LKS_MAX_CACHE_BYTES = 512 << 20,

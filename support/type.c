@@ -52,7 +52,9 @@ static uint64_t count_at(const lks_type *type, uint64_t point) {
     uint64_t count = 1;
     for (int i = 0; i < type->rank; i++) {
         const lks_dim dim = type->dims[i];
-        count *= (uint64_t)dim.scale * (point + UINT64_C(1009) * dim.symbol) + (uint64_t)dim.offset;
+        /* Scattered, so that no two symbols keep a distance from one point to the next. */
+        const uint64_t mixed = (point * LKS_SYMBOL_COUNT + dim.symbol) * UINT64_C(0x9E3779B97F4A7C15);
+        count *= (uint64_t)dim.scale * (mixed ^ mixed >> 29) + (uint64_t)dim.offset;
     }
     return count;
 }
@@ -73,6 +75,12 @@ bool lks_is_fixed(const lks_type *type) {
     for (int i = 0; i < type->rank; i++)
         if (type->dims[i].symbol) return false;
     return true;
+}
+
+bool lks_has_named_size(const lks_type *type) {
+    for (int i = 0; i < type->rank; i++)
+        if (lks_is_named(type->dims[i].symbol)) return true;
+    return false;
 }
 
 static int64_t times_elements(int64_t count, const lks_type *type, const lks_sizes *sizes) {
@@ -99,6 +107,13 @@ lks_type lks_with_dim(lks_type type, int axis, lks_dim dim) {
     return type;
 }
 
+lks_type lks_resolve_named(lks_type type, const lks_named_sizes *named) {
+    const lks_sizes sizes = lks_with_named((lks_sizes){0}, named);
+    for (int i = 0; i < type.rank; i++)
+        if (lks_is_named(type.dims[i].symbol)) type.dims[i] = lks_fixed(lks_dim_size(type.dims[i], &sizes));
+    return type;
+}
+
 lks_type lks_insert_axis(lks_type type, int axis, lks_dim dim) {
     if (type.rank < 0 || type.rank == LKS_MAX_RANK) return (lks_type){.dtype = type.dtype, .rank = -1};
     for (int i = type.rank++; i > axis; i--) type.dims[i] = type.dims[i - 1];
@@ -113,7 +128,9 @@ lks_type lks_remove_axis(lks_type type, int axis) {
 }
 
 const char *lks_symbol_text(lks_symbol symbol) {
-    static const char *const texts[LKS_SYMBOL_COUNT] = {"", "batch", "local_batch", "trips", "entries", "margin"};
+    static const char *const texts[LKS_SYMBOL_COUNT] = {"",       "batch", "local_batch", "trips", "entries",
+                                                        "margin", "size0", "size1",       "size2", "size3",
+                                                        "flat0",  "flat1", "flat2",       "flat3"};
     return texts[symbol];
 }
 

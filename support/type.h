@@ -15,6 +15,10 @@ typedef enum lks_symbol {
     /* In a `for` with a step: min(0, end - counter - step), so margin + step is the length of this trip's block. It is
      * 0 in every capacity. */
     LKS_MARGIN,
+    LKS_NAMED, /* the named dimensions that vary: each is at least 1, and the same on every replica */
+    LKS_LAST_NAMED = LKS_NAMED + LKS_MAX_NAMED - 1,
+    LKS_FLAT, /* for each of those: `batch` times the size. None is left after the `unflatten` pass */
+    LKS_LAST_FLAT = LKS_FLAT + LKS_MAX_NAMED - 1,
     LKS_SYMBOL_COUNT
 } lks_symbol;
 
@@ -37,12 +41,32 @@ typedef struct lks_sizes {
     int64_t of[LKS_SYMBOL_COUNT];
 } lks_sizes;
 
+/* The same for the symbols from LKS_NAMED on. */
+typedef struct lks_named_sizes {
+    int64_t of[LKS_MAX_NAMED];
+} lks_named_sizes;
+
 static inline int64_t lks_divide_up(int64_t x, int64_t unit) {
     return (x + unit - 1) / unit;
 }
 /* On one device. */
 static inline lks_sizes lks_batch_sizes(int64_t batch) {
     return (lks_sizes){.of = {[LKS_BATCH] = batch, [LKS_LOCAL_BATCH] = batch}};
+}
+static inline lks_sizes lks_with_named(lks_sizes sizes, const lks_named_sizes *named) {
+    for (int i = 0; i < LKS_MAX_NAMED; i++) sizes.of[LKS_NAMED + i] = named->of[i];
+    return sizes;
+}
+/* For a guess, or a bound: every named size is `size`. */
+static inline lks_sizes lks_with_all_named(lks_sizes sizes, int64_t size) {
+    for (int i = 0; i < LKS_MAX_NAMED; i++) sizes.of[LKS_NAMED + i] = size;
+    return sizes;
+}
+static inline bool lks_is_named(lks_symbol symbol) {
+    return symbol >= LKS_NAMED && symbol <= LKS_LAST_NAMED;
+}
+static inline bool lks_counts_rows(lks_symbol symbol) {
+    return symbol == LKS_BATCH || symbol == LKS_LOCAL_BATCH;
 }
 static inline lks_dim lks_fixed(int64_t size) {
     return (lks_dim){.offset = size};
@@ -70,6 +94,7 @@ bool lks_same_count(const lks_type *a, const lks_type *b);
 /* The first axis that depends on `symbol`, or -1. */
 int lks_find_axis(const lks_type *type, lks_symbol symbol);
 bool lks_is_fixed(const lks_type *type);
+bool lks_has_named_size(const lks_type *type);
 /* Whether it always has one element. */
 bool lks_is_single(const lks_type *type);
 /* Saturates at INT64_MAX. `sizes` may be NULL for a fixed type. */
@@ -78,6 +103,8 @@ int64_t lks_byte_count(const lks_type *type, const lks_sizes *sizes);
 
 lks_type lks_with_dtype(lks_type type, lks_dtype dtype);
 lks_type lks_with_dim(lks_type type, int axis, lks_dim dim);
+/* With numbers for its named sizes. */
+lks_type lks_resolve_named(lks_type type, const lks_named_sizes *named);
 /* Past LKS_MAX_RANK the result is marked by a rank of -1, which the builder refuses. */
 lks_type lks_insert_axis(lks_type type, int axis, lks_dim dim);
 lks_type lks_remove_axis(lks_type type, int axis);

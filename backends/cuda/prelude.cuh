@@ -14,7 +14,7 @@ typedef unsigned long long u64;
 
 // As lks_cuda_call in program.h.
 struct Call {
-  i64 batch, local_batch, trips, first_row, replica;
+  i64 batch, local_batch, trips, first_row, replica, size0, size1, size2, size3;
   const i64 *random;
   char *scratch;
 };

@@ -77,9 +77,9 @@ static const char *constant(const lks_cuda_writer *w, use u) {
 }
 
 static const char *scalar(const lks_cuda_writer *w, use u) {
-    static const char *const fields[] = {"batch",     "local_batch", "trips",
-                                         "first_row", "replica",     NULL /* only a CPU has a margin */,
-                                         "random[0]", "random[1]"};
+    static const char *const fields[] = {
+        "batch",     "local_batch", "trips", "first_row", "replica", NULL /* only a CPU has a margin */,
+        "random[0]", "random[1]",   "size0", "size1",     "size2",   "size3"};
     _Static_assert(LKS_COUNT(fields) == LKS_SCALAR_COUNT, "every scalar has a field of Call");
     return TEXT("call.%s", fields[u.x->number]);
 }

@@ -353,7 +353,7 @@ static void run_nodes(machine *m, const lks_block *block, group g) {
 /* The caller can size a tensor only by `batch`. */
 static void require_host_type(machine *m, const lks_type *type, int first_axis) {
     for (int i = first_axis; i < type->rank; i++)
-        if (type->dims[i].symbol != LKS_FIXED && type->dims[i].symbol != LKS_BATCH)
+        if (type->dims[i].symbol > LKS_BATCH && !lks_is_named(type->dims[i].symbol))
             lks_raise(&m->arena, LKS_INVALID, "a step can't take or give %s: its size may depend only on batch",
                       lks_type_text(&m->arena, type));
 }
@@ -414,7 +414,7 @@ static void prepare(machine *m) {
     m->variables = lks_alloc(&m->arena, (size_t)m->graph->module->variables.count, slots);
     m->ranges = LKS_NEW(&m->arena, range *, m->graph->node_count);
     m->evaluations = LKS_NEW(&m->arena, lks_evaluation, m->replicas);
-    for (int r = 0; r < m->replicas; r++)
+    for (int r = 0; r < m->replicas; r++) {
         m->evaluations[r] = (lks_evaluation){.heap = &m->heap,
                                              .call = m->call,
                                              .replica = r,
@@ -422,6 +422,8 @@ static void prepare(machine *m) {
                                              .sizes.of = {[LKS_BATCH] = m->call->batch,
                                                           [LKS_LOCAL_BATCH] = lks_share_rows(m->call, m->replicas, r),
                                                           [LKS_TRIPS] = m->trips}};
+        m->evaluations[r].sizes = lks_with_named(m->evaluations[r].sizes, &m->call->named);
+    }
 }
 
 static void run_call(void *context) {

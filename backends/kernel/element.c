@@ -23,7 +23,8 @@ static lks_expr scalar(lks_exprs *pool, lks_scalar which, int64_t low, int64_t h
 
 lks_expr lks_dim_expr(lks_exprs *pool, lks_dim dim, const lks_sizes *capacity, bool clamped) {
     if (!dim.symbol) return I64(dim.offset);
-    const lks_scalar which = dim.symbol == LKS_BATCH   ? LKS_SCALAR_BATCH
+    const lks_scalar which = lks_is_named(dim.symbol)  ? (lks_scalar)(LKS_SCALAR_NAMED + (dim.symbol - LKS_NAMED))
+                             : dim.symbol == LKS_BATCH ? LKS_SCALAR_BATCH
                              : dim.symbol == LKS_TRIPS ? LKS_SCALAR_TRIPS
                                                        : LKS_SCALAR_LOCAL_BATCH;
     const lks_expr symbol = dim.symbol == LKS_MARGIN ? scalar(pool, LKS_SCALAR_MARGIN, -INT32_MAX, 0)

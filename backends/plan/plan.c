@@ -13,6 +13,7 @@ lks_plan *lks_make_plan(lks_arena *arena, const lks_graph *graph, const lks_plan
     plan->capacity = (lks_sizes){.of = {[LKS_BATCH] = options->capacity,
                                         [LKS_LOCAL_BATCH] = lks_row_count(options->capacity, plan->all_replicas, 0),
                                         [LKS_TRIPS] = options->trips}};
+    plan->capacity = lks_with_named(plan->capacity, &options->named);
     lks_check_sizes(arena, graph, &plan->capacity);
     lks_flatten(plan, graph);
     lks_coalesce(plan);

@@ -70,6 +70,7 @@ typedef struct lks_plan_options {
     lks_device_kind kind;
     lks_cpu cpu;
     int64_t capacity, trips;
+    lks_named_sizes named;
     int replicas; /* of the module's, those in this group */
     int threads;  /* in each CPU device */
     bool profile;

@@ -72,7 +72,7 @@ static lks_dim read_dim(lks_lexer *lexer) {
     if (dim.scale == 0 || dim.scale < -LKS_MAX_ELEMENTS || dim.scale > LKS_MAX_ELEMENTS)
         lks_raise_at(lexer->arena, &where, "this factor must not be 0, nor beyond 2^40");
     const char *symbols[LKS_SYMBOL_COUNT] = {NULL};
-    for (lks_symbol symbol = LKS_BATCH; symbol < LKS_SYMBOL_COUNT; symbol++)
+    for (lks_symbol symbol = LKS_BATCH; symbol < LKS_NAMED; symbol++)
         symbols[symbol - LKS_BATCH] = lks_symbol_text(symbol);
     dim.symbol = (lks_symbol)(LKS_BATCH + lks_stage_word(lexer, symbols));
     if (lks_accept(lexer, "+") || lks_looking_at(lexer, "-")) dim.offset = read_int64(lexer);

@@ -56,7 +56,8 @@ static void bind_dims(void *context) {
     made->dims = LKS_NEW(&made->arena, lks_dim_binding, model->dims.count);
     for (int dim = 0; dim < model->dims.count; dim++) {
         const int64_t size = chosen_size(model, job->sizes, dim);
-        made->dims[dim] = (lks_dim_binding){model->dims.items[dim].name, size == LKS_UNBOUND ? LKS_DEFAULT_DIM : size};
+        made->dims[dim] =
+            (lks_dim_binding){model->dims.items[dim].name, .size = size == LKS_UNBOUND ? LKS_DEFAULT_DIM : size};
     }
     made->source = lks_source_of(model);
     made->source.options.dims = made->dims;

@@ -140,6 +140,7 @@ lks_graph *lks_pass_differentiate(const lks_graph *graph, const lks_pass_options
     expansion pass = {.old = graph, .shared.tapes = &tapes};
     for (int symbol = 0; symbol < LKS_SYMBOL_COUNT; symbol++)
         pass.shared.typical.of[symbol] = options->capacity > 0 ? options->capacity : 1;
+    pass.shared.typical = lks_with_named(pass.shared.typical, &options->named);
     lks_graph *result = lks_rewrite(graph, derives ? expand : NULL, &pass);
     strip_markers(result, result->body);
     result->is_early = false;

@@ -41,7 +41,16 @@ static void pull_back_branch(lks_backward_frame *frame, const lks_node *node, lk
 
 static lks_dim tape_room(const lks_node *loop) {
     const int64_t count = lks_constant_trips(loop);
-    return count > 0 ? lks_fixed(count) : lks_symbolic(LKS_TRIPS);
+    if (count > 0) return lks_fixed(count);
+    /* A loop from a constant to a named size fills as many rows as that tells. */
+    const lks_value *end = loop->op == LKS_OP_FOR ? loop->operands[1] : NULL;
+    const lks_value *size = end && lks_made_by(end, LKS_OP_CAST) ? end->node->operands[0] : NULL;
+    const void *begin = NULL;
+    if (!size || !lks_made_by(size, LKS_OP_SIZE) || !lks_is_splat(loop->operands[0], &begin))
+        return lks_symbolic(LKS_TRIPS);
+    lks_dim room = size->node->attrs.size;
+    room.offset -= lks_get_integer(LKS_I32, begin, 0);
+    return lks_is_named(room.symbol) && room.scale > 0 ? room : lks_symbolic(LKS_TRIPS);
 }
 
 /* The backward loop counts over the same range as the forward one. */

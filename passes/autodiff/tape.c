@@ -33,7 +33,7 @@ static lks_value *extend_loop(lks_builder *b, lks_node *loop, lks_value *first, 
 }
 
 lks_value *lks_checked_row(lks_builder *b, lks_dim room, lks_value *row) {
-    if (!room.symbol) return row;
+    if (room.symbol != LKS_TRIPS) return row;
     return lks_emit(b, LKS_OP_CHECK, row, NULL, NULL, &(lks_attrs){.check = LKS_CHECK_TRIPS, .size = room});
 }
 

@@ -179,7 +179,8 @@ lks_value *lks_dot_gradient(lks_builder *b, const lks_node *dot, int position, l
 static bool can_wait(const lks_site *s, int position, const lks_value *g) {
     const lks_backward_frame *frame = s->frame;
     const lks_value *weight = s->node->operands[position], *other = s->node->operands[1 - position];
-    if (!frame->trips || frame->trips->room.symbol || weight->block == frame->forward || lks_is_invariant(frame, other))
+    if (!frame->trips || frame->trips->room.symbol == LKS_TRIPS || weight->block == frame->forward ||
+        lks_is_invariant(frame, other))
         return false;
     return other->type.rank < LKS_MAX_RANK && g->type.rank < LKS_MAX_RANK && weight->type.rank < LKS_MAX_RANK &&
            lks_typical_bytes(frame, other) + lks_typical_bytes(frame, g) <= 2 * lks_typical_bytes(frame, weight);

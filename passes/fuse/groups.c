@@ -145,7 +145,8 @@ static lks_group own_form(const lks_node *root) {
                op_class == LKS_CLASS_SEQUENCE || op_class == LKS_CLASS_SPARSE) {
         form.kind = LKS_GROUP_CLOSED;
     }
-    const bool is_empty = lks_element_count(&form.shape, &(lks_sizes){.of = {0, 1 << 20, 1 << 20, 1, 1}}) == 0;
+    const lks_sizes ample = lks_with_all_named((lks_sizes){.of = {0, 1 << 20, 1 << 20, 1, 1}}, 1 << 20);
+    const bool is_empty = lks_element_count(&form.shape, &ample) == 0;
     if (is_empty) form.kind = LKS_GROUP_CLOSED;
     return form;
 }

@@ -75,7 +75,8 @@ static bool visit(lks_rewriter *r, const lks_node *node) {
 lks_graph *lks_pass_update_early(const lks_graph *graph, const lks_pass_options *options) {
     lks_arena *arena = graph->module->arena;
     const lks_block *body = graph->body;
-    hoisting h = {.sizes = {.of = {[LKS_BATCH] = options->capacity, [LKS_TRIPS] = 1}}};
+    hoisting h = {.sizes = lks_global_sizes(options)};
+    h.sizes.of[LKS_LOCAL_BATCH] = 0;
     int last_check = 0; /* no variable may change before it */
     for (int i = 0; i < body->nodes.count; i++) {
         if (body->nodes.items[i]->op == LKS_OP_ALL_GATHER) h.gather = body->nodes.items[i];

@@ -15,7 +15,8 @@ static void inline_block(lks_simplifier *s, const lks_node *node, const lks_bloc
 }
 
 static double typical_count(const lks_value *value) {
-    static const lks_sizes typical = {{[LKS_BATCH] = 64, [LKS_LOCAL_BATCH] = 64, [LKS_TRIPS] = 16}};
+    const lks_sizes typical =
+        lks_with_all_named((lks_sizes){{[LKS_BATCH] = 64, [LKS_LOCAL_BATCH] = 64, [LKS_TRIPS] = 16}}, 64);
     return (double)lks_element_count(&value->type, &typical);
 }
 

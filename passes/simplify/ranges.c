@@ -10,7 +10,8 @@ static int64_t most(int64_t a, int64_t b) {
 }
 
 int64_t lks_least_size(lks_dim dim) {
-    return lks_dim_size(dim, &(lks_sizes){.of = {[LKS_BATCH] = 1}});
+    const lks_sizes smallest = lks_with_all_named((lks_sizes){.of = {[LKS_BATCH] = 1}}, 1);
+    return lks_dim_size(dim, &smallest);
 }
 
 static lks_range between(int64_t low, int64_t high) {

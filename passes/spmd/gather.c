@@ -55,8 +55,7 @@ static lks_value *reduce_replicas(lks_rewriter *r, lks_op reduction, const lks_v
     const lks_pass_options *options = r->context;
     lks_builder *b = &r->b;
     lks_value *partial = lks_mapped(r, old);
-    const lks_sizes sizes = {
-        .of = {[LKS_BATCH] = options->capacity, [LKS_LOCAL_BATCH] = options->capacity, [LKS_TRIPS] = 1}};
+    const lks_sizes sizes = lks_global_sizes(options);
     const double elements = (double)lks_element_count(&old->type, &sizes);
     /* A communicator's maxima lose NaNs. */
     const lks_replica_order order =

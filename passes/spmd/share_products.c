@@ -115,9 +115,8 @@ lks_graph *lks_pass_share_products(const lks_graph *graph, const lks_pass_option
     const int threads = options->target.cpu_threads > 0 ? options->target.cpu_threads : graph->module->replicas;
     if (threads == 1 || options->target.distributed) return (lks_graph *)graph;
     lks_infer_placements(graph, LKS_STAGE_REPLICATED);
-    sharing s = {
-        .threads = threads,
-        .sizes = {.of = {[LKS_BATCH] = options->capacity, [LKS_LOCAL_BATCH] = options->capacity, [LKS_TRIPS] = 1}},
-        .wholes = LKS_NEW(graph->module->arena, lks_value *, graph->value_count)};
+    sharing s = {.threads = threads,
+                 .sizes = lks_global_sizes(options),
+                 .wholes = LKS_NEW(graph->module->arena, lks_value *, graph->value_count)};
     return lks_rewrite_if(graph, has_large_weight, visit, &s);
 }

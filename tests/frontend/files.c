@@ -129,7 +129,7 @@ START_TEST(constants_are_overridden) {
 START_TEST(named_dimensions_are_bound) {
     const model_file model = {
         SAVED("step main(a: f32[T + 1], b: f32[batch, T, U], k: i32[2] = 4) { y = [len(a), T, U, k[1]]; return y }"),
-        .options = {.dims = &(lks_dim_binding){"T", 3}, .dim_count = 1}};
+        .options = {.dims = &(lks_dim_binding){"T", .size = 3}, .dim_count = 1}};
     assert_gives(model, TEST_NUMBERS(4, 3, LKS_DEFAULT_DIM, 4));
 }
 

@@ -51,7 +51,8 @@ static bool has_own_part(const planner *p, const lks_node *node) {
  * so it is only taken to spare an operand that is already split on it; if there is none, this gives -1. */
 static double cost_of(const planner *p, const lks_node *node, int label) {
     /* Chosen, not tuned: the plan must not depend on the capacity. */
-    static const lks_sizes typical = {{[LKS_BATCH] = 64, [LKS_LOCAL_BATCH] = 32, [LKS_TRIPS] = 16}};
+    const lks_sizes typical =
+        lks_with_all_named((lks_sizes){{[LKS_BATCH] = 64, [LKS_LOCAL_BATCH] = 32, [LKS_TRIPS] = 16}}, 64);
     double cost = 0;
     bool spares = false;
     for (int i = 0; i < node->operand_count; i++) {

@@ -86,7 +86,8 @@ void lks_perform(const lks_device_program *program, const lks_command *command, 
     if (command->action == LKS_DO_SORT) {
         sort_rows(program, command, thread, sizes, worker);
     } else if (to->allocation->space == LKS_SPACE_OUTPUT && !lks_is_compact(to->type)) {
-        if (worker == 0) lks_copy_compactly(operands[0], operands[1], to->type, sizes, &program->capacity);
+        const part own = part_of(lks_byte_count(to->type, sizes), LKS_LINE_BYTES, worker, command->threads.count);
+        lks_copy_part_compactly(operands[0], operands[1], to->type, sizes, &program->capacity, own.begin, own.end);
     } else {
         const int64_t bytes = lks_extent_bytes(to->type, sizes, &program->capacity);
         const part own = part_of(bytes, LKS_LINE_BYTES, worker, command->threads.count);

@@ -188,6 +188,8 @@ static void work(void *context, int number) {
     }
     member->sizes.of[LKS_BATCH] = scalars[LKS_SCALAR_BATCH] = run->call->batch;
     member->sizes.of[LKS_LOCAL_BATCH] = scalars[LKS_SCALAR_LOCAL_BATCH] = lks_share_rows(run->call, replicas, replica);
+    for (int i = 0; i < LKS_MAX_NAMED; i++)
+        member->sizes.of[LKS_NAMED + i] = scalars[LKS_SCALAR_NAMED + i] = run->call->named.of[i];
     scalars[LKS_SCALAR_FIRST_ROW] = lks_share_start(run->call, replicas, replica);
     scalars[LKS_SCALAR_SEED] = (int64_t)run->call->seed;
     scalars[LKS_SCALAR_CALL_COUNT] = (int64_t)run->call->call_count;

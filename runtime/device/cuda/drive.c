@@ -243,9 +243,9 @@ void lks_drop_graphs(lks_gpu_step *step, lks_graph_set *set) {
 void lks_drive(lks_gpu_step *step) {
     const lks_device_program *program = step->loaded.program;
     const int64_t *first_rows = step->call->first_rows;
-    const uint64_t split = first_rows
-                               ? XXH3_64bits(first_rows, ((size_t)program->all_replicas + 1) * sizeof *first_rows)
-                               : (uint64_t)step->call->batch;
+    const uint64_t rows = first_rows ? XXH3_64bits(first_rows, ((size_t)program->all_replicas + 1) * sizeof *first_rows)
+                                     : (uint64_t)step->call->batch;
+    const uint64_t split = XXH3_64bits_withSeed(&step->call->named, sizeof step->call->named, rows);
     lks_graph_set *set = step->sets;
     for (lks_graph_set *other = set + 1; other < step->sets + LKS_KEPT_BATCHES && set->split != split; other++)
         if (other->split == split || other->last_call < set->last_call) set = other;

@@ -111,6 +111,7 @@ static uint64_t *fill_parameter(lks_gpu_step *step, int command) {
                                        .trips = program->capacity.of[LKS_TRIPS],
                                        .first_row = first_row_of(step),
                                        .replica = step->gpu->group.first_replica,
+                                       .named = step->call->named,
                                        .random = step->random,
                                        .scratch = step->scratch};
     for (const lks_command *at = first; at < first + task->instructions; at++)

@@ -149,7 +149,7 @@ static void send_inputs(lks_gpu_step *step) {
         if (is_sparse)
             sizes.of[LKS_ENTRIES] =
                 lks_count_entries(&step->loaded.executable->signature, call, allocation->index, rows);
-        const size_t bytes = (size_t)lks_byte_count(type, &sizes);
+        const size_t bytes = (size_t)lks_extent_bytes(type, &sizes, &program->capacity);
         if (is_sparse) lks_gpu_reserve(step->gpu, &step->entries[allocation->index], bytes, "a sparse input");
         if (bytes > 0)
             lks_gpu_upload(step->gpu, lks_allocation_address(step, allocation),

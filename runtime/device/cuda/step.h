@@ -7,7 +7,7 @@
 
 enum { LKS_KEPT_BATCHES = 4 };
 
-/* A graph holds its sizes, so each batch size, and each uneven split of one, has graphs of its own. */
+/* A graph holds its sizes, so other sizes, or another uneven split of a batch, have graphs of their own. */
 typedef struct lks_graph_set {
     uint64_t split;
     int64_t last_call;
