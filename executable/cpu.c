@@ -20,6 +20,10 @@ static const lks_cpu cpus[] = {
     {"neon", NULL, AARCH64, "generic", "", 16, 32, false, false, true, 512 << 10, LKS_NO_BF16_UNIT},
 };
 
+bool lks_is_aarch64(const lks_cpu *cpu) {
+    return strcmp(cpu->triple, AARCH64) == 0;
+}
+
 #if defined(__x86_64__)
 #include <cpuid.h>
 #include <sys/syscall.h>
@@ -36,7 +40,7 @@ bool lks_runs_here(const lks_cpu *cpu) {
     const bool avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") && __builtin_cpu_supports("bmi2");
     const bool avx512 = avx2 && __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512bw") &&
                         __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512cd");
-    if (strcmp(cpu->triple, X86_64) != 0) return false;
+    if (lks_is_aarch64(cpu)) return false;
     if (cpu->bf16) return avx512 && __builtin_cpu_supports("avx512bf16") && (cpu->bf16 != LKS_BF16_AMX || obtain_amx());
     return strcmp(cpu->name, "avx512") == 0 ? avx512 : strcmp(cpu->name, "avx2") != 0 || avx2;
 }
@@ -48,7 +52,7 @@ static const char *own_vendor(void) {
 #include <sys/auxv.h>
 
 bool lks_runs_here(const lks_cpu *cpu) {
-    return strcmp(cpu->triple, AARCH64) == 0 && (!cpu->bf16 || getauxval(AT_HWCAP2) & HWCAP2_BF16);
+    return lks_is_aarch64(cpu) && (!cpu->bf16 || getauxval(AT_HWCAP2) & HWCAP2_BF16);
 }
 
 static const char *own_vendor(void) {

@@ -35,6 +35,7 @@ lks_status lks_find_cpu(const char *name, lks_cpu *cpu, lks_error *err);
 const lks_cpu *lks_cpu_tuning(const char *name, int position);
 /* The name of the instruction set that `name` adds a bf16 unit to, or else of `name`'s own. It must exist. */
 const char *lks_cpu_without_bf16(const char *name);
+bool lks_is_aarch64(const lks_cpu *cpu);
 /* For AMX this asks Linux to let the process use the tile registers, which lasts. */
 bool lks_runs_here(const lks_cpu *cpu);
 

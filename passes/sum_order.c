@@ -130,11 +130,38 @@ lks_sum_order lks_order_for_cpu_tiles(const lks_sum *sum, int64_t depth_block, i
     return order;
 }
 
+static double global_points(const lks_sum *sum, uint32_t axes) {
+    double points = 1;
+    for (int axis = 0; axis < LKS_COUNT(sum->global_extents); axis++)
+        if (axes >> axis & 1) points *= (double)sum->global_extents[axis];
+    return points;
+}
+
+/* It pads the product to whole instructions and needs both factors packed. Vectors need only convert the larger.
+ * The counts are estimates, and have not been timed. */
+bool lks_matrix_unit_pays(const lks_sum *sum, uint32_t row_axes, uint32_t column_axes, lks_bf16_unit unit) {
+    enum { PACKING_CYCLES = 3 }; /* for a vector of terms */
+    static const struct costs {
+        double side, terms;                 /* of one instruction */
+        double rate, vector_rate;           /* products in a cycle, with the unit and without */
+        double vector_terms, settling_rate; /* the second is sums in a cycle */
+    } mmla = {2, 4, 32, 8, 8, 8}, amx = {16, 32, 512, 32, 32, 8};
+    if (unit != LKS_BF16_MMLA && unit != LKS_BF16_AMX) return false;
+    const struct costs *u = unit == LKS_BF16_AMX ? &amx : &mmla;
+    const double rows = global_points(sum, row_axes), columns = global_points(sum, column_axes);
+    const uint32_t last_axis = UINT32_C(1) << (31 - __builtin_clz(sum->axes));
+    const double depth = global_points(sum, sum->axes), padded = global_points(sum, sum->axes & ~last_axis) *
+                                                                 ceil(global_points(sum, last_axis) / u->terms) *
+                                                                 u->terms;
+    const double sums = ceil(rows / u->side) * ceil(columns / u->side) * u->side * u->side;
+    const double with =
+        sums * (padded / u->rate + 1 / u->settling_rate) + PACKING_CYCLES * (rows + columns) * padded / u->vector_terms;
+    return with < depth * (rows * columns / u->vector_rate + fmax(rows, columns) / u->vector_terms);
+}
+
 bool lks_order_for_skinny_product(const lks_sum *sum, uint32_t row_axes, int column_axis, bool dots,
                                   lks_sum_order *order) {
-    double rows = 1;
-    for (int axis = 0; axis < LKS_COUNT(sum->global_extents); axis++)
-        if (row_axes >> axis & 1) rows *= (double)sum->global_extents[axis];
+    const double rows = global_points(sum, row_axes);
     const int axis = __builtin_ctz(sum->axes);
     const int64_t depth = sum->global_extents[axis], columns = sum->global_extents[column_axis];
     const bool pays = dots ? depth >= 2LL * DOT_LANES : columns >= LEAST_SKINNY_COLUMNS && depth >= DOT_LANES;

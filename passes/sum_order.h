@@ -91,6 +91,8 @@ lks_sum_order lks_order_for_threads(const lks_sum *sum, lks_sum_order order, int
 /* For a CPU's tiles that would like that `depth_block`. A trip of theirs has `unroll` steps, which each take so many
  * `terms` of the last axis. */
 lks_sum_order lks_order_for_cpu_tiles(const lks_sum *sum, int64_t depth_block, int terms, int unroll);
+/* Whether a product of bf16 goes to a CPU's `unit`, if that multiplies whole matrices. */
+bool lks_matrix_unit_pays(const lks_sum *sum, uint32_t row_axes, uint32_t column_axes, lks_bf16_unit unit);
 /* Whether a CPU takes the product as one of a few rows, and if so in what order. With `dots`, the terms of both factors
  * are neighbours in memory. */
 bool lks_order_for_skinny_product(const lks_sum *sum, uint32_t row_axes, int column_axis, bool dots,

@@ -106,7 +106,7 @@ static Elf64_Phdr segment_of(const Elf64_Shdr *section, Elf64_Word type, Elf64_X
 
 void lks_write_library(lks_text *out, const lks_cpu *target, const char *soname, const char *function,
                        const lks_text *data) {
-    const bool x86 = strncmp(target->triple, "x86_64", strlen("x86_64")) == 0;
+    const bool x86 = !lks_is_aarch64(target);
     writer w = {.out = out};
     struct {
         Elf64_Ehdr file;

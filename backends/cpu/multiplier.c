@@ -7,11 +7,14 @@
 /* For x86 cores that start two of them in a cycle. */
 enum { MOST_ROWS = 16, FMA_LATENCY = 4, DOT_LATENCY = 6 };
 
+/* LLVM likes to start on the next step early, and would spill sums for it. Few registers leave none to spare. */
+static int usable_registers(const lks_cpu *cpu) {
+    return cpu->registers > 16 ? cpu->registers - 2 : cpu->registers;
+}
+
 /* Each register of sums takes one instruction, of a row's broadcast terms and a vector of the columns'. */
 static double broadcast_cycles(const lks_cpu *cpu, int rows, int vectors, int latency) {
-    /* LLVM likes to start on the next step early, and would spill sums for it. Few registers leave none to spare. */
-    const int usable = cpu->registers > 16 ? cpu->registers - 2 : cpu->registers;
-    if (rows > MOST_ROWS || (rows + 1) * vectors + 1 > usable) return INFINITY;
+    if (rows > MOST_ROWS || (rows + 1) * vectors + 1 > usable_registers(cpu)) return INFINITY;
     const double loads = rows + vectors;
     return fmax(fmax(rows * vectors / 2.0, 0.6 * loads), latency + 1) + 0.1 * loads;
 }
@@ -24,10 +27,31 @@ static double dot_cycles(const lks_cpu *cpu, int rows, int vectors) {
     return broadcast_cycles(cpu, rows, vectors, DOT_LATENCY);
 }
 
+/* The matrix units' counts are estimates, and have not been timed. Here a register holds the terms of two rows or
+ * columns, and all the columns' stay loaded. */
+static double mmla_cycles(const lks_cpu *cpu, int rows, int vectors) {
+    enum { LATENCY = 6 };
+    if ((rows + 2) * vectors + 1 > usable_registers(cpu)) return INFINITY;
+    const double loads = rows / 2.0 + 2 * vectors;
+    return fmax(fmax(rows * vectors / 2.0, 0.6 * loads), LATENCY) + 0.1 * loads;
+}
+
+static double amx_cycles(const lks_cpu *cpu, int rows, int vectors) {
+    enum { REGISTERS = 8, REGISTER_ROWS = 16, PRODUCT_CYCLES = 16, LOAD_CYCLES = 8, LATENCY = 52 };
+    (void)cpu;
+    const int products = rows / REGISTER_ROWS * vectors, loads = rows / REGISTER_ROWS + vectors;
+    if (products + loads > REGISTERS) return INFINITY;
+    return fmax(fmax(products * PRODUCT_CYCLES, loads * LOAD_CYCLES), LATENCY);
+}
+
 lks_multiplier lks_choose_multiplier(const lks_kernel *kernel, const lks_cpu *cpu) {
     const lks_product *product = kernel->product;
     const bool both_bf16 =
         product->dtype == LKS_F32 && product->left.dtype == LKS_BF16 && product->right.dtype == LKS_BF16;
+    if (both_bf16 && lks_matrix_unit_pays(&kernel->sum, product->row_axes, product->column_axes, cpu->bf16))
+        return cpu->bf16 == LKS_BF16_AMX
+                   ? (lks_multiplier){LKS_BF16_AMX, LKS_BF16, .terms = 32, .group = 2, .rows = 16, amx_cycles}
+                   : (lks_multiplier){LKS_BF16_MMLA, LKS_BF16, .terms = 4, .group = 4, .rows = 2, mmla_cycles};
     if (both_bf16 && (cpu->bf16 == LKS_BF16_DOT || cpu->bf16 == LKS_BF16_AMX))
         return (lks_multiplier){LKS_BF16_DOT, LKS_BF16, .terms = 2, .group = 2, .rows = 1, dot_cycles};
     return (lks_multiplier){LKS_NO_BF16_UNIT, product->dtype, .terms = 1, .group = 1, .rows = 1, fma_cycles};

@@ -196,7 +196,7 @@ static void try_shapes(const search *s, lks_tiling t) {
             /* Plain loops have one chain of sums and no FMA, which their own count leaves out. */
             if (cycles >= schedule->cycles * (schedule->tiling ? 1 : 1.5)) continue;
             if (!schedule->tiling) schedule->tiling = LKS_NEW(s->kernel->pool->known.arena, lks_tiling, 1);
-            t.direct = !t.by_rows && straight <= MOST_DIRECT_CYCLES &&
+            t.direct = !t.by_rows && straight <= MOST_DIRECT_CYCLES && s->multiplier.unit != LKS_BF16_AMX &&
                        lks_extent_divides(&s->kernel->axes[t.column_axis], columns_of(&t));
             *schedule->tiling = t;
             schedule->cycles = cycles;
@@ -243,6 +243,9 @@ static void choose_unroll(const search *s, lks_tiling *t) {
     const lks_loop_axis *axis = &s->kernel->axes[s->last_inner];
     const int terms = s->multiplier.terms;
     t->unroll = 1;
+    /* On AArch64 a row's term takes a register. LLVM loads later steps' early, and would spill a large tile's sums. */
+    const lks_cpu *cpu = s->schedule->cpu;
+    if (lks_is_aarch64(cpu) && s->multiplier.rows == 1 && 2 * t->rows * t->vectors > cpu->registers) return;
     for (int unroll = 2; unroll <= 4 && t->unroll * t->rows * t->vectors < 32; unroll++) {
         if (t->packed_left.group > terms && t->packed_left.group % (unroll * terms) != 0) continue;
         if (lks_extent_divides(axis, (int64_t)unroll * terms) ||
@@ -289,7 +292,9 @@ static void choose_panel(const search *s, lks_tiling *t, int64_t budget) {
     const int64_t fitting = budget * 17 / 16 / (t->packed_right.size * s->term_bytes),
                   kept = KEPT_BYTES * lks_divide_up(s->schedule->cpu->vector_bytes, 32) /
                          (t->rows * columns_of(t) * s->sum_bytes);
-    int64_t panels = lks_divide_up(tiles, lks_even_part(tiles, fitting < kept ? fitting : kept, 1));
+    /* AMX gets through a tile too fast to pay for packing the left factor after every few. */
+    const int64_t most = s->multiplier.unit == LKS_BF16_AMX ? 4 * kept : kept;
+    int64_t panels = lks_divide_up(tiles, lks_even_part(tiles, fitting < most ? fitting : most, 1));
     /* The threads divide the largest of the three matrices, so that each needs only a part of it. */
     const double columns = (double)capacity_of(s, t->column_axis), rows = row_tiles(s, t) * t->rows;
     if (batches(s, t) == 1 && columns > rows && s->depth > rows) panels = round_up(panels, s->schedule->threads.count);

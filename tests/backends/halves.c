@@ -1,13 +1,11 @@
 /* Products of half types read them from memory as they are, in every layout and on every instruction set. The inputs
  * are small whole numbers, so a sum is exact in any order. */
+#include "tests/backends/exact_products.h"
 #include "tests/backends/only_kernel.h"
-#include "tests/helpers/compiled.h"
 #include "tests/helpers/suite.h"
 
 #include <math.h>
 #include <string.h>
-
-enum { CAPACITY = 41 };
 
 /* H is the half type. The last item of an input's fixed axes is NaN if the product cuts it off. */
 static const struct {
@@ -42,33 +40,6 @@ static const char *program(lks_arena *arena, int number, const char *half) {
     lks_text filled = {.arena = arena};
     for (const char *c = text; *c; c++) *c == 'H' ? lks_append(&filled, "%s", half) : lks_append(&filled, "%c", *c);
     return filled.chars;
-}
-
-static bool is_on_far_side(const lks_type *type, int64_t at) {
-    for (int i = type->rank; i-- > 0 && !type->dims[i].symbol; at /= type->dims[i].offset)
-        if ((at + 1) % type->dims[i].offset == 0) return true;
-    return false;
-}
-
-static test_run *run_on_whole_numbers(const char *text, test_way way) {
-    test_run *run = test_open(text, way);
-    const bool cuts = strstr(text, ":-1") != NULL;
-    for (int i = 0; i < run->feeds.count; i++) {
-        const test_tensor *x = &run->feeds.items[i];
-        for (int64_t at = 0; at < x->count; at++)
-            test_put(x, at, cuts && is_on_far_side(&x->type, at) ? NAN : floor(test_random(i ? "w" : "x", at) * 9) - 4);
-    }
-    test_call(run);
-    return run;
-}
-
-static void assert_exact(const char *text, test_way way) {
-    way.engine = &test_compiled;
-    way.capacity = CAPACITY;
-    test_run *got = run_on_whole_numbers(text, way), *wanted = run_on_whole_numbers(text, test_reference(way));
-    test_assert_same(got, wanted, 0);
-    test_close(got);
-    test_close(wanted);
 }
 
 START_TEST(a_product_is_exact) {

@@ -13,4 +13,5 @@ suites += [
   'backends/programs',
   'backends/skinny',
   'backends/sum_order',
+  'backends/tile_loops',
 ]

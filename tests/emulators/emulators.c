@@ -4,13 +4,8 @@
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 
 static const char *missing_for(const lks_cpu *cpu);
-
-static bool is_aarch64(const lks_cpu *cpu) {
-    return strstr(cpu->triple, "aarch64") != NULL;
-}
 
 /* The names are the linker's. NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl51-cpp) */
 #define WRAPPER(result, name, ...)     \
@@ -24,7 +19,7 @@ WRAPPER(bool, lks_runs_here, const lks_cpu *cpu) {
 
 WRAPPER(lks_status, lks_open_cpu_group, lks_group_target target, lks_device_group **out, lks_error *err) {
     if (!__real_lks_runs_here(&target.cpu)) {
-        if (is_aarch64(&target.cpu)) return test_open_qemu_group(target, out, err);
+        if (lks_is_aarch64(&target.cpu)) return test_open_qemu_group(target, out, err);
         if (target.cpu.bf16 == LKS_BF16_AMX) test_emulate_amx();
     }
     return __real_lks_open_cpu_group(target, out, err);
@@ -37,7 +32,7 @@ WRAPPER(int, sigfillset, sigset_t *set) {
 
 static const char *missing_for(const lks_cpu *cpu) {
     if (__real_lks_runs_here(cpu)) return NULL;
-    if (is_aarch64(cpu)) return test_has_qemu() ? NULL : "QEMU and a cross compiler, which tools/test installs";
+    if (lks_is_aarch64(cpu)) return test_has_qemu() ? NULL : "QEMU and a cross compiler, which tools/test installs";
     if (cpu->bf16 != LKS_BF16_AMX) return "another CPU";
     return __real_lks_runs_here(lks_cpu_tuning("avx512_bf16", 0)) ? NULL : "a CPU with AVX-512 BF16";
 }

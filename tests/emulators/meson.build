@@ -11,10 +11,12 @@ emulators = declare_dependency(
 emulated_command = executable('lockstep-emulated', objects: lockstep.extract_all_objects(recursive: false),
                               dependencies: [emulators, core], link_args: find_modules)
 
-foreach name : ['neon']
+foreach name, cpus : {'neon': ['neon'], 'matrix_units': ['neon_bf16', 'amx']}
   program = executable('test-emulators-' + name, name + '.c', link_with: test_helpers, dependencies: [emulators, core, check])
-  test('emulators' / name, program, workdir: meson.project_source_root(), timeout: 600,
-       depends: [aarch64_server, emulated_command, lockstep, generator],
-       env: {'LOCKSTEP_BUILD': meson.project_build_root(), 'LOCKSTEP_CACHE': meson.project_build_root() / 'test-cache',
-             'CK_DEFAULT_TIMEOUT': '120'})
+  foreach cpu : cpus
+    test('emulators' / cpu, program, workdir: meson.project_source_root(), timeout: 600,
+         depends: [aarch64_server, emulated_command, lockstep, generator],
+         env: {'TEST_CPU': cpu, 'LOCKSTEP_BUILD': meson.project_build_root(), 'CK_DEFAULT_TIMEOUT': '120',
+               'LOCKSTEP_CACHE': meson.project_build_root() / 'test-cache'})
+  endforeach
 endforeach

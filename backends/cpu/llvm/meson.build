@@ -1,8 +1,10 @@
 generator_sources = files(
+  'amx.c',
   'generator.c',
   'halves.c',
   'library.c',
   'loops.c',
+  'mmla.c',
   'multiply.c',
   'pack.c',
   'prefetch.c',

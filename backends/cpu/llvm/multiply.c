@@ -7,10 +7,6 @@ lks_ll lks_emit_bf16_pairs(lks_writer *w, lks_ll sums, lks_ll x, lks_ll y) {
     return lks_ll_intrinsic(w, "llvm.x86.avx512bf16.dpbf16ps.512", NULL, 0, args, LKS_COUNT(args));
 }
 
-void lks_clear_sums(const product *p, const tile_state *tile) {
-    for (int i = 0; i < tile->count; i++) LLVMBuildStore(p->w->b, LLVMConstNull(p->vector), tile->sums[i]);
-}
-
 /* The step's terms for the columns of register `v`. What is not packed is converted here. */
 static lks_ll read_columns(const product *p, const tile_step *step, int v) {
     lks_writer *w = p->w;
@@ -38,7 +34,7 @@ static lks_ll broadcast_row(const product *p, const tile_step *step, int r) {
     return lks_ll_splat(w, pair ? LLVMBuildZExt(w->b, terms, w->i32, "") : terms, p->t->lanes);
 }
 
-void lks_add_step(const product *p, const tile_state *tile, const tile_step *step) {
+static void add_broadcast_step(const product *p, const tile_state *tile, const tile_step *step) {
     lks_writer *w = p->w;
     const lks_tiling *t = p->t;
     lks_ll *columns = LKS_NEW(w->arena, lks_ll, t->vectors);
@@ -53,4 +49,41 @@ void lks_add_step(const product *p, const tile_state *tile, const tile_step *ste
             LLVMBuildStore(w->b, sums, at);
         }
     }
+}
+
+static void place_in_registers(const product *p, const tile_state *tile) {
+    for (int i = 0; i < tile->count; i++) tile->sums[i] = lks_ll_variable(p->w, p->vector);
+}
+
+static void clear_registers(const product *p, const tile_state *tile) {
+    for (int i = 0; i < tile->count; i++) LLVMBuildStore(p->w->b, LLVMConstNull(p->vector), tile->sums[i]);
+}
+
+typedef void tile_fn(const product *p, const tile_state *tile);
+
+static const struct {
+    tile_fn *place, *clear;
+    void (*add_step)(const product *p, const tile_state *tile, const tile_step *step);
+    tile_fn *settle;
+} units[] = {
+    [LKS_NO_BF16_UNIT] = {place_in_registers, clear_registers, add_broadcast_step, NULL},
+    [LKS_BF16_DOT] = {place_in_registers, clear_registers, add_broadcast_step, NULL},
+    [LKS_BF16_MMLA] = {place_in_registers, clear_registers, lks_add_mmla_step, lks_settle_mmla_sums},
+    [LKS_BF16_AMX] = {lks_place_amx_sums, lks_clear_amx_sums, lks_add_amx_step, lks_settle_amx_sums},
+};
+
+void lks_place_sums(const product *p, const tile_state *tile) {
+    units[p->t->multiplier.unit].place(p, tile);
+}
+
+void lks_clear_sums(const product *p, const tile_state *tile) {
+    units[p->t->multiplier.unit].clear(p, tile);
+}
+
+void lks_add_step(const product *p, const tile_state *tile, const tile_step *step) {
+    units[p->t->multiplier.unit].add_step(p, tile, step);
+}
+
+void lks_settle_sums(const product *p, const tile_state *tile) {
+    if (units[p->t->multiplier.unit].settle) units[p->t->multiplier.unit].settle(p, tile);
 }

@@ -157,6 +157,7 @@ static void sum_depth(const product *p, const tile_state *tile, int level) {
     lks_clear_sums(p, tile);
     sum_range(p, tile, level, run.counter,
               lks_ll_min(w, lks_ll_add(w, run.counter, number(p, p->order->runs.length)), end));
+    lks_settle_sums(p, tile);
     for (int i = 0; i < tile->count; i++) {
         lks_ll at = total_at(p, tile, i);
         lks_ll sums = LLVMBuildFPCast(w->b, LLVMBuildLoad2(w->b, p->vector, tile->sums[i], ""), total_vector(p), "");
@@ -207,13 +208,14 @@ static void sum_tile(const product *p, tile_state tile) {
     lks_writer *w = p->w;
     tile.count = tile.rows * p->t->vectors;
     tile.sums = LKS_NEW(w->arena, lks_ll, tile.count);
-    for (int i = 0; i < tile.count; i++) tile.sums[i] = lks_ll_variable(w, p->vector);
+    lks_place_sums(p, &tile);
     start_tile(p, &tile);
     lks_open_scope(w);
     lks_bind_axis(w, p->t->row_axis, p->first_row);
     lks_bind_axis(w, p->t->column_axis, lks_ll_scale(w, tile.number, p->columns));
     sum_depth(p, &tile, 0);
     lks_close_scope(w);
+    if (!p->order->runs.length) lks_settle_sums(p, &tile);
     end_tile(p, &tile);
 }
 
@@ -382,6 +384,7 @@ void lks_emit_product(lks_writer *w) {
                    LLVMBuildNSWMul(w->b, LLVMBuildNSWMul(w->b, panels, rows, ""), count_points(p, t->batch_axes), ""),
                    &begin, &end);
     lks_return_unless(w, lks_ll_less(w, begin, end), LLVMConstAllOnes(w->i1));
+    if (t->multiplier.unit == LKS_BF16_AMX) lks_configure_amx(p);
     lks_ll last_panel = LLVMBuildUDiv(w->b, lks_ll_sub(w, end, number(p, 1)), rows, "");
     const lks_ll_loop panel =
         lks_begin_loop(w, LLVMBuildUDiv(w->b, begin, rows, ""), lks_ll_add(w, last_panel, number(p, 1)), 1);
@@ -392,4 +395,5 @@ void lks_emit_product(lks_writer *w) {
     run_panel(p, lks_ll_sub(w, begin, lks_ll_min(w, begin, passed)), lks_ll_min(w, lks_ll_sub(w, end, passed), rows),
               row_tiles);
     lks_end_loop(w, &panel);
+    if (t->multiplier.unit == LKS_BF16_AMX) lks_release_amx(p);
 }

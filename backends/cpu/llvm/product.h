@@ -30,7 +30,7 @@ typedef struct {
 /* A tile on its way through one block of the depth. */
 typedef struct {
     lks_ll strip, number, kept;
-    lks_ll *sums; /* a variable for each register */
+    lks_ll *sums; /* the address of each vector of them, row by row */
     int rows, count;
 } tile_state;
 
@@ -41,9 +41,22 @@ typedef struct {
     int terms; /* fewer than the multiplier's only at the end of a factor that is read in place */
 } tile_step;
 
-/* multiply.c */
+/* multiply.c. A run clears the sums, takes its steps and settles them; only then does `sums` have them row by row. */
+void lks_place_sums(const product *p, const tile_state *tile);
 void lks_clear_sums(const product *p, const tile_state *tile);
 void lks_add_step(const product *p, const tile_state *tile, const tile_step *step);
+void lks_settle_sums(const product *p, const tile_state *tile);
+
+/* The same for the matrix units, in mmla.c and amx.c. */
+void lks_add_mmla_step(const product *p, const tile_state *tile, const tile_step *step);
+void lks_settle_mmla_sums(const product *p, const tile_state *tile);
+void lks_place_amx_sums(const product *p, const tile_state *tile);
+void lks_clear_amx_sums(const product *p, const tile_state *tile);
+void lks_add_amx_step(const product *p, const tile_state *tile, const tile_step *step);
+void lks_settle_amx_sums(const product *p, const tile_state *tile);
+/* Before a kernel's first tile, and after its last. */
+void lks_configure_amx(const product *p);
+void lks_release_amx(const product *p);
 
 /* pack.c. The first of the strips is number `row_tile` along the row axis. */
 void lks_pack_right(const product *p);
