@@ -11,7 +11,7 @@
 enum { CAPACITY = 41 };
 
 static inline bool is_on_far_side(const lks_type *type, int64_t at) {
-    for (int i = type->rank; i-- > 0 && !type->dims[i].symbol; at /= type->dims[i].offset)
+    for (int i = type->rank - 1; i >= 0 && !type->dims[i].symbol; at /= type->dims[i--].offset)
         if ((at + 1) % type->dims[i].offset == 0) return true;
     return false;
 }

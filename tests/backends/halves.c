@@ -51,7 +51,7 @@ START_TEST(a_product_is_exact) {
 
 START_TEST(a_widened_product_is_exact) {
     lks_arena arena = {0};
-    int count = 0;
+    int count = 1;
     while (test_cpu(count)) count++;
     assert_exact(program(&arena, _i, "f16"), (test_way){.batch = 37, .cpu = test_cpu(_i % count)});
     assert_exact(program(&arena, _i, "bf16"), (test_way){.batch = 3, .cpu = test_cpu((_i + 1) % count)});

@@ -114,8 +114,8 @@ static const char *write_outputs(writer *w) {
     return TEXT("%s%s", names, w->outputs);
 }
 
-static void draw_settings(writer *w, trial *t, bool large) {
-    const int scale = large ? 99 : draw(w, 100);
+static void draw_settings(writer *w, trial *t, trial_kind kind) {
+    const int scale = kind == LARGE ? 99 : kind == BF16_PRODUCTS ? 90 : draw(w, 100);
     w->most_elements = scale < 88 ? 1500 : scale < 98 ? 25000 : 300000;
     w->longest = scale < 88 ? 34 : scale < 98 ? 200 : 1100;
     const int most_rows = !is_large(w) && !one_in(w, 5) ? 9 : one_in(w, 4) ? 130 : 36;
@@ -136,9 +136,10 @@ static void draw_settings(writer *w, trial *t, bool large) {
     t->without = one_in(w, 2) ? 0 : draw(w, 32);
     w->wild = one_in(w, 6);
     w->real = one_in(w, 5) ? LKS_F64 : one_in(w, 20) ? (lks_dtype)(LKS_F16 + draw(w, 2)) : LKS_F32;
+    if (kind == BF16_PRODUCTS) w->real = LKS_BF16;
 }
 
-trial generate_trial(lks_arena *arena, int seed, bool large) {
+trial generate_trial(lks_arena *arena, int seed, trial_kind kind) {
     trial t = {.seed = seed};
     writer state = {.arena = arena,
                     .trial = &t,
@@ -147,11 +148,12 @@ trial generate_trial(lks_arena *arena, int seed, bool large) {
                     .inputs.arena = arena,
                     .body.arena = arena};
     writer *w = &state;
-    draw_settings(w, &t, large);
+    draw_settings(w, &t, kind);
     lks_append(&w->variables, "import nn\nimport optim\n"
                               "fn attend(x, causal, mask=None) { return nn.attention(x, x, tanh(x), causal, mask) }\n");
     lks_append(&w->body, "%s", "");
     new_input(w, draw_type(w, one_in(w, 5) ? draw_dtype(w) : w->real, !one_in(w, 10)));
+    if (kind == BF16_PRODUCTS) try_rule(w, one_in(w, 3) ? write_convolution : write_product, pick(w));
     write_statements(w, 2 + draw(w, is_large(w) ? 4 : one_in(w, 8) ? 14 : 6));
     if (seed % SEEDS_PER_TURN == 0) try_rule(w, write_function_in_turn, last_float(w));
     if (one_in(w, 2)) try_rule(w, one_in(w, 4) ? write_training : write_gradient, last_float(w));

@@ -14,12 +14,13 @@ enum { CPU_SECONDS = 60, PROGRESS_STEP = 500 };
 
 static const char usage[] =
     "usage: random-programs [--first SEED] [--count N] [--gpu ONE_IN] [--emulate CPU] [--keep FOLDER] [--stop]\n"
-    "                       [--large] [--print] [--interpret] [--onnx] [--strict] [--shake-fully] [FILE...]\n";
+    "                       [--large] [--bf16] [--print] [--interpret] [--onnx] [--strict] [--shake-fully] [FILE...]\n";
 
 typedef struct {
     int first, count, gpu, emulated;
     const char *keep;
-    bool large, stops, prints, interprets, exports, strict;
+    trial_kind kind;
+    bool stops, prints, interprets, exports, strict;
     examination how;
 
     lks_arena arena;
@@ -33,7 +34,7 @@ typedef struct {
 
 static trial next_trial(survey *s) {
     if (!s->path) {
-        trial t = generate_trial(&s->arena, s->seed, s->large);
+        trial t = generate_trial(&s->arena, s->seed, s->kind);
         if (s->gpu > 0 && s->seed % s->gpu == 0) t.gpu = s->seed / s->gpu % 4 == 3 ? 2 : 1;
         if (s->interprets || s->exports) t.fused = t.unfused = t.gpu = 0;
         if (s->exports) t.stages = 0, t.onnx = t.replicas = 1;
@@ -130,19 +131,13 @@ static int emulated_argument(void) {
 }
 
 static void read_arguments(survey *s, int argc, char **argv) {
-    static const struct option options[] = {{"first", 1, NULL, 'f'},
-                                            {"count", 1, NULL, 'c'},
-                                            {"gpu", 1, NULL, 'g'},
-                                            {"keep", 1, NULL, 'k'},
-                                            {"stop", 0, NULL, 's'},
-                                            {"large", 0, NULL, 'l'},
-                                            {"print", 0, NULL, 'p'},
-                                            {"strict", 0, NULL, 'S'},
-                                            {"interpret", 0, NULL, 'i'},
-                                            {"onnx", 0, NULL, 'o'},
-                                            {"shake-fully", 0, NULL, 'F'},
-                                            {"emulate", 1, NULL, 'e'},
-                                            {0}};
+    static const struct option options[] = {{"first", 1, NULL, 'f'},       {"count", 1, NULL, 'c'},
+                                            {"gpu", 1, NULL, 'g'},         {"keep", 1, NULL, 'k'},
+                                            {"stop", 0, NULL, 's'},        {"large", 0, NULL, 'l'},
+                                            {"print", 0, NULL, 'p'},       {"strict", 0, NULL, 'S'},
+                                            {"interpret", 0, NULL, 'i'},   {"onnx", 0, NULL, 'o'},
+                                            {"shake-fully", 0, NULL, 'F'}, {"bf16", 0, NULL, 'b'},
+                                            {"emulate", 1, NULL, 'e'},     {0}};
     for (int option; (option = getopt_long(argc, argv, "", options, NULL)) != -1;) {
         switch (option) {
         case 'f': s->first = number_argument(); break;
@@ -151,7 +146,8 @@ static void read_arguments(survey *s, int argc, char **argv) {
         case 'e': s->emulated = emulated_argument(); break;
         case 'k': s->keep = optarg; break;
         case 's': s->stops = true; break;
-        case 'l': s->large = true; break;
+        case 'l': s->kind = LARGE; break;
+        case 'b': s->kind = BF16_PRODUCTS; break;
         case 'p': s->prints = true; break;
         case 'i': s->interprets = true; break;
         case 'o': s->exports = true; break;

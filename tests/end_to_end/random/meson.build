@@ -44,8 +44,10 @@ if not sanitized
   test('random/every_op', random_programs, args: ['--interpret', '--strict', '--count', '300'], timeout: 600)
   test('random/onnx', random_programs, args: ['--onnx', '--count', '40'], workdir: meson.project_source_root(),
        env: {'LOCKSTEP_BUILD': meson.project_build_root()}, timeout: 600)
-  test('random/neon', random_programs, args: ['--emulate', 'neon', '--count', '10'], env: random_env,
-       depends: [aarch64_server, generator], timeout: 600)
+  foreach cpu, arguments : {'neon': ['--count', '8'], 'neon_bf16': ['--bf16', '--count', '3'], 'amx': ['--bf16', '--count', '3']}
+    test('random' / cpu, random_programs, args: ['--emulate', cpu, arguments], env: random_env,
+         depends: [aarch64_server, generator], timeout: 600)
+  endforeach
 endif
 if has_simulated_gpu
   test('random/gpu', random_programs, args: ['--first', '1', '--count', '4', '--gpu', '1'], env: simulated_gpu_env,

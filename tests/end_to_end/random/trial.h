@@ -57,8 +57,10 @@ const char *trial_text(lks_arena *arena, trial t);
 /* Raises if the text has no line of settings, or a wrong one. */
 trial read_trial(lks_arena *arena, const char *text);
 
+typedef enum trial_kind { ANY_TRIAL, LARGE, BF16_PRODUCTS } trial_kind;
+
 /* The same seed gives the same trial, with `gpu` left at 0. One in 50 is large even if that is not asked for. */
-trial generate_trial(lks_arena *arena, int seed, bool large);
+trial generate_trial(lks_arena *arena, int seed, trial_kind kind);
 
 /* Spreads the bits of two numbers over the result. */
 static inline uint64_t scramble(uint64_t a, uint64_t b) {
