@@ -4,7 +4,6 @@ import sys
 from pathlib import Path
 
 import lockstep
-
 from real import CONFIGS, NEW_TOKENS, WORKLOADS, serve
 
 
