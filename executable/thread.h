@@ -40,6 +40,9 @@ typedef struct lks_thread_set {
 enum { LKS_LINE_BYTES = 64 };
 enum { LKS_PIECES = 8 }; /* of a thread's share of a kernel, if others may steal from it; chosen, not tuned */
 
+/* How a thread waits. Within a kernel or a command it must not steal, as its scratch is in use. */
+enum { LKS_FOR_GROUP = 1, LKS_MAY_STEAL = 2 };
+
 typedef struct lks_thread lks_thread;
 
 /* Gives false if a check failed or the call was abandoned. */
@@ -60,7 +63,7 @@ struct lks_thread {
     int64_t scratch_stride; /* to the next thread's */
     const void *zeros;      /* read in place of what a guard forbids */
     int64_t failed, culprit;
-    bool (*wait)(lks_thread *thread, int32_t for_group);
+    bool (*wait)(lks_thread *thread, int32_t how);
     bool (*perform)(lks_thread *thread, int32_t instruction); /* a copy, a clear, a sort or an exchange */
     void (*clock)(lks_thread *thread, int32_t instruction);   /* -1 before a launch, then its number after it */
     bool (*goes_on)(lks_thread *thread, int32_t instruction); /* after each trip of a `while`, unless cancelled */

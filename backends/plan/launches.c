@@ -121,11 +121,14 @@ static lks_launch describe_convolution(const lks_plan *plan, const lks_instructi
 }
 
 void lks_describe_launches(lks_plan *plan) {
+    bool whole_group = false; /* of the instruction, or of the parallel loop that it is in */
     for (int i = 0; i < plan->instructions.count; i++) {
         const lks_instruction *at = &plan->instructions.items[i];
+        if (!at->in_parallel) whole_group = at->threads.whole_group;
         if (at->action != LKS_DO_LAUNCH && at->action != LKS_DO_CONVOLVE) continue;
         lks_launch launch = at->kernel ? describe(plan, at) : describe_convolution(plan, at);
-        const double copies = (double)plan->all_replicas / (at->threads.whole_group ? plan->replicas : 1);
+        /* Only the first thread is timed, and the others take trips of a parallel loop meanwhile. */
+        const double copies = fmax(1, at->in_parallel) * plan->all_replicas / (whole_group ? plan->replicas : 1);
         launch.instruction = i;
         launch.flops *= copies;
         launch.bytes *= copies;

@@ -37,7 +37,8 @@ static void stop_unless(const stepper *s, lks_ll condition, int instruction) {
 static void wait_before(const stepper *s, int instruction) {
     const lks_wait wait = s->instructions[instruction].wait;
     if (wait == LKS_WAIT_NONE) return;
-    stop_unless(s, lks_ll_call_back(s->w, offsetof(lks_thread, wait), s->w->i1, wait == LKS_WAIT_GROUP), instruction);
+    const int how = LKS_MAY_STEAL | (wait == LKS_WAIT_GROUP ? LKS_FOR_GROUP : 0);
+    stop_unless(s, lks_ll_call_back(s->w, offsetof(lks_thread, wait), s->w->i1, how), instruction);
 }
 
 static void launch(const stepper *s, int instruction) {

@@ -39,9 +39,11 @@ typedef struct {
     const lks_call *call;
 } running;
 
-static bool wait_for_others(lks_thread *thread, int32_t for_group) {
+static bool wait_for_others(lks_thread *thread, int32_t how) {
     const struct lks_member *member = (struct lks_member *)thread;
-    return lks_wait_stealing(member->instance->offers, member->pool, for_group ? -1 : member->replica, thread);
+    const int replica = how & LKS_FOR_GROUP ? -1 : member->replica;
+    if (how & LKS_MAY_STEAL) return lks_wait_stealing(member->instance->offers, member->pool, replica, thread);
+    return lks_pool_wait(member->pool, replica, NULL);
 }
 
 static void launch_stealable(lks_thread *thread, void *const *buffers, lks_kernel_fn *kernel) {
@@ -109,12 +111,12 @@ static void record(const struct lks_member *member, const lks_activity *activity
                   lks_nanoseconds());
 }
 
-static bool wait_and_record(lks_thread *thread, int32_t for_group) {
+static bool wait_and_record(lks_thread *thread, int32_t how) {
     const struct lks_member *member = (struct lks_member *)thread;
     const lks_device_program *program = member->instance->loaded.program;
     const int64_t begin = lks_nanoseconds();
-    const bool went_on = wait_for_others(thread, for_group);
-    if (for_group && program->replicas > 1)
+    const bool went_on = wait_for_others(thread, how);
+    if (how & LKS_FOR_GROUP && program->replicas > 1)
         record(member, &lks_waiting_for_replicas, begin);
     else if (program->threads > 1)
         record(member, &lks_waiting_for_threads, begin);
