@@ -28,6 +28,7 @@ compiler_sources += files(
   'kernel/print.c',
   'kernel/product.c',
   'kernel/random.c',
+  'kernel/transform.c',
   'kernel/walk.c',
   'onnx/elementwise.c',
   'onnx/layout.c',

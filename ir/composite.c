@@ -36,6 +36,7 @@ bool lks_fits_in_body(const lks_node *node, lks_stage stage) {
     case LKS_CLASS_NORM: return true;
     case LKS_CLASS_VARIABLE:
     case LKS_CLASS_DERIVATIVE:
+    case LKS_CLASS_TRANSFORM:
     case LKS_CLASS_SPARSE:
     case LKS_CLASS_COLLECTIVE:
     case LKS_CLASS_PLACEMENT:

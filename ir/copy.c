@@ -27,7 +27,7 @@ static void copy_details(const lks_graph *graph, const lks_block *block) {
         lks_node *node = block->nodes.items[i];
         if (node->where && node->where->gradient_of)
             node->where = lks_duplicate(arena, node->where, 1, sizeof *node->where);
-        if (node->op == LKS_OP_CONSTANT)
+        if (lks_op_has(node->op, LKS_ATTRIBUTE_DATA))
             node->attrs.data =
                 lks_duplicate(arena, node->attrs.data, (size_t)lks_byte_count(&node->attrs.type, NULL), 1);
         if (node->op == LKS_OP_COMPOSITE) node->attrs.composite = copy_composite(graph, node);

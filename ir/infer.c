@@ -323,6 +323,25 @@ static void infer_along(inference *in) {
     give(in, lks_with_dtype(*x, in->node->op == LKS_OP_ARGSORT ? LKS_I32 : x->dtype));
 }
 
+static void infer_transform(inference *in) {
+    enum { MOST_POINTS = 256 }; /* of the operand or the result along `axes`; a kernel has code for each */
+    const lks_type *matrix = stated(in);
+    lks_type x = *operand(in, 0);
+    if (lks_is_half(x.dtype)) x.dtype = LKS_F32;
+    require(in, matrix->rank == 2 && lks_is_fixed(matrix) && matrix->dtype == x.dtype && in->attrs->data,
+            "it needs a matrix of the result's element type");
+    const lks_axes *axes = rising_axes(in, x.rank);
+    const int64_t rows = matrix->dims[0].offset, columns = matrix->dims[1].offset;
+    int64_t points = 1;
+    for (int i = 0; i < axes->count; i++) {
+        require(in, lks_dim_is(x.dims[axes->at[i]], columns), "the matrix needs a column for each item");
+        points *= rows > columns ? rows : columns;
+        require(in, rows > 0 && points <= MOST_POINTS, "the matrix is empty or too large");
+        x.dims[axes->at[i]] = lks_fixed(rows);
+    }
+    give(in, x);
+}
+
 static void infer_dot(inference *in) {
     enum { LABELS = 2 * LKS_MAX_RANK };
     require_one_dtype(in, 2);

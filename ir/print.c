@@ -151,9 +151,10 @@ static void print_attribute(const printer *p, const lks_attrs *attrs, lks_attrib
     }
 }
 
-/* The type of the first result already says these, and most loops have none. */
+/* The type of the first result already says these, and most loops and products have none. */
 static bool is_implied(const lks_node *node, lks_attribute attribute) {
     if (node->op == LKS_OP_FOR) return attribute == LKS_ATTRIBUTE_STEP ? node->attrs.step == 0 : !node->attrs.flag;
+    if (node->op == LKS_OP_DOT && attribute == LKS_ATTRIBUTE_FLAG) return !node->attrs.flag;
     if (attribute == LKS_ATTRIBUTE_TYPE) return lks_same_type(&node->attrs.type, &node->results[0]->type);
     return attribute == LKS_ATTRIBUTE_DTYPE && node->attrs.dtype == node->results[0]->type.dtype;
 }

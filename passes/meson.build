@@ -33,6 +33,7 @@ compiler_sources += files(
   'lower/expand_transposed.c',
   'lower/filters_first.c',
   'lower/widen_scatters.c',
+  'lower/winograd.c',
   'memory/pair_trips.c',
   'memory/row_kernel.c',
   'memory/slice_bulk.c',

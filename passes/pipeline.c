@@ -67,6 +67,8 @@ static const pass pipeline[] = {
     PASS(filters_first, FUSED, REPLICATED),
     /* Before `expand`, while a gradient is still the one product or scatter that it looks for. */
     PASS(gather, FUSED, REPLICATED, .need = "replicas that share memory have no all-reduce"),
+    /* Before `expand`, which makes the direct form that it falls back on. */
+    PASS(winograd, FUSED, REPLICATED),
     /* After `replicate`, which knows convolutions and norms as whole ops. */
     PASS(expand, FUSED, REPLICATED, .need = "convolutions and norms have no kernel form"),
     /* After `expand`, which has made the half scatters f32. */

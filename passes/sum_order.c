@@ -12,6 +12,8 @@ enum {
     LONG_SUM = 8192,             /* more terms of f32 are added up in f64 */
     RUN_TERMS = 1024,            /* which a tile still adds up in f32: equal ones are then off by 1e-5 */
     SHORT_RUN_TERMS = 256,       /* the same where the total is not wider; this halves a deep network's error */
+    AMPLIFIED_RUNS = 8,          /* to one other, where errors are amplified up to 7 times; this takes off half */
+    MOST_AMPLIFIED_ROWS = 64,    /* whose parts of such a sum are added up in f32 */
     MOST_LIBRARY_TERMS = 1 << 20 /* cuBLAS may add them all in one f32 */
 };
 
@@ -60,9 +62,44 @@ int lks_trip_parts(int64_t trips, int64_t steps) {
     return (int)fmax(1, fmin(BUSY_TRIPS / fmax(1, (double)trips), (double)steps / LEAST_PART_STEPS));
 }
 
+lks_dtype lks_total_type_by_rows(const lks_node *dot, int64_t rows) {
+    return dot->attrs.flag && rows > MOST_AMPLIFIED_ROWS ? LKS_F64 : dot->results[0]->type.dtype;
+}
+
 /* A half type would be rounded in each part. */
 int lks_depth_parts(lks_dtype dtype, int64_t extent, int threads) {
     return extent % threads == 0 && !lks_is_half(dtype) ? threads : 1;
+}
+
+/* In multiplications, as measured with AVX-512. */
+enum {
+    LEAST_WINOGRAD_CHANNELS = 16, /* a transform's vectors run along them */
+    TRANSFORM_COST = 10           /* of each element of a transformed tile or filter */
+};
+static const double WINOGRAD_PRODUCT_COST = 1.2; /* its sums are short */
+
+int lks_winograd_tile(const lks_node *conv, const lks_sizes *sizes) {
+    const lks_conv_types types = lks_types_of_conv(conv);
+    const lks_window *window = &conv->attrs.window;
+    const double channels = (double)types.w->dims[2].offset, filters = (double)types.w->dims[3].offset;
+    if (types.w->dtype == LKS_F64 || window->groups > 1 || fmin(channels, filters) < LEAST_WINOGRAD_CHANNELS) return 0;
+    for (int i = 0; i < 2; i++)
+        if (!lks_dim_is(types.w->dims[i], 3) || window->stride[i] > 1 || window->dilation[i] > 1) return 0;
+    const lks_dim *dims = (conv->op == LKS_OP_CONV_INPUT ? types.x : types.y)->dims;
+    const double images = (double)lks_dim_size(dims[0], sizes), weights = channels * filters;
+    double least = 9 * images * (double)(dims[1].offset * dims[2].offset) * weights;
+    int best = 0;
+    for (int side = 2; side <= 4; side += 2) {
+        const double tiles =
+            images * (double)(lks_divide_up(dims[1].offset, side) * lks_divide_up(dims[2].offset, side));
+        const double transformed = tiles * (channels + filters) + weights;
+        const double cost =
+            (side + 2) * (side + 2) * (WINOGRAD_PRODUCT_COST * tiles * weights + TRANSFORM_COST * transformed);
+        if (cost >= least) continue;
+        least = cost;
+        best = side;
+    }
+    return best;
 }
 
 /* For a small batch a weight's gradient is larger than its factors, and an embedding's than its rows. Up to this ratio
@@ -117,6 +154,7 @@ lks_sum_order lks_order_for_cpu_tiles(const lks_sum *sum, int64_t depth_block, i
     order.at_once = terms > 1 ? terms : 0;
     /* Only half types come several at once. Their own rounding dwarfs a run's. */
     int64_t most = sum->widened || order.at_once ? RUN_TERMS : SHORT_RUN_TERMS, unit = (int64_t)unroll * terms;
+    if (sum->amplified) most /= AMPLIFIED_RUNS;
     if (sum->terms <= (double)most && !sum->widened && !(order.at_once && depth_block)) return order;
     for (int axis = LKS_COUNT(sum->extents); axis-- > 0;) {
         if (!(sum->axes >> axis & 1)) continue;

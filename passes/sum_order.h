@@ -23,8 +23,14 @@ int64_t lks_tile_rows(int64_t rows);
 /* Into how many parts a parallel loop of so many `trips` deals the `steps` of a sum, in turn, to have more trips. The
  * parts are a second sum's terms. */
 int lks_trip_parts(int64_t trips, int64_t steps);
+/* What a loop adds up that product's parts in. */
+lks_dtype lks_total_type_by_rows(const lks_node *dot, int64_t rows);
 /* Into how many equal ranges `threads` cut an axis of a product's depth. Their sums are a second sum's terms. */
 int lks_depth_parts(lks_dtype dtype, int64_t extent, int threads);
+
+/* The side of the tiles in which Winograd's algorithm takes a convolution, or 0 for the direct form. `sizes` are those
+ * of the whole batch. */
+int lks_winograd_tile(const lks_node *conv, const lks_sizes *sizes);
 
 typedef enum lks_replica_order {
     LKS_SUM_OF_ALL_ROWS,     /* the replicas gather the factors of their parts, and make one sum over the whole batch */
@@ -49,6 +55,7 @@ typedef struct lks_sum {
     int accumulators;
     bool sequential; /* the total is used after every term, as by `cumsum` or a scatter */
     bool widened;    /* it is a product, whose total has a wider type than its terms */
+    bool amplified;  /* it is a product whose errors later ops amplify */
 } lks_sum;
 
 /* The terms are in row-major order. Blocks, threads, lanes and runs each divide what those before them left, and every

@@ -38,6 +38,7 @@ void lks_eval_view(lks_evaluation *e);
 void lks_eval_scatter(lks_evaluation *e);
 void lks_eval_reduction(lks_evaluation *e);
 void lks_eval_sequence(lks_evaluation *e);
+void lks_eval_transform(lks_evaluation *e);
 void lks_eval_contraction(lks_evaluation *e);
 void lks_eval_sparse(lks_evaluation *e);
 

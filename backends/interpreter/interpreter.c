@@ -116,6 +116,7 @@ static void apply_rule(lks_evaluation *e) {
     case LKS_CLASS_SCATTER: lks_eval_scatter(e); break;
     case LKS_CLASS_REDUCTION: lks_eval_reduction(e); break;
     case LKS_CLASS_SEQUENCE: lks_eval_sequence(e); break;
+    case LKS_CLASS_TRANSFORM: lks_eval_transform(e); break;
     case LKS_CLASS_CONTRACTION: lks_eval_contraction(e); break;
     case LKS_CLASS_SPARSE: lks_eval_sparse(e); break;
     case LKS_CLASS_NORM:

@@ -175,3 +175,25 @@ void lks_eval_sparse(lks_evaluation *e) {
         }
     lks_strided_narrow(e->heap, &p.result, p.sums);
 }
+
+void lks_eval_transform(lks_evaluation *e) {
+    const lks_attrs *attrs = &e->node->attrs;
+    const int64_t rows = attrs->type.dims[0].offset, columns = attrs->type.dims[1].offset;
+    const lks_strided x = lks_eval_operand(e, 0), result = lks_eval_result(e, 0);
+    const lks_wide *items = lks_strided_widen(e->heap, &x);
+    for (int k = 0; k < attrs->axes.count; k++) {
+        const int axis = attrs->axes.at[k];
+        const int64_t before = lks_strided_span(&result, 0, axis), after = lks_strided_span(&x, axis + 1, x.rank);
+        lks_wide *sums = lks_heap_scratch(e->heap, before * rows * after, sizeof *sums);
+        for (int64_t i = 0; i < before * rows; i++) {
+            for (int64_t j = 0; j < columns; j++) {
+                const lks_wide scale = {.real =
+                                            lks_get_float(result.dtype, attrs->data, (size_t)(i % rows * columns + j))};
+                if (scale.real != 0)
+                    add_scaled(true, sums + i * after, scale, items + (i / rows * columns + j) * after, after);
+            }
+        }
+        items = sums;
+    }
+    lks_strided_narrow(e->heap, &result, items);
+}

@@ -22,6 +22,9 @@ lks_expr lks_element(lks_lowering *l, const lks_value *value, const lks_position
 /* Says that `value` is `result` at whichever position the rest of the fusion asks for it. */
 void lks_define_swept(lks_lowering *l, const lks_value *value, lks_expr result);
 
+/* transform.c: stores the fusion's one result, at `position` and every point of the transformed axes. */
+void lks_store_transform(lks_lowering *l, const lks_node *transform, lks_position position);
+
 /* The same row-major position in a shape with as many elements. */
 lks_position lks_reindex(lks_lowering *l, const lks_type *from, const lks_position *position, const lks_type *to);
 /* In a buffer of that type. */

@@ -62,7 +62,7 @@ typedef struct lks_kernel {
     lks_loop_axis axes[LKS_MAX_AXES];
     int axis_count, sweep_count;
     LKS_LIST(lks_accumulator) accumulators;
-    LKS_LIST(lks_kernel_store) stores; /* one for each result */
+    LKS_LIST(lks_kernel_store) stores; /* one for each result, but many for a transform's */
     bool ordered;                      /* the inner points must be taken one by one, in row-major order */
     lks_sum sum;
     const lks_product *product; /* NULL if it is none */

@@ -238,6 +238,12 @@ static void run_total(lks_lowering *l, const lks_node *node) {
     store(l, 0, &d.position, lks_cast_expr(l->pool, total.own, x->type.dtype), true);
 }
 
+static void transform(lks_lowering *l, const lks_node *node) {
+    lks_type others = node->results[0]->type;
+    for (int i = 0; i < node->attrs.axes.count; i++) others.dims[node->attrs.axes.at[i]] = lks_fixed(1);
+    lks_store_transform(l, node, loop_over(l, &others, (lks_axes){0}).position);
+}
+
 static void sparse(lks_lowering *l, const lks_node *node) {
     lks_exprs *pool = l->pool;
     lks_kernel *kernel = l->kernel;
@@ -313,6 +319,9 @@ static closed_rule *closed_rule_for(lks_op op) {
     case LKS_OP_SPARSE_DOT_T:
     case LKS_OP_SPARSE_DENSE: return sparse;
     }
+    switch ((lks_transform_op)op) {
+    case LKS_OP_TRANSFORM: return transform;
+    }
     switch ((lks_sequence_op)op) {
     case LKS_OP_CUMSUM: return run_total;
     case LKS_OP_ARGSORT: return NULL; /* an instruction of its own */
@@ -383,5 +392,6 @@ lks_kernel *lks_lower_fusion(lks_arena *arena, const lks_node *fusion, const lks
     if (kernel->accumulators.count > 0 && hero && hero->op == LKS_OP_DOT)
         kernel->product = lks_describe_product(kernel);
     describe_sum(kernel, *capacity);
+    kernel->sum.amplified = hero && hero->op == LKS_OP_DOT && hero->attrs.flag;
     return kernel;
 }

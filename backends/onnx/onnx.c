@@ -139,6 +139,7 @@ static void write_node(exporter *e, const lks_node *node) {
     case LKS_CLASS_SPARSE: apply(e, node, lks_onnx_write_sparse); break;
     case LKS_CLASS_CONTROL: write_control(e, node); break;
     case LKS_CLASS_DERIVATIVE:
+    case LKS_CLASS_TRANSFORM:
     case LKS_CLASS_NORM:
     case LKS_CLASS_COLLECTIVE:
     case LKS_CLASS_PLACEMENT:

@@ -84,6 +84,7 @@ int lks_axis_label(const lks_node *node, int position, int axis) {
     const lks_op_class op_class = lks_ops[node->op].op_class;
     if (op_class == LKS_CLASS_ELEMENTWISE) return axis;
     if (op_class == LKS_CLASS_REDUCTION) return reduced_label(node, axis);
+    if (op_class == LKS_CLASS_TRANSFORM) return lks_axes_find(&node->attrs.axes, axis) < 0 ? axis : LKS_UNLABELLED;
     return op_class == LKS_CLASS_SEQUENCE ? along_label(node, axis) : LKS_UNLABELLED;
 }
 

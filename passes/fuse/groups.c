@@ -142,7 +142,7 @@ static lks_group own_form(const lks_node *root) {
     } else if (root->op == LKS_OP_UPDATE) {
         form.shape = root->operands[1]->type;
     } else if (root->op == LKS_OP_CHECK || lks_is_conv(root) || op_class == LKS_CLASS_SCATTER ||
-               op_class == LKS_CLASS_SEQUENCE || op_class == LKS_CLASS_SPARSE) {
+               op_class == LKS_CLASS_SEQUENCE || op_class == LKS_CLASS_TRANSFORM || op_class == LKS_CLASS_SPARSE) {
         form.kind = LKS_GROUP_CLOSED;
     }
     const lks_sizes ample = lks_with_all_named((lks_sizes){.of = {0, 1 << 20, 1 << 20, 1, 1}}, 1 << 20);

@@ -163,6 +163,8 @@ static bool should_inline(const chooser *c, const lks_node *node, const demand *
     if (asked->strided && widens_half(node) && c->fusion->enabled) return !c->fusion->library_products;
     if (!c->fusion->enabled || asked->buffered || asked->strided) return false;
     if (c->reads_none[result->id]) return true;
+    /* A transform has code for each point of its window, and only those at the edge test for padding. */
+    if (node->op == LKS_OP_PAD && asked->owner && asked->owner->op == LKS_OP_TRANSFORM) return true;
     /* A kernel computes a scalar once, before its loops. */
     if (asked->repeated && !lks_is_single(&result->type)) return false;
     if (asked->shared || (asked->moved && asked->uses > 1))

@@ -5,8 +5,13 @@
 #include "ir/builder.h"
 #include "passes/passes.h"
 
+#define LKS_AXES(...) ((lks_axes){(int)(sizeof((int[]){__VA_ARGS__}) / sizeof(int)), {__VA_ARGS__}})
+
 /* An axis of n items becomes [outer, n / outer]. */
 lks_value *lks_split_axis(lks_builder *b, lks_value *x, int axis, int64_t outer);
+/* Puts item i at `start + i * step` on an axis of `size` zeros. */
+lks_value *lks_place_on_axis(lks_builder *b, lks_value *x, int axis, int64_t start, int64_t size, int64_t step);
+lks_value *lks_unfold_axis(lks_builder *b, lks_value *x, int axis, int64_t size, int64_t step, int64_t dilation);
 
 /* Any of the three convolutions, as one product over windows. These give f32 for a half type. */
 lks_value *lks_expand_conv(lks_builder *b, const lks_node *conv, lks_value *first, lks_value *second);

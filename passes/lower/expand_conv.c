@@ -2,8 +2,6 @@
  * place, so no matrix of patches is ever stored. */
 #include "passes/lower/expand.h"
 
-#define LABELS(...) ((lks_axes){(int)(sizeof((int[]){__VA_ARGS__}) / sizeof(int)), {__VA_ARGS__}})
-
 lks_value *lks_split_axis(lks_builder *b, lks_value *x, int axis, int64_t outer) {
     const lks_type inner = lks_with_dim(x->type, axis, lks_fixed(x->type.dims[axis].offset / outer));
     return lks_reshape(b, x, lks_insert_axis(inner, axis, lks_fixed(outer)));
@@ -14,14 +12,13 @@ static lks_value *multiply(lks_builder *b, lks_value *x, lks_axes x_labels, lks_
     return lks_dot(b, lks_widen(b, x), x_labels, lks_widen(b, y), y_labels, rank);
 }
 
-/* Puts item i at `start + i * step` on an axis of `size` zeros. */
-static lks_value *place(lks_builder *b, lks_value *x, int axis, int64_t start, int64_t size, int64_t step) {
+lks_value *lks_place_on_axis(lks_builder *b, lks_value *x, int axis, int64_t start, int64_t size, int64_t step) {
     if (step == 1 && start <= 0 && size - start <= x->type.dims[axis].offset)
         return lks_slice(b, x, axis, lks_fixed(-start), lks_fixed(size), 1);
     return lks_pad(b, x, 0, axis, lks_fixed(start), lks_fixed(size), step);
 }
 
-static lks_value *unfold(lks_builder *b, lks_value *x, int axis, int64_t size, int64_t step, int64_t dilation) {
+lks_value *lks_unfold_axis(lks_builder *b, lks_value *x, int axis, int64_t size, int64_t step, int64_t dilation) {
     return lks_emit(b, LKS_OP_UNFOLD, x, NULL, NULL,
                     &(lks_attrs){.axis = axis, .size = lks_fixed(size), .step = step, .dilation = dilation});
 }
@@ -32,27 +29,28 @@ static lks_value *windows(lks_builder *b, lks_value *x, const lks_type *w, const
     for (int i = 0; i < 2; i++) {
         const int64_t span =
             (y->dims[1 + i].offset - 1) * window->stride[i] + (w->dims[i].offset - 1) * window->dilation[i];
-        x = place(b, x, 1 + i, window->before[i], span + 1, 1);
+        x = lks_place_on_axis(b, x, 1 + i, window->before[i], span + 1, 1);
     }
-    for (int i = 2; i-- > 0;) x = unfold(b, x, 1 + i, w->dims[i].offset, window->stride[i], window->dilation[i]);
+    for (int i = 2; i-- > 0;)
+        x = lks_unfold_axis(b, x, 1 + i, w->dims[i].offset, window->stride[i], window->dilation[i]);
     return lks_split_axis(b, x, 5, window->groups);
 }
 
 static lks_value *solve_for_output(lks_builder *b, lks_value *x, lks_value *w, const lks_attrs *attrs) {
     enum { IMAGE, ROW, COLUMN, GROUP, FILTER, TAP_ROW, TAP_COLUMN, CHANNEL };
     lks_value *patches = windows(b, x, &w->type, &attrs->type, &attrs->window);
-    lks_value *y = multiply(b, patches, LABELS(IMAGE, ROW, TAP_ROW, COLUMN, TAP_COLUMN, GROUP, CHANNEL),
+    lks_value *y = multiply(b, patches, LKS_AXES(IMAGE, ROW, TAP_ROW, COLUMN, TAP_COLUMN, GROUP, CHANNEL),
                             lks_split_axis(b, w, 3, attrs->window.groups),
-                            LABELS(TAP_ROW, TAP_COLUMN, CHANNEL, GROUP, FILTER), FILTER + 1);
+                            LKS_AXES(TAP_ROW, TAP_COLUMN, CHANNEL, GROUP, FILTER), FILTER + 1);
     return lks_reshape(b, y, attrs->type);
 }
 
 static lks_value *solve_for_weights(lks_builder *b, lks_value *x, lks_value *y, const lks_attrs *attrs) {
     enum { TAP_ROW, TAP_COLUMN, CHANNEL, GROUP, FILTER, IMAGE, ROW, COLUMN };
     lks_value *patches = windows(b, x, &attrs->type, &y->type, &attrs->window);
-    lks_value *w =
-        multiply(b, patches, LABELS(IMAGE, ROW, TAP_ROW, COLUMN, TAP_COLUMN, GROUP, CHANNEL),
-                 lks_split_axis(b, y, 3, attrs->window.groups), LABELS(IMAGE, ROW, COLUMN, GROUP, FILTER), FILTER + 1);
+    lks_value *w = multiply(b, patches, LKS_AXES(IMAGE, ROW, TAP_ROW, COLUMN, TAP_COLUMN, GROUP, CHANNEL),
+                            lks_split_axis(b, y, 3, attrs->window.groups), LKS_AXES(IMAGE, ROW, COLUMN, GROUP, FILTER),
+                            FILTER + 1);
     return lks_reshape(b, w, attrs->type);
 }
 
@@ -60,8 +58,8 @@ lks_value *lks_expand_filters_first(lks_builder *b, const lks_node *conv, lks_va
     enum { FILTER, TAP_ROW, TAP_COLUMN, GROUP, CHANNEL, IMAGE, ROW, COLUMN };
     const lks_type *w = &conv->attrs.type;
     lks_value *patches = windows(b, x, w, &y->type, &conv->attrs.window);
-    lks_value *product = multiply(b, patches, LABELS(IMAGE, ROW, TAP_ROW, COLUMN, TAP_COLUMN, GROUP, CHANNEL), y,
-                                  LABELS(IMAGE, ROW, COLUMN, FILTER), CHANNEL + 1);
+    lks_value *product = multiply(b, patches, LKS_AXES(IMAGE, ROW, TAP_ROW, COLUMN, TAP_COLUMN, GROUP, CHANNEL), y,
+                                  LKS_AXES(IMAGE, ROW, COLUMN, FILTER), CHANNEL + 1);
     return lks_reshape(b, product, lks_remove_axis(product->type, GROUP));
 }
 
@@ -91,13 +89,13 @@ static lks_value *from(lks_builder *b, lks_value *x, int axis, int64_t start) {
 static lks_value *multiply_phases(lks_builder *b, lks_value *y, lks_value *w, const phased_axis *axes, int i) {
     enum { IMAGE, ROW, ROW_PHASE, COLUMN, COLUMN_PHASE, GROUP, CHANNEL, TAP_ROW, TAP_COLUMN, FILTER };
     if (i == 2)
-        return multiply(b, y, LABELS(IMAGE, ROW, TAP_ROW, COLUMN, TAP_COLUMN, GROUP, FILTER), w,
-                        LABELS(TAP_ROW, ROW_PHASE, TAP_COLUMN, COLUMN_PHASE, CHANNEL, GROUP, FILTER), CHANNEL + 1);
+        return multiply(b, y, LKS_AXES(IMAGE, ROW, TAP_ROW, COLUMN, TAP_COLUMN, GROUP, FILTER), w,
+                        LKS_AXES(TAP_ROW, ROW_PHASE, TAP_COLUMN, COLUMN_PHASE, CHANNEL, GROUP, FILTER), CHANNEL + 1);
     const int64_t whole = axes[i].whole_phases;
     const int tap_axis = 2 * i, phases = 2 * i + 1, result_axis = i ? COLUMN_PHASE : ROW_PHASE;
     lks_value *first = multiply_phases(b, y, lks_slice(b, w, phases, lks_fixed(0), lks_fixed(whole), 1), axes, i + 1);
     if (whole == axes[i].phases) return first;
-    if (axes[i].taps == 1) return place(b, first, result_axis, 0, axes[i].phases, 1);
+    if (axes[i].taps == 1) return lks_place_on_axis(b, first, result_axis, 0, axes[i].phases, 1);
     w = from(b, from(b, w, phases, whole), tap_axis, 1);
     lks_value *const parts[] = {first, multiply_phases(b, from(b, y, 2 + tap_axis, 1), w, axes, i + 1)};
     return lks_concat_by_updates(b, parts, LKS_COUNT(parts), result_axis,
@@ -110,12 +108,13 @@ static lks_value *solve_for_input(lks_builder *b, lks_value *y, lks_value *w, co
     lks_type padded = attrs->type;
     for (int i = 0; i < 2; i++) {
         const int64_t reach = (axes[i].taps - 1) * window->dilation[i];
-        y = place(b, y, 1 + i, reach - window->before[i] / axes[i].phases, axes[i].cells + reach, axes[i].spread);
-        w = place(b, w, i, 0, axes[i].taps * axes[i].phases, 1);
+        y = lks_place_on_axis(b, y, 1 + i, reach - window->before[i] / axes[i].phases, axes[i].cells + reach,
+                              axes[i].spread);
+        w = lks_place_on_axis(b, w, i, 0, axes[i].taps * axes[i].phases, 1);
         padded.dims[1 + i] = lks_fixed(axes[i].cells * axes[i].phases);
     }
     for (int i = 2; i-- > 0;) {
-        y = unfold(b, y, 1 + i, axes[i].taps, 1, window->dilation[i]);
+        y = lks_unfold_axis(b, y, 1 + i, axes[i].taps, 1, window->dilation[i]);
         w = lks_slice(b, lks_split_axis(b, w, i, axes[i].taps), i, lks_fixed(axes[i].taps - 1), lks_fixed(axes[i].taps),
                       -1);
     }
@@ -140,7 +139,8 @@ static lks_value *solve_and_spread(lks_builder *b, lks_value *y, lks_value *w, c
     lks_value *x = solve_for_input(b, y, w, &dense);
     for (int i = 0; i < 2; i++)
         if (w->type.dims[i].offset == 1)
-            x = place(b, x, 1 + i, -attrs->window.before[i], attrs->type.dims[1 + i].offset, attrs->window.stride[i]);
+            x = lks_place_on_axis(b, x, 1 + i, -attrs->window.before[i], attrs->type.dims[1 + i].offset,
+                                  attrs->window.stride[i]);
     return x;
 }
 
@@ -163,7 +163,7 @@ lks_value *lks_leave_conv(lks_builder *b, const lks_node *conv, lks_value *first
         const int64_t spare = types.x->dims[1 + i].offset + 2 * window->before[i] - (span + 1);
         padded[i] = window->before[i] < 0 || spare < 0 || spare >= window->stride[i];
         if (padded[i] && for_input) attrs.type.dims[1 + i] = lks_fixed(span + 1);
-        if (padded[i] && !for_input) first = place(b, first, 1 + i, window->before[i], span + 1, 1);
+        if (padded[i] && !for_input) first = lks_place_on_axis(b, first, 1 + i, window->before[i], span + 1, 1);
         if (padded[i]) window->before[i] = 0;
     }
     lks_value *result = lks_emit(b, conv->op, first, second, NULL, &attrs);
@@ -171,6 +171,7 @@ lks_value *lks_leave_conv(lks_builder *b, const lks_node *conv, lks_value *first
     const lks_sizes sizes = lks_tuning_sizes(b->graph, options);
     if (!lks_library_convolves(&options->target, &wanted, &sizes)) return NULL;
     for (int i = 0; i < 2 && for_input; i++)
-        if (padded[i]) result = place(b, result, 1 + i, -conv->attrs.window.before[i], types.x->dims[1 + i].offset, 1);
+        if (padded[i])
+            result = lks_place_on_axis(b, result, 1 + i, -conv->attrs.window.before[i], types.x->dims[1 + i].offset, 1);
     return result;
 }

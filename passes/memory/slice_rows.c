@@ -11,7 +11,8 @@ enum {
     SHARED_ROW_BYTES = 256 << 10, /* the same for each thread, if several must meet after every kernel */
     LEAST_PASSED_BYTES = 1 << 20, /* less stays in the cache anyway */
     NEGLIGIBLE = 16,              /* weights that are so many times smaller than a row don't count */
-    LEAST_USES = 200              /* of each weight by one row */
+    LEAST_USES = 200,             /* of each weight by one row */
+    LEAST_USES_BY_LARGE_ROW = 32  /* which saves as much memory traffic as the weights add to the cache's */
 };
 
 typedef LKS_LIST(const lks_node *) nodes;
@@ -45,17 +46,20 @@ static double row_bytes(const lks_value *value) {
     return (double)lks_byte_count(&value->type, &one_row);
 }
 
+static const lks_node *product_of(const lks_node *kernel) {
+    for (int i = 0; kernel->op == LKS_OP_FUSION && i < kernel->blocks[0]->nodes.count; i++)
+        if (kernel->blocks[0]->nodes.items[i]->op == LKS_OP_DOT) return kernel->blocks[0]->nodes.items[i];
+    return NULL;
+}
+
 /* The bytes of all the terms that a kernel's product sums for one row, or 0 if it has none. */
-static double term_bytes(const lks_block *body) {
-    for (int i = 0; i < body->nodes.count; i++) {
-        const lks_node *dot = body->nodes.items[i];
-        if (dot->op != LKS_OP_DOT) continue;
-        lks_type summed = dot->operands[0]->type;
-        for (int axis = summed.rank; axis-- > 0;)
-            if (dot->attrs.axes.at[axis] < dot->attrs.rank) summed = lks_remove_axis(summed, axis);
-        return row_bytes(dot->results[0]) * (double)lks_element_count(&summed, &one_row);
-    }
-    return 0;
+static double term_bytes(const lks_node *kernel) {
+    const lks_node *dot = product_of(kernel);
+    if (!dot) return 0;
+    lks_type summed = dot->operands[0]->type;
+    for (int axis = summed.rank; axis-- > 0;)
+        if (dot->attrs.axes.at[axis] < dot->attrs.rank) summed = lks_remove_axis(summed, axis);
+    return row_bytes(dot->results[0]) * (double)lks_element_count(&summed, &one_row);
 }
 
 /* What the rows have in common, a weight or its gradient, is read and perhaps packed again for each. */
@@ -65,29 +69,40 @@ static bool is_worth_slicing(const slicer *s, const lks_node *fusion, lks_values
         const lks_value *value = i < inputs.count ? inputs.items[i] : fusion->results[i - inputs.count];
         *(lks_row_axis(s->module, value) >= 0 ? &own : &common) += row_bytes(value);
     }
-    return own >= s->least_row_bytes &&
-           (own >= NEGLIGIBLE * common || term_bytes(fusion->blocks[0]) >= LEAST_USES * common) &&
+    const double least_uses = 2 * own >= common ? LEAST_USES_BY_LARGE_ROW : LEAST_USES;
+    return own >= s->least_row_bytes && (own >= NEGLIGIBLE * common || term_bytes(fusion) >= least_uses * common) &&
            lks_goes_by_rows(s->module, fusion);
 }
 
 /* Moving a kernel past these could change which check fails, or where replicas wait. */
 static bool ends_runs(const lks_node *node) {
-    if (node->op != LKS_OP_FUSION) return node->op != LKS_OP_CONSTANT && node->op != LKS_OP_EMPTY;
-    return lks_holds_check(node);
+    if (node->op == LKS_OP_FUSION) return lks_holds_check(node);
+    if (!lks_repaired_by(node)) return node->op != LKS_OP_CONSTANT && node->op != LKS_OP_EMPTY;
+    for (int i = 0; i < node->blocks[0]->nodes.count; i++)
+        if (ends_runs(node->blocks[0]->nodes.items[i])) return true;
+    return false;
 }
 
 static role *source_in(const slicer *s, const run *r, const lks_value *value) {
     return value->node && s->roles[value->node->id].run == r ? &s->roles[value->node->id] : NULL;
 }
 
+static bool is_member(const slicer *s, const run *r, const lks_node *node, lks_values inputs) {
+    if (node->op == LKS_OP_FUSION) return is_worth_slicing(s, node, inputs);
+    if (!lks_goes_by_rows(s->module, node)) return false;
+    const role *maker = source_in(s, r, lks_repaired_by(node)), *test = source_in(s, r, node->operands[0]);
+    return maker && maker->is_member && test && test->is_member;
+}
+
 /* Gives false if the node belongs in a loop, but needs this one's end. */
 static bool extend(slicer *s, run *r, const lks_node *node) {
     const lks_values inputs = lks_node_inputs(s->arena, node);
-    role added = {.run = r, .is_member = node->op == LKS_OP_FUSION && is_worth_slicing(s, node, inputs)};
+    role added = {.run = r, .is_member = is_member(s, r, node, inputs)};
     double passed = 0;
     for (int i = 0; i < inputs.count; i++) {
         const role *source = source_in(s, r, inputs.items[i]);
-        if (!source) continue;
+        const bool is_own_test = added.is_member && i < node->operand_count; /* of a repair */
+        if (!source || is_own_test) continue;
         if (source->is_member && added.is_member && lks_row_axis(s->module, inputs.items[i]) >= 0)
             passed += row_bytes(inputs.items[i]);
         else
@@ -117,12 +132,16 @@ static void settle(slicer *s, const run *r) {
     }
 }
 
+/* A value from outside the block has been counted for the block's owner. */
+static void count_readers(slicer *s, const lks_block *block, lks_values read) {
+    for (int i = 0; i < read.count; i++) s->readers[read.items[i]->id] += read.items[i]->block == block;
+}
+
 static void survey(slicer *s, const lks_block *block) {
     const lks_node *const *all = (const lks_node *const *)block->nodes.items;
-    for (int i = 0; i < block->yields.count; i++) s->readers[block->yields.items[i]->id]++;
+    count_readers(s, block, block->yields);
     for (int i = 0; i < block->nodes.count; i++) {
-        const lks_values inputs = lks_node_inputs(s->arena, all[i]);
-        for (int k = 0; k < inputs.count; k++) s->readers[inputs.items[k]->id]++;
+        count_readers(s, block, lks_node_inputs(s->arena, all[i]));
         for (int k = 0; k < all[i]->block_count && all[i]->op != LKS_OP_FUSION; k++) survey(s, all[i]->blocks[k]);
     }
     for (int i = 0; i < block->nodes.count;) {
@@ -140,11 +159,19 @@ static lks_value *as_kernel(lks_builder *b, lks_block *body, lks_value *value) {
     return lks_emit_control(b, LKS_OP_FUSION, NULL, 0, body, NULL)->results[0];
 }
 
-static lks_value *starting_value(lks_builder *b, const lks_value *old) {
+static lks_value *starting_value(lks_builder *b, const slicer *s, const lks_value *old) {
     if (lks_row_axis(b->graph->module, old) >= 0)
         return lks_emit(b, LKS_OP_EMPTY, NULL, NULL, NULL, &(lks_attrs){.type = old->type});
+    const lks_node *dot = product_of(old->node);
     lks_block *body = lks_begin_block(b);
-    return as_kernel(b, body, lks_full(b, old->type, 0));
+    return as_kernel(b, body,
+                     lks_full(b, dot ? lks_with_dtype(old->type, lks_total_type_by_rows(dot, s->rows)) : old->type, 0));
+}
+
+static lks_value *final_value(lks_builder *b, lks_value *carried, const lks_value *old) {
+    if (carried->type.dtype == old->type.dtype) return carried;
+    lks_block *body = lks_begin_block(b);
+    return as_kernel(b, body, lks_cast(b, carried, old->type.dtype));
 }
 
 static lks_value *bound(lks_builder *b, lks_dim size) {
@@ -163,12 +190,12 @@ static void emit_loop(lks_rewriter *r, const slicer *s, nodes members) {
             lks_value *result = members.items[i]->results[k];
             if (s->readers[result->id] == 0) continue;
             LKS_PUSH(s->arena, kept, result);
-            LKS_PUSH(s->arena, operands, starting_value(b, result));
+            LKS_PUSH(s->arena, operands, starting_value(b, s, result));
         }
     }
     lks_block *body = lks_begin_block(b);
     lks_value *row = lks_param(b, lks_scalar_type(LKS_I32));
-    for (int i = 0; i < kept.count; i++) lks_bind(r, kept.items[i], lks_param(b, kept.items[i]->type));
+    for (int i = 0; i < kept.count; i++) lks_bind(r, kept.items[i], lks_param(b, operands.items[2 + i]->type));
     for (int i = 0; i < members.count; i++) {
         const lks_node *member = members.items[i];
         lks_value **carried = LKS_NEW(s->arena, lks_value *, member->result_count);
@@ -179,7 +206,7 @@ static void emit_loop(lks_rewriter *r, const slicer *s, nodes members) {
     for (int i = 0; i < kept.count; i++) lks_yield(b, lks_mapped(r, kept.items[i]));
     lks_end_block(b);
     const lks_node *loop = lks_emit_control(b, LKS_OP_FOR, operands.items, operands.count, body, NULL);
-    for (int i = 0; i < kept.count; i++) lks_bind(r, kept.items[i], loop->results[i]);
+    for (int i = 0; i < kept.count; i++) lks_bind(r, kept.items[i], final_value(b, loop->results[i], kept.items[i]));
 }
 
 static bool visit(lks_rewriter *r, const lks_node *node) {

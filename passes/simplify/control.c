@@ -110,7 +110,8 @@ static void keep_loop(lks_simplifier *s, const lks_node *loop, lks_value *const 
     lks_copy_yields(r, old);
     lks_end_block(&r->b);
     r->b.where = loop->where;
-    const lks_node *copy = lks_emit_control(&r->b, loop->op, operands, loop->operand_count, body, NULL);
+    const lks_node *copy =
+        lks_emit_control_like(&r->b, loop, operands, loop->operand_count, (lks_block *[]){body, NULL});
     for (int i = 0; i < loop->result_count; i++)
         lks_bind(r, loop->results[i], stays_as_it_starts(loop, i) ? starts[i] : copy->results[i]);
 }

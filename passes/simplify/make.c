@@ -90,11 +90,16 @@ static lks_block *home_of(const lks_simplifier *s, const lks_draft *d) {
 
 const lks_node *lks_make_node(lks_simplifier *s, const lks_draft *d) {
     key k = {0};
-    const bool shared = !is_unique(d->op) && find_key(&k, d);
+    /* A transform's result is larger than its operand, and is sooner computed again than kept. */
+    const bool shared = !is_unique(d->op) && d->op != LKS_OP_TRANSFORM && find_key(&k, d);
     lks_node *node = shared ? lks_map_get(&s->made, k.words, k.count * sizeof *k.words) : NULL;
-    if (node && lks_block_within(s->r.b.block, node->results[0]->block)) return node;
     lks_builder b = s->r.b;
     b.block = home_of(s, d);
+    /* A branch makes these for itself. Else they would be stored for it, even if it is not taken. */
+    const bool repeats = d->op == LKS_OP_PAD || d->op == LKS_OP_ISFINITE;
+    if (node &&
+        (repeats ? node->results[0]->block == b.block : lks_block_within(s->r.b.block, node->results[0]->block)))
+        return node;
     node = lks_emit_node(&b, d->op, d->operands, d->operand_count, &d->attrs);
     if (shared && node->result_count > 0) lks_map_put(&s->made, k.words, k.count * sizeof *k.words, node);
     if (node->result_count == 1) lks_note_range(s, node->results[0]);

@@ -1,9 +1,10 @@
 /* Products, reductions and scatters. Those that do little arithmetic become elementwise ops, which fuse. */
 #include "passes/simplify/simplify.h"
 
-static lks_value *make_dot(lks_simplifier *s, lks_value *const operands[2], const lks_axes labels[2], int rank) {
-    return lks_make(s, LKS_OP_DOT, operands[0], operands[1], NULL,
-                    &(lks_attrs){.axes = labels[0], .other_axes = labels[1], .rank = rank});
+static lks_value *make_dot(lks_simplifier *s, lks_value *const operands[2], const lks_axes labels[2], lks_attrs attrs) {
+    attrs.axes = labels[0];
+    attrs.other_axes = labels[1];
+    return lks_make(s, LKS_OP_DOT, operands[0], operands[1], NULL, &attrs);
 }
 
 lks_value *lks_reorder_product(lks_simplifier *s, const lks_node *dot, lks_axes order) {
@@ -11,7 +12,7 @@ lks_value *lks_reorder_product(lks_simplifier *s, const lks_node *dot, lks_axes 
     for (int side = 0; side < 2; side++)
         for (int i = 0; i < labels[side].count; i++)
             if (labels[side].at[i] < order.count) labels[side].at[i] = lks_axes_find(&order, labels[side].at[i]);
-    return make_dot(s, dot->operands, labels, order.count);
+    return make_dot(s, dot->operands, labels, dot->attrs);
 }
 
 static lks_value *absorb_transposes(lks_simplifier *s, const lks_draft *d) {
@@ -23,7 +24,7 @@ static lks_value *absorb_transposes(lks_simplifier *s, const lks_draft *d) {
         const lks_axes given = labels[side];
         for (int i = 0; i < given.count; i++) labels[side].at[transpose->attrs.axes.at[i]] = given.at[i];
         operands[side] = transpose->operands[0];
-        return make_dot(s, operands, labels, d->attrs.rank);
+        return make_dot(s, operands, labels, d->attrs);
     }
     return NULL;
 }

@@ -4,6 +4,7 @@ suites += [
   'passes/effects',
   'passes/pair_trips',
   'passes/pipeline',
+  'passes/winograd',
   'passes/autodiff/control',
   'passes/autodiff/cost',
   'passes/autodiff/meaning',

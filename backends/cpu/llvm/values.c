@@ -169,6 +169,19 @@ lks_ll lks_emit_arithmetic(lks_writer *w, lks_expr_op op, lks_dtype dtype, lks_l
     return spell(w, (use){lks_pattern(w->arena, op, dtype), args});
 }
 
+static bool implies(lks_expr guard, lks_expr condition) {
+    return guard == condition ||
+           (guard->op == LKS_EXPR_AND && (implies(guard->args[0], condition) || implies(guard->args[1], condition)));
+}
+
+/* A load gives zeros where its guard fails, so padding it with zeros takes nothing more. Gives that load, or NULL. */
+static lks_expr padded_load(const lks_writer *w, lks_expr x) {
+    if (x->op != LKS_EXPR_WHERE || !lks_is_int(x->args[2], 0)) return NULL;
+    const lks_expr read = x->args[1]->op == LKS_EXPR_LOAD ? x->args[1] : padded_load(w, x->args[1]);
+    const bool by_lane = read && (has_lanes(w, read->args[0]) || !has_lanes(w, read->args[1]));
+    return by_lane && implies(read->args[1], x->args[0]) ? read : NULL;
+}
+
 static const void *write_expr(void *writer, lks_expr x, void *landing) {
     lks_writer *w = writer;
     LLVMBasicBlockRef here = LLVMGetInsertBlock(w->b);
@@ -188,7 +201,8 @@ static const void *write_expr(void *writer, lks_expr x, void *landing) {
 }
 
 lks_ll lks_emit_expr(lks_writer *w, lks_expr x) {
-    return (lks_ll)lks_walk_to(&w->walk, x, write_expr, w);
+    const lks_expr read = padded_load(w, x);
+    return (lks_ll)lks_walk_to(&w->walk, read ? read : x, write_expr, w);
 }
 
 void lks_emit_stores(lks_writer *w, int sweep) {

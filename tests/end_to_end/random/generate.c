@@ -9,24 +9,43 @@ static const struct {
     rule *write;
     int weight, in_large; /* large programs are there for the tiled kernels, and for the passes that need bulk */
 } rules[] = {
-    {write_unary, 9, 6},      {write_binary, 14, 10},
-    {write_comparison, 2, 0}, {write_where, 4, 2},
-    {write_cast, 4, 1},       {write_source, 2, 1},
-    {write_transpose, 7, 4},  {write_reshape, 7, 3},
-    {write_new_axis, 4, 1},   {write_slice, 6, 3},
-    {write_pad, 3, 1},        {write_concat, 4, 2},
-    {write_index, 4, 1},      {write_take, 4, 2},
-    {write_update, 3, 1},     {write_scatter, 3, 1},
-    {write_reduction, 10, 7}, {write_sequence, 3, 1},
-    {write_product, 10, 16},  {write_convolution, 3, 10},
-    {write_pool, 2, 3},       {write_norm, 4, 5},
-    {write_layer, 6, 10},     {write_attention, 1, 6},
-    {write_recurrence, 1, 2}, {write_for, 4, 2},
-    {write_while, 2, 1},      {write_if, 2, 1},
-    {write_store, 5, 3},      {write_gradient, 7, 6},
-    {write_training, 2, 3},   {write_replica_op, 24, 12},
-    {write_own_work, 2, 1},   {write_irregular_input, 2, 1},
-    {write_exchange, 7, 3},   {write_extremes, 6, 0},
+    {write_unary, 9, 6},
+    {write_binary, 14, 10},
+    {write_comparison, 2, 0},
+    {write_where, 4, 2},
+    {write_cast, 4, 1},
+    {write_source, 2, 1},
+    {write_transpose, 7, 4},
+    {write_reshape, 7, 3},
+    {write_new_axis, 4, 1},
+    {write_slice, 6, 3},
+    {write_pad, 3, 1},
+    {write_concat, 4, 2},
+    {write_index, 4, 1},
+    {write_take, 4, 2},
+    {write_update, 3, 1},
+    {write_scatter, 3, 1},
+    {write_reduction, 10, 7},
+    {write_sequence, 3, 1},
+    {write_product, 10, 16},
+    {write_convolution, 3, 10},
+    {write_pool, 2, 3},
+    {write_norm, 4, 5},
+    {write_layer, 6, 10},
+    {write_attention, 1, 6},
+    {write_recurrence, 1, 2},
+    {write_for, 4, 2},
+    {write_while, 2, 1},
+    {write_if, 2, 1},
+    {write_store, 5, 3},
+    {write_gradient, 7, 6},
+    {write_training, 2, 3},
+    {write_replica_op, 24, 12},
+    {write_own_work, 2, 1},
+    {write_irregular_input, 2, 1},
+    {write_exchange, 7, 3},
+    {write_extremes, 6, 0},
+    {write_wide_convolution, 1, 3},
 };
 
 static bool is_large(const writer *w) {
@@ -90,7 +109,7 @@ void write_statements(writer *w, int count) {
         if (!try_rule(w, write, pick(w))) continue;
         count--;
         /* The gradients of windows are ops of their own. */
-        if ((write == write_pool || write == write_convolution) && one_in(w, 3))
+        if (((write == write_pool || write == write_convolution) && one_in(w, 3)) || write == write_wide_convolution)
             try_rule(w, write_gradient, w->reach.items[w->reach.count - 1]);
     }
 }

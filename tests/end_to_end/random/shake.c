@@ -3,6 +3,7 @@
 #include "tests/end_to_end/random/shake.h"
 
 #include "backends/interpreter/evaluation.h"
+#include "passes/sum_order.h"
 #include "tests/end_to_end/random/inputs.h"
 #include "tests/end_to_end/random/trial.h"
 #include "tests/helpers/op_tables.h"
@@ -180,6 +181,24 @@ static double with_repeats(const lks_evaluation *e, double terms, int operands) 
     return fmax(terms, terms * terms / FEW_TERMS);
 }
 
+/* Winograd's algorithm mixes the pixels of a tile, and the taps of a filter. So each counts as the largest of them. */
+static void mix_sizes(const lks_evaluation *e, const lks_type *type, void *data) {
+    if (!lks_is_conv(e->node) ||
+        !lks_winograd_tile(e->node, &(lks_sizes){.of = {[LKS_BATCH] = 1000, [LKS_LOCAL_BATCH] = 1000}}))
+        return;
+    const lks_strided x = lks_strided_of(type, &e->sizes, data);
+    const int first = type == lks_types_of_conv(e->node).w ? 0 : 1;
+    const int64_t places = lks_strided_span(&x, first, first + 2), stride = x.strides[first + 1];
+    for (int64_t n = 0; n < lks_strided_span(&x, 0, first) * stride; n++) {
+        const int64_t start = n / stride * places * stride + n % stride;
+        double largest = 0;
+        for (int64_t at = start; at < start + places * stride; at += stride)
+            if (isfinite(get(&x, at))) largest = fmax(largest, get(&x, at));
+        for (int64_t at = start; at < start + places * stride; at += stride)
+            lks_set_float(x.dtype, data, (size_t)at, fmax(largest, get(&x, at)));
+    }
+}
+
 /* The op on its operands' absolute values. The caller drops the result. */
 static lks_heap_buffer *sizes_of_terms(const lks_evaluation *e, void (*evaluate)(lks_evaluation *)) {
     lks_heap_buffer *operands[4] = {NULL}, *result = NULL;
@@ -198,8 +217,10 @@ static lks_heap_buffer *sizes_of_terms(const lks_evaluation *e, void (*evaluate)
         const int64_t count = sparse ? (rows ? spans[2 * rows - 1] : 0) : lks_strided_count(&x);
         operands[k] = lks_heap_new(e->heap, count * (int64_t)lks_dtype_bytes(x.dtype));
         for (int64_t i = 0; i < count; i++) lks_set_float(x.dtype, operands[k]->data, (size_t)i, fabs(get(&x, i)));
+        mix_sizes(e, type, operands[k]->data);
     }
     evaluate(&absolute);
+    mix_sizes(e, &e->node->results[0]->type, result->data);
     for (int k = 0; k < e->node->operand_count; k++) lks_heap_drop(&operands[k]);
     return result;
 }

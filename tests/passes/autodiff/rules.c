@@ -170,7 +170,8 @@ START_TEST(every_op_that_gives_floats_has_a_case) {
                                [LKS_OP_READ] = true,
                                /* No derivative passes through it. */
                                [LKS_OP_BITCAST] = true,
-                               /* Replication makes it, later. */
+                               /* Later passes make these. */
+                               [LKS_OP_TRANSFORM] = true,
                                [LKS_OP_CROSS_REPLICA_BATCH_NORM] = true};
     lks_arena arena = {0};
     for (lks_op op = 0; op < LKS_OP_COUNT; op++) {

@@ -1,0 +1,300 @@
+/* Winograd's algorithm for convolutions of 3 by 3. The image is cut into tiles, and each tile and each filter is
+ * transformed to its values at a few points. There the convolution is one matrix product for each point, and a last
+ * transform gives the result. Tiles of 4 by 4 take 36 multiplications for the direct form's 144.
+ *
+ * A transform mixes a whole tile, so it would spread an infinity or a NaN, and it may overflow where the direct form
+ * does not. Either way the result is not finite, and such elements are computed again, directly. */
+#include "ir/loop.h"
+#include "ir/rewrite.h"
+#include "passes/lower/expand.h"
+#include "passes/sum_order.h"
+#include "support/parts.h"
+
+#include <math.h>
+
+enum { TAPS = 3, MOST_POINTS = 6 };
+
+/* For caches of about 1 MiB for each core and a few more in common. None of these changes a result. */
+enum {
+    CACHED_BYTES = 4 << 20, /* of transformed filters, or of an image's transformed tiles */
+    BLOCK_CHANNELS = 64,
+    BAND_TILES = 32, /* enough uses of each transformed weight */
+    LEAST_BAND_TILES = 16
+};
+
+/* In one dimension: y = transpose(A) @ ((G @ w) * (B @ x)). Each matrix has a row for each point. */
+typedef struct {
+    int rows, columns;
+    double at[MOST_POINTS][MOST_POINTS];
+} matrix;
+
+typedef struct {
+    int side, points;
+    matrix for_x, for_w, for_y; /* B, G and A */
+} algorithm;
+
+/* The last point is infinity. Those for tiles of 4 amplify rounding errors 4.8 times on average and 7.5 at most, which
+ * is about the least possible; with 0, ±1 and ±2 it is 11 and 31 times. They are short, so that A and B are exact. */
+static algorithm algorithm_for(int side) {
+    static const double for_2[] = {0, 1, -1}, for_4[] = {0, 0.6875, -0.6875, 1.5, -1.5};
+    const double *finite = side == 2 ? for_2 : for_4;
+    const int points = side + TAPS - 1, last = points - 1;
+    algorithm a = {side, points, .for_x = {points, points}, .for_w = {points, TAPS}, .for_y = {points, side}};
+    for (int i = 0; i < points; i++) {
+        /* The polynomial that is 0 at all the other points, and its value at this one. */
+        double *polynomial = a.for_x.at[i], value = 1;
+        polynomial[0] = 1;
+        for (int other = 0; other < last; other++) {
+            if (other == i) continue;
+            for (int k = last; k >= 0; k--) polynomial[k] = (k ? polynomial[k - 1] : 0) - finite[other] * polynomial[k];
+            if (i < last) value *= finite[i] - finite[other];
+        }
+        for (int k = 0; k < TAPS; k++) a.for_w.at[i][k] = i < last ? pow(finite[i], k) / value : k == TAPS - 1;
+        for (int k = 0; k < side; k++) a.for_y.at[i][k] = i < last ? pow(finite[i], k) : k == side - 1;
+    }
+    return a;
+}
+
+static matrix transposed(const matrix *m) {
+    matrix result = {.rows = m->columns, .columns = m->rows};
+    for (int i = 0; i < m->rows; i++)
+        for (int k = 0; k < m->columns; k++) result.at[k][i] = m->at[i][k];
+    return result;
+}
+
+static lks_value *transform(lks_builder *b, matrix m, lks_value *x, lks_axes axes) {
+    float *data = LKS_NEW(b->arena, float, (size_t)m.rows *(size_t)m.columns);
+    for (int i = 0; i < m.rows * m.columns; i++) data[i] = (float)m.at[i / m.columns][i % m.columns];
+    const lks_type type = {LKS_F32, 2, {lks_fixed(m.rows), lks_fixed(m.columns)}};
+    return lks_emit(b, LKS_OP_TRANSFORM, x, NULL, NULL, &(lks_attrs){.type = type, .axes = axes, .data = data});
+}
+
+/* One of the three convolutions, on its way into the new graph. */
+typedef struct {
+    lks_builder *b;
+    const lks_pass_options *options;
+    algorithm algorithm;
+    lks_op op;
+    lks_attrs attrs;
+    lks_value *operands[2];
+    int threads;   /* that share it */
+    bool is_block; /* of a larger one's channels */
+} problem;
+
+static double transformed_bytes(const problem *p, int64_t tiles) {
+    return (double)tiles * p->algorithm.points * p->algorithm.points * sizeof(float);
+}
+
+static int64_t tiles_along(const problem *p, const lks_type *image, int axis) {
+    return lks_divide_up(image->dims[axis].offset, p->algorithm.side);
+}
+
+/* Axes `first` and `first + 1` as one. */
+static lks_value *merge_axes(lks_builder *b, lks_value *x, int first) {
+    const lks_dim both = lks_fixed(x->type.dims[first].offset * x->type.dims[first + 1].offset);
+    return lks_reshape(b, x, lks_with_dim(lks_remove_axis(x->type, first), first, both));
+}
+
+static lks_value *slice_at(lks_builder *b, lks_value *x, int axis, lks_value *start, int64_t size) {
+    return lks_emit(b, LKS_OP_DYNAMIC_SLICE, x, start, NULL, &(lks_attrs){.axis = axis, .size = lks_fixed(size)});
+}
+
+/* Gives [image, tile, point, channel]. The image is padded to whole tiles. */
+static lks_value *transform_tiles(const problem *p, const matrix *m, lks_value *image) {
+    lks_builder *b = p->b;
+    for (int i = 2; i-- > 0;) image = lks_unfold_axis(b, image, 1 + i, m->columns, p->algorithm.side, 1);
+    lks_value *points = transform(b, *m, lks_transpose(b, image, LKS_AXES(0, 1, 3, 2, 4, 5)), LKS_AXES(3, 4));
+    return merge_axes(b, merge_axes(b, points, 3), 1);
+}
+
+/* Gives [point, channel of the tiles, channel of the result]. The input's gradient is a convolution too, by the filter
+ * turned round. Its channels change places here, unless it is used only once: a product's packing does that faster. */
+static lks_value *transform_filters(const problem *p) {
+    lks_builder *b = p->b;
+    const bool backward = p->op == LKS_OP_CONV_INPUT;
+    lks_value *w = backward && !p->is_block ? lks_move_axis(b, p->operands[1], 3, 2) : p->operands[1];
+    for (int i = 0; i < 2 && backward; i++) w = lks_slice(b, w, i, lks_fixed(TAPS - 1), lks_fixed(TAPS), -1);
+    /* Without a spare row, the points' matrices would often lie a power of two apart, and crowd the same cache sets. */
+    const lks_dim rows = w->type.dims[2];
+    w = transform(b, p->algorithm.for_w, lks_place_on_axis(b, w, 2, 0, rows.offset + 1, 1), LKS_AXES(0, 1));
+    w = lks_slice(b, merge_axes(b, w, 0), 1, lks_fixed(0), rows, 1);
+    return backward && p->is_block ? lks_move_axis(b, w, 2, 1) : w;
+}
+
+/* For so many tiles down and across, which take `overlap` more pixels than their results have. */
+static lks_value *pad_to_tiles(const problem *p, lks_value *image, const int64_t *before, const int64_t *tiles,
+                               int overlap) {
+    for (int i = 0; i < 2; i++)
+        image = lks_place_on_axis(p->b, image, 1 + i, before[i], tiles[i] * p->algorithm.side + overlap, 1);
+    return image;
+}
+
+static lks_value *multiply(lks_builder *b, lks_value *x, lks_axes x_labels, lks_value *y, lks_axes y_labels, int rank) {
+    return lks_emit(b, LKS_OP_DOT, x, y, NULL,
+                    &(lks_attrs){.axes = x_labels, .other_axes = y_labels, .rank = rank, .flag = true});
+}
+
+/* Gives [image, tile row, row, tile column, column, channel]. */
+static lks_value *convolve_tiles(const problem *p, lks_value *padded, lks_value *filters) {
+    enum { IMAGE, TILE, POINT, TO, FROM };
+    lks_builder *b = p->b;
+    const algorithm *a = &p->algorithm;
+    lks_value *points = multiply(b, transform_tiles(p, &a->for_x, padded), LKS_AXES(IMAGE, TILE, POINT, FROM), filters,
+                                 LKS_AXES(POINT, FROM, TO), TO + 1);
+    const int64_t down = (padded->type.dims[1].offset - (TAPS - 1)) / a->side;
+    points = lks_split_axis(b, lks_split_axis(b, points, POINT, a->points), TILE, down);
+    return transform(b, transposed(&a->for_y), lks_transpose(b, points, LKS_AXES(0, 1, 3, 2, 4, 5)), LKS_AXES(2, 4));
+}
+
+/* Each trip is to put a part in its place in a value of that type. Unlike workers would have to agree on each repair.
+ */
+static lks_for begin_parts(const problem *p, lks_dim count, lks_type whole) {
+    lks_builder *b = p->b;
+    lks_value *empty = lks_emit(b, LKS_OP_EMPTY, NULL, NULL, NULL, &(lks_attrs){.type = whole});
+    return lks_begin_for(b, lks_integer(b, LKS_I32, 0), lks_size(b, count, LKS_I32),
+                         (lks_attrs){.flag = !p->options->target.mixed}, (lks_values){.items = &empty, .count = 1});
+}
+
+static lks_value *end_parts(lks_builder *b, lks_for *loop, lks_value *part, int axis, lks_value *start) {
+    loop->carried.items[0] =
+        lks_emit(b, LKS_OP_UPDATE, loop->carried.items[0], part, start, &(lks_attrs){.axis = axis});
+    return lks_end_for(b, loop).items[0];
+}
+
+/* How many rows of tiles go through the transforms and the product at a time, on one thread, or 0 for all images at
+ * once. A lone thread leaves small images to `slice_rows`, which takes them through other kernels as well. */
+static int64_t choose_band(const problem *p, const int64_t *tiles) {
+    const int64_t channels = p->operands[0]->type.dims[3].offset + p->attrs.type.dims[3].offset;
+    const bool fits = transformed_bytes(p, tiles[0] * tiles[1] * channels) <= CACHED_BYTES;
+    if ((fits && p->threads == 1) || tiles[0] * tiles[1] < LEAST_BAND_TILES || p->attrs.type.dims[0].offset < 0)
+        return 0;
+    return lks_even_part(tiles[0], BAND_TILES / tiles[1], 1);
+}
+
+/* The same, with an image for each band. */
+static lks_value *convolve_bands(const problem *p, lks_value *padded, lks_value *filters, const int64_t *tiles,
+                                 int64_t band) {
+    lks_builder *b = p->b;
+    const int64_t bands = tiles[0] / band, side = p->algorithm.side;
+    const lks_dim *dims = p->attrs.type.dims;
+    lks_type whole = {
+        LKS_F32, 6, {{0}, lks_fixed(band), lks_fixed(side), lks_fixed(tiles[1]), lks_fixed(side), dims[3]}};
+    lks_dim_multiply(dims[0], lks_fixed(bands), &whole.dims[0]);
+    lks_for loop = begin_parts(p, whole.dims[0], whole);
+    lks_value *image = slice_at(b, padded, 0, lks_with_number(b, LKS_OP_FLOOR_DIV, loop.counter, (double)bands), 1);
+    lks_value *top = lks_with_number(b, LKS_OP_MUL, lks_with_number(b, LKS_OP_MOD, loop.counter, (double)bands),
+                                     (double)(band * side));
+    return end_parts(b, &loop, convolve_tiles(p, slice_at(b, image, 1, top, band * side + TAPS - 1), filters), 0,
+                     loop.counter);
+}
+
+/* `fast` where it is finite, and elsewhere the direct form. Both are reshaped to `shape`. */
+static lks_value *repair(const problem *p, lks_value *fast, lks_type shape) {
+    lks_builder *b = p->b;
+    lks_value *spoilt = lks_unary(b, LKS_OP_NOT, lks_unary(b, LKS_OP_ISFINITE, fast));
+    lks_value *any = lks_reduce(b, LKS_OP_MAX, spoilt, lks_axis_range(0, fast->type.rank));
+    lks_block *repaired = lks_begin_block(b);
+    lks_value *direct = lks_emit(b, p->op, lks_widen(b, p->operands[0]), lks_widen(b, p->operands[1]), NULL,
+                                 &(lks_attrs){.type = shape, .window = p->attrs.window});
+    lks_yield(b, lks_where(b, lks_unary(b, LKS_OP_ISFINITE, fast), fast, lks_reshape(b, direct, fast->type)));
+    lks_end_block(b);
+    lks_block *unchanged = lks_begin_block(b);
+    lks_yield(b, fast);
+    lks_end_block(b);
+    return lks_reshape(b, lks_emit_control(b, LKS_OP_IF, &any, 1, repaired, unchanged)->results[0], shape);
+}
+
+static lks_value *solve_for_image(const problem *p) {
+    lks_builder *b = p->b;
+    int64_t before[2], tiles[2];
+    for (int i = 0; i < 2; i++) {
+        tiles[i] = tiles_along(p, &p->attrs.type, 1 + i);
+        before[i] = p->op == LKS_OP_CONV ? p->attrs.window.before[i] : TAPS - 1 - p->attrs.window.before[i];
+    }
+    const int64_t band = p->is_block ? 0 : choose_band(p, tiles);
+    if (band) tiles[0] = lks_divide_up(tiles[0], band) * band;
+    lks_value *padded = pad_to_tiles(p, p->operands[0], before, tiles, TAPS - 1);
+    lks_value *filters = transform_filters(p);
+    lks_type whole_tiles = lks_with_dtype(p->attrs.type, LKS_F32);
+    for (int i = 0; i < 2; i++) whole_tiles.dims[1 + i] = lks_fixed(tiles[i] * p->algorithm.side);
+    lks_value *image = repair(
+        p, band ? convolve_bands(p, padded, filters, tiles, band) : convolve_tiles(p, padded, filters), whole_tiles);
+    for (int i = 0; i < 2; i++) image = lks_slice(b, image, 1 + i, lks_fixed(0), p->attrs.type.dims[1 + i], 1);
+    return image;
+}
+
+static lks_value *solve_for_weights(const problem *p) {
+    enum { POINT, CHANNEL, FILTER, IMAGE, TILE };
+    lks_builder *b = p->b;
+    const algorithm *a = &p->algorithm;
+    const int64_t tiles[] = {tiles_along(p, &p->operands[1]->type, 1), tiles_along(p, &p->operands[1]->type, 2)};
+    lks_value *x =
+        transform_tiles(p, &a->for_x, pad_to_tiles(p, p->operands[0], p->attrs.window.before, tiles, TAPS - 1));
+    lks_value *y = transform_tiles(p, &a->for_y, pad_to_tiles(p, p->operands[1], (int64_t[2]){0}, tiles, 0));
+    lks_value *points =
+        multiply(b, x, LKS_AXES(IMAGE, TILE, POINT, CHANNEL), y, LKS_AXES(IMAGE, TILE, POINT, FILTER), FILTER + 1);
+    lks_value *w = transform(b, transposed(&a->for_w), lks_split_axis(b, points, POINT, a->points), LKS_AXES(0, 1));
+    return repair(p, w, w->type);
+}
+
+static lks_value *solve(const problem *p) {
+    lks_value *result = p->op == LKS_OP_CONV_WEIGHT ? solve_for_weights(p) : solve_for_image(p);
+    return lks_cast(p->b, result, p->attrs.type.dtype);
+}
+
+/* A block of the result's channels at a time, on one thread, so that its transformed filters stay in the cache. What
+ * the blocks have in common leaves the loop when that is simplified. */
+static lks_value *solve_in_blocks(const problem *p) {
+    lks_builder *b = p->b;
+    const int64_t channels = p->attrs.type.dims[3].offset;
+    lks_for loop = begin_parts(p, lks_fixed(channels / BLOCK_CHANNELS), p->attrs.type);
+    lks_value *first = lks_with_number(b, LKS_OP_MUL, loop.counter, BLOCK_CHANNELS);
+    problem block = *p;
+    block.is_block = true;
+    block.operands[1] = slice_at(b, p->operands[1], p->op == LKS_OP_CONV_INPUT ? 2 : 3, first, BLOCK_CHANNELS);
+    block.attrs.type.dims[3] = lks_fixed(BLOCK_CHANNELS);
+    return end_parts(b, &loop, solve(&block), 3, first);
+}
+
+/* Threads divide the filters if those are more than the tiles. */
+static bool needs_blocks(const problem *p, const lks_node *conv) {
+    const lks_conv_types types = lks_types_of_conv(conv);
+    const lks_sizes sizes = lks_tuning_sizes(p->b->graph, p->options);
+    const int64_t channels = p->attrs.type.dims[3].offset;
+    const int64_t tiles =
+        lks_dim_size(types.y->dims[0], &sizes) * tiles_along(p, types.y, 1) * tiles_along(p, types.y, 2);
+    if (channels % BLOCK_CHANNELS != 0 || channels / BLOCK_CHANNELS < p->threads) return false;
+    return transformed_bytes(p, types.w->dims[2].offset * types.w->dims[3].offset) > CACHED_BYTES ||
+           (p->threads > 1 && tiles < channels);
+}
+
+static int tile_side(const lks_node *node, const lks_rewriter *r) {
+    if (!lks_is_conv(node)) return 0;
+    lks_sizes sizes = lks_tuning_sizes(r->b.graph, r->context);
+    sizes.of[LKS_LOCAL_BATCH] = sizes.of[LKS_BATCH];
+    return lks_winograd_tile(node, &sizes);
+}
+
+static bool visit(lks_rewriter *r, const lks_node *node) {
+    const int side = tile_side(node, r);
+    if (!side) return false;
+    const lks_pass_options *options = r->context;
+    const problem p = {.b = &r->b,
+                       .options = options,
+                       .algorithm = algorithm_for(side),
+                       .op = node->op,
+                       .attrs = node->attrs,
+                       .operands = {lks_mapped(r, node->operands[0]), lks_mapped(r, node->operands[1])},
+                       .threads = (int)fmax(1, (double)options->target.cpu_threads / r->b.graph->module->replicas)};
+    lks_bind(r, node->results[0], needs_blocks(&p, node) ? solve_in_blocks(&p) : solve(&p));
+    return true;
+}
+
+static bool is_convolution(const lks_node *node, const void *unused) {
+    (void)unused;
+    return lks_is_conv(node);
+}
+
+lks_graph *lks_pass_winograd(const lks_graph *graph, const lks_pass_options *options) {
+    return options->target.has_gpu ? (lks_graph *)graph : lks_rewrite_if(graph, is_convolution, visit, (void *)options);
+}
