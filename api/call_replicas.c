@@ -79,7 +79,7 @@ typedef struct {
 
 static part find_part(const joint_call *j, int output, int replica) {
     const lks_result *result = &j->program->prepared->executable.results.items[output];
-    const lks_type *type = &result->type;
+    const lks_type resolved = lks_result_type(j->program, output), *type = &resolved;
     const lks_sizes sizes = lks_batch_sizes(j->rows.count);
     part p = {.form = lks_array_of_type(j->program->signature->outputs.items[output], type, &sizes), .runs = 1};
     const int axis = result->stacked ? 0 : result->row_axis;

@@ -127,7 +127,7 @@ static lks_status emit(job *j, lks_blob *out, lks_error *err) {
 static lks_status choose_step(job *j, lks_model *model, const char *step, int64_t batch, lks_error *err) {
     lks_entry *entry = NULL;
     LKS_TRY(lks_find_entry(model, step, &entry, err));
-    LKS_TRY(lks_elaborate(model, entry, NULL, err));
+    LKS_TRY(lks_elaborate_as_given(model, entry, NULL, err));
     LKS_TRY(lks_elaborate_source(&model->current->source, err));
     j->source = model->current->source.module->steps.items[entry->position];
     j->request = lks_request_for(model, &model->current->programs[entry->position], lks_takes_rows(entry) ? batch : 1);

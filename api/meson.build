@@ -29,6 +29,7 @@ compiler_sources += files(
   'export/files.c',
   'export/onnx.c',
   'export/onnx_files.c',
+  'export/ranges.c',
   'import/import.c',
   'import/onnx.c',
 )

@@ -130,7 +130,7 @@ void lks_model_close(lks_model *model) {
 
 lks_status lks_model_check(lks_model *model, lks_error *err) {
     LKS_REQUIRE(model, err);
-    LKS_TRY(lks_elaborate(model, NULL, NULL, err));
+    LKS_TRY(lks_elaborate_as_given(model, NULL, NULL, err));
     for (int i = 0; i < model->entries.count; i++) {
         const lks_request request = lks_request_for(model, &model->current->programs[i], lks_default_batch(model));
         LKS_TRY(lks_check_step(&model->current->source, &request, err));

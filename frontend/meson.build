@@ -20,6 +20,7 @@ compiler_sources += files(
   'elaborate/lora.c',
   'elaborate/lora_settings.c',
   'elaborate/module.c',
+  'elaborate/named_sizes.c',
   'elaborate/names.c',
   'elaborate/numbers.c',
   'elaborate/object.c',

@@ -1,5 +1,5 @@
-/* Inside an lks_model. The source is elaborated once for each binding of its named dimensions, and each step of an
- * elaboration becomes a program. They all share the variables, the call counts and the threads. */
+/* Inside an lks_model. The source is elaborated for a size, or a range of sizes, of each named dimension, and each
+ * step of an elaboration becomes a program. They all share the variables, the call counts and the threads. */
 #ifndef LKS_MODEL_MODEL_H
 #define LKS_MODEL_MODEL_H
 
@@ -12,6 +12,7 @@
 #include "support/options.h"
 
 enum { LKS_DEFAULT_BATCH = 32, LKS_UNBOUND = -1 };
+enum { LKS_MAX_ELABORATIONS = 32 }; /* that are kept, with their code; chosen, not tuned */
 
 /* An input of a step, as far as it is known before named dimensions are bound. */
 typedef struct lks_port {
@@ -26,6 +27,8 @@ typedef struct lks_entry {
     lks_port *ports;
     int port_count;
     uint64_t calls;
+    lks_bounds *seen;       /* by named dimension: the sizes that it has been compiled for, or {0} */
+    bool specialises;       /* the passes have refused it with sizes that vary */
     const lks_item **given; /* scratch: what one call has for each port */
 } lks_entry;
 
@@ -40,10 +43,13 @@ typedef struct lks_prepared {
 typedef struct lks_program {
     lks_entry *entry;
     struct lks_elaboration *elaboration;
-    const lks_step_interface *interface;
-    const lks_signature *signature; /* the interface's */
-    lks_prepared *prepared;         /* NULL until it is; a larger batch, or a longer tape, replaces it */
+    const lks_step_interface *interface; /* with the sizes in `named` */
+    const lks_signature *signature;      /* the interface's */
+    lks_prepared *prepared;              /* NULL until it is; a larger batch, or a longer tape, replaces it */
     int64_t capacity;
+    lks_named_sizes named;        /* of the dimensions that vary, as its last inputs bound them */
+    lks_compilation *specialised; /* if no code could be had for a range, the source for just those sizes */
+    int holders;                  /* loops over data, for which it must stay as it is */
     lks_feeder feeder;
     lks_text_writer text_writer;
     void **variables, **outputs;
@@ -55,15 +61,16 @@ typedef struct lks_elaboration {
     lks_arena arena;
     lks_compilation source;
     lks_interface interface;
-    lks_dim_binding *dims; /* one for each of the model's */
+    lks_dim_binding *dims; /* for each of the model's: the last size, and the range that all this holds for */
     lks_program *programs; /* one for each step */
     struct lks_elaboration *next;
 } lks_elaboration;
 
 typedef struct lks_named_dim {
     const char *name;
-    int64_t given; /* by an option, or LKS_UNBOUND */
-    bool noted;    /* the user has heard that it takes the default */
+    int64_t given;    /* by an option, or LKS_UNBOUND */
+    lks_bounds range; /* likewise, or {0} */
+    bool noted;       /* the user has heard that it takes the default */
 } lks_named_dim;
 
 /* What a bundle holds: see bundle.h. */
@@ -82,8 +89,9 @@ struct lks_model {
     lks_manifest manifest;
     LKS_LIST(lks_entry) entries;
     LKS_LIST(lks_named_dim) dims;
-    int64_t *sizes; /* scratch: what one call's inputs bind each dimension to */
-    lks_elaboration *elaborations, *current;
+    int64_t *sizes;                          /* scratch: what one call's inputs bind each dimension to */
+    lks_dim_binding *wanted;                 /* scratch: what to elaborate for */
+    lks_elaboration *elaborations, *current; /* the list begins with the last that was used */
     lks_store store;
     lks_vocabularies vocabularies;
     lks_class_lists classes;
@@ -107,12 +115,20 @@ LKS_PRINTF(2) void lks_note(const lks_model *model, const char *format, ...);
 /* entries.c: fills the manifest, the entries and the named dimensions. From then on no source is read. */
 lks_status lks_read_entries(lks_model *model, lks_error *err);
 
-/* elaboration.c: makes `model->current` agree with `sizes`. A dimension that is LKS_UNBOUND there, as all are if
+/* binding.c: makes `model->current` agree with `sizes`. A dimension that is LKS_UNBOUND there, as all are if
  * `sizes` is NULL, keeps its last size, else takes the options', else the default, with a note if `entry` has it or is
  * NULL. */
 lks_status lks_elaborate(lks_model *model, const lks_entry *entry, const int64_t *sizes, lks_error *err);
+/* The same, but no dimension varies unless an option gives it a range. */
+lks_status lks_elaborate_as_given(lks_model *model, const lks_entry *entry, const int64_t *sizes, lks_error *err);
 /* Tells the observer of likely mistakes in the program, as soon as there are both, and only once. */
 void lks_note_warnings(lks_model *model);
+
+/* elaboration.c: with a binding for each named dimension. The result is not among the model's. */
+lks_status lks_elaboration_open(lks_model *model, const lks_dim_binding *dims, lks_elaboration **out, lks_error *err);
+/* The same, where as many of them vary as can. If none can, it gives NULL and leaves each binding one size. */
+lks_elaboration *lks_elaborate_widely(lks_model *model, lks_dim_binding *dims);
+/* Takes NULL. */
 void lks_elaboration_close(lks_elaboration *elaboration);
 
 /* program.c */
@@ -125,6 +141,11 @@ lks_status lks_program_prepare(lks_model *model, lks_program *program, int64_t b
 lks_status lks_program_run(lks_model *model, lks_program *program, const lks_item *const *items, lks_rows rows,
                            lks_data *outputs, lks_error *err);
 void lks_program_release(lks_program *program);
+
+/* An output's, with numbers for its named sizes. */
+static inline lks_type lks_result_type(const lks_program *program, int output) {
+    return lks_resolve_named(program->prepared->executable.results.items[output].type, &program->named);
+}
 
 static inline int64_t lks_default_batch(const lks_model *model) {
     if (model->bundle) return model->bundle->batch;

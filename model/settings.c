@@ -27,14 +27,24 @@ static lks_define split_pair(lks_arena *arena, const char *option, const char *t
     return (lks_define){lks_format(arena, "%.*s", (int)(equals - text), text), lks_format(arena, "%s", equals + 1)};
 }
 
+static int64_t read_size(lks_arena *arena, const char *name, const char *text) {
+    int64_t size = 0;
+    lks_error err;
+    if (lks_parse_option(&(lks_option){name, .count = &size, .least = 1, .most = INT32_MAX}, text, &err) != LKS_OK)
+        lks_raise_by(arena, err.status, lks_option_cause("dim"), "%s", err.message);
+    return size;
+}
+
 static lks_dim_binding read_dim(lks_arena *arena, const char *text) {
     const lks_define pair = split_pair(arena, "dim", text, "T=16");
-    lks_dim_binding dim = {.name = pair.name};
-    const lks_option size = {pair.name, .count = &dim.size, .least = 1, .most = INT32_MAX};
-    lks_error err;
-    if (lks_parse_option(&size, pair.value, &err) != LKS_OK)
-        lks_raise_by(arena, err.status, lks_option_cause("dim"), "%s", err.message);
-    return dim;
+    const char *dots = strstr(pair.value, "..");
+    if (!dots) return (lks_dim_binding){pair.name, .size = read_size(arena, pair.name, pair.value)};
+    const int64_t least = read_size(arena, pair.name, lks_format(arena, "%.*s", (int)(dots - pair.value), pair.value));
+    const int64_t most = read_size(arena, pair.name, dots + 2);
+    if (most < least)
+        lks_raise_by(arena, LKS_MISUSE, lks_option_cause("dim"), "takes the least size first, as in T=1..512, not '%s'",
+                     text);
+    return (lks_dim_binding){pair.name, most, least, most};
 }
 
 /* A privileged program must not run code from where its caller points. */

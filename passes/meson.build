@@ -41,6 +41,7 @@ compiler_sources += files(
   'memory/update_early.c',
   'prepare/precision.c',
   'prepare/sink_transposes.c',
+  'prepare/unflatten.c',
   'prepare/variables.c',
   'simplify/control.c',
   'simplify/dead.c',

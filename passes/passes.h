@@ -50,6 +50,7 @@ void lks_defer_checks(lks_step *step, const lks_pass_options *options);
 /* To LKS_STAGE_IR. */
 lks_pass_fn lks_pass_check_placement; /* the drift and deadlock errors; changes nothing */
 lks_pass_fn lks_pass_outline;         /* makes the composite nodes */
+lks_pass_fn lks_pass_unflatten;       /* an axis of batch * T becomes two */
 lks_pass_fn lks_pass_variables;       /* loads first, stores last, and pure code between */
 lks_pass_fn lks_pass_sink_transposes; /* channels-first images stay channels-last between their layers */
 lks_pass_fn lks_pass_precision;       /* mixed precision */

@@ -29,6 +29,8 @@ static const pass pipeline[] = {
     PASS(check_placement, IR, SOURCE, .need = "it refuses steps whose replicas would drift apart or deadlock"),
     /* Before any pass copies the graph, since only the front end's knows where the calls are. */
     PASS(outline, IR, SOURCE),
+    /* As soon as the graph may be copied. */
+    PASS(unflatten, IR, SOURCE, .need = "no later pass knows a product of two sizes"),
     /* The passes after it may then treat a variable as any other value. */
     PASS(variables, IR, SOURCE, .need = "the later passes need one load and one store for each variable"),
     /* Before the derivatives, so that the backward pass has none of those transposes either. */

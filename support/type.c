@@ -9,6 +9,7 @@ bool lks_dim_equal(lks_dim a, lks_dim b) {
 }
 
 static bool settle(lks_dim dim, lks_dim *result) {
+    if (dim.scale == 0 && dim.symbol >= LKS_FLAT) dim = (lks_dim){LKS_BATCH, dim.offset, 0};
     if (dim.scale == 0) dim.symbol = LKS_FIXED;
     *result = dim;
     return true;
@@ -16,6 +17,9 @@ static bool settle(lks_dim dim, lks_dim *result) {
 
 bool lks_dim_add(lks_dim a, lks_dim b, lks_dim *sum) {
     if (a.symbol && b.symbol && a.symbol != b.symbol) return false;
+    /* The offset of a flat size is one for each row. */
+    if ((a.symbol >= LKS_FLAT || b.symbol >= LKS_FLAT) && a.symbol != b.symbol && (a.symbol ? b : a).offset != 0)
+        return false;
     lks_dim dim = {.symbol = a.symbol ? a.symbol : b.symbol};
     return !__builtin_add_overflow(a.scale, b.scale, &dim.scale) &&
            !__builtin_add_overflow(a.offset, b.offset, &dim.offset) && settle(dim, sum);
@@ -31,6 +35,10 @@ bool lks_dim_multiply(lks_dim a, lks_dim b, lks_dim *product) {
 
 int64_t lks_dim_size(lks_dim dim, const lks_sizes *sizes) {
     int64_t size = 0;
+    if (dim.symbol >= LKS_FLAT) {
+        dim.symbol -= LKS_FLAT - LKS_NAMED;
+        return __builtin_mul_overflow(lks_dim_size(dim, sizes), sizes->of[LKS_BATCH], &size) ? INT64_MAX : size;
+    }
     if (dim.symbol && __builtin_mul_overflow(dim.scale, sizes->of[dim.symbol], &size)) return INT64_MAX;
     if (__builtin_add_overflow(size, dim.offset, &size)) return INT64_MAX;
     return size < 0 ? 0 : size;
@@ -47,14 +55,21 @@ bool lks_same_type(const lks_type *a, const lks_type *b) {
     return a->dtype == b->dtype && lks_same_shape(a, b);
 }
 
+/* Scattered, so that no two symbols keep a distance from one point to the next. */
+static uint64_t symbol_at(lks_symbol symbol, uint64_t point) {
+    const uint64_t mixed = (point * LKS_SYMBOL_COUNT + symbol) * UINT64_C(0x9E3779B97F4A7C15);
+    return mixed ^ mixed >> 29;
+}
+
 /* The element count is a polynomial in the symbols; this is its value, modulo 2^64, at one point. */
 static uint64_t count_at(const lks_type *type, uint64_t point) {
     uint64_t count = 1;
     for (int i = 0; i < type->rank; i++) {
         const lks_dim dim = type->dims[i];
-        /* Scattered, so that no two symbols keep a distance from one point to the next. */
-        const uint64_t mixed = (point * LKS_SYMBOL_COUNT + dim.symbol) * UINT64_C(0x9E3779B97F4A7C15);
-        count *= (uint64_t)dim.scale * (mixed ^ mixed >> 29) + (uint64_t)dim.offset;
+        const bool flat = dim.symbol >= LKS_FLAT;
+        const lks_symbol symbol = flat ? dim.symbol - (LKS_FLAT - LKS_NAMED) : dim.symbol;
+        count *= (uint64_t)dim.scale * symbol_at(symbol, point) + (uint64_t)dim.offset;
+        if (flat) count *= symbol_at(LKS_BATCH, point);
     }
     return count;
 }

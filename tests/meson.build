@@ -125,7 +125,7 @@ foreach part : ['cases', 'export', 'faults', 'kernels', 'steps']
 endforeach
 
 if has_simulated_gpu
-  foreach name : ['api/cancel', 'api/guest', 'backends/sum_order']
+  foreach name : ['api/cancel', 'api/guest', 'backends/sum_order', 'model/named_sizes']
     test('runtime/cuda' / name.split('/')[1], test_programs[name], timeout: 600, env: simulated_gpu_env + {'TEST_ON_GPU': '1'},
          depends: [simulated_gpu, generator])
   endforeach

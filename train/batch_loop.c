@@ -36,6 +36,14 @@ static lks_status check_dealt(const lks_model *model, const lks_data *data, lks_
     return LKS_OK;
 }
 
+lks_status lks_batch_loop_hold(lks_batch_loop *loop, const lks_entry *entry, bool as_given, lks_error *err) {
+    if (loop->program) loop->program->holders--;
+    const lks_status status = (as_given ? lks_bind_inputs_as_given : lks_bind_inputs)(
+        loop->model, entry, loop->items, &loop->program, &loop->rows.count, err);
+    if (loop->program) loop->program->holders++;
+    return status;
+}
+
 lks_status lks_batch_loop_bind(lks_batch_loop *loop, lks_model *model, const lks_entry *entry, const lks_data *data,
                                const lks_data *const *others, lks_error *err) {
     if (!lks_takes_rows(entry))
@@ -52,7 +60,7 @@ lks_status lks_batch_loop_bind(lks_batch_loop *loop, lks_model *model, const lks
             if (!items[i] && !entry->ports[i].want.has_rows)
                 items[i] = lks_data_item(*others, entry->ports[i].want.form.name);
     LKS_TRY(lks_check_present(entry, items, err));
-    LKS_TRY(lks_bind_inputs(model, entry, items, &loop->program, &loop->rows.count, err));
+    LKS_TRY(lks_batch_loop_hold(loop, entry, loop->recorded, err));
     LKS_TRY(lks_cut_items_into_windows(model, loop->program, items, &loop->windows, &loop->rows.count, err));
     return lks_check_inputs(model, loop->program, items, err);
 }
@@ -111,6 +119,7 @@ lks_status lks_batch_loop_open(lks_batch_loop *loop, lks_model *model, const cha
 
 void lks_batch_loop_release(lks_batch_loop *loop) {
     lks_prefetcher_close(loop->prefetcher);
+    if (loop->program) loop->program->holders--;
     lks_partition_release(&loop->partition);
     lks_digest_release(&loop->digest);
     free((void *)loop->items);

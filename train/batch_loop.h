@@ -16,6 +16,7 @@ typedef struct lks_batch_loop {
     lks_data windows; /* of long texts, if `items` has those */
     lks_rows rows;
     bool own_rows; /* in a job, each worker has its own. Set it before preparing. */
+    bool recorded; /* in checkpoints, whose digests must not depend on earlier calls. Set it before binding. */
     lks_partition partition;
     lks_digest digest; /* of this worker's rows; made only where it is needed */
     lks_prefetcher *prefetcher;
@@ -35,6 +36,8 @@ lks_status lks_check_names(const lks_model *model, const lks_entry *entry, const
  * NULL. */
 lks_status lks_batch_loop_bind(lks_batch_loop *loop, lks_model *model, const lks_entry *entry, const lks_data *data,
                                const lks_data *const *others, lks_error *err);
+/* Binds `items`, and holds the program for them in place of its last. */
+lks_status lks_batch_loop_hold(lks_batch_loop *loop, const lks_entry *entry, bool as_given, lks_error *err);
 /* Compiles the step. `prefix` goes before the names of its metrics. */
 lks_status lks_batch_loop_prepare(lks_batch_loop *loop, int64_t batch, const char *prefix, lks_error *err);
 /* Both, for a step that runs by itself. */

@@ -51,13 +51,13 @@ static lks_status find_columns(prediction *p, lks_error *err) {
     const lks_sizes sizes = lks_batch_sizes(p->loop.rows.count);
     for (int i = 0; i < step->outputs.count; i++) {
         const char *name = step->outputs.items[i];
-        const lks_type *type = &p->loop.program->prepared->executable.results.items[i].type;
-        if (!is_by_row(type)) {
+        const lks_type type = lks_result_type(p->loop.program, i);
+        if (!is_by_row(&type)) {
             lks_note(p->loop.model, "the output '%s' is left out: it does not have one row for each row of the data",
                      name);
             continue;
         }
-        lks_array form = lks_array_of_type(name, type, &sizes);
+        lks_array form = lks_array_of_type(name, &type, &sizes);
         if (lks_text_output_at(step, i)) form = lks_texts_of(form);
         if (form.is_text && p->format == SAFETENSORS)
             return lks_fail(err, LKS_MISUSE, "safetensors can't hold the text '%s'; use .csv, .npz or .npy", name);

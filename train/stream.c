@@ -41,7 +41,7 @@ static lks_status run_batch(lks_training *t, lks_error *err) {
     lks_pick_inputs(entry, batch, train->items);
     for (int i = 0; i < entry->port_count; i++)
         if (!train->items[i]) train->items[i] = lks_data_item(&t->schedules.inputs, entry->ports[i].want.form.name);
-    LKS_TRY(lks_bind_inputs(t->model, entry, train->items, &train->program, &train->rows.count, err));
+    LKS_TRY(lks_batch_loop_hold(train, entry, false, err));
     LKS_TRY(lks_check_inputs(t->model, train->program, train->items, err));
     LKS_TRY(lks_compare_call(t->model, train->program, train->items, err));
     if (lks_job_of(t->model)) {

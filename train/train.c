@@ -33,6 +33,7 @@ static lks_status bind_validation(lks_training *t, const lks_data *data, const l
                         t->model->path);
     if (validation) LKS_TRY(lks_check_names(t->model, entry, validation, err));
     const lks_data *const constants[] = {data, &t->schedules.inputs, NULL};
+    t->validate.recorded = true;
     LKS_TRY(lks_batch_loop_bind(&t->validate, t->model, entry, validation ? validation : data, constants, err));
     if (validation) return LKS_OK;
     if (t->validate.rows.count != t->train.rows.count)
@@ -48,6 +49,7 @@ static lks_status bind_rows(lks_training *t, const lks_data *data, const lks_dat
     LKS_TRY(lks_find_entry(t->model, t->config.step, &entry, err));
     LKS_TRY(lks_check_names(t->model, entry, data, err));
     LKS_TRY(lks_schedules_open(&t->schedules, options, entry, data, err));
+    t->train.recorded = true;
     LKS_TRY(
         lks_batch_loop_bind(&t->train, t->model, entry, data, (const lks_data *[]){&t->schedules.inputs, NULL}, err));
     t->evaluates_training_rows = !validation && t->config.validation_split == 0 && t->model->settings.is_evaluator;

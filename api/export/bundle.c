@@ -115,6 +115,7 @@ static void choose(void *context) {
     choose_steps(e);
     choose_devices(e);
     choose_groups(e);
+    lks_cover_ranges(e);
     lks_archive_contents(e);
     e->source = (lks_compilation){lks_archive_text(&e->bundle.archive, LKS_ARCHIVE_FACT, "model"),
                                   e->model->current->source.options, .cache = e->model->settings.cache};
@@ -158,7 +159,7 @@ static lks_status add_step(lks_export *e, const lks_program *program, lks_error 
     request.options.trips = e->bundle.trips;
     if (e->target.library_convolutions) { /* the GPUs that are here tell which ones cuDNN declines */
         lks_prepared *trial = NULL;
-        LKS_TRY(lks_obtain_executable(model, &model->current->source, &request, model->devices, &trial, err));
+        LKS_TRY(lks_obtain_executable(model, &program->elaboration->source, &request, model->devices, &trial, err));
         lks_close_prepared(trial);
         e->target.declined = request.target->declined;
     }
@@ -168,8 +169,7 @@ static lks_status add_step(lks_export *e, const lks_program *program, lks_error 
 }
 
 /* A build for GPUs alone can't compile these. Its bundle then needs the weights, or the full library. */
-static lks_status add_formulas(lks_export *e, lks_error *err) {
-    const lks_interface *interface = &e->model->current->interface;
+static lks_status add_formulas(lks_export *e, const lks_interface *interface, lks_error *err) {
     for (int i = 0; i < interface->variables.count; i++) {
         const lks_initial_value *initial = &interface->variables.items[i].initial;
         if (initial->data || initial->formula != i) continue;
@@ -180,21 +180,38 @@ static lks_status add_formulas(lks_export *e, lks_error *err) {
     return LKS_OK;
 }
 
-static void compile_all(void *context) {
-    lks_export *e = context;
-    const char *manifest = lks_manifest_name(&e->arena, &e->source.options);
-    const char *interface = lks_interface_name(&e->arena, &e->source.options);
+static void add_manifest(lks_export *e) {
+    lks_dim_binding *dims = LKS_NEW(&e->arena, lks_dim_binding, e->model->dims.count);
+    for (int dim = 0; dim < e->model->dims.count; dim++) dims[dim] = lks_exported_dim(e, dim);
+    e->source.options.dims = dims;
+    const char *name = lks_manifest_name(&e->arena, &e->source.options);
     const lks_archive_entry *model = lks_archive_find(&e->bundle.archive, LKS_ARCHIVE_SOURCE, e->source.path);
-    lks_blob compiled[2] = {0};
+    lks_blob compiled = {0};
     lks_error err;
     raise_unless_ok(
-        e, lks_compile_manifest(&e->source, (lks_blob){(char *)model->bytes, model->size}, NULL, &compiled[0], &err),
+        e, lks_compile_manifest(&e->source, (lks_blob){(char *)model->bytes, model->size}, NULL, &compiled, &err),
         &err);
-    add_compiled(e, manifest, compiled[0]);
-    raise_unless_ok(e, lks_compile_interface(&e->source, &compiled[1], &err), &err);
-    add_compiled(e, interface, compiled[1]);
-    for (int i = 0; i < e->programs.count; i++) raise_unless_ok(e, add_step(e, e->programs.items[i], &err), &err);
-    raise_unless_ok(e, add_formulas(e, &err), &err);
+    add_compiled(e, name, compiled);
+}
+
+static void add_part(lks_export *e, const lks_elaboration *part) {
+    lks_arena_release(&e->source.arena);
+    e->source.module = NULL;
+    e->source.options.dims = part->source.options.dims;
+    const char *name = lks_interface_name(&e->arena, &e->source.options);
+    lks_blob compiled = {0};
+    lks_error err;
+    raise_unless_ok(e, lks_compile_interface(&e->source, &compiled, &err), &err);
+    add_compiled(e, name, compiled);
+    for (int i = 0; i < e->programs.count; i++)
+        raise_unless_ok(e, add_step(e, &part->programs[e->programs.items[i]->entry->position], &err), &err);
+    raise_unless_ok(e, add_formulas(e, &part->interface, &err), &err);
+}
+
+static void compile_all(void *context) {
+    lks_export *e = context;
+    add_manifest(e);
+    for (int i = 0; i < e->parts.count; i++) add_part(e, e->parts.items[i]);
 }
 
 static lks_status export_model(lks_export *e, lks_error *err) {
@@ -202,7 +219,7 @@ static lks_status export_model(lks_export *e, lks_error *err) {
     if (model->settings.mode == LKS_MODE_INTERPRETED)
         return lks_fail(err, LKS_MISUSE, "a bundle holds compiled code, so it can't be exported for the interpreter");
     LKS_TRY(lks_find_cpu(model->settings.cpu, &e->cpu, err));
-    LKS_TRY(lks_elaborate(model, NULL, NULL, err));
+    LKS_TRY(lks_elaborate_as_given(model, NULL, NULL, err));
     LKS_TRY(lks_guard(&e->arena, err, choose, e));
     LKS_TRY(lks_check_export_files(e, err));
     LKS_TRY(lks_guard(&e->arena, err, compile_all, e));
@@ -224,6 +241,7 @@ lks_status lks_export_bundle(lks_model *model, const char *folder, const char *c
     };
     LKS_TRY(lks_parse_options(options, known, LKS_COUNT(known), err));
     const lks_status status = export_model(&e, err);
+    for (int i = 0; i < e.parts.count; i++) lks_elaboration_close(e.parts.items[i]);
     lks_arena_release(&e.source.arena);
     lks_arena_release(&e.arena);
     return status;

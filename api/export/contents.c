@@ -87,8 +87,10 @@ static void add_options(lks_export *e) {
     const lks_model *model = e->model;
     lks_text summary = {.arena = &e->arena};
     add_device_options(e, &summary);
-    for (const lks_dim_binding *dim = model->current->dims; dim < model->current->dims + model->dims.count; dim++)
-        add_option(e, &summary, lks_format(&e->arena, "dim=%s=%" PRId64, dim->name, dim->size));
+    for (int i = 0; i < model->dims.count; i++) {
+        const lks_dim_binding dim = lks_exported_dim(e, i);
+        add_option(e, &summary, lks_format(&e->arena, "dim=%s=%s", dim.name, lks_binding_text(&e->arena, &dim)));
+    }
     for (const char *const *option = model->settings.given; *option; option++)
         if (!is_left_behind(*option)) add_option(e, &summary, *option);
     add_text(e, LKS_ARCHIVE_FACT, "summary", summary.chars);
@@ -99,5 +101,7 @@ void lks_archive_contents(lks_export *e) {
     add_text(e, LKS_ARCHIVE_FACT, "trips", lks_format(&e->arena, "%" PRId64, e->bundle.trips));
     add_options(e);
     add_sources(e);
-    for (int i = 0; i < e->programs.count; i++) add_step(e, e->programs.items[i]->signature);
+    for (int part = 0; part < e->parts.count; part++)
+        for (int i = 0; i < e->programs.count; i++)
+            add_step(e, e->parts.items[part]->programs[e->programs.items[i]->entry->position].signature);
 }

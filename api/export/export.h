@@ -19,11 +19,16 @@ typedef struct lks_export {
     LKS_LIST(const lks_program *) programs;
     lks_device *devices; /* that it will run on, as many as the model's */
     LKS_LIST(int) capabilities;
-    lks_target target, host; /* for its steps, and for its initial values */
-    lks_compilation source;  /* as the bundle has it */
-    uint64_t digest;         /* of the variables */
+    lks_target target, host;           /* for its steps, and for its initial values */
+    lks_compilation source;            /* as the bundle has it */
+    LKS_LIST(lks_elaboration *) parts; /* that cover the sizes that it takes */
+    uint64_t digest;                   /* of the variables */
 } lks_export;
 
+/* ranges.c: fills `parts`, and archives their ranges. Raises. */
+void lks_cover_ranges(lks_export *e);
+/* The sizes that it takes of a named dimension. */
+lks_dim_binding lks_exported_dim(const lks_export *e, int dim);
 /* contents.c: archives all but the code. Raises. */
 void lks_archive_contents(lks_export *e);
 /* files.c. The first settles the name, and makes the folder. */

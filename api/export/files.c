@@ -151,9 +151,12 @@ static void write_header(const lks_export *e, lks_text *out) {
     lks_append(out, "%s%016" PRIx64 " */\n", digest_start, e->digest);
     lks_append(out, "#ifndef %s_BUNDLE_H\n#define %s_BUNDLE_H\n\n#include <lockstep.h>\n\n", capitals, capitals);
     lks_append(out, "#define %s_BATCH %" PRId64 " /* the most rows in one call */\n", capitals, e->bundle.batch);
-    for (int i = 0; i < e->model->dims.count; i++)
-        lks_append(out, "#define %s_DIM_%s %" PRId64 "\n", capitals,
-                   as_identifier(out->arena, e->model->current->dims[i].name), e->model->current->dims[i].size);
+    for (int i = 0; i < e->model->dims.count; i++) {
+        const lks_dim_binding dim = lks_exported_dim(e, i);
+        const char *dim_name = as_identifier(out->arena, dim.name);
+        lks_append(out, "#define %s_DIM_%s %" PRId64 "\n", capitals, dim_name, dim.most);
+        if (lks_varies(&dim)) lks_append(out, "#define %s_LEAST_%s %" PRId64 "\n", capitals, dim_name, dim.least);
+    }
     lks_append(out, "\n#ifdef __cplusplus\nextern \"C\"\n#endif\nconst lks_bundle *%s_bundle(void);\n\n#endif\n", name);
 }
 

@@ -92,7 +92,10 @@ lks_status lks_export_onnx(lks_model *model, const char *path, const char *const
     LKS_TRY(lks_parse_options(options, known, LKS_COUNT(known), err));
     lks_entry *entry = NULL;
     LKS_TRY(choose_step(model, options, &entry, err));
-    LKS_TRY(lks_elaborate(model, entry, NULL, err));
+    for (const lks_named_dim *dim = model->dims.items; dim < model->dims.items + model->dims.count; dim++)
+        if (dim->range.most)
+            return lks_refuse_option(err, "dim", "gives %s a range, but an ONNX file takes one size", dim->name);
+    LKS_TRY(lks_elaborate_as_given(model, entry, NULL, err));
     LKS_TRY(lks_initialize_variables(model, model->current, err));
     to.is_trained = is_trained(&model->store);
     job j = {.model = model, .entry = entry, .options = options, .trips = trips};

@@ -9,7 +9,7 @@ static lks_object yield_differences(lks_elaborator *e, lks_block *const *blocks,
             items[i] = yield_differences(e, blocks, a.list.items[i], b.list.items[i]);
         return lks_with_items(e, a, items);
     }
-    if (a.kind == b.kind && lks_identical(a, b)) return a;
+    if (a.kind == b.kind && lks_identical(e, a, b)) return a;
     const lks_object both[] = {a, b};
     const lks_dtype dtype = lks_common_dtype(e, both, 2);
     for (int k = 0; k < 2; k++) {

@@ -7,9 +7,13 @@ static lks_dim aligned_dim(const lks_type *type, int rank, int axis) {
     return own < 0 ? lks_fixed(1) : type->dims[own];
 }
 
+static bool follows_batch(lks_dim dim) {
+    return dim.symbol && !lks_is_named(dim.symbol);
+}
+
 static int count_batch_axes(const lks_type *type) {
     int count = 0;
-    for (int i = 0; i < type->rank; i++) count += type->dims[i].symbol != LKS_FIXED;
+    for (int i = 0; i < type->rank; i++) count += follows_batch(type->dims[i]);
     return count;
 }
 
@@ -17,7 +21,7 @@ static int count_batch_axes(const lks_type *type) {
 static bool adds_batch_axis(const lks_type *longer, const lks_type *shorter) {
     if (shorter->rank >= longer->rank || count_batch_axes(longer) == 0) return false;
     for (int axis = 0; axis < longer->rank; axis++)
-        if (aligned_dim(shorter, longer->rank, axis).symbol && !longer->dims[axis].symbol) return true;
+        if (follows_batch(aligned_dim(shorter, longer->rank, axis)) && !follows_batch(longer->dims[axis])) return true;
     return false;
 }
 

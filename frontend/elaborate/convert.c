@@ -164,6 +164,7 @@ static lks_value *convert(lks_elaborator *e, lks_object x, lks_dtype dtype, bool
     }
     if (!lks_is_number(x)) refuse_kind(e, x);
     if (!casting && (dtype == LKS_BOOL || (lks_is_fraction(x) && !lks_is_float(dtype)))) refuse_number(e, x, dtype);
+    if (!casting && lks_is_integer(dtype)) lks_require_room(e, x, dtype);
     return x.kind == LKS_KIND_INTEGER ? lks_size(&e->b, x.size, dtype) : lks_cast(&e->b, x.value, dtype);
 }
 

@@ -13,6 +13,7 @@ lks_elaborator lks_new_elaborator(lks_module *module, lks_shared *shared) {
                             .unnamed_calls.arena = arena,
                             .constants.arena = arena,
                             .untyped.arena = arena,
+                            .quantities.arena = arena,
                             .adapted.arena = arena,
                             .params_seen = -1};
 }

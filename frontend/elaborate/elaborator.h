@@ -87,6 +87,7 @@ struct lks_elaborator {
     lks_map unnamed_calls;  /* see variables.c */
     lks_map constants;      /* see definitions.c */
     lks_map untyped;        /* see convert.c */
+    lks_map quantities;     /* see named_sizes.c */
     lks_map texts;          /* by a value's id, the lks_text_output that `detokenize` made it for */
     lks_map adapted;        /* see lora.c */
     lks_value **copies;     /* see initializer.c */

@@ -36,6 +36,7 @@ static lks_object evaluate_template(lks_elaborator *e, const lks_expression *x) 
                        "`for i in range(n)`",
                        lks_describe(e, piece));
         lks_append(&text, "%s", lks_object_text(e, piece));
+        if (e->module->named.count > 0 && !lks_is_known(piece)) lks_append(&text, LKS_NAMED_MARK);
     }
     lks_locate(e, &x->where);
     return lks_of_string(e, text.chars);
@@ -54,12 +55,12 @@ static lks_object evaluate_test(lks_elaborator *e, const lks_expression *x) {
     const lks_object a = lks_evaluate(e, x->parts.items[0]), b = lks_evaluate(e, x->parts.items[1]);
     lks_locate(e, &x->where);
     if (lks_has_items(b)) lks_spend(e, b.list.total);
-    if (x->kind == LKS_SYNTAX_IS) return lks_of_bool(lks_identical(a, b));
+    if (x->kind == LKS_SYNTAX_IS) return lks_of_bool(lks_identical(e, a, b));
     const lks_list list = lks_to_list(e, b, "what follows `in`");
     if (!lks_is_known(a) || !lks_is_known(b))
         lks_reject(e, "`in` takes compile-time values; for tensors write any(x == y)");
     for (int i = 0; i < list.count; i++)
-        if (lks_identical(a, list.items[i])) return lks_of_bool(true);
+        if (lks_identical(e, a, list.items[i])) return lks_of_bool(true);
     return lks_of_bool(false);
 }
 

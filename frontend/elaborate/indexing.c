@@ -17,14 +17,20 @@ static lks_object resolve_literals(lks_elaborator *e, lks_object ids, lks_dim si
         for (int i = 0; i < ids.list.count; i++) items[i] = resolve_literals(e, ids.list.items[i], size, safe);
         return lks_of_list(e, items, ids.list.count);
     }
-    if (lks_is_known_integer(ids)) {
-        const int64_t index = ids.size.offset;
-        if (!size.symbol && (index >= size.offset || index < -size.offset)) refuse_index(e, index, size.offset);
-        if (index < 0) ids = lks_apply_binary(e, LKS_OP_ADD, ids, lks_of_size(size));
+    if (!lks_is_comparable(ids)) {
+        lks_specialise_for(e, ids);
+    } else {
+        const bool from_end = lks_is_negative(e, ids);
+        const lks_dim last = {size.symbol, size.scale, size.offset - 1};
+        const lks_object index = from_end ? lks_apply_binary(e, LKS_OP_ADD, ids, lks_of_size(size)) : ids;
+        if (lks_is_comparable(lks_of_size(size)) &&
+            (!lks_is_comparable(index) || lks_is_negative(e, index) || !lks_always_at_most(e, index.size, last)))
+            refuse_index(e, ids.size.offset, size.offset);
+        ids = index;
     }
     size.offset--;
-    *safe &= ids.kind == LKS_KIND_INTEGER && lks_always_at_most(lks_fixed(0), ids.size) &&
-             lks_always_at_most(ids.size, size);
+    *safe &= ids.kind == LKS_KIND_INTEGER && lks_always_at_most(e, lks_fixed(0), ids.size) &&
+             lks_always_at_most(e, ids.size, size);
     return ids;
 }
 
@@ -154,6 +160,7 @@ static lks_object list_item(lks_elaborator *e, lks_list list, int64_t index) {
 
 lks_list lks_characters(lks_elaborator *e, const char *text) {
     lks_objects characters = {0};
+    lks_specialise_for(e, (lks_object){.kind = LKS_KIND_STRING, .text = text});
     for (int length = 1; *text; text += length) {
         for (length = 1; lks_continues_character(text[length]);) length++;
         LKS_PUSH(e->arena, characters, lks_of_string(e, lks_format(e->arena, "%.*s", length, text)));
@@ -183,6 +190,7 @@ lks_object lks_evaluate_index(lks_elaborator *e, const lks_expression *index) {
     if (x.kind == LKS_KIND_LIST && count == 1) {
         if (subscripts[0].kind == SLICE) return lks_slice_list(e, x.list, first);
         if (lks_is_known_integer(first->start)) return list_item(e, x.list, first->start.size.offset);
+        lks_specialise_for(e, first->start);
     }
     return lks_of_tensor(index_tensor(e, lks_to_tensor(e, x), subscripts, count));
 }

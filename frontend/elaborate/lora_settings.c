@@ -25,7 +25,7 @@ static lks_lora_settings read_line(lks_elaborator *e, const lks_expression *line
     const lks_object *args = lks_evaluate_arguments(e, signature, line);
     lks_lora_settings settings = {.where = e->b.where};
     settings.targets = lks_to_patterns(e, args[0]);
-    settings.rank = lks_identical(args[1], lks_of_integer(0)) ? 0 : lks_to_positive(e, args[1], "`rank`");
+    settings.rank = lks_identical(e, args[1], lks_of_integer(0)) ? 0 : lks_to_positive(e, args[1], "`rank`");
     if (lks_is_given(args[2])) settings.alpha = number_below(e, args[2], INFINITY, "`alpha` is a number above 0");
     settings.dropout = number_below(e, args[3], 1, "`dropout` is a share from 0 to below 1");
     settings.train = lks_to_patterns(e, args[4]);

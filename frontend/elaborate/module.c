@@ -1,6 +1,7 @@
 /* Elaborates a model's top-level definitions and steps. A step may use a variable that a later one declares, so one
  * that has not seen them all is elaborated again. */
 #include "frontend/elaborate/lora.h"
+#include "frontend/elaborate/named_sizes.h"
 #include "frontend/stage/reader.h"
 #include "frontend/syntax/source.h"
 #include "frontend/syntax/units.h"
@@ -97,6 +98,7 @@ static lks_module *elaborate_source(lks_arena *arena, const lks_source *source, 
     if (is_stage) return lks_read_stage(arena, source, options->replicas);
     lks_module *module = LKS_NEW(arena, lks_module, 1);
     *module = (lks_module){.arena = arena, .replicas = options->replicas > 0 ? options->replicas : 1};
+    lks_list_named_sizes(module, options);
     lks_shared shared = {
         .options = options, .variables.arena = arena, .builtins.arena = arena, .begun_at = arena->work};
     const lks_units units = lks_load_units(arena, source, options);

@@ -38,7 +38,7 @@ static bool integer_power(int64_t base, int64_t exponent, lks_dim *power) {
 static bool divide_size(lks_op op, lks_dim a, lks_dim b, lks_dim *result) {
     if (b.symbol || b.offset == 0) return false;
     if (b.offset == -1) return lks_dim_multiply(a, lks_fixed(op == LKS_OP_MOD ? 0 : -1), result);
-    if (a.scale % b.offset != 0) return false;
+    if (a.scale % b.offset != 0 || (lks_is_flat(a) && a.offset % b.offset != 0)) return false;
     const int64_t remainder = a.offset % b.offset;
     const bool rounded_up = remainder != 0 && (remainder < 0) != (b.offset < 0);
     if (op == LKS_OP_MOD)
@@ -52,22 +52,25 @@ bool lks_dim_subtract(lks_dim a, lks_dim b, lks_dim *difference) {
     return lks_dim_multiply(b, lks_fixed(-1), &b) && lks_dim_add(a, b, difference);
 }
 
-bool lks_always_at_most(lks_dim a, lks_dim b) {
-    if (!a.symbol && !b.symbol) return a.offset <= b.offset;
-    lks_dim room;
-    if (!lks_dim_subtract(b, a, &room) || room.scale < 0) return false;
-    return room.offset >= (room.symbol == LKS_BATCH ? -room.scale : 0);
+static bool pick_size(lks_elaborator *e, bool least, lks_dim a, lks_dim b, lks_dim *result) {
+    *result = lks_always_at_most(e, a, b) == least ? a : b;
+    return lks_always_at_most(e, a, b) || lks_always_at_most(e, b, a);
 }
 
-static bool pick_size(bool least, lks_dim a, lks_dim b, lks_dim *result) {
-    *result = lks_always_at_most(a, b) == least ? a : b;
-    return lks_always_at_most(a, b) || lks_always_at_most(b, a);
+static bool compare(lks_elaborator *e, lks_op op, lks_dim a, lks_dim b) {
+    if (op == LKS_OP_EQ || op == LKS_OP_NE) return lks_always_equal(e, a, b) == (op == LKS_OP_EQ);
+    if (op == LKS_OP_LE || op == LKS_OP_GT) return lks_always_at_most(e, a, b) == (op == LKS_OP_LE);
+    return lks_always_at_most(e, b, a) == (op == LKS_OP_GE);
 }
 
 static bool fold_integers(lks_elaborator *e, lks_op op, lks_dim a, lks_dim b, lks_object *result) {
+    if (lks_op_is(op, LKS_TRAIT_PREDICATE) && lks_is_comparable(lks_of_size(a)) && lks_is_comparable(lks_of_size(b))) {
+        *result = lks_of_bool(compare(e, op, a, b));
+        return true;
+    }
     if (lks_op_is(op, LKS_TRAIT_PREDICATE)) {
         *result = lks_of_bool(lks_compute_integer(op, a.offset, b.offset));
-        return a.symbol == b.symbol && a.scale == b.scale;
+        return a.symbol == b.symbol && a.scale == b.scale && (!lks_is_flat(a) || a.offset == b.offset);
     }
     *result = lks_of_integer(0);
     lks_dim *size = &result->size;
@@ -75,12 +78,14 @@ static bool fold_integers(lks_elaborator *e, lks_op op, lks_dim a, lks_dim b, lk
     switch (op) {
     case LKS_OP_ADD: fits = lks_dim_add(a, b, size); break;
     case LKS_OP_SUB: fits = lks_dim_subtract(a, b, size); break;
-    case LKS_OP_MUL: fits = lks_dim_multiply(a, b, size); break;
+    case LKS_OP_MUL:
+        fits = lks_dim_multiply(a, b, size) || lks_flatten_sizes(a, b, size) || lks_flatten_sizes(b, a, size);
+        break;
     case LKS_OP_FLOOR_DIV:
     case LKS_OP_MOD: fits = divide_size(op, a, b, size); break;
     case LKS_OP_POW: fits = !a.symbol && !b.symbol && integer_power(a.offset, b.offset, size); break;
     case LKS_OP_MAXIMUM:
-    case LKS_OP_MINIMUM: return pick_size(op == LKS_OP_MINIMUM, a, b, size);
+    case LKS_OP_MINIMUM: return pick_size(e, op == LKS_OP_MINIMUM, a, b, size);
     default: /* it is computed when the step runs, unless it is on the bits of two known numbers */
         if (lks_ops[op].accepts != LKS_ACCEPTS_INTEGER || a.symbol || b.symbol) return false;
         size->offset = lks_compute_integer(op, a.offset, b.offset);
@@ -121,7 +126,7 @@ bool lks_fold_binary(lks_elaborator *e, lks_op op, lks_object a, lks_object b, l
     const bool truth_with_number =
         (a.kind == LKS_KIND_BOOL && lks_is_number(b)) || (b.kind == LKS_KIND_BOOL && lks_is_number(a));
     if ((op == LKS_OP_EQ || op == LKS_OP_NE) && !truth_with_number && (with_none || (is_plain(e, a) && is_plain(e, b))))
-        *result = lks_of_bool(lks_identical(a, b) == (op == LKS_OP_EQ));
+        *result = lks_of_bool(lks_identical(e, a, b) == (op == LKS_OP_EQ));
     else if (both == LKS_KIND_BOOL && lks_ops[op].accepts == LKS_ACCEPTS_BOOLEAN)
         *result = lks_of_bool(lks_compute_integer(op, a.truth, b.truth));
     else if (both == LKS_KIND_LIST && op == LKS_OP_ADD)

@@ -1,5 +1,6 @@
 /* Makes and compares the objects that names stand for. */
 #include "frontend/elaborate/elaborator.h"
+#include "frontend/elaborate/named_sizes.h"
 
 #include <string.h>
 
@@ -47,20 +48,24 @@ bool lks_is_known(lks_object x) {
     }
 }
 
-bool lks_identical(lks_object a, lks_object b) {
+bool lks_identical(lks_elaborator *e, lks_object a, lks_object b) {
+    if (a.kind == LKS_KIND_INTEGER && b.kind == LKS_KIND_INTEGER) return lks_always_equal(e, a.size, b.size);
+    if (lks_is_number(a) ? lks_is_number(b) : a.kind == LKS_KIND_STRING && b.kind == LKS_KIND_STRING) {
+        lks_specialise_for(e, a);
+        lks_specialise_for(e, b);
+    }
     if (a.kind != b.kind)
         return lks_is_known_number(a) && lks_is_known_number(b) && lks_known_number(a) == lks_known_number(b);
     switch (a.kind) {
     case LKS_KIND_NONE: return true;
     case LKS_KIND_BOOL: return a.truth == b.truth;
-    case LKS_KIND_INTEGER: return lks_dim_equal(a.size, b.size);
     case LKS_KIND_FLOAT: return a.number == b.number;
     case LKS_KIND_STRING: return strcmp(a.text, b.text) == 0;
     case LKS_KIND_DTYPE: return a.dtype == b.dtype;
     case LKS_KIND_LIST:
     case LKS_KIND_SET:
         for (int i = 0; i < a.list.count && i < b.list.count; i++)
-            if (!lks_identical(a.list.items[i], b.list.items[i])) return false;
+            if (!lks_identical(e, a.list.items[i], b.list.items[i])) return false;
         return a.list.count == b.list.count;
     case LKS_KIND_QUANTITY:
     case LKS_KIND_TENSOR: return a.value->id == b.value->id;

@@ -99,7 +99,7 @@ static inline double lks_known_number(lks_object x) {
 /* Whether nothing in it belongs to a step. */
 bool lks_is_known(lks_object x);
 /* Equal compile-time values, or the very same run-time one. */
-bool lks_identical(lks_object a, lks_object b);
+bool lks_identical(lks_elaborator *e, lks_object a, lks_object b);
 
 /* As a program would write it, and as an error names it: `same` and `the string "same"`. */
 const char *lks_object_text(lks_elaborator *e, lks_object x);

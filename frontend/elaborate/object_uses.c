@@ -1,5 +1,6 @@
 /* Takes an object as a size, an axis, a shape and so on, or says why it is none. */
 #include "frontend/elaborate/elaborator.h"
+#include "frontend/elaborate/named_sizes.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -43,6 +44,7 @@ int64_t lks_to_positive(lks_elaborator *e, lks_object x, const char *what) {
 
 const char *lks_to_string(lks_elaborator *e, lks_object x, const char *what) {
     require(e, x.kind == LKS_KIND_STRING, x, what, "a string");
+    lks_specialise_for(e, x);
     return x.text;
 }
 

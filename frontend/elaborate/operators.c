@@ -37,15 +37,21 @@ lks_object lks_apply_unary(lks_elaborator *e, lks_op op, lks_object x) {
         dtype = needs_float || lks_is_fraction(x) ? LKS_F64 : LKS_I64;
     else if (needs_float && x.kind == LKS_KIND_LIST)
         dtype = lks_common_float_dtype(e, &x, 1, op_title(op));
+    if (lks_op_is(op, LKS_TRAIT_PREDICATE)) lks_specialise_for(e, x);
     lks_value *value = lks_coerce(e, x, dtype);
-    if (lks_is_integer(dtype) && lks_op_is(op, LKS_TRAIT_ROUNDING)) return wrap(value, lks_is_number(x));
+    if (lks_is_integer(dtype) && lks_op_is(op, LKS_TRAIT_ROUNDING))
+        return lks_follows_named(e, x) && lks_is_number(x) ? x : wrap(value, lks_is_number(x));
     if (lks_is_integer(dtype) && (op == LKS_OP_ISFINITE || op == LKS_OP_ISNAN))
         return lks_of_tensor(lks_full(&e->b, lks_with_dtype(value->type, LKS_BOOL), op == LKS_OP_ISFINITE));
     lks_require_accepted(e, op, &value->type);
-    return wrap(lks_unary(&e->b, op, value), lks_is_number(x));
+    const lks_object result = wrap(lks_unary(&e->b, op, value), lks_is_number(x));
+    if (lks_is_number(x)) lks_note_quantity(e, result, op, x, lks_none());
+    return result;
 }
 
 static lks_value *checked_divisor(lks_elaborator *e, lks_object divisor, lks_value *value) {
+    if (lks_is_comparable(divisor) && !lks_always_equal(e, divisor.size, lks_fixed(0))) return value;
+    lks_specialise_for(e, divisor);
     if (!lks_is_known_number(divisor))
         return lks_emit(&e->b, LKS_OP_CHECK, value, NULL, NULL, &(lks_attrs){.check = LKS_CHECK_DIVISOR});
     if (lks_known_number(divisor) == 0) lks_reject(e, "this divides an integer by zero; change the divisor");
@@ -86,5 +92,7 @@ lks_object lks_apply_binary(lks_elaborator *e, lks_op op, lks_object a, lks_obje
     if ((op == LKS_OP_FLOOR_DIV || op == LKS_OP_MOD) && lks_is_integer(dtype))
         values[1] = checked_divisor(e, b, values[1]);
     lks_byte_range_together(e, values, 2);
-    return wrap(lks_binary(&e->b, op, values[0], values[1]), numbers);
+    const lks_object result = wrap(lks_binary(&e->b, op, values[0], values[1]), numbers);
+    if (numbers) lks_note_quantity(e, result, op, a, b);
+    return result;
 }

@@ -61,7 +61,7 @@ bool lks_can_merge(lks_elaborator *e, lks_object a, lks_object b) {
             if (!lks_can_merge(e, a.list.items[i], b.list.items[i])) return false;
         return a.list.count == b.list.count;
     }
-    if (!lks_is_scalar_or_tensor(a) || !lks_is_scalar_or_tensor(b)) return lks_identical(a, b);
+    if (!lks_is_scalar_or_tensor(a) || !lks_is_scalar_or_tensor(b)) return lks_identical(e, a, b);
     if (a.kind == LKS_KIND_TENSOR && !lks_is_untyped(e, a)) return fits(e, b, &a.value->type);
     if (b.kind == LKS_KIND_TENSOR) return fits(e, a, &b.value->type);
     return (a.kind == LKS_KIND_BOOL) == (b.kind == LKS_KIND_BOOL);

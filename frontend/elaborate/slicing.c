@@ -15,11 +15,12 @@ static lks_dim shifted(lks_dim dim, int64_t by) {
 static lks_dim position(lks_elaborator *e, lks_object bound, lks_dim whole, int64_t shift, lks_dim otherwise) {
     if (bound.kind == LKS_KIND_NONE) return otherwise;
     lks_dim at = lks_to_size(e, bound, "a slice's bound");
-    if (lks_always_at_most(at, lks_fixed(-1)) && !lks_dim_add(whole, at, &at))
+    if (lks_always_at_most(e, at, lks_fixed(-1)) && !lks_dim_add(whole, at, &at))
         lks_reject(e, "this slice mixes batch and local_batch; use one of them");
     at = shifted(at, shift);
-    if (lks_always_at_most(at, lks_fixed(0))) return lks_fixed(0);
-    return lks_always_at_most(whole, at) ? whole : at;
+    /* A bound that just reaches an end stays as it is, and so holds for one more named size. */
+    if (!lks_always_at_most(e, lks_fixed(0), at) && lks_always_at_most(e, at, lks_fixed(0))) return lks_fixed(0);
+    return !lks_always_at_most(e, at, whole) && lks_always_at_most(e, whole, at) ? whole : at;
 }
 
 static int64_t step_of(lks_elaborator *e, const lks_slice_bounds *bounds) {
@@ -37,7 +38,7 @@ static span span_of(lks_elaborator *e, const lks_slice_bounds *bounds, lks_dim w
 
 static lks_dim width_of(lks_elaborator *e, const span *s) {
     lks_dim width;
-    if (lks_always_at_most(s->high, s->low)) return lks_fixed(0);
+    if (lks_always_at_most(e, s->high, s->low)) return lks_fixed(0);
     if (!lks_dim_subtract(s->high, s->low, &width) || width.scale < 0)
         lks_reject(e, "the size of this slice is not of the form a * batch + b; count both bounds from the same end");
     return width;
@@ -75,14 +76,13 @@ static lks_value *start_after_check(lks_elaborator *e, int64_t start, int64_t ne
 
 lks_value *lks_window_at(lks_elaborator *e, lks_value *x, int axis, lks_object start, lks_dim size) {
     const lks_dim whole = x->type.dims[axis];
-    if (lks_is_known_integer(start) && start.size.offset < 0)
-        start = lks_apply_binary(e, LKS_OP_ADD, start, lks_of_size(whole));
+    if (lks_is_negative(e, start)) start = lks_apply_binary(e, LKS_OP_ADD, start, lks_of_size(whole));
     lks_dim last;
     if (!lks_dim_subtract(whole, size, &last) || (!last.symbol && last.offset < 0))
         lks_reject(e, "%s has no %s items in a row on axis %d; take fewer", lks_type_of(e, x),
                    lks_dim_text(e->arena, size), axis);
-    const bool begins_inside = start.kind == LKS_KIND_INTEGER && lks_always_at_most(lks_fixed(0), start.size);
-    if (begins_inside && lks_always_at_most(start.size, last)) return lks_slice(&e->b, x, axis, start.size, size, 1);
+    const bool begins_inside = start.kind == LKS_KIND_INTEGER && lks_always_at_most(e, lks_fixed(0), start.size);
+    if (begins_inside && lks_always_at_most(e, start.size, last)) return lks_slice(&e->b, x, axis, start.size, size, 1);
     if (begins_inside && whole.symbol && !start.size.symbol && !size.symbol && size.offset > 0)
         return dynamic_slice(e, x, axis,
                              start_after_check(e, start.size.offset, start.size.offset + size.offset, whole), size);
@@ -91,7 +91,7 @@ lks_value *lks_window_at(lks_elaborator *e, lks_value *x, int axis, lks_object s
 
 lks_value *lks_guard_size(lks_elaborator *e, lks_value *x, int axis) {
     const lks_dim size = x->type.dims[axis];
-    if (lks_always_at_most(lks_fixed(0), size)) return x;
+    if (lks_always_at_most(e, lks_fixed(0), size)) return x;
     return dynamic_slice(e, x, axis, start_after_check(e, 0, -size.offset, shifted(size, -size.offset)), size);
 }
 
@@ -104,6 +104,7 @@ lks_value *lks_slice_axis(lks_elaborator *e, lks_value *x, int axis, const lks_s
     span s = {.step = step_of(e, bounds)};
     if (waits_for_the_step(bounds->start) || waits_for_the_step(bounds->stop)) {
         int64_t width = 0;
+        lks_specialise_for(e, bounds->start);
         if (s.step < 0 || !lks_constant_difference(e, bounds->stop, bounds->start, &width) || width < 0)
             lks_reject(e, "a slice's size must be known at compile time; with a run-time start, write x[t:t + n] or "
                           "slice(x, t, n, axis)");
@@ -114,7 +115,7 @@ lks_value *lks_slice_axis(lks_elaborator *e, lks_value *x, int axis, const lks_s
     }
     const lks_dim count = count_of(e, &s);
     if (lks_dim_is(count, 0)) return lks_slice(&e->b, x, axis, lks_fixed(0), count, 1);
-    if (!lks_always_at_most(lks_fixed(0), s.low) || !lks_always_at_most(s.high, x->type.dims[axis])) {
+    if (!lks_always_at_most(e, lks_fixed(0), s.low) || !lks_always_at_most(e, s.high, x->type.dims[axis])) {
         const lks_dim width = width_of(e, &s);
         x = lks_window_at(e, x, axis, lks_of_size(s.low), width);
         s = (span){.high = width, .step = s.step};

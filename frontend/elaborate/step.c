@@ -29,12 +29,6 @@ void lks_sparse_parts(lks_elaborator *e, int input, lks_value **parts) {
         parts[i] = lks_feed_value(e, (lks_feed){.input = input, .kind = kinds[i]});
 }
 
-static int64_t bound_size(const lks_frontend_options *options, const char *name) {
-    for (int i = 0; i < options->dim_count; i++)
-        if (strcmp(options->dims[i].name, name) == 0) return options->dims[i].size;
-    return LKS_DEFAULT_DIM;
-}
-
 /* All of them come first, so that `T + 1` may stand before `T`. Until the inputs are bound, they are the frame's only
  * names. */
 static void bind_named_dims(lks_elaborator *e, const lks_function *function) {
@@ -44,7 +38,7 @@ static void bind_named_dims(lks_elaborator *e, const lks_function *function) {
             const lks_expression *dim = annotation->dims.items[axis];
             lks_locate(e, &dim->where);
             if (lks_is_new_size(e, dim))
-                lks_bind_name(e, dim->text, lks_of_integer(bound_size(e->shared->options, dim->text)), LKS_ASSIGNED);
+                lks_bind_name(e, dim->text, lks_of_size(lks_named_size(e, dim->text)), LKS_ASSIGNED);
         }
     }
 }
@@ -57,7 +51,7 @@ static void check_shape(lks_elaborator *e, const lks_input *input) {
     const lks_type *type = &input->type;
     const bool has_rows = type->rank > 0 && lks_dim_equal(type->dims[0], lks_symbolic(LKS_BATCH));
     for (int axis = has_rows; axis < type->rank; axis++)
-        if (type->dims[axis].symbol)
+        if (type->dims[axis].symbol && (!lks_is_named(type->dims[axis].symbol) || input->layout == LKS_SPARSE))
             lks_reject(e,
                        "the input `%s` is %s, but only an input's first axis can vary, and it is then `batch` itself; "
                        "transpose or reshape inside the step",
@@ -192,4 +186,5 @@ void lks_elaborate_step(lks_elaborator *e, const lks_function *function) {
     if (e->frame->returned && e->frame->returned->value) add_outputs(e, e->frame->returned->value);
     check_windows(e, function);
     lks_review_rebindings(e);
+    lks_keep_sizes_positive(e);
 }

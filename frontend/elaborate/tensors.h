@@ -2,7 +2,7 @@
 #ifndef LKS_FRONTEND_ELABORATE_TENSORS_H
 #define LKS_FRONTEND_ELABORATE_TENSORS_H
 
-#include "frontend/elaborate/elaborator.h"
+#include "frontend/elaborate/named_sizes.h"
 
 /* convert.c */
 /* The element type in which these meet: that of the tensors among them, else f32, i32 or bool. */
@@ -41,8 +41,6 @@ lks_object lks_apply_binary(lks_elaborator *e, lks_op op, lks_object a, lks_obje
 bool lks_fold_unary(lks_elaborator *e, lks_op op, lks_object x, lks_object *result);
 bool lks_fold_binary(lks_elaborator *e, lks_op op, lks_object a, lks_object b, lks_object *result);
 bool lks_dim_subtract(lks_dim a, lks_dim b, lks_dim *difference);
-/* Whether a <= b for every batch. */
-bool lks_always_at_most(lks_dim a, lks_dim b);
 
 /* Whether an op on two numbers works in floats. */
 static inline bool lks_gives_fraction(lks_op op, lks_object a, lks_object b) {

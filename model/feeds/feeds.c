@@ -1,12 +1,13 @@
 #include "model/feeds/feeds.h"
 
 #include "data/number.h"
+#include "executable/extent.h"
 
 #include <stdlib.h>
 #include <string.h>
 
 typedef struct lks_feed_state {
-    lks_host_buffer buffer;
+    lks_host_buffer buffer, spread;
     const lks_vocabulary *vocabulary;
     lks_token_feeder tokens;
 } lks_feed_state;
@@ -15,10 +16,12 @@ lks_status lks_feeder_open(lks_feeder *feeder, const lks_signature *step, lks_vo
                            const lks_class_lists *classes, lks_error *err) {
     lks_feeder_release(feeder);
     feeder->feeds = (const void **)calloc((size_t)step->feeds.count + 1, sizeof *feeder->feeds);
+    feeder->spread = (const void **)calloc((size_t)step->feeds.count + 1, sizeof *feeder->spread);
     feeder->states = calloc((size_t)step->feeds.count + 1, sizeof *feeder->states);
     feeder->batches = calloc((size_t)step->inputs.count + 1, sizeof *feeder->batches);
     feeder->arrays = (const lks_array **)calloc((size_t)step->inputs.count + 1, sizeof *feeder->arrays);
-    if (!feeder->feeds || !feeder->states || !feeder->batches || !feeder->arrays) return lks_no_memory(err);
+    if (!feeder->feeds || !feeder->spread || !feeder->states || !feeder->batches || !feeder->arrays)
+        return lks_no_memory(err);
     for (int f = 0; f < step->feeds.count; f++) {
         const lks_feed *feed = &step->feeds.items[f];
         if (feed->kind == LKS_FEED_WORDS)
@@ -35,11 +38,13 @@ void lks_feeder_release(lks_feeder *feeder) {
     if (feeder->step) {
         for (int f = 0; f < feeder->step->feeds.count; f++) {
             lks_host_buffer_release(&feeder->states[f].buffer);
+            lks_host_buffer_release(&feeder->states[f].spread);
             lks_token_feeder_release(&feeder->states[f].tokens);
         }
         for (int i = 0; i < feeder->step->inputs.count; i++) lks_batch_release(&feeder->batches[i]);
     }
     free((void *)feeder->feeds);
+    free((void *)feeder->spread);
     free(feeder->states);
     free(feeder->batches);
     free((void *)feeder->arrays);
@@ -182,5 +187,16 @@ lks_status lks_feeder_fill(lks_feeder *feeder, const lks_item *const *items, lks
             feeder->feeds[f] = feeder->states[f].buffer.bytes;
         }
     }
+    return LKS_OK;
+}
+
+lks_status lks_feeder_spread(lks_feeder *feeder, int feed, const lks_type *type, const lks_sizes *sizes,
+                             const lks_sizes *capacity, lks_error *err) {
+    lks_host_buffer *room = &feeder->states[feed].spread;
+    feeder->spread[feed] = feeder->feeds[feed];
+    if (lks_byte_count(type, sizes) == lks_byte_count(type, capacity) || lks_is_compact(type)) return LKS_OK;
+    LKS_TRY(lks_host_buffer_reserve(room, lks_byte_count(type, capacity), 1, err));
+    lks_copy_with_gaps(room->bytes, feeder->feeds[feed], type, sizes, capacity);
+    feeder->spread[feed] = room->bytes;
     return LKS_OK;
 }

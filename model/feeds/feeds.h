@@ -19,7 +19,7 @@ typedef struct lks_rows {
 typedef struct lks_feeder {
     const lks_signature *step;
     const lks_class_lists *classes;
-    const void **feeds;
+    const void **feeds, **spread;
     struct lks_feed_state *states; /* one for each feed */
     lks_batch *batches;            /* one for each input */
     const lks_array **arrays;      /* likewise: its rows in this call, or NULL */
@@ -34,6 +34,10 @@ lks_status lks_feeder_check_tokens(lks_feeder *feeder, const lks_item *const *it
 /* Fills `feeds`. `items` has each input, or NULL where it takes its default. What overlaps `outputs` is copied. */
 lks_status lks_feeder_fill(lks_feeder *feeder, const lks_item *const *items, lks_rows rows, const lks_data *outputs,
                            lks_error *err);
+
+/* Fills that one of `spread`: the feed, of this type, with the strides of the capacity. */
+lks_status lks_feeder_spread(lks_feeder *feeder, int feed, const lks_type *type, const lks_sizes *sizes,
+                             const lks_sizes *capacity, lks_error *err);
 
 static inline bool lks_has_rows(const lks_input *input) {
     return input->type.rank > 0 && input->type.dims[0].symbol != LKS_FIXED;

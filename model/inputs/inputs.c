@@ -104,6 +104,8 @@ static void bind_dims(lks_model *model, const lks_entry *entry, const lks_item *
         }
         const int64_t given = model->dims.items[dim].given;
         if (longest != LKS_UNBOUND && given != LKS_UNBOUND) longest = given;
+        if (longest != LKS_UNBOUND && longest < model->dims.items[dim].range.least)
+            longest = model->dims.items[dim].range.least;
         model->sizes[dim] = exact != LKS_UNBOUND ? exact : longest;
     }
 }
@@ -166,8 +168,8 @@ static lks_status remember_reading(lks_model *model, const lks_entry *entry, con
     return lks_only_applies(entry) ? LKS_OK : lks_keep_headings(model, item->name, array->headings, err);
 }
 
-lks_status lks_bind_inputs(lks_model *model, const lks_entry *entry, const lks_item *const *items,
-                           lks_program **program, int64_t *rows, lks_error *err) {
+static lks_status bind(lks_model *model, const lks_entry *entry, const lks_item *const *items, bool as_given,
+                       lks_program **program, int64_t *rows, lks_error *err) {
     /* An input of the wrong rank binds nothing, and is a better thing to report than what the default size breaks. */
     for (int i = 0; model->dims.count > 0 && i < entry->port_count; i++) {
         const lks_want *want = &entry->ports[i].want;
@@ -175,7 +177,7 @@ lks_status lks_bind_inputs(lks_model *model, const lks_entry *entry, const lks_i
             return refuse_shape(entry, items[i], lks_array_describe(&want->form).text, err);
     }
     bind_dims(model, entry, items);
-    LKS_TRY(lks_elaborate(model, entry, model->sizes, err));
+    LKS_TRY((as_given ? lks_elaborate_as_given : lks_elaborate)(model, entry, model->sizes, err));
     *program = &model->current->programs[entry->position];
     for (int i = 0; i < entry->port_count; i++) {
         const lks_input *input = &(*program)->signature->inputs.items[i];
@@ -186,6 +188,16 @@ lks_status lks_bind_inputs(lks_model *model, const lks_entry *entry, const lks_i
         LKS_TRY(remember_reading(model, entry, items[i], err));
     }
     return count_rows(entry, items, rows, err);
+}
+
+lks_status lks_bind_inputs(lks_model *model, const lks_entry *entry, const lks_item *const *items,
+                           lks_program **program, int64_t *rows, lks_error *err) {
+    return bind(model, entry, items, false, program, rows, err);
+}
+
+lks_status lks_bind_inputs_as_given(lks_model *model, const lks_entry *entry, const lks_item *const *items,
+                                    lks_program **program, int64_t *rows, lks_error *err) {
+    return bind(model, entry, items, true, program, rows, err);
 }
 
 static lks_status check_row(const lks_input *input, const lks_array *array, int64_t row, lks_error *err) {

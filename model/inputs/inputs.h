@@ -17,6 +17,9 @@ int lks_pick_inputs(const lks_entry *entry, const lks_data *data, const lks_item
 lks_status lks_bind_inputs(lks_model *model, const lks_entry *entry, const lks_item *const *items,
                            lks_program **program, int64_t *rows, lks_error *err);
 
+/* The same, by lks_elaborate_as_given. */
+lks_status lks_bind_inputs_as_given(lks_model *model, const lks_entry *entry, const lks_item *const *items,
+                                    lks_program **program, int64_t *rows, lks_error *err);
 /* Fails if an input without a default is missing. */
 lks_status lks_check_present(const lks_entry *entry, const lks_item *const *items, lks_error *err);
 /* Checks that every row is within its capacity or width, and that every value survives conversion. An input

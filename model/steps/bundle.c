@@ -5,6 +5,7 @@
 #include "model/inputs/inputs.h"
 
 #include <inttypes.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -76,4 +77,41 @@ lks_status lks_bundled_capacity(const lks_model *model, const lks_entry *entry, 
                     "the batch has %" PRId64 " rows, but the bundle takes at most %" PRId64
                     "; give fewer at a time, or export it with --batch %" PRId64,
                     batch, *capacity, batch);
+}
+
+static lks_dim_binding read_range(const char **text, const lks_dim_binding *dim) {
+    char *end = NULL;
+    const int64_t least = strtoll(*text, &end, 10), most = strtoll(end, &end, 10);
+    *text = end;
+    return (lks_dim_binding){dim->name, dim->size, least, most};
+}
+
+static bool has_sizes(const lks_model *model, const char *part, const lks_dim_binding *dims) {
+    for (int dim = 0; dim < model->dims.count; dim++) {
+        const lks_dim_binding range = read_range(&part, &dims[dim]);
+        if (dims[dim].size < range.least || dims[dim].size > range.most) return false;
+    }
+    return true;
+}
+
+lks_status lks_bundled_ranges(const lks_model *model, lks_dim_binding *dims, lks_error *err) {
+    for (int number = 0;; number++) {
+        char name[32];
+        snprintf(name, sizeof name, "sizes %d", number);
+        const char *part = lks_archive_text(&model->bundle->archive, LKS_ARCHIVE_FACT, name);
+        if (!part) break;
+        if (!has_sizes(model, part, dims)) continue;
+        for (int dim = 0; dim < model->dims.count; dim++) dims[dim] = read_range(&part, &dims[dim]);
+        return LKS_OK;
+    }
+    for (int dim = 0; dim < model->dims.count; dim++) {
+        const lks_bounds range = model->dims.items[dim].range;
+        if (range.most && (dims[dim].size < range.least || dims[dim].size > range.most))
+            return lks_fail(err, LKS_INVALID,
+                            "%s is %" PRId64 ", but the bundle takes %" PRId64 " to %" PRId64
+                            "; export it with a wider --dim %s",
+                            dims[dim].name, dims[dim].size, range.least, range.most, dims[dim].name);
+        dims[dim].least = dims[dim].most = 0;
+    }
+    return LKS_OK;
 }

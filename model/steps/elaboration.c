@@ -1,130 +1,109 @@
-/* One interface for each binding of the named dimensions. */
+/* The interface for one size, or one range of sizes, of each named dimension. */
 #include "model/model.h"
 
 #include "model/steps/compiled.h"
+#include "model/steps/named_sizes.h"
 
-#include <inttypes.h>
-#include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 
-typedef struct request {
+typedef struct opening {
     lks_model *model;
-    const int64_t *sizes;
+    const lks_dim_binding *dims;
     lks_elaboration *made;
-} request;
-
-static int64_t bound_size(const int64_t *sizes, int dim) {
-    return sizes ? sizes[dim] : LKS_UNBOUND;
-}
-
-static bool agrees(const lks_model *model, const lks_elaboration *elaboration, const int64_t *sizes) {
-    for (int dim = 0; dim < model->dims.count; dim++)
-        if (bound_size(sizes, dim) != LKS_UNBOUND && sizes[dim] != elaboration->dims[dim].size) return false;
-    return true;
-}
-
-/* LKS_UNBOUND where only the default is left. */
-static int64_t chosen_size(const lks_model *model, const int64_t *sizes, int dim) {
-    if (bound_size(sizes, dim) != LKS_UNBOUND) return sizes[dim];
-    return model->current ? model->current->dims[dim].size : model->dims.items[dim].given;
-}
-
-static bool has_dim(const lks_entry *entry, int dim) {
-    for (int i = 0; i < entry->port_count; i++)
-        for (int axis = 0; axis < entry->ports[i].want.form.rank; axis++)
-            if (entry->ports[i].dims[axis] == dim) return true;
-    return false;
-}
-
-static void note_defaults(lks_model *model, const lks_entry *entry, const int64_t *sizes) {
-    for (int i = 0; i < model->dims.count; i++) {
-        lks_named_dim *dim = &model->dims.items[i];
-        if (dim->noted || dim->given != LKS_UNBOUND) continue;
-        dim->noted = bound_size(sizes, i) != LKS_UNBOUND;
-        if (dim->noted || (entry && !has_dim(entry, i))) continue;
-        dim->noted = true;
-        lks_note(model, "nothing binds the dimension %s, so it is %d; --dim %s=N sets it", dim->name, LKS_DEFAULT_DIM,
-                 dim->name);
-    }
-}
+    lks_dim_binding *options; /* its source's */
+} opening;
 
 static void bind_dims(void *context) {
-    const request *job = context;
-    lks_model *model = job->model;
+    opening *job = context;
     lks_elaboration *made = job->made;
-    made->dims = LKS_NEW(&made->arena, lks_dim_binding, model->dims.count);
-    for (int dim = 0; dim < model->dims.count; dim++) {
-        const int64_t size = chosen_size(model, job->sizes, dim);
-        made->dims[dim] =
-            (lks_dim_binding){model->dims.items[dim].name, .size = size == LKS_UNBOUND ? LKS_DEFAULT_DIM : size};
-    }
-    made->source = lks_source_of(model);
-    made->source.options.dims = made->dims;
-    made->source.options.dim_count = model->dims.count;
-    made->programs = LKS_NEW(&made->arena, lks_program, model->entries.count);
+    const int count = job->model->dims.count;
+    made->dims = lks_duplicate(&made->arena, job->dims, (size_t)count, sizeof *job->dims);
+    made->source = lks_source_of(job->model);
+    made->source.options.dims = job->options = lks_duplicate(&made->arena, job->dims, (size_t)count, sizeof *job->dims);
+    made->source.options.dim_count = count;
+    for (int dim = 0; dim < count && job->model->bundle; dim++) /* which knows a range by its least size too */
+        if (lks_varies(&job->dims[dim])) job->options[dim].size = job->dims[dim].least;
+    made->programs = LKS_NEW(&made->arena, lks_program, job->model->entries.count);
 }
 
-static lks_status elaborate(lks_model *model, const int64_t *sizes, lks_elaboration *made, lks_error *err) {
-    LKS_TRY(lks_guard(&made->arena, err, bind_dims, &(request){model, sizes, made}));
-    LKS_TRY(lks_obtain_interface(model, made, err));
-    made->source.options.probes = made->interface.probes;
-    for (int s = 0; s < model->entries.count; s++) {
-        const lks_step_interface *step = &made->interface.steps.items[s];
-        made->programs[s] = (lks_program){&model->entries.items[s], made, step, .signature = &step->signature};
+/* Any size of a range gives the same module, so the least names its executables. */
+static lks_status narrow_ranges(const opening *job, lks_error *err) {
+    const lks_bounds *found = job->made->interface.named;
+    for (int dim = 0; dim < job->model->dims.count; dim++) {
+        lks_dim_binding *own = &job->made->dims[dim];
+        if (!lks_varies(own)) continue;
+        *own = (lks_dim_binding){own->name, own->size, found->least, found->most};
+        job->options[dim] = (lks_dim_binding){own->name, found->least, found->least, found->most};
+        if (!lks_varies(own)) return lks_fail(err, LKS_INVALID, "the model sets this size of %s apart", own->name);
+        found++;
     }
     return LKS_OK;
 }
 
-static void append_sizes(const lks_model *model, const int64_t *sizes, lks_error *err) {
-    for (int dim = 0; dim < model->dims.count; dim++) {
-        const char *name = model->dims.items[dim].name;
-        const int64_t size = chosen_size(model, sizes, dim);
-        if (size == LKS_UNBOUND)
-            lks_add_line(err, "with %s = %d by default; --dim %s=N sets it", name, LKS_DEFAULT_DIM, name);
-        else
-            lks_add_line(err, "with %s = %" PRId64, name, size);
+static void make_programs(void *context) {
+    const opening *job = context;
+    lks_elaboration *made = job->made;
+    const lks_named_sizes named = lks_varying_sizes(job->model, made);
+    for (int s = 0; s < job->model->entries.count; s++) {
+        const lks_step_interface *step = &made->interface.steps.items[s];
+        made->programs[s] = (lks_program){&job->model->entries.items[s], made, step, .signature = &step->signature};
+        if (!named.of[0]) continue;
+        lks_make_resizable(&made->programs[s]);
+        lks_resize_program(&made->programs[s], named);
     }
 }
 
-void lks_note_warnings(lks_model *model) {
-    if (!model->observer || !model->current || model->warnings_noted) return;
-    model->warnings_noted = true;
-    const lks_interface *interface = &model->current->interface;
-    for (int i = 0; i < interface->warnings.count; i++) lks_note(model, "%s", interface->warnings.items[i]);
+static lks_status elaborate(opening *job, lks_error *err) {
+    LKS_TRY(lks_guard(&job->made->arena, err, bind_dims, job));
+    LKS_TRY(lks_obtain_interface(job->model, job->made, err));
+    job->made->source.options.probes = job->made->interface.probes;
+    LKS_TRY(narrow_ranges(job, err));
+    return lks_guard(&job->made->arena, err, make_programs, job);
 }
 
-static lks_status add_elaboration(lks_model *model, const int64_t *sizes, lks_error *err) {
+lks_status lks_elaboration_open(lks_model *model, const lks_dim_binding *dims, lks_elaboration **out, lks_error *err) {
     lks_elaboration *made = calloc(1, sizeof *made);
     if (!made) return lks_no_memory(err);
-    const lks_status status = elaborate(model, sizes, made, err);
-    if (status != LKS_OK) {
-        append_sizes(model, sizes, err);
+    const lks_status status = elaborate(&(opening){model, dims, .made = made}, err);
+    if (status == LKS_OK) {
+        *out = made;
+    } else {
         made->interface.steps.count = 0;
         lks_elaboration_close(made);
-        return status;
     }
-    made->next = model->elaborations;
-    model->current = model->elaborations = made;
-    lks_note_warnings(model);
-    return LKS_OK;
-}
-
-lks_status lks_elaborate(lks_model *model, const lks_entry *entry, const int64_t *sizes, lks_error *err) {
-    lks_elaboration *found = model->current;
-    if (found && !agrees(model, found, sizes))
-        for (found = model->elaborations; found && !agrees(model, found, sizes);) found = found->next;
-    if (found)
-        model->current = found;
-    else
-        LKS_TRY(add_elaboration(model, sizes, err));
-    note_defaults(model, entry, sizes);
-    return LKS_OK;
+    return status;
 }
 
 void lks_elaboration_close(lks_elaboration *elaboration) {
+    if (!elaboration) return;
     for (int s = 0; s < elaboration->interface.steps.count; s++) lks_program_release(&elaboration->programs[s]);
     lks_arena_release(&elaboration->source.arena);
     lks_arena_release(&elaboration->arena);
     free(elaboration);
+}
+
+lks_elaboration *lks_elaborate_widely(lks_model *model, lks_dim_binding *dims) {
+    lks_elaboration *made = NULL;
+    int wanted = 0, granted = 0;
+    for (int dim = 0; dim < model->dims.count; dim++) wanted += lks_varies(&dims[dim]);
+    if (wanted > 0 && wanted <= LKS_MAX_NAMED && lks_elaboration_open(model, dims, &made, NULL) == LKS_OK) return made;
+    /* Some can't vary. Each gets its turn beside those before it that can, with the others held to one size. */
+    lks_dim_binding *trial = calloc((size_t)model->dims.count + 1, sizeof *trial);
+    for (int dim = 0; trial && dim < model->dims.count; dim++)
+        trial[dim] = (lks_dim_binding){dims[dim].name, .size = dims[dim].size};
+    for (int dim = 0; trial && wanted > 1 && dim < model->dims.count && granted < LKS_MAX_NAMED; dim++) {
+        lks_elaboration *wider = NULL;
+        if (!lks_varies(&dims[dim])) continue;
+        trial[dim] = dims[dim];
+        if (lks_elaboration_open(model, trial, &wider, NULL) == LKS_OK) {
+            lks_elaboration_close(made);
+            made = wider;
+            granted++;
+        } else {
+            trial[dim].least = trial[dim].most = 0;
+        }
+    }
+    free(trial);
+    for (int dim = 0; dim < model->dims.count && !made; dim++) dims[dim].least = dims[dim].most = 0;
+    return made;
 }

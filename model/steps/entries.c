@@ -36,11 +36,16 @@ static void list_entries(void *context) {
     lks_model *model = context;
     const lks_frontend_options *options = &model->settings.frontend;
     for (int i = 0; i < model->manifest.steps.count; i++) add_entry(model, &model->manifest.steps.items[i]);
-    for (int i = 0; i < options->dim_count; i++) {
-        const int dim = find_dim(model, options->dims[i].name);
-        if (dim != LKS_UNBOUND) model->dims.items[dim].given = options->dims[i].size;
+    for (const lks_dim_binding *given = options->dims; given < options->dims + options->dim_count; given++) {
+        const int dim = find_dim(model, given->name);
+        if (dim == LKS_UNBOUND) continue;
+        model->dims.items[dim].given = lks_varies(given) ? LKS_UNBOUND : given->size;
+        model->dims.items[dim].range = lks_varies(given) ? (lks_bounds){given->least, given->most} : (lks_bounds){0};
     }
+    for (int i = 0; i < model->entries.count; i++)
+        model->entries.items[i].seen = LKS_NEW(&model->arena, lks_bounds, model->dims.count);
     model->sizes = LKS_NEW(&model->arena, int64_t, model->dims.count);
+    model->wanted = LKS_NEW(&model->arena, lks_dim_binding, model->dims.count);
 }
 
 lks_status lks_read_entries(lks_model *model, lks_error *err) {

@@ -53,7 +53,7 @@ static bool is_spoiled(const void *data, const lks_type *type, const lks_sizes *
 
 static bool find_victim(const lks_program *program, const lks_call *call, lks_victim *victim) {
     const lks_signature *step = program->signature;
-    const lks_sizes sizes = lks_batch_sizes(call->batch);
+    const lks_sizes sizes = lks_with_named(lks_batch_sizes(call->batch), &call->named);
     for (int i = 0; i < step->outputs.count; i++) {
         *victim = (lks_victim){.index = i, .name = step->outputs.items[i]};
         if (is_spoiled(call->outputs[i], &program->prepared->executable.results.items[i].type, &sizes,
@@ -73,6 +73,7 @@ static lks_status repeat(lks_model *model, const lks_program *program, lks_call 
                          lks_error *err) {
     lks_elaboration *elaboration = program->elaboration;
     lks_request request = lks_request_for(model, program, program->capacity);
+    request.options.named = program->named;
     request.options.mode = LKS_MODE_INTERPRETED;
     request.target = &(lks_target){0};
     lks_prepared *plain = NULL;

@@ -5,6 +5,7 @@
 #include "model/steps/compiled.h"
 #include "model/steps/footprint.h"
 #include "model/steps/initial_values.h"
+#include "model/steps/named_sizes.h"
 #include "model/steps/numerics.h"
 #include "model/workers/workers.h"
 
@@ -18,7 +19,8 @@ lks_request lks_request_for(const lks_model *model, const lks_program *program, 
                                      .precision = settings->precision,
                                      .capacity = capacity,
                                      .trips = model->bundle ? model->bundle->trips : LKS_DEFAULT_TRIPS,
-                                     .profile = settings->profile || settings->trace},
+                                     .profile = settings->profile || settings->trace,
+                                     .named = lks_named_capacity(model, program)},
                          .target = lks_devices_target(model->devices)};
 }
 
@@ -30,15 +32,47 @@ static void make_tables(void *context) {
 }
 
 static lks_status compile(const lks_model *model, lks_program *program, const lks_request *request, lks_error *err) {
+    lks_compilation *source = program->specialised ? program->specialised : &program->elaboration->source;
     lks_prepared *prepared = NULL;
     LKS_TRY(lks_devices_check_process(model->devices, err));
-    LKS_TRY(lks_obtain_executable(model, &program->elaboration->source, request, model->devices, &prepared, err));
+    LKS_TRY(lks_obtain_executable(model, source, request, model->devices, &prepared, err));
     lks_status status = lks_compare_programs(model, program, &prepared->executable, err);
     if (status == LKS_OK) status = lks_load_prepared(prepared, model->devices, model->trace, err);
     lks_close_prepared(status == LKS_OK ? program->prepared : prepared);
     LKS_TRY(status);
     program->prepared = prepared;
     program->capacity = request->options.capacity;
+    return LKS_OK;
+}
+
+static void specialise(void *context) {
+    lks_program *program = context;
+    lks_elaboration *elaboration = program->elaboration;
+    const lks_compilation *general = &elaboration->source;
+    lks_dim_binding *dims = LKS_NEW(&elaboration->arena, lks_dim_binding, general->options.dim_count);
+    for (int dim = 0, count = 0; dim < general->options.dim_count; dim++) {
+        const lks_dim_binding *own = &elaboration->dims[dim];
+        dims[dim] = (lks_dim_binding){own->name, .size = lks_varies(own) ? program->named.of[count++] : own->size};
+    }
+    program->specialised = LKS_NEW(&elaboration->arena, lks_compilation, 1);
+    *program->specialised = (lks_compilation){general->path, general->options, .cache = general->cache};
+    program->specialised->options.dims = dims;
+}
+
+/* Where the passes refuse sizes that vary, or their capacity is too large, the step may yet run with its very sizes. */
+static lks_status compile_for(lks_model *model, lks_program *program, int64_t capacity, lks_error *err) {
+    lks_request request = lks_request_for(model, program, capacity);
+    if (!request.options.named.of[0] || model->bundle) return compile(model, program, &request, err);
+    lks_error refusal;
+    lks_status status = compile(model, program, &request, &refusal);
+    if (status == LKS_OK && !lks_job_of(model)) status = lks_check_program_fits(model, program, 0, &refusal);
+    if (status == LKS_OK) return LKS_OK;
+    if (status != LKS_INVALID && status != LKS_NO_MEMORY) return lks_pass_error(err, &refusal);
+    LKS_TRY(lks_guard(&program->elaboration->arena, err, specialise, program));
+    program->capacity = 0; /* the general code is of no more use */
+    request = lks_request_for(model, program, capacity);
+    LKS_TRY(compile(model, program, &request, err));
+    program->entry->specialises |= status == LKS_INVALID;
     return LKS_OK;
 }
 
@@ -50,7 +84,7 @@ lks_status lks_program_open_feeder(lks_model *model, lks_program *program, lks_e
 }
 
 lks_status lks_program_prepare(lks_model *model, lks_program *program, int64_t batch, lks_error *err) {
-    if (batch <= program->capacity) return LKS_OK;
+    if (batch <= program->capacity && lks_has_room(program)) return LKS_OK;
     if (batch > LKS_MAX_BATCH)
         return lks_fail(err, LKS_INVALID, "the batch has %" PRId64 " rows, and the most is %d; give fewer at a time",
                         batch, LKS_MAX_BATCH);
@@ -59,9 +93,11 @@ lks_status lks_program_prepare(lks_model *model, lks_program *program, int64_t b
     LKS_TRY(lks_program_open_feeder(model, program, err));
     /* Batches that creep upward would otherwise compile at every call. */
     const int64_t ahead = program->capacity + program->capacity / 2;
-    const lks_request request = lks_request_for(model, program, batch > ahead || ahead > LKS_MAX_BATCH ? batch : ahead);
+    const int64_t grown = batch > ahead || ahead > LKS_MAX_BATCH ? batch : ahead;
     program->has_variables = false;
-    return compile(model, program, &request, err);
+    LKS_TRY(compile_for(model, program, batch <= program->capacity ? program->capacity : grown, err));
+    lks_note_sizes(model, program);
+    return LKS_OK;
 }
 
 static lks_status find_variables(lks_model *model, lks_program *program, lks_error *err) {
@@ -78,12 +114,22 @@ static lks_status reserve_outputs(lks_program *program, int64_t batch, lks_data 
     const lks_signature *step = program->signature;
     const lks_sizes sizes = lks_batch_sizes(batch);
     for (int i = 0; i < step->outputs.count; i++) {
-        const lks_array form =
-            lks_array_of_type(step->outputs.items[i], &program->prepared->executable.results.items[i].type, &sizes);
+        const lks_type type = lks_result_type(program, i);
+        const lks_array form = lks_array_of_type(step->outputs.items[i], &type, &sizes);
         const bool is_text = lks_text_output_at(step, i) != NULL;
         if (is_text) LKS_TRY(lks_data_check_text_room(outputs, form.name, err));
         LKS_TRY(lks_data_reserve(is_text ? &program->text_writer.ids : outputs, &form, &program->outputs[i], err));
     }
+    return LKS_OK;
+}
+
+static lks_status spread_feeds(lks_program *program, int64_t rows, lks_call *call, lks_error *err) {
+    const lks_step_interface *general = &program->elaboration->interface.steps.items[program->entry->position];
+    const lks_sizes sizes = lks_with_named(lks_batch_sizes(rows), &program->named);
+    const lks_sizes capacity = lks_with_named(sizes, &program->prepared->executable.named);
+    for (int f = 0; f < general->feeds.count; f++)
+        LKS_TRY(lks_feeder_spread(&program->feeder, f, &general->feeds.items[f].type, &sizes, &capacity, err));
+    call->feeds = program->feeder.spread;
     return LKS_OK;
 }
 
@@ -94,6 +140,7 @@ static lks_status launch(lks_model *model, lks_program *program, const lks_call 
         for (char note[LKS_NOTE_BYTES]; lks_devices_take_note(model->devices, note);) lks_note(model, "%s", note);
         if (!more_trips || model->bundle) return status;
         lks_request request = lks_request_for(model, program, program->capacity);
+        request.options.named = program->prepared->executable.named;
         request.options.trips = more_trips;
         LKS_TRY(compile(model, program, &request, err));
     }
@@ -132,9 +179,13 @@ lks_status lks_program_run(lks_model *model, lks_program *program, const lks_ite
                            .outputs = program->outputs,
                            .first_rows = rows.shares,
                            .first_fed = rows.before,
-                           .cancellation = cancellation};
+                           .cancellation = cancellation,
+                           .named = program->named};
     if (model->settings.check_numerics) LKS_TRY(lks_keep_variables(model, program, err));
-    LKS_TRY(launch(model, program, &call, err));
+    lks_call planned = call;
+    if (program->prepared->executor && program->prepared->executable.named.of[0])
+        LKS_TRY(spread_feeds(program, rows.count, &planned, err));
+    LKS_TRY(launch(model, program, &planned, err));
     if (model->settings.check_numerics) LKS_TRY(lks_check_numerics(model, program, &call, err));
     program->entry->calls++;
     if (program->marked_until <= model->store.revision) mark_stores(model, program, items);
@@ -143,6 +194,7 @@ lks_status lks_program_run(lks_model *model, lks_program *program, const lks_ite
 
 void lks_program_release(lks_program *program) {
     lks_close_prepared(program->prepared);
+    if (program->specialised) lks_arena_release(&program->specialised->arena);
     lks_feeder_release(&program->feeder);
     lks_text_writer_release(&program->text_writer);
 }

@@ -178,7 +178,7 @@ static lks_status find_random_state(loading *l, lks_error *err) {
 
 static bool are_dims_given(const lks_model *model) {
     for (int i = 0; i < model->dims.count; i++)
-        if (model->dims.items[i].given == LKS_UNBOUND) return false;
+        if (model->dims.items[i].given == LKS_UNBOUND && !model->dims.items[i].range.most) return false;
     return true;
 }
 

@@ -1,4 +1,5 @@
 suites += [
+  'model/named_sizes',
   'model/overwrites',
   'model/tuning',
   'model/weights',

@@ -49,7 +49,7 @@ static progression progression_of(lks_elaborator *e, const lks_object *args) {
     const lks_object behind =
         lks_apply_binary(e, LKS_OP_FLOOR_DIV, lks_apply_binary(e, LKS_OP_SUB, p.start, stop), p.step);
     p.count = lks_to_size(e, lks_apply_unary(e, LKS_OP_NEG, behind), "the number of items");
-    if (lks_always_at_most(p.count, lks_fixed(0))) p.count = lks_fixed(0);
+    if (lks_always_at_most(e, p.count, lks_fixed(0))) p.count = lks_fixed(0);
     return p;
 }
 

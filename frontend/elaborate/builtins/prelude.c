@@ -13,7 +13,9 @@ LKS_BUILTIN(is_number) {
 LKS_BUILTIN(operands) {
     const lks_list list = args[0].list;
     bool numbers = true;
-    for (int i = 0; i < list.count; i++) numbers &= lks_is_known_number(list.items[i]);
+    for (int i = 0; i < list.count; i++)
+        numbers &=
+            lks_is_known_number(list.items[i]) || (lks_is_number(list.items[i]) && lks_follows_named(e, list.items[i]));
     if (numbers) return args[0];
     const lks_dtype dtype = lks_common_dtype(e, args, 1);
     lks_value **values = LKS_NEW(e->arena, lks_value *, list.count);
@@ -23,6 +25,7 @@ LKS_BUILTIN(operands) {
 
 /* Floats to compute in. A number stays one. */
 LKS_BUILTIN(wide) {
+    lks_specialise_for(e, args[0]);
     if (lks_is_known_number(args[0])) return lks_of_float(lks_known_number(args[0]));
     return lks_of_tensor(lks_widen(&e->b, lks_to_float_tensor(e, args[0], "this")));
 }

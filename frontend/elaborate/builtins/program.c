@@ -23,9 +23,16 @@ LKS_BUILTIN(len) {
     return lks_of_size(type.dims[0]);
 }
 
+static bool is_known_for_one_size(lks_elaborator *e, lks_object x) {
+    for (int i = 0; x.kind == LKS_KIND_LIST && i < x.list.count; i++)
+        if (!is_known_for_one_size(e, x.list.items[i])) return false;
+    if (x.kind == LKS_KIND_QUANTITY) lks_specialise_for(e, x);
+    return x.kind == LKS_KIND_LIST || lks_is_comparable(x) || lks_is_known(x);
+}
+
 LKS_BUILTIN(is_known) {
     if (lks_has_items(args[0])) lks_spend(e, args[0].list.total);
-    return lks_of_bool(lks_is_known(args[0]));
+    return lks_of_bool(is_known_for_one_size(e, args[0]));
 }
 
 LKS_BUILTIN(integer) {
@@ -49,7 +56,7 @@ LKS_BUILTIN(variable) {
 }
 
 LKS_BUILTIN(assertion) {
-    const char *message = lks_to_string(e, args[1], "`message`");
+    const char *message = args[1].kind == LKS_KIND_STRING ? args[1].text : lks_to_string(e, args[1], "`message`");
     if (!lks_to_bool(e, args[0], "an assertion is checked at compile time, so it")) lks_reject(e, "%s", message);
     return lks_none();
 }

@@ -32,9 +32,9 @@ LKS_BUILTIN(uniform) {
     const lks_object low = args[1].kind == LKS_KIND_LIST ? lks_of_tensor(lks_coerce(e, args[1], dtype)) : args[1];
     const lks_object high = args[2].kind == LKS_KIND_LIST ? lks_of_tensor(lks_coerce(e, args[2], dtype)) : args[2];
     const lks_object width = lks_apply_binary(e, LKS_OP_SUB, high, low);
-    if (!lks_identical(width, lks_of_integer(1)))
+    if (!lks_identical(e, width, lks_of_integer(1)))
         x = lks_binary(&e->b, LKS_OP_MUL, x, lks_coerce_to(e, width, &x->type, "the range"));
-    if (!lks_identical(low, lks_of_integer(0)))
+    if (!lks_identical(e, low, lks_of_integer(0)))
         x = lks_binary(&e->b, LKS_OP_ADD, x, lks_coerce_to(e, low, &x->type, "`lo`"));
     return lks_of_tensor(x);
 }

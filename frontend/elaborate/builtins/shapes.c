@@ -4,12 +4,15 @@
 #include <math.h>
 #include <string.h>
 
-/* The element count, with `symbol` at `value` and any other symbol at a size that no offset cancels. */
+enum { ANY_SIZE = 1021 }; /* that no offset cancels */
+
+/* The element count, with `symbol` at `value` and any other symbol at that size. */
 static double count_at(const lks_type *type, lks_symbol symbol, double value) {
     double count = 1;
     for (int i = 0; i < type->rank; i++) {
-        const lks_dim dim = type->dims[i];
-        count *= (double)dim.scale * (dim.symbol == symbol ? value : 1021) + (double)dim.offset;
+        const lks_dim dim = lks_is_flat(type->dims[i]) ? lks_per_row(type->dims[i]) : type->dims[i];
+        count *= (double)dim.scale * (dim.symbol == symbol ? value : ANY_SIZE) + (double)dim.offset;
+        if (lks_is_flat(type->dims[i])) count *= symbol == LKS_BATCH ? value : ANY_SIZE;
     }
     return count;
 }
@@ -17,9 +20,11 @@ static double count_at(const lks_type *type, lks_symbol symbol, double value) {
 /* The size for -1 is affine in some symbol, so two points give it. `to` has a 1 in its place. */
 static void solve_for_axis(const lks_type *from, lks_type *to, int axis) {
     const double low = 1009, high = 2 * low;
-    for (lks_symbol symbol = LKS_BATCH; symbol <= LKS_LOCAL_BATCH; symbol++) {
-        const double first = count_at(from, symbol, low) / count_at(to, symbol, low);
-        const double second = count_at(from, symbol, high) / count_at(to, symbol, high);
+    for (lks_symbol symbol = LKS_BATCH; symbol <= LKS_LAST_FLAT; symbol++) {
+        const lks_dim unit = lks_symbolic(symbol), varied = lks_is_flat(unit) ? lks_per_row(unit) : unit;
+        const double rows = lks_is_flat(unit) ? ANY_SIZE : 1;
+        const double first = count_at(from, varied.symbol, low) / count_at(to, varied.symbol, low) / rows;
+        const double second = count_at(from, varied.symbol, high) / count_at(to, varied.symbol, high) / rows;
         const double scale = nearbyint((second - first) / low), offset = nearbyint(2 * first - second);
         if (!(scale >= 0 && scale + fabs(offset) <= (double)LKS_MAX_ELEMENTS)) continue;
         const lks_type solved =
@@ -36,7 +41,7 @@ LKS_BUILTIN(reshape) {
     lks_object *sizes = LKS_NEW(e->arena, lks_object, written.count);
     int unknown = -1;
     for (int i = 0; i < written.count; i++) {
-        const bool open = lks_identical(written.items[i], lks_of_integer(-1));
+        const bool open = lks_identical(e, written.items[i], lks_of_integer(-1));
         if (open && unknown >= 0) lks_reject(e, "a shape can hold only one -1; state the other size");
         if (open) unknown = i;
         sizes[i] = open ? lks_of_integer(1) : written.items[i];
@@ -151,7 +156,7 @@ LKS_BUILTIN(pad) {
         const lks_type pair = lks_to_shape(e, widths.items[axis], LKS_I32);
         if (lks_dim_is(pair.dims[0], 0) && lks_dim_is(pair.dims[1], 0)) continue;
         lks_attrs attrs = {.axis = axis, .start = pair.dims[0], .step = 1};
-        if (!lks_always_at_most(lks_fixed(0), pair.dims[0]) || !lks_always_at_most(lks_fixed(0), pair.dims[1]) ||
+        if (!lks_always_at_most(e, lks_fixed(0), pair.dims[0]) || !lks_always_at_most(e, lks_fixed(0), pair.dims[1]) ||
             !lks_dim_add(pair.dims[0], pair.dims[1], &attrs.size) ||
             !lks_dim_add(attrs.size, x->type.dims[axis], &attrs.size))
             lks_reject(e, "axis %d of %s can't be padded by %s for every batch; give sizes of 0 or more", axis,

@@ -1,0 +1,64 @@
+/* One elaboration may hold for only a part of a range, as where the model asks whether T > 1. A bundle has all the
+ * parts. */
+#include "api/export/export.h"
+
+#include <inttypes.h>
+
+lks_dim_binding lks_exported_dim(const lks_export *e, int dim) {
+    const lks_dim_binding *current = &e->model->current->dims[dim];
+    const lks_bounds range = e->model->dims.items[dim].range;
+    if (range.most) return (lks_dim_binding){current->name, range.most, range.least, range.most};
+    return (lks_dim_binding){current->name, current->size, current->size, current->size};
+}
+
+static lks_dim_binding *copy_of(lks_export *e, const lks_dim_binding *dims) {
+    return lks_duplicate(&e->arena, dims, (size_t)e->model->dims.count, sizeof *dims);
+}
+
+static _Noreturn void refuse_many_parts(lks_export *e, const lks_dim_binding *dims) {
+    lks_elaboration *general = NULL;
+    lks_error why = {0};
+    const char *where = lks_elaboration_open(e->model, dims, &general, &why) == LKS_OK ? "" : why.message;
+    lks_elaboration_close(general);
+    lks_raise(&e->arena, LKS_INVALID,
+              "the model needs a named size at compile time, so each size takes code of its own, and a bundle holds "
+              "that for at most %d; give --dim a narrower range%s%s",
+              LKS_MAX_ELABORATIONS, *where ? "\nwhile that size varies: " : "", where);
+}
+
+static lks_elaboration *add_part(lks_export *e, const lks_dim_binding *dims) {
+    if (e->parts.count == LKS_MAX_ELABORATIONS) refuse_many_parts(e, dims);
+    lks_dim_binding *wanted = copy_of(e, dims);
+    LKS_PUSH(&e->arena, e->parts, NULL);
+    lks_elaboration **part = &e->parts.items[e->parts.count - 1];
+    lks_error err;
+    if ((*part = lks_elaborate_widely(e->model, wanted)) ||
+        lks_elaboration_open(e->model, wanted, part, &err) == LKS_OK)
+        return *part;
+    for (int dim = 0; dim < e->model->dims.count; dim++)
+        lks_add_line(&err, "with %s = %" PRId64, dims[dim].name, dims[dim].size);
+    lks_raise_error(&e->arena, &err);
+}
+
+/* A part holds for the largest sizes. What it leaves is cut off one dimension at a time. */
+static void cover(lks_export *e, lks_dim_binding *dims) {
+    const lks_elaboration *part = add_part(e, dims);
+    const char *name = lks_format(&e->arena, "sizes %d", e->parts.count - 1);
+    lks_text ranges = {.arena = &e->arena};
+    for (int dim = 0; dim < e->model->dims.count; dim++) {
+        const int64_t least = lks_varies(&part->dims[dim]) ? part->dims[dim].least : dims[dim].most;
+        lks_append(&ranges, "%" PRId64 " %" PRId64 " ", least, dims[dim].most);
+        if (least == dims[dim].least) continue;
+        lks_dim_binding *rest = copy_of(e, dims);
+        rest[dim].size = rest[dim].most = least - 1;
+        cover(e, rest);
+        dims[dim].least = least;
+    }
+    if (ranges.length) lks_archive_add_text(&e->arena, &e->bundle.archive, LKS_ARCHIVE_FACT, name, ranges.chars);
+}
+
+void lks_cover_ranges(lks_export *e) {
+    lks_dim_binding *dims = LKS_NEW(&e->arena, lks_dim_binding, e->model->dims.count);
+    for (int dim = 0; dim < e->model->dims.count; dim++) dims[dim] = lks_exported_dim(e, dim);
+    cover(e, dims);
+}
