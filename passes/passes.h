@@ -74,6 +74,7 @@ lks_pass_fn lks_pass_expand;            /* batch norm, convolution and half arit
 lks_pass_fn lks_pass_widen_scatters;    /* many additions to one place in memory are made in f64 */
 lks_pass_fn lks_pass_gather;            /* in shared memory every collective is an all-gather */
 lks_pass_fn lks_pass_share_products;
+lks_pass_fn lks_pass_block_rows; /* an output layer's logits are never stored whole */
 lks_pass_fn lks_pass_slice_bulk;
 lks_pass_fn lks_pass_follow_first;
 lks_pass_fn lks_pass_bucket;

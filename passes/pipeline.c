@@ -79,7 +79,8 @@ static const pass pipeline[] = {
     PASS(simplify, FUSED, REPLICATED, .prunes = true),
     /* It has nothing to do, unless that `simplify` was skipped. */
     PASS(remove_dead, FUSED, REPLICATED, .need = "no kernel can be made of dead ops", .prunes = true),
-    /* After the last `simplify`, which would hoist out of its loops what they are meant to compute again. */
+    /* These two after the last `simplify`, which would hoist out of their loops what they are to compute again. */
+    PASS(block_rows, FUSED, REPLICATED),
     PASS(slice_bulk, FUSED, REPLICATED),
     /* After the last `simplify` too, as it guards against what that takes for granted: that mirrored values agree. */
     PASS(follow_first, FUSED, REPLICATED, .need = "devices of different kinds would drift apart"),

@@ -30,6 +30,9 @@ enum {
     LEAST_PART_STEPS = 4 /* that pay for clearing a part and adding it up */
 };
 
+/* Each block reads the weight twice and adds to its gradient, which so many rows make up for. */
+enum { LEAST_BLOCK_ROWS = 256, LEAST_BLOCK_ELEMENTS = 1 << 17 };
+
 /* A GPU's are chosen for a card of some 100 multiprocessors, not tuned. No card is asked, so all have one order. */
 enum {
     BUSY_BLOCKS = 512,
@@ -64,6 +67,12 @@ int lks_trip_parts(int64_t trips, int64_t steps) {
 
 lks_dtype lks_total_type_by_rows(const lks_node *dot, int64_t rows) {
     return dot->attrs.flag && rows > MOST_AMPLIFIED_ROWS ? LKS_F64 : dot->results[0]->type.dtype;
+}
+
+int64_t lks_block_length(int64_t items, double rows, double width) {
+    const double wanted = fmax(LEAST_BLOCK_ROWS, LEAST_BLOCK_ELEMENTS / width);
+    const int64_t blocks = (int64_t)fmin(fmin((double)items * rows / wanted, (double)items), LONG_SUM);
+    return blocks > 1 ? lks_divide_up(items, blocks) : items;
 }
 
 /* A half type would be rounded in each part. */

@@ -25,6 +25,9 @@ int64_t lks_tile_rows(int64_t rows);
 int lks_trip_parts(int64_t trips, int64_t steps);
 /* What a loop adds up that product's parts in. */
 lks_dtype lks_total_type_by_rows(const lks_node *dot, int64_t rows);
+/* How many `items` of an axis each trip takes, if a loop sums over it in blocks. An item has so many `rows` of that
+ * `width`. All of them, if there is no point in a loop. */
+int64_t lks_block_length(int64_t items, double rows, double width);
 /* Into how many equal ranges `threads` cut an axis of a product's depth. Their sums are a second sum's terms. */
 int lks_depth_parts(lks_dtype dtype, int64_t extent, int threads);
 

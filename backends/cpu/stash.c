@@ -4,7 +4,7 @@
 /* Chosen, not tuned. */
 enum {
     LEAST_OPS = 10,        /* that cost more than a store and a load */
-    MOST_BYTES = 128 << 10 /* that stay in the second-level cache */
+    MOST_BYTES = 512 << 10 /* that stay in the second-level cache */
 };
 
 typedef struct {

@@ -80,6 +80,10 @@ static void write_block(writer *w, const lks_block *block) {
 
 lks_graph *lks_pass_fuse(const lks_graph *graph, const lks_pass_options *options) {
     lks_arena *arena = graph->module->arena;
+    const lks_sizes sizes = lks_tuning_sizes(graph, options);
+    const lks_recomputed late = options->fuse && !options->target.has_gpu ? lks_recompute_late(graph, &sizes)
+                                                                          : (lks_recomputed){.graph = graph};
+    graph = late.graph;
     writer w = {.fusion = {.arena = arena,
                            .graph = graph,
                            .enabled = options->fuse,
@@ -90,6 +94,8 @@ lks_graph *lks_pass_fuse(const lks_graph *graph, const lks_pass_options *options
                            .readers = LKS_NEW(arena, lks_groups, graph->value_count)},
                 .outside = lks_new_rewriter(graph, NULL, NULL),
                 .inside = LKS_NEW(arena, lks_value *, graph->value_count)};
+    for (int i = 0; i < late.copies.count; i++) w.fusion.roles[late.copies.items[i]->node->id].again = true;
+    for (int i = 0; i < late.peaks.count; i++) w.fusion.roles[late.peaks.items[i]->node->id].peak = true;
     lks_infer_placements(graph, LKS_STAGE_REPLICATED);
     lks_choose_roots(&w.fusion);
     write_block(&w, graph->body);

@@ -1,4 +1,5 @@
-/* Fusion has three steps. roots.c chooses the values that are computed in one place, the roots; every other op
+/* Fusion has four steps. recompute.c copies cheap ops to their users in the backward pass.
+ * roots.c chooses the values that are computed in one place, the roots; every other op
  * is inlined into each root that needs it. groups.c puts roots that can share their loops into groups, and orders
  * the groups. fuse.c makes each group a FUSION node. */
 #ifndef LKS_PASSES_FUSE_FUSE_H
@@ -15,6 +16,9 @@ typedef struct lks_group lks_group;
 typedef struct lks_fusion_role {
     bool root;    /* it belongs to a group */
     bool inlined; /* the kernels that use it compute it; a view may be both */
+    bool again;   /* it is a copy, which stays with its users */
+    bool known;   /* a variable, or a scalar from nothing but those and inputs */
+    bool peak;    /* no copy may go before it */
     lks_group *group;
     lks_level level; /* NONE if nothing else in its group may use it */
     int mark;        /* scratch for walks */
@@ -53,6 +57,13 @@ typedef struct lks_fusion {
     int marks;
 } lks_fusion;
 
+/* The new graph, and in it the results of the copies, and of the products at the peaks that they must stay behind. */
+typedef struct lks_recomputed {
+    const lks_graph *graph;
+    lks_values copies, peaks;
+} lks_recomputed;
+
+lks_recomputed lks_recompute_late(const lks_graph *graph, const lks_sizes *sizes);
 void lks_choose_roots(lks_fusion *fusion);
 /* The block's groups, in an order in which they can run. Sets `stored` for what they read. */
 lks_groups lks_group_block(lks_fusion *fusion, const lks_block *block);
@@ -60,6 +71,9 @@ lks_groups lks_group_block(lks_fusion *fusion, const lks_block *block);
 bool lks_stands_alone(const lks_node *node);
 /* Whether `user` takes this operand from memory, whatever computes it. */
 bool lks_needs_buffer(const lks_node *user, int position);
+
+/* Such an op has a kernel of its own, so that the one that sweeps the rows can overwrite them. */
+bool lks_picks_from_long_rows(const lks_node *node);
 
 /* The operand that a scalar sum takes as a product, without rounding it; or -1. A scalar loop is one chain of
  * latencies, which this shortens. Such a sum is computed in one place only, since a copy might find the product already

@@ -12,12 +12,14 @@ typedef struct {
     lks_fusion *fusion;
     const lks_block *block;
     lks_groups groups;
+    int peak; /* the order of its group */
 } grouper;
 
 /* What one root reads from memory, and how many ops it inlines. */
 typedef struct {
     lks_values values;
     int size;
+    bool again; /* some are copies */
 } reading;
 
 static lks_fusion_role *role_of(const grouper *g, const lks_node *node) {
@@ -31,6 +33,7 @@ static lks_group *source_of(const grouper *g, const lks_value *value) {
 
 static void collect_reads(grouper *g, const lks_node *node, int mark, reading *read) {
     read->size++;
+    read->again |= role_of(g, node)->again;
     for (int k = 0; k < node->operand_count; k++) {
         lks_value *operand = node->operands[k];
         if (!lks_inlines(g->fusion, node, k)) {
@@ -142,7 +145,8 @@ static lks_group own_form(const lks_node *root) {
     } else if (root->op == LKS_OP_UPDATE) {
         form.shape = root->operands[1]->type;
     } else if (root->op == LKS_OP_CHECK || lks_is_conv(root) || op_class == LKS_CLASS_SCATTER ||
-               op_class == LKS_CLASS_SEQUENCE || op_class == LKS_CLASS_TRANSFORM || op_class == LKS_CLASS_SPARSE) {
+               op_class == LKS_CLASS_SEQUENCE || op_class == LKS_CLASS_TRANSFORM || op_class == LKS_CLASS_SPARSE ||
+               lks_picks_from_long_rows(root)) {
         form.kind = LKS_GROUP_CLOSED;
     }
     const lks_sizes ample = lks_with_all_named((lks_sizes){.of = {0, 1 << 20, 1 << 20, 1, 1}}, 1 << 20);
@@ -188,6 +192,7 @@ static bool adds_bias_to(const grouper *g, const lks_node *root, const lks_group
 static bool can_join(grouper *g, lks_group *group, const lks_node *root, const lks_group *form, const reading *read) {
     const lks_level level = group ? fit(group, form) : LKS_LEVEL_NONE;
     if (level == LKS_LEVEL_NONE || group->size + read->size > MAX_GROUP_OPS) return false;
+    if (read->again && group->order < g->peak) return false;
     if (group->kind == LKS_GROUP_PRODUCT && g->fusion->library_products && !adds_bias_to(g, root, group)) return false;
     const int mark = g->fusion->marks + 1;
     g->fusion->marks += 3;
@@ -227,11 +232,13 @@ static bool is_better_late(const grouper *g, const lks_node *root, const lks_gro
 /* Best is the latest group that computes an operand; next, one that reads the same memory; last, any small one. */
 static lks_group *find_group(grouper *g, const lks_node *root, const lks_group *form, const reading *read) {
     lks_group *best = NULL;
-    if (is_better_late(g, root, form, read)) return NULL;
+    const bool late = is_better_late(g, root, form, read);
     for (int i = 0; i < read->values.count; i++) {
         lks_group *source = source_of(g, read->values.items[i]);
-        if (source && (!best || source->order > best->order) && can_join(g, source, root, form, read)) best = source;
+        if (!source || (late && source->kind != LKS_GROUP_REDUCTION)) continue;
+        if ((!best || source->order > best->order) && can_join(g, source, root, form, read)) best = source;
     }
+    if (late) return best;
     for (int i = 0; i < read->values.count && !best; i++) {
         const lks_value *value = read->values.items[i];
         const lks_groups readers = g->fusion->readers[value->id];
@@ -257,6 +264,7 @@ static void place_root(grouper *g, const lks_node *root) {
         group = lks_duplicate(fusion->arena, &form, 1, sizeof form);
         group->block = g->block;
         group->order = g->groups.count;
+        if (role_of(g, root)->peak) g->peak = group->order;
         LKS_PUSH(fusion->arena, g->groups, group);
     }
     lks_fusion_role *role = role_of(g, root);
@@ -338,10 +346,29 @@ static lks_groups schedule(grouper *g) {
     return ordered;
 }
 
+/* An update that joins its gradient's product would else hold that up, and keep its factors, until the optimizer's
+ * scalars have their turn. */
+static void place_known_scalars(grouper *g) {
+    for (int i = 0; i < g->block->nodes.count; i++) {
+        const lks_node *node = g->block->nodes.items[i];
+        lks_fusion_role *role = role_of(g, node);
+        role->known = node->op == LKS_OP_LOAD ||
+                      (!lks_stands_alone(node) && node->op != LKS_OP_CHECK && lks_is_single(&node->results[0]->type));
+        for (int k = 0; k < node->operand_count && role->known; k++) {
+            const lks_value *operand = node->operands[k];
+            role->known = lks_is_single(&operand->type) && (!operand->node || role_of(g, operand->node)->known);
+        }
+        if (role->known && role->root) place_root(g, node);
+    }
+}
+
 lks_groups lks_group_block(lks_fusion *fusion, const lks_block *block) {
     grouper g = {.fusion = fusion, .block = block};
-    for (int i = 0; i < block->nodes.count; i++)
-        if (role_of(&g, block->nodes.items[i])->root) place_root(&g, block->nodes.items[i]);
+    if (!block->parent) place_known_scalars(&g);
+    for (int i = 0; i < block->nodes.count; i++) {
+        const lks_fusion_role *role = role_of(&g, block->nodes.items[i]);
+        if (role->root && !role->known) place_root(&g, block->nodes.items[i]);
+    }
     for (int i = 0; i < block->yields.count; i++) fusion->stored[block->yields.items[i]->id] = true;
     order_overwrites(&g, order_loads_first(&g));
     return schedule(&g);

@@ -4,6 +4,7 @@
 /* Chosen, not tuned. */
 enum {
     MAX_INLINE_DEPTH = 64, /* bounds the recursion of everything that walks a kernel */
+    LONG_ROW = 4096,       /* elements */
     MAX_RECOMPUTED = 6     /* the longest chain of cheap ops that is computed again rather than stored */
 };
 
@@ -36,6 +37,12 @@ bool lks_stands_alone(const lks_node *node) {
 bool lks_needs_buffer(const lks_node *user, int position) {
     return lks_stands_alone(user) || user->op == LKS_OP_ARGSORT || lks_is_conv(user) ||
            (lks_ops[user->op].op_class == LKS_CLASS_SCATTER && position == 0);
+}
+
+bool lks_picks_from_long_rows(const lks_node *node) {
+    const int axis = node->attrs.axis;
+    return node->op == LKS_OP_TAKE_ALONG && lks_dim_is(node->results[0]->type.dims[axis], 1) &&
+           node->operands[0]->type.dims[axis].offset >= LONG_ROW;
 }
 
 int lks_contracted_operand(const lks_node *node) {
@@ -165,8 +172,10 @@ static bool should_inline(const chooser *c, const lks_node *node, const demand *
     if (c->reads_none[result->id]) return true;
     /* A transform has code for each point of its window, and only those at the edge test for padding. */
     if (node->op == LKS_OP_PAD && asked->owner && asked->owner->op == LKS_OP_TRANSFORM) return true;
+    if (lks_picks_from_long_rows(node)) return false;
     /* A kernel computes a scalar once, before its loops. */
     if (asked->repeated && !lks_is_single(&result->type)) return false;
+    if (c->fusion->roles[node->id].again) return true;
     if (asked->shared || (asked->moved && asked->uses > 1))
         return c->recomputed[result->id] >= 0 && !lks_is_single(&result->type);
     return true;

@@ -1,9 +1,11 @@
 suites += [
+  'passes/block_rows',
   'passes/by_name',
   'passes/composites',
   'passes/effects',
   'passes/pair_trips',
   'passes/pipeline',
+  'passes/recompute',
   'passes/winograd',
   'passes/autodiff/control',
   'passes/autodiff/cost',

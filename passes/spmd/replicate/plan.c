@@ -13,6 +13,7 @@ typedef struct {
     const lks_graph *graph;
     lks_replica_plan plan;
     lks_payoff *payoffs;
+    const bool *common;
     bool is_body, fed_back, settled_more;
 } planner;
 
@@ -133,7 +134,7 @@ lks_distribution lks_held_by_body(const lks_replica_plan *plan, const lks_value 
 
 static void plan_composite(planner *p, const lks_node *node, lks_distribution *wanted) {
     const lks_graph *body = lks_body_of(p->graph, node);
-    const lks_replica_plan inner = lks_plan_replicas(body, true);
+    const lks_replica_plan inner = lks_plan_replicas(body, true, NULL);
     for (int i = 0; i < node->operand_count; i++) wanted[i] = by_rows(node->operands[i]);
     for (int i = 0; i < node->result_count; i++)
         p->plan.made[node->results[i]->id] = lks_held_by_body(&inner, body->body->yields.items[i]);
@@ -155,7 +156,7 @@ static void plan_op(planner *p, const lks_node *node, lks_distribution *wanted, 
         plan_composite(p, node, wanted);
     } else if (node->op == LKS_OP_BATCH_NORM) {
         plan_batch_norm(p, node, wanted);
-    } else if (!plan_split(p, node, wanted)) {
+    } else if (!(p->common && p->common[node->id]) && !plan_split(p, node, wanted)) {
         plan_partial(p, node, wanted);
     }
 }
@@ -233,10 +234,11 @@ static void plan_graph(planner *p) {
     for (int i = 0; i < body->yields.count && !p->is_body; i++) demand(p, body->yields.items[i], whole);
 }
 
-lks_replica_plan lks_plan_replicas(const lks_graph *graph, bool is_body) {
+lks_replica_plan lks_plan_replicas(const lks_graph *graph, bool is_body, const bool *common) {
     lks_arena *arena = graph->module->arena;
     planner p = {.arena = arena,
                  .graph = graph,
+                 .common = common,
                  .is_body = is_body,
                  .plan = {.made = LKS_NEW(arena, lks_distribution, graph->value_count),
                           .settled = LKS_NEW(arena, bool, graph->value_count),

@@ -23,8 +23,9 @@ typedef struct lks_replica_plan {
     lks_distribution **wanted; /* by node and operand */
 } lks_replica_plan;
 
-/* A step yields its outputs whole. The body of a composite yields each result as lks_held_by_body says. */
-lks_replica_plan lks_plan_replicas(const lks_graph *graph, bool is_body);
+/* A step yields its outputs whole. The body of a composite yields each result as lks_held_by_body says. The
+ * ops that are `common`, by node id, work on whole values; it may be NULL. */
+lks_replica_plan lks_plan_replicas(const lks_graph *graph, bool is_body, const bool *common);
 lks_distribution lks_held_by_body(const lks_replica_plan *plan, const lks_value *yield);
 
 /* As its users find it. */

@@ -2,6 +2,7 @@
  */
 #include "ir/composite.h"
 #include "passes/analysis/axis_labels.h"
+#include "passes/analysis/wide_rows.h"
 #include "passes/composite/inline.h"
 #include "passes/passes.h"
 #include "passes/spmd/replicate/plan.h"
@@ -138,8 +139,8 @@ static bool visit(lks_rewriter *r, const lks_node *node) {
     return true;
 }
 
-static lks_graph *replicate(const lks_graph *graph, bool is_body) {
-    replicator rep = {.plan = lks_plan_replicas(graph, is_body), .forms.arena = graph->module->arena};
+static lks_graph *replicate(const lks_graph *graph, bool is_body, const bool *common) {
+    replicator rep = {.plan = lks_plan_replicas(graph, is_body, common), .forms.arena = graph->module->arena};
     lks_rewriter r = lks_new_rewriter(graph, visit, &rep);
     replicate_params(&r, graph->body);
     lks_rewrite_nodes(&r, graph->body);
@@ -152,11 +153,14 @@ static lks_graph *replicate(const lks_graph *graph, bool is_body) {
 }
 
 lks_graph *lks_replicate_body(const lks_graph *graph, const lks_node *composite) {
-    return lks_pass_remove_dead(replicate(lks_body_of(graph, composite), true), NULL);
+    return lks_pass_remove_dead(replicate(lks_body_of(graph, composite), true, NULL), NULL);
 }
 
 lks_graph *lks_pass_replicate(const lks_graph *graph, const lks_pass_options *options) {
-    (void)options;
     if (graph->module->replicas == 1) return lks_replicate_alone(graph);
-    return replicate(lks_inline_composites(graph, lks_composite_can_split, NULL), false);
+    graph = lks_inline_composites(graph, lks_composite_can_split, NULL);
+    const lks_sizes sizes = lks_global_sizes(options);
+    const bool blocks_rows = options->optimize && options->fuse && !options->target.has_gpu;
+    return replicate(graph, false,
+                     blocks_rows && !options->target.distributed ? lks_find_common_ops(graph, &sizes) : NULL);
 }

@@ -46,6 +46,7 @@ static const struct {
     {write_exchange, 7, 3},
     {write_extremes, 6, 0},
     {write_wide_convolution, 1, 3},
+    {write_output_layer, 0, 4},
 };
 
 static bool is_large(const writer *w) {

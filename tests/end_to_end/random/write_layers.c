@@ -224,6 +224,25 @@ term write_attention(writer *w, term x) {
                 number(w, LKS_BOOL));
 }
 
+/* Just enough logits to be taken in blocks of rows, or else to be computed again by the backward pass. */
+term write_output_layer(writer *w, term x) {
+    const int64_t batch = trial_capacity(w->trial), length = lks_divide_up(512 + draw(w, 40), batch);
+    const lks_type rows = {.rank = 2, .dims = {lks_symbolic(LKS_BATCH), lks_fixed(length)}};
+    const lks_type table = {
+        .dtype = w->real, .rank = 2, .dims = {lks_fixed(512 + draw(w, 9)), lks_fixed(2 + draw(w, 5))}};
+    const lks_type features = lks_with_dtype(lks_insert_axis(rows, 2, table.dims[1]), w->real);
+    if (w->depth > 0 || w->replica_ops || w->most_elements < 512 * INT64_C(512)) return NO_TERM;
+    x = named(w, TERM(features, "tanh(%s) + %s", fitted(w, x, features).text, operand(w, features)));
+    const term weight = named(w, TERM(table, "%s * 1", weights(w, table)));
+    const char *logits = TEXT("%s(%s @ transpose(%s))", ONE_OF(w, "", "", "tanh", "nn.gelu"), x.text, weight.text);
+    const char *each = one_in(w, 3) ? TEXT("%s(nn.softmax(%s) @ %s)", ONE_OF(w, "sin", "sum"), logits, weight.text)
+                                    : TEXT("nn.cross_entropy(%s, %s%s)", logits, indices(w, rows, table.dims[0]),
+                                           ONE_OF(w, "", "", ", ignore=1", ", smoothing=0.25"));
+    const term loss = named(w, TERM(lks_scalar_type(w->real), "%s(mean(%s))", ONE_OF(w, "", "", "sin"), each));
+    bind_term(w, TERM(table, "grad(%s, %s)", loss.text, weight.text));
+    return TERM(features, "%s + grad(%s, %s)", loss.text, loss.text, x.text);
+}
+
 term write_recurrence(writer *w, term x) {
     if (w->depth > 0 || !one_in(w, 3)) return NO_TERM;
     x = with_rank(w, x, 3);
