@@ -64,6 +64,10 @@ static bool is_exact(lks_dtype from, lks_dtype to) {
 
 static lks_value *cast(lks_simplifier *s, const lks_draft *d, lks_value *x) {
     if (x->type.dtype == d->type.dtype) return x;
+    /* A weight is then converted once and in its own order, and a product absorbs the transpose. */
+    if (lks_made_by(x, LKS_OP_TRANSPOSE))
+        return lks_make_transpose(s, lks_make(s, LKS_OP_CAST, source_of(x), NULL, NULL, &d->attrs),
+                                  x->node->attrs.axes);
     if (!lks_made_by(x, LKS_OP_CAST) || !is_exact(source_of(x)->type.dtype, x->type.dtype)) return NULL;
     return lks_make(s, LKS_OP_CAST, source_of(x), NULL, NULL, &d->attrs);
 }

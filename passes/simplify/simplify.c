@@ -18,11 +18,18 @@ static bool count_uses(int *uses, const lks_block *block) {
     return nests;
 }
 
-/* If the product had another use, it would be computed twice. */
-static bool transposes_a_product(const lks_simplifier *s, const lks_node *node) {
-    if (node->op != LKS_OP_TRANSPOSE) return false;
-    const lks_value *old = node->operands[0];
-    return lks_made_by(old, LKS_OP_DOT) && s->uses[old->id] == 1 && lks_made_by(lks_mapped(&s->r, old), LKS_OP_DOT);
+/* Whether the value is a product, or casts of one, and has only one use on the way. With another, a transposed product
+ * would be computed twice. */
+static bool is_lone_product(const lks_simplifier *s, const lks_value *old) {
+    if (s->uses[old->id] != 1) return false;
+    return lks_made_by(old, LKS_OP_CAST) ? is_lone_product(s, old->node->operands[0]) : lks_made_by(old, LKS_OP_DOT);
+}
+
+/* NULL if it is no product any more. */
+static lks_value *transposed_product(lks_simplifier *s, const lks_value *x, lks_axes order) {
+    if (lks_made_by(x, LKS_OP_DOT)) return lks_reorder_product(s, x->node, order);
+    lks_value *product = lks_made_by(x, LKS_OP_CAST) ? transposed_product(s, x->node->operands[0], order) : NULL;
+    return product ? lks_make(s, LKS_OP_CAST, product, NULL, NULL, &x->node->attrs) : NULL;
 }
 
 static void simplify_op(lks_simplifier *s, const lks_node *node) {
@@ -30,8 +37,10 @@ static void simplify_op(lks_simplifier *s, const lks_node *node) {
                    .attrs = node->attrs,
                    .operands = lks_mapped_operands(&s->r, node),
                    .operand_count = node->operand_count};
-    if (transposes_a_product(s, node)) {
-        lks_bind(&s->r, node->results[0], lks_reorder_product(s, d.operands[0]->node, d.attrs.axes));
+    const bool reorders = node->op == LKS_OP_TRANSPOSE && is_lone_product(s, node->operands[0]);
+    lks_value *product = reorders ? transposed_product(s, d.operands[0], d.attrs.axes) : NULL;
+    if (product) {
+        lks_bind(&s->r, node->results[0], product);
     } else if (node->result_count == 1) {
         d.type = node->results[0]->type;
         lks_bind(&s->r, node->results[0], lks_make_draft(s, &d));
