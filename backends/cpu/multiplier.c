@@ -15,8 +15,8 @@ static int usable_registers(const lks_cpu *cpu) {
 /* Each register of sums takes one instruction, of a row's broadcast terms and a vector of the columns'. */
 static double broadcast_cycles(const lks_cpu *cpu, int rows, int vectors, int latency) {
     if (rows > MOST_ROWS || (rows + 1) * vectors + 1 > usable_registers(cpu)) return INFINITY;
-    const double loads = rows + vectors;
-    return fmax(fmax(rows * vectors / 2.0, 0.6 * loads), latency + 1) + 0.1 * loads;
+    /* Each row is a stream of its own from the outer caches. */
+    return fmax(fmax(rows * vectors / 2.0, 0.6 * (rows + vectors)), latency + 1) + 0.25 * rows + 0.1 * vectors;
 }
 
 static double fma_cycles(const lks_cpu *cpu, int rows, int vectors) {

@@ -39,8 +39,8 @@ static search start_search(lks_schedule *schedule) {
     const uint32_t depth_axes = kernel->product->depth_axes;
     const lks_multiplier multiplier = lks_choose_multiplier(kernel, schedule->cpu);
     const int last = lks_last_axis(depth_axes);
-    const double depth = lks_point_count(kernel, depth_axes & ~LKS_AXIS_BIT(last)) *
-                         (double)round_up(kernel->axes[last].capacity, multiplier.terms);
+    const int64_t length = kernel->axes[last].capacity;
+    const double depth = kernel->sum.terms / (double)length * (double)round_up(length, multiplier.terms);
     return (search){.schedule = schedule,
                     .kernel = kernel,
                     .multiplier = multiplier,
