@@ -42,6 +42,7 @@ compiler_sources += files(
   'memory/slice_bulk.c',
   'memory/slice_rows.c',
   'memory/update_early.c',
+  'prepare/excess_precision.c',
   'prepare/precision.c',
   'prepare/sink_transposes.c',
   'prepare/unflatten.c',

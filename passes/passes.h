@@ -58,6 +58,7 @@ lks_pass_fn lks_pass_vary;            /* makes every step from mirrored or shard
 lks_pass_fn lks_pass_differentiate;
 lks_pass_fn lks_pass_remove_dead;
 lks_pass_fn lks_pass_check_gradients; /* the deadlock errors again, for the collectives that gradients add */
+lks_pass_fn lks_pass_excess_precision;
 lks_pass_fn lks_pass_simplify;        /* valid before and after replication; leaves no dead code */
 
 /* To LKS_STAGE_REPLICATED. */

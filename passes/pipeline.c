@@ -45,6 +45,8 @@ static const pass pipeline[] = {
     PASS(remove_dead, IR, IR, .need = "a check that nothing uses could fail the call", .prunes = true),
     /* Before `simplify`, so that optimizing never decides whether a step is refused. */
     PASS(check_gradients, IR, IR, .need = "it refuses gradients whose collectives could deadlock"),
+    /* Once the backward pass's uses are known, and before optimizing changes any. */
+    PASS(excess_precision, IR, IR, .need = "it is a part of the precision that was asked for"),
     /* Before `replicate`, which would else gather and all-reduce each duplicate. */
     PASS(simplify, IR, IR, .prunes = true),
 

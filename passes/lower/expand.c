@@ -107,6 +107,22 @@ static lks_value *contract(lks_builder *b, const lks_node *node, lks_value *cons
     return lks_cast(b, result, operands[0]->type.dtype);
 }
 
+static const lks_value *before_cast(const lks_value *value) {
+    return lks_made_by(value, LKS_OP_CAST) ? value->node->operands[0] : value;
+}
+
+/* Under mixed precision a product of ours takes its bias before it is rounded. NULL if the sum is no such thing. */
+static lks_value *add_bias(lks_rewriter *r, const lks_node *add, lks_value *bias) {
+    const lks_pass_options *options = r->context;
+    const lks_value *product = before_cast(add->operands[0]), *made = lks_mapped(r, product);
+    if (!lks_is_half(options->precision) || product->type.dtype != options->precision || !product->node ||
+        lks_ops[product->node->op].op_class != LKS_CLASS_CONTRACTION || !lks_made_by(made, LKS_OP_CAST) ||
+        !lks_made_by(bias, LKS_OP_BROADCAST) || (bias->type.dtype != LKS_F32 && bias->type.dtype != options->precision))
+        return NULL;
+    return lks_cast(&r->b, lks_binary(&r->b, LKS_OP_ADD, made->node->operands[0], lks_widen(&r->b, bias)),
+                    bias->type.dtype);
+}
+
 static void normalise(lks_rewriter *r, const lks_node *node, lks_value **operands) {
     lks_value *results[3];
     for (int i = 0; i < node->operand_count; i++) operands[i] = lks_widen(&r->b, operands[i]);
@@ -141,6 +157,7 @@ static bool visit(lks_rewriter *r, const lks_node *node) {
     lks_value *result = NULL;
     if (op_class == LKS_CLASS_CONTRACTION) result = contract(b, node, operands, r->context);
     if (op_class == LKS_CLASS_REDUCTION) result = lks_expand_reduction(b, node->op, operands[0], node->attrs.axes);
+    if (node->op == LKS_OP_ADD) result = add_bias(r, node, operands[1]);
     if (node->op == LKS_OP_ARGSORT) result = sort_last(b, node, operands[0]);
     if (node->op == LKS_OP_CONCAT && has_many_pieces(node, r->context))
         result = lks_concat_by_updates(b, operands, node->operand_count, node->attrs.axis, node->results[0]->type);

@@ -70,6 +70,38 @@ START_TEST(sums_and_small_updates_keep_their_digits) {
     test_close(run);
 }
 
+/* 1 + 2^-12 is 1 in both half types. */
+START_TEST(a_chain_is_rounded_once) {
+    test_run *run = test_open("step s() { one = ones([1, 1]); y = (one @ one + 1 / 4096 - 1) @ one; return y }",
+                              (test_way){.precision = halves[_i]});
+    test_call(run);
+    test_assert_numbers(test_output(run, "y"), 0, TEST_NUMBERS(0x1p-12));
+    test_close(run);
+}
+
+START_TEST(a_product_takes_its_bias_before_it_is_rounded) {
+    test_run *run = test_open("param w = concat([ones([1, 3]), full([1, 3], 1 / 4096)])\n"
+                              "param bias = -ones([3])\n"
+                              "step s() { y = (ones([3, 2]) @ w + bias)[0]; return y }",
+                              (test_way){.precision = halves[_i], .engine = &test_compiled});
+    test_call(run);
+    test_assert_numbers(test_output(run, "y"), 0, TEST_NUMBERS(0x1p-12, 0x1p-12, 0x1p-12));
+    test_close(run);
+}
+
+START_TEST(a_tied_weight_is_cast_once_and_never_transposed) {
+    test_run *run = test_open("param w = normal([9, 7])\n"
+                              "step s(x: f32[batch, 9]) { w := w - grad(sum(tanh(x @ w @ transpose(w))), w) }",
+                              (test_way){.precision = halves[_i], .optimize = true});
+    const lks_block *body = run->step->graph->body;
+    int casts = 0;
+    for (int i = 0; i < body->nodes.count; i++)
+        casts += body->nodes.items[i]->op == LKS_OP_CAST && lks_made_by(body->nodes.items[i]->operands[0], LKS_OP_LOAD);
+    ck_assert_int_eq(casts, 1);
+    ck_assert_int_eq(test_count_ops(body, LKS_OP_TRANSPOSE), 0);
+    test_close(run);
+}
+
 START_TEST(a_constant_beyond_f16_keeps_its_op_in_f32) {
     test_run *run = test_open("step s() { one = ones([1, 1]); y = (one @ one * 0.001 * 1e6) @ one; return y }",
                               (test_way){.precision = LKS_F16});
@@ -111,6 +143,9 @@ Suite *test_suite(void) {
     tcase_add_loop_test(cases, products_are_half_and_norms_losses_and_variables_are_not, 0, LKS_COUNT(halves));
     tcase_add_loop_test(cases, training_stays_near_f32, 0, LKS_COUNT(halves));
     tcase_add_loop_test(cases, sums_and_small_updates_keep_their_digits, 0, LKS_COUNT(halves));
+    tcase_add_loop_test(cases, a_chain_is_rounded_once, 0, LKS_COUNT(halves));
+    tcase_add_loop_test(cases, a_product_takes_its_bias_before_it_is_rounded, 0, LKS_COUNT(halves));
+    tcase_add_loop_test(cases, a_tied_weight_is_cast_once_and_never_transposed, 0, LKS_COUNT(halves));
     tcase_add_test(cases, a_constant_beyond_f16_keeps_its_op_in_f32);
     tcase_add_loop_test(cases, a_gradient_by_a_half_result_sees_every_use, 0, LKS_COUNT(halves));
     tcase_add_loop_test(cases, every_replica_skips_a_step_that_overflows_on_one, 0, 2);
