@@ -61,6 +61,8 @@ static const pass pipeline[] = {
     /* Before `defer_checks`, which makes a `while` watch for cancellation. */
     PASS(chunk_loops, REPLICATED, REPLICATED),
 
+    /* After the derivatives, which would keep what a branch computes, and `replicate`, so that each replica decides. */
+    PASS(skip_guards, FUSED, REPLICATED),
     /* Once a composite has one replica's shapes, and before the passes that optimize what this inlines. */
     PASS(inline_composites, FUSED, REPLICATED, .need = "the target has no kernel for them", .prunes = true),
     /* Early too, as it adds gathers and selects. */
@@ -82,8 +84,8 @@ static const pass pipeline[] = {
     /* It has nothing to do, unless that `simplify` was skipped. */
     PASS(remove_dead, FUSED, REPLICATED, .need = "no kernel can be made of dead ops", .prunes = true),
     /* These two after the last `simplify`, which would hoist out of their loops what they are to compute again. */
-    PASS(block_rows, FUSED, REPLICATED),
     PASS(slice_bulk, FUSED, REPLICATED),
+    PASS(block_rows, FUSED, REPLICATED), /* second, as it would take attention's scores too */
     /* After the last `simplify` too, as it guards against what that takes for granted: that mirrored values agree. */
     PASS(follow_first, FUSED, REPLICATED, .need = "devices of different kinds would drift apart"),
     /* Again, since `gather` takes collectives apart, and it and others add some. */

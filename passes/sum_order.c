@@ -23,9 +23,9 @@ enum { MOST_UNROLLED_TERMS = 9 }; /* enough for a window of 3 by 3; chosen, not 
  * tile reads the matrix in order too. Chosen, not tuned. */
 enum { DOT_LANES = 16, LEAST_SKINNY_COLUMNS = 128 };
 
-/* No machine is asked for its cores, so all have one order. Chosen, not tuned. */
+/* No machine is asked for its cores, so all have one order. The last two are chosen, not tuned. */
 enum {
-    TILE_ROWS = 64,
+    TILE_ROWS = 32,      /* on Zen 5, 64 was no faster for attention over 128 to 4,096 tokens */
     BUSY_TRIPS = 16,     /* of a parallel loop, that keep a CPU's cores busy */
     LEAST_PART_STEPS = 4 /* that pay for clearing a part and adding it up */
 };
@@ -56,9 +56,8 @@ bool lks_may_sum_by_rows(int64_t rows) {
     return rows <= LONG_SUM;
 }
 
-/* Shorter tiles follow a diagonal more closely, and longer ones read each column's factors less often. */
 int64_t lks_tile_rows(int64_t rows) {
-    return rows >= 4LL * TILE_ROWS ? TILE_ROWS : rows >= TILE_ROWS ? TILE_ROWS / 2 : 0;
+    return rows >= 2LL * TILE_ROWS ? TILE_ROWS : 0;
 }
 
 int lks_trip_parts(int64_t trips, int64_t steps) {

@@ -11,7 +11,7 @@ typedef struct {
     lks_schedule *schedule;
     lks_arena *arena;
     int *first_sweep; /* by expression id: one more than the first sweep that evaluates it, or 0 */
-    int sweep;
+    int sweep, swept; /* the one under way, and the one inner axis */
 } chooser;
 
 static int count_ops(const chooser *c, lks_expr x) {
@@ -24,12 +24,13 @@ static int count_ops(const chooser *c, lks_expr x) {
 
 static void visit(chooser *c, lks_expr x, bool *seen) {
     lks_schedule *schedule = c->schedule;
-    if (seen[x->id] || !(x->axes & LKS_AXIS_BIT(schedule->vector_axis))) return;
+    if (seen[x->id] || !(x->axes & LKS_AXIS_BIT(schedule->vector_axis)) || !(x->axes & LKS_AXIS_BIT(c->swept))) return;
     seen[x->id] = true;
     for (int i = 0; i < schedule->stashes.count; i++)
         if (schedule->stashes.items[i].value == x) return;
-    const int64_t bytes = lks_divide_up(schedule->kernel->axes[schedule->vector_axis].capacity, schedule->width) *
-                          schedule->width * (int64_t)sizeof(float);
+    const int64_t steps = lks_divide_up(schedule->kernel->axes[c->swept].capacity,
+                                        c->swept == schedule->vector_axis ? schedule->width : 1);
+    const int64_t bytes = steps * schedule->width * (int64_t)sizeof(float);
     if (c->first_sweep[x->id] && x->dtype == LKS_F32 && schedule->scratch_bytes + bytes <= MOST_BYTES &&
         count_ops(c, x) >= LEAST_OPS) {
         LKS_PUSH(c->arena, schedule->stashes, (lks_stash){x, c->first_sweep[x->id] - 1, schedule->scratch_bytes});
@@ -42,10 +43,9 @@ static void visit(chooser *c, lks_expr x, bool *seen) {
 
 void lks_choose_stashes(lks_schedule *schedule) {
     const lks_kernel *kernel = schedule->kernel;
-    if (kernel->sweep_count < 2 || schedule->vector_axis < 0 ||
-        lks_axis_set(kernel, true) != LKS_AXIS_BIT(schedule->vector_axis))
-        return;
-    chooser c = {.schedule = schedule, .arena = kernel->pool->known.arena};
+    const uint32_t inner = lks_axis_set(kernel, true);
+    if (kernel->sweep_count < 2 || schedule->vector_axis < 0 || __builtin_popcount(inner) != 1) return;
+    chooser c = {.schedule = schedule, .arena = kernel->pool->known.arena, .swept = lks_last_axis(inner)};
     c.first_sweep = LKS_NEW(c.arena, int, kernel->pool->count);
     for (; c.sweep < kernel->sweep_count; c.sweep++) {
         bool *seen = LKS_NEW(c.arena, bool, kernel->pool->count);

@@ -1,7 +1,6 @@
 #include "passes/composite/inline.h"
 
 #include "ir/composite.h"
-#include "passes/passes.h"
 
 typedef struct {
     const lks_graph *graph;
@@ -22,14 +21,18 @@ static bool choose(const inlining *in, const lks_block *block) {
     return any;
 }
 
+lks_rewriter lks_inline_body(lks_builder b, const lks_graph *body, lks_value *const *operands) {
+    lks_rewriter inner = {.b = b, .map = LKS_NEW(b.arena, lks_value *, body->value_count)};
+    for (int i = 0; i < body->body->params.count; i++) inner.map[body->body->params.items[i]->id] = operands[i];
+    lks_rewrite_nodes(&inner, body->body);
+    return inner;
+}
+
 static bool visit(lks_rewriter *r, const lks_node *node) {
     if (!((const inlining *)r->context)->inlined[node->id]) return false;
     const lks_graph *graph = node->attrs.composite->body;
     const lks_block *body = graph->body;
-    lks_rewriter inner = {.b = r->b, .map = LKS_NEW(r->b.arena, lks_value *, graph->value_count)};
-    for (int i = 0; i < node->operand_count; i++)
-        inner.map[body->params.items[i]->id] = lks_mapped(r, node->operands[i]);
-    lks_rewrite_nodes(&inner, body);
+    const lks_rewriter inner = lks_inline_body(r->b, graph, lks_mapped_operands(r, node));
     for (int i = 0; i < node->result_count; i++)
         lks_bind(r, node->results[i], lks_mapped(&inner, body->yields.items[i]));
     return true;
@@ -41,10 +44,13 @@ lks_graph *lks_inline_composites(const lks_graph *graph, lks_stays_whole_fn *sta
 }
 
 /* The one place that asks the target. */
-static bool is_taken(const lks_graph *graph, const lks_node *composite, const void *context) {
-    (void)graph;
-    const lks_pass_options *options = context;
+bool lks_is_taken(const lks_node *composite, const lks_pass_options *options) {
     return options->takes_composite && options->takes_composite(&options->target, composite);
+}
+
+static bool is_taken(const lks_graph *graph, const lks_node *composite, const void *options) {
+    (void)graph;
+    return lks_is_taken(composite, options);
 }
 
 bool lks_holds_declined_composite(const lks_graph *graph, const lks_pass_options *options) {

@@ -1,3 +1,4 @@
+#include "ir/casts.h"
 #include "ir/reshape.h"
 #include "passes/fuse/fuse.h"
 
@@ -57,11 +58,6 @@ int lks_contracted_operand(const lks_node *node) {
 static bool is_strided_view(lks_op op) {
     return op == LKS_OP_BROADCAST || op == LKS_OP_RESHAPE || op == LKS_OP_TRANSPOSE || op == LKS_OP_SLICE ||
            op == LKS_OP_DYNAMIC_SLICE || op == LKS_OP_UNFOLD || op == LKS_OP_LOCAL;
-}
-
-/* Any kernel of ours widens a half type as it reads it, so only the half is ever stored. */
-static bool widens_half(const lks_node *node) {
-    return node->op == LKS_OP_CAST && node->attrs.dtype == LKS_F32 && lks_is_half(node->operands[0]->type.dtype);
 }
 
 static bool is_free_source(const lks_node *node) {
@@ -167,7 +163,8 @@ static bool should_inline(const chooser *c, const lks_node *node, const demand *
     if (asked->depth > MAX_INLINE_DEPTH) return false;
     if (is_strided_view(node->op) && !divides_random(node))
         return !asked->strided || (keeps_strides(node) && (!c->fusion->library_products || suits_library(node)));
-    if (widens_half(node) && c->fusion->enabled) return !asked->strided || !c->fusion->library_products;
+    /* Any kernel of ours widens a half type as it reads it, so only the half is ever stored. */
+    if (lks_is_widening(node->results[0]) && c->fusion->enabled) return !asked->strided || !c->fusion->library_products;
     if (!c->fusion->enabled || asked->buffered || asked->strided) return false;
     if (c->reads_none[result->id]) return true;
     /* A transform has code for each point of its window, and only those at the edge test for padding. */

@@ -83,6 +83,7 @@ lks_value *lks_simplify_reduction(lks_simplifier *s, const lks_draft *d) {
     lks_value *x = d->operands[0];
     if (d->op != LKS_OP_SUM && d->op != LKS_OP_MAX && d->op != LKS_OP_MIN) return NULL;
     if (d->op == LKS_OP_SUM && lks_is_splat_of(x, 0)) return lks_make_full(s, d->type, 0);
+    if (d->op == LKS_OP_MIN && x->type.dtype == LKS_BOOL && lks_is_splat_of(x, 1)) return lks_make_full(s, d->type, 1);
     const lks_type reduced = lks_pick_axes(&x->type, d->attrs.axes);
     return lks_long_axes(&reduced).count == 0 ? lks_make_reshape(s, x, d->type) : NULL;
 }

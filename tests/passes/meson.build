@@ -1,5 +1,6 @@
 suites += [
   'passes/block_rows',
+  'passes/bulk',
   'passes/by_name',
   'passes/composites',
   'passes/effects',

@@ -115,7 +115,9 @@ static void use_stashes(lks_writer *w, int sweep) {
             if (earlier ? stash->sweep >= sweep : stash->sweep != sweep) continue;
             LLVMTypeRef type = lks_ll_type(w, LKS_F32);
             lks_ll row = lks_ll_advance(w, w->i8, w->scratch, lks_ll_index(w, stash->offset));
-            lks_ll at = lks_ll_advance(w, type, row, w->counters[w->vector_axis]);
+            const int swept = lks_last_axis(lks_axis_set(w->kernel, true));
+            lks_ll at = lks_ll_advance(w, type, row,
+                                       lks_ll_scale(w, w->counters[swept], swept == w->vector_axis ? 1 : w->width));
             if (!earlier) {
                 lks_ll_store(w, lks_emit_expr(w, stash->value), at, NULL);
                 continue;

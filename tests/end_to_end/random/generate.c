@@ -109,8 +109,9 @@ void write_statements(writer *w, int count) {
         rule *write = draw_rule(w);
         if (!try_rule(w, write, pick(w))) continue;
         count--;
-        /* The gradients of windows are ops of their own. */
-        if (((write == write_pool || write == write_convolution) && one_in(w, 3)) || write == write_wide_convolution)
+        /* The gradients of windows and of attention are ops of their own. */
+        if (((write == write_pool || write == write_convolution || write == write_attention) && one_in(w, 3)) ||
+            write == write_wide_convolution)
             try_rule(w, write_gradient, w->reach.items[w->reach.count - 1]);
     }
 }

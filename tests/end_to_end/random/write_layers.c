@@ -211,17 +211,46 @@ term write_layer(writer *w, term x) {
     }
 }
 
-/* The scores may be larger than any other value, so that some get computed a slice at a time. */
+/* Queries whose scores are just large enough to be computed a tile at a time. */
+static term long_queries(writer *w, term x) {
+    enum { LEAST_SCORES = 1 << 18, LEAST_TOKENS = 91 };
+    x = as_float(w, x);
+    lks_type type = {
+        x.type.dtype, 2, {one_in(w, 4) ? lks_fixed(1) : lks_symbolic(LKS_BATCH), lks_fixed(1 + draw(w, 4))}};
+    const int64_t tokens =
+        (int64_t)fmax(LEAST_TOKENS, sqrt(LEAST_SCORES / (double)largest_count(w, &type))) + 1 + draw(w, 32);
+    type = lks_insert_axis(lks_insert_axis(type, 2, lks_fixed(tokens)), 3, lks_fixed(1 + draw(w, 12)));
+    return named(w, TERM(type, "%s + %s", mention(w, new_input(w, type)).text, fitted(w, x, type).text));
+}
+
+static const char *attention_options(writer *w, lks_type scores) {
+    const lks_dim queries = scores.dims[scores.rank - 2], keys = scores.dims[scores.rank - 1];
+    const char *options = number(w, LKS_BOOL);
+    lks_type part = scores;
+    for (int i = 0; i + 1 < part.rank; i++)
+        if (!one_in(w, 3) || !fits(w, &part)) part.dims[i] = lks_fixed(1);
+    if (one_in(w, 3))
+        options = TEXT("%s, mask=abs(arange(%s)[:, None] - arange(%s)[None] - %d) < %d", options, size_text(w, queries),
+                       size_text(w, keys), draw(w, 40), draw(w, 60));
+    else if (one_in(w, 3))
+        options = TEXT("%s, mask=%s > 0", options, weights(w, part));
+    if (one_in(w, 4)) options = TEXT("%s, bias=%s", options, weights(w, part));
+    if (one_in(w, 5)) options = TEXT("%s, dropout=0.25, training=true", options);
+    return one_in(w, 3) ? TEXT("%s, assume_finite=true", options) : options;
+}
+
+/* The scores may be larger than any other value. */
 term write_attention(writer *w, term x) {
-    x = with_rank(w, x, 3 + draw(w, 2));
+    x = w->longest > 100 && one_in(w, 2) ? long_queries(w, x) : with_rank(w, x, 3 + draw(w, 2));
     if (!x.text) return NO_TERM;
     const int along = x.type.rank - 2;
-    const lks_type keys = one_in(w, 2) ? x.type : lks_with_dim(x.type, along, lks_fixed(1 + draw_size(w)));
+    lks_type keys = !one_in(w, 3) ? x.type : lks_with_dim(x.type, along, lks_fixed(1 + draw_size(w)));
+    if (along == 2 && keys.dims[1].offset % 2 == 0 && one_in(w, 2)) keys.dims[1].offset /= 2;
     const int64_t scores = largest_count(w, &x.type) / x.type.dims[along + 1].offset * keys.dims[along].offset;
     if (!fits(w, &keys) || scores > 3 * w->most_elements || !affordable(w, &x.type, keys.dims[along].offset))
         return NO_TERM;
     return TERM(x.type, "nn.attention(%s, %s, %s, %s)", x.text, weights(w, keys), weights(w, keys),
-                number(w, LKS_BOOL));
+                attention_options(w, lks_with_dim(x.type, along + 1, keys.dims[along])));
 }
 
 /* Just enough logits to be taken in blocks of rows, or else to be computed again by the backward pass. */
