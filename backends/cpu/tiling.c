@@ -74,6 +74,13 @@ static double row_tiles(const search *s, const lks_tiling *t) {
     return (double)lks_divide_up(capacity_of(s, t->row_axis), t->rows) * lks_point_count(s->kernel, t->row_axes);
 }
 
+/* A named size is seldom at its capacity, so its last tile is half empty on average, on an axis of half the length. */
+static double expected_tiles(const search *s, int axis, int64_t unit) {
+    const int64_t length = capacity_of(s, axis);
+    const bool named = axis >= 0 && lks_is_named(s->kernel->axes[axis].size.symbol);
+    return named ? (double)(length + unit - 1) / (double)unit : (double)lks_divide_up(length, unit);
+}
+
 static double batches(const search *s, const lks_tiling *t) {
     return lks_point_count(s->kernel, t->batch_axes);
 }
@@ -158,8 +165,8 @@ static double step_cycles(const search *s, const lks_tiling *t) {
 }
 
 static double average_step_cycles(const search *s, lks_tiling *t) {
-    const int64_t rows = capacity_of(s, t->row_axis), tiles = lks_divide_up(rows, t->rows);
-    const double shorter = fmin(1, (double)(tiles * t->rows - rows) / (double)tiles), full = step_cycles(s, t);
+    const double rows = (double)capacity_of(s, t->row_axis), tiles = expected_tiles(s, t->row_axis, t->rows);
+    const double shorter = fmin(1, (tiles * t->rows - rows) / tiles), full = step_cycles(s, t);
     lks_tiling lower = *t;
     lower.rows--;
     const double saved = t->rows > 2 && !t->packed_left.group ? shorter * (full - step_cycles(s, &lower)) : 0;
@@ -170,7 +177,8 @@ static double average_step_cycles(const search *s, lks_tiling *t) {
 /* `straight` and `transposed` are the epilogue's cycles for a vector along the columns and along the rows. */
 static double tiled_cycles(const search *s, lks_tiling *t, double straight, double transposed) {
     choose_packing(s, t);
-    const double columns = (double)lks_divide_up(capacity_of(s, t->column_axis), columns_of(t)) * batches(s, t);
+    const double columns = expected_tiles(s, t->column_axis, columns_of(t)) * batches(s, t);
+    const double strips = expected_tiles(s, t->row_axis, t->rows) * lks_point_count(s->kernel, t->row_axes);
     const double by_columns = (double)capacity_of(s, t->row_axis) /
                               (double)lks_divide_up(capacity_of(s, t->row_axis), t->rows) * t->vectors * straight;
     const double by_rows = t->rows <= t->lanes ? (double)columns_of(t) * (transposed + 1 + log2(t->lanes)) : INFINITY;
@@ -178,8 +186,8 @@ static double tiled_cycles(const search *s, lks_tiling *t, double straight, doub
     const double restarts = lks_point_count(s->kernel, s->kernel->sum.axes & ~LKS_AXIS_BIT(s->last_inner));
     const double tile = s->steps * (average_step_cycles(s, t) + left_cycles(s, t)) + 4 * restarts + 30 +
                         t->rows * t->vectors + fmin(by_rows, by_columns);
-    return columns * (row_tiles(s, t) * tile +
-                      s->steps * packing_cycles(s, &t->packed_right, t->right, t->column_axis, columns_of(t)));
+    return columns *
+           (strips * tile + s->steps * packing_cycles(s, &t->packed_right, t->right, t->column_axis, columns_of(t)));
 }
 
 static void try_shapes(const search *s, lks_tiling t) {

@@ -153,6 +153,7 @@ static void draw_settings(writer *w, trial *t, trial_kind kind) {
     t->cpu = one_in(w, 4) ? 1 + draw(w, 2) : 0;
     t->stages = scale < 98;
     t->fused = true;
+    t->named = t->seed % 3 == 0;
     t->unfused = one_in(w, 5);
     t->without = one_in(w, 2) ? 0 : draw(w, 32);
     w->wild = one_in(w, 6);

@@ -8,7 +8,7 @@ random_programs = executable('random-programs', files(
   'examine.c',
   'generate.c',
   'inputs.c',
-  'main.c',
+  'main.c', 'named.c',
   'operands.c',
   'reference.c',
   'run.c',

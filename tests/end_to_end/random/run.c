@@ -2,10 +2,12 @@
 #include "tests/emulators/emulators.h"
 
 #include "backends/interpreter/interpreter.h"
+#include "executable/extent.h"
 #include "frontend/frontend.h"
 #include "ir/print.h"
 #include "runtime/execution/executor.h"
 #include "tests/end_to_end/random/inputs.h"
+#include "tests/end_to_end/random/named.h"
 #include "tests/end_to_end/random/shake.h"
 #include "tests/helpers/compiled.h"
 #include "tests/helpers/loaded.h"
@@ -25,6 +27,8 @@ typedef struct {
     lks_devices *devices; /* NULL for the interpreter */
     bool exports;
     test_loaded loaded;
+    named_step named;
+    const lks_step *plain; /* beside that: the source, with its sizes */
     void **variables;
     lks_error err;
 } runner;
@@ -82,6 +86,19 @@ static test_tensor read_variable(runner *r, int index) {
     return copy;
 }
 
+/* With the strides of the capacity, and with NaN or -1 in its gaps. */
+static test_tensor spread_feed(const runner *r, int position, int batch, uint64_t seed) {
+    const test_tensor feed = make_feed(r->plain, position, batch, seed);
+    const lks_type *type = &r->named.step->graph->body->params.items[position]->type;
+    if (!lks_has_named_size(type)) return feed;
+    const lks_sizes sizes = lks_with_named(lks_batch_sizes(batch), &r->named.sizes),
+                    capacity = lks_with_named(sizes, &r->named.capacity);
+    const test_tensor spread = test_new_tensor(r->arena, feed.name, *type, &capacity);
+    memset(spread.data, 0xFF, bytes_of(&spread));
+    lks_copy_with_gaps(spread.data, feed.data, type, &sizes, &capacity);
+    return spread;
+}
+
 static void make_call(runner *r, record *kept, uint64_t call_count) {
     const lks_step *step = r->step;
     const int number = kept->calls++, batch = trial_batch(r->t, number);
@@ -89,11 +106,13 @@ static void make_call(runner *r, record *kept, uint64_t call_count) {
     const void **feeds = LKS_NEW(r->arena, const void *, step->feeds.count);
     void **outputs = LKS_NEW(r->arena, void *, kept->outputs);
     for (int i = 0; i < step->feeds.count; i++) {
-        const test_tensor feed = make_feed(step, i, batch, scramble((uint64_t)r->t->seed, (uint64_t)number));
+        const uint64_t seed = scramble((uint64_t)r->t->seed, (uint64_t)number);
+        const test_tensor feed = r->named.step ? spread_feed(r, i, batch, seed) : make_feed(step, i, batch, seed);
         feeds[i] = place(r, &feed);
     }
     for (int i = 0; i < kept->outputs; i++) {
-        tensors[i] = test_new_tensor(r->arena, step->outputs.items[i], step->graph->body->yields.items[i]->type,
+        tensors[i] = test_new_tensor(r->arena, step->outputs.items[i],
+                                     lks_resolve_named(step->graph->body->yields.items[i]->type, &r->named.sizes),
                                      &(lks_sizes){.of[LKS_BATCH] = batch});
         memset(tensors[i].data, UNWRITTEN, bytes_of(&tensors[i]));
         outputs[i] = place(r, &tensors[i]);
@@ -104,7 +123,8 @@ static void make_call(runner *r, record *kept, uint64_t call_count) {
                            .feeds = feeds,
                            .variables = r->variables,
                            .outputs = outputs,
-                           .first_rows = first_rows(r, batch)};
+                           .first_rows = first_rows(r, batch),
+                           .named = r->named.sizes};
     const lks_status status = r->exports   ? test_call_in_onnx_runtime(step, &call, &r->err)
                               : r->devices ? test_call_loaded(&r->loaded, &call, &r->err)
                                            : lks_interpret(step->graph, &call, &r->err);
@@ -187,19 +207,20 @@ static void open_compiled(runner *r, const lks_step *source, compiled_way way) {
     for (int part = 0; part < LKS_PART_COUNT; part++) devices.without[part] = t->without >> part & 1;
     require(r, lks_devices_open(&devices, &r->devices, &r->err));
     const lks_pass_options options = options_for(t, true);
-    r->loaded = (test_loaded){
-        r->devices,
-        source,
-        {way == UNFUSED ? LKS_MODE_UNFUSED : LKS_MODE_FUSED, options.precision, .capacity = options.capacity},
-        .folds = t->folded && !t->uneven,
-        .cache = getenv("LOCKSTEP_CACHE")};
+    r->loaded = (test_loaded){r->devices,
+                              source,
+                              {way == UNFUSED ? LKS_MODE_UNFUSED : LKS_MODE_FUSED, options.precision,
+                               .capacity = options.capacity, .named = r->named.capacity},
+                              .folds = t->folded && !t->uneven,
+                              .cache = getenv("LOCKSTEP_CACHE")};
     require(r, test_load(&r->loaded, &r->err));
     r->step = r->loaded.fused;
 }
 
 record run_compiled(const trial *t, const lks_step *source, compiled_way way) {
-    runner r = {.t = t, .arena = source->graph->module->arena};
-    open_compiled(&r, source, way);
+    runner r = {.t = t, .arena = source->graph->module->arena, .plain = source};
+    if (t->named) r.named = name_a_size(t->program, source, t->seed);
+    open_compiled(&r, r.named.step ? r.named.step : source, way);
     record rounds[2];
     for (int i = 0; i < LKS_COUNT(rounds); i++) {
         initialize_variables(&r);

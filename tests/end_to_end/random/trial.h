@@ -24,6 +24,7 @@
     SETTING(emulated, 0) /* in its place, test_emulated_cpu of one less */                           \
     SETTING(stages, 0)   /* the ways to run it: each printed stage, read back, in the interpreter */ \
     SETTING(fused, 0)                                                                                \
+    SETTING(named, 0) /* compiled code takes a size of the inputs at run time, if it can */          \
     SETTING(unfused, 0)                                                                              \
     SETTING(onnx, 0)    /* exported, in ONNX Runtime */                                              \
     SETTING(gpu, 0)     /* 1 for GPUs, 2 to have the last replica on a CPU */                        \
