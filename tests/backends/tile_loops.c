@@ -14,7 +14,7 @@ static const struct {
     int least;              /* of it in the longest loop */
 } cases[] = {
     {"neon", "x: f32[batch, 28, 28, 1], w: f32[3, 3, 1, 32]", "conv2d(x, w)", "\tfmla", 20},
-    {"neon", "x: f32[batch, 18, 18, 16], w: f32[3, 3, 16, 16]", "conv2d(x, w)", "\tfmla", 20},
+    {"neon", "x: f32[batch, 34, 34, 3], w: f32[3, 3, 3, 16]", "conv2d(x, w)", "\tfmla", 20},
     {"neon", "x: f32[batch, 200], w: f32[batch, 96]", "transpose(x) @ w", "\tfmla", 20},
     {"neon_bf16", "x: bf16[batch, 200], w: bf16[200, 96]", "x @ w", "\tbfmmla", 24},
     {"neon_bf16", "x: bf16[batch, 200], w: bf16[batch, 64]", "transpose(x) @ w", "\tbfmmla", 24},

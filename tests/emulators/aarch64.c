@@ -77,7 +77,9 @@ static size_t feed_bytes(const server *s, const lks_call *call, int index) {
     const lks_type type = lks_feed_type(&step->inputs.items[feed->input], feed, step->feeds.items);
     lks_sizes sizes = lks_replica_sizes(s->loaded.program, call, 0);
     sizes.of[LKS_ENTRIES] = lks_count_entries(step, call, index, call->batch);
-    return (size_t)lks_byte_count(&type, &sizes);
+    if (type.rank == 0) return (size_t)lks_byte_count(&type, NULL);
+    const lks_type row = lks_remove_axis(type, 0); /* it has the strides of the capacity */
+    return (size_t)(lks_dim_size(type.dims[0], &sizes) * lks_byte_count(&row, &s->loaded.program->capacity));
 }
 
 static size_t output_bytes(const server *s, const lks_call *call, int index) {

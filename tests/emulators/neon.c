@@ -3,11 +3,10 @@
 #include "tests/emulators/emulators.h"
 #include "tests/helpers/command.h"
 #include "tests/helpers/compiled.h"
+#include "tests/helpers/datasets.h"
 #include "tests/helpers/op_tables.h"
 #include "tests/helpers/programs.h"
 #include "tests/helpers/suite.h"
-
-#include <string.h>
 
 static test_way on_neon(int replicas, int threads, int64_t batch, int64_t capacity) {
     return (test_way){.engine = &test_compiled,
@@ -46,15 +45,16 @@ START_TEST(a_failed_check_names_the_value) {
     test_close(run);
 }
 
-START_TEST(a_bundle_trains) {
+/* Its batch and its named size are both below their capacities. */
+START_TEST(a_bundle_runs) {
     test_command_begin();
-    test_write_line_fit();
-    test_command_text("export line.mir -o b --replicas 2 --cpu neon");
-    const test_outcome trained =
-        test_program("tests/emulators/lockstep-emulated",
-                     "run b/libline.so --step train --input x=[1,2] --input y=[2,4] --input lr=0.1 --repeat 2");
-    ck_assert_msg(trained.status == 0, "%s", trained.errors);
-    test_assert_holds(trained.out, "2.5");
+    TEST_DATA_SAVE("m.mir", "param w = 3.0\n"
+                            "step s(x: f32[batch, T]) { y = sum(w * cumsum(x, axis=1)); return y }\n");
+    test_command_text("export m.mir -o b --replicas 2 --dim T=1..8 --cpu neon");
+    const test_outcome run = test_program("tests/emulators/lockstep-emulated",
+                                          "run b/libm.so --weights b/m.safetensors --input x=[[1,2,3],[4,5,6]]");
+    ck_assert_msg(run.status == 0, "%s", run.errors);
+    test_assert_holds(run.out, "y = 114");
     test_command_end();
 }
 
@@ -67,7 +67,7 @@ Suite *test_suite(void) {
     test_add_costly_loop(programs, programs_match_the_interpreter, test_program_count() / (test_wants_all() ? 1 : 3));
     tcase_add_test(others, control_flow_and_variables_match_the_interpreter);
     tcase_add_test(others, a_failed_check_names_the_value);
-    tcase_add_test(others, a_bundle_trains);
+    tcase_add_test(others, a_bundle_runs);
     suite_add_tcase(suite, ops);
     suite_add_tcase(suite, programs);
     suite_add_tcase(suite, others);
