@@ -14,3 +14,9 @@ lks_axis_groups lks_group_axes(const lks_type *from, const lks_type *to) {
     }
     return groups;
 }
+
+lks_axes lks_inverse_order(const lks_axes *order) {
+    lks_axes undone = {.count = order->count};
+    for (int i = 0; i < order->count; i++) undone.at[order->at[i]] = i;
+    return undone;
+}

@@ -33,7 +33,7 @@ int lks_depth_parts(lks_dtype dtype, int64_t extent, int threads);
 
 /* The side of the tiles in which Winograd's algorithm takes a convolution, or 0 for the direct form. `sizes` are those
  * of the whole batch. */
-int lks_winograd_tile(const lks_node *conv, const lks_sizes *sizes);
+int lks_winograd_tile(const lks_target *target, const lks_node *conv, const lks_sizes *sizes);
 
 typedef enum lks_replica_order {
     LKS_SUM_OF_ALL_ROWS,     /* the replicas gather the factors of their parts, and make one sum over the whole batch */

@@ -88,6 +88,14 @@ static bool is_written(const lks_kernel *kernel, int buffer) {
     return false;
 }
 
+/* Rather than on a loop's counter, which is the same for the whole kernel. */
+static bool depends_on_elements(lks_expr offset) {
+    if (offset->op != LKS_EXPR_LINEAR) return offset->reads;
+    for (int i = 0; i < offset->count; i++)
+        if (offset->args[i]->reads && offset->args[i]->axes) return true;
+    return false;
+}
+
 static void add_stream(lks_schedule *schedule, lks_access access) {
     const int buffer = access.buffer;
     const lks_expr offset = access.offset;
@@ -96,8 +104,8 @@ static void add_stream(lks_schedule *schedule, lks_access access) {
     lks_tiling *t = schedule->tiling;
     const int vector_axis = schedule->vector_axis, other_axis = t->by_rows ? t->column_axis : t->row_axis;
     int64_t down = 0;
-    if (offset->reads || offset->sweeps || offset->axes & lks_axis_set(schedule->kernel, true) || t->row_axis < 0 ||
-        !lks_is_contiguous(offset, vector_axis) || !lks_stride_along(offset, other_axis, &down) ||
+    if (depends_on_elements(offset) || offset->sweeps || offset->axes & lks_axis_set(schedule->kernel, true) ||
+        t->row_axis < 0 || !lks_is_contiguous(offset, vector_axis) || !lks_stride_along(offset, other_axis, &down) ||
         down <= (t->by_rows ? t->rows : t->vectors * t->lanes) || !(travels || is_large(schedule, buffer, offset)) ||
         t->streams.count == MOST_STREAMS)
         return;

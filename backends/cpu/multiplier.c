@@ -44,10 +44,16 @@ static double amx_cycles(const lks_cpu *cpu, int rows, int vectors) {
     return fmax(fmax(products * PRODUCT_CYCLES, loads * LOAD_CYCLES), LATENCY);
 }
 
+/* Then neighbours in memory belong to different sums, and no instruction for several terms is of use. */
+static bool has_contiguous_batch(const lks_product *product) {
+    const int axis = lks_last_axis(product->batch_axes);
+    return axis >= 0 && product->left.strides[axis] == 1 && product->right.strides[axis] == 1;
+}
+
 lks_multiplier lks_choose_multiplier(const lks_kernel *kernel, const lks_cpu *cpu) {
     const lks_product *product = kernel->product;
-    const bool both_bf16 =
-        product->dtype == LKS_F32 && product->left.dtype == LKS_BF16 && product->right.dtype == LKS_BF16;
+    const bool both_bf16 = product->dtype == LKS_F32 && product->left.dtype == LKS_BF16 &&
+                           product->right.dtype == LKS_BF16 && !has_contiguous_batch(product);
     if (both_bf16 && lks_matrix_unit_pays(&kernel->sum, product->row_axes, product->column_axes, cpu->bf16))
         return cpu->bf16 == LKS_BF16_AMX
                    ? (lks_multiplier){LKS_BF16_AMX, LKS_BF16, .terms = 32, .group = 2, .rows = 16, amx_cycles}

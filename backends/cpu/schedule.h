@@ -59,6 +59,12 @@ typedef struct lks_tiling {
     int64_t totals_offset;                 /* they are laid out as the sums are */
 } lks_tiling;
 
+/* Whether each column has its own left factor, as each channel of a depthwise convolution has. That is then read in
+ * vectors too, and in place. */
+static inline bool lks_is_lanewise(const lks_tiling *t) {
+    return t->left->strides[t->column_axis] != 0;
+}
+
 /* Whether memory has the right factor's terms in the multiplier's groups already. */
 static inline bool lks_lies_in_groups(const lks_kernel *kernel, const lks_tiling *t) {
     const int last = lks_last_axis(kernel->product->depth_axes), group = t->multiplier.group;

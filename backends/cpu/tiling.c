@@ -109,11 +109,12 @@ static bool packs_right(const search *s, const lks_tiling *t) {
 
 /* Whether each step of the depth would bring a new cache line of the left factor, and use little of it. */
 static bool left_is_scattered(const search *s, const lks_tiling *t) {
-    return s->depth >= 64 && bytes_apart(t->left, s->last_inner) > 2LL * LKS_LINE_BYTES;
+    return !lks_is_lanewise(t) && s->depth >= 64 && bytes_apart(t->left, s->last_inner) > 2LL * LKS_LINE_BYTES;
 }
 
 /* A broadcast can't widen an element, or collect a step's terms. */
 static bool packs_left(const search *s, const lks_tiling *t) {
+    if (lks_is_lanewise(t)) return false;
     if (s->multiplier.rows > 1 || t->left->dtype != s->multiplier.dtype ||
         (s->multiplier.terms > 1 && t->left->strides[s->last_inner] != 1))
         return true;
@@ -149,6 +150,7 @@ static double packing_cycles(const search *s, const lks_packing *packing, const 
 
 /* For one step of one tile. Lines a page apart share a set in every level, so they come from far away. */
 static double left_cycles(const search *s, const lks_tiling *t) {
+    if (lks_is_lanewise(t)) return 0.2 * t->rows * t->vectors;
     const bool scattered = left_is_scattered(s, t);
     if (!t->packed_left.group) return !scattered ? 0 : bytes_apart(t->left, s->last_inner) >= PAGE_BYTES / 2 ? 6 : 2;
     const double cycles = packing_cycles(s, &t->packed_left, t->left, t->row_axis, t->rows) + (scattered ? 3.5 : 0);
@@ -220,11 +222,17 @@ static void try_axes(const search *s, const lks_product *product) {
                     .right = &product->right,
                     .lanes = s->schedule->cpu->vector_bytes / (int)s->sum_bytes};
     for (t.column_axis = 0; t.column_axis < s->kernel->axis_count; t.column_axis++) {
-        if (!(product->column_axes & LKS_AXIS_BIT(t.column_axis))) continue;
+        const bool lanewise = s->multiplier.terms == 1 && product->left.strides[t.column_axis] == 1;
+        if (!((product->column_axes | (lanewise ? product->batch_axes : 0)) & LKS_AXIS_BIT(t.column_axis))) continue;
         for (t.row_axis = s->kernel->axis_count - 1; t.row_axis >= -1; t.row_axis--) {
             if (t.row_axis < 0 ? product->row_axes != 0 : !(product->row_axes & LKS_AXIS_BIT(t.row_axis))) continue;
             t.row_axes = t.row_axis < 0 ? 0 : product->row_axes & ~LKS_AXIS_BIT(t.row_axis);
             t.batch_axes = (product->batch_axes | product->column_axes) & ~LKS_AXIS_BIT(t.column_axis);
+            try_shapes(s, t);
+            /* A scattered left factor can be packed only if it has one row axis. */
+            if (!t.row_axes || !left_is_scattered(s, &t)) continue;
+            t.batch_axes |= t.row_axes;
+            t.row_axes = 0;
             try_shapes(s, t);
         }
     }

@@ -19,6 +19,9 @@ lks_value *lks_expand_conv(lks_builder *b, const lks_node *conv, lks_value *firs
 /* A `conv_weight` of one group, as [filters, height, width, channels]. */
 lks_value *lks_expand_filters_first(lks_builder *b, const lks_node *conv, lks_value *x, lks_value *y);
 
+/* Whether a filter's channels lie closer together in memory than its filters, as they do in ONNX's layout. */
+bool lks_has_filters_first(const lks_value *w);
+
 /* Any of them as one op for the target's library, or NULL if that does not take it. */
 lks_value *lks_leave_conv(lks_builder *b, const lks_node *conv, lks_value *first, lks_value *second,
                           const lks_pass_options *options);

@@ -64,20 +64,19 @@ lks_value *lks_expand_filters_first(lks_builder *b, const lks_node *conv, lks_va
 }
 
 /* One axis of the input gradient. Padded position `cell * phases + phase` meets only the filter items
- * `tap * phases + phase`, so each phase is a convolution of y at stride 1 and no product meets a stride's gaps. With
- * dilation that fails, and y is spread out with zeros instead. */
+ * `tap * phases + phase`, so each phase is a convolution of y at stride 1 and no product meets a stride's gaps. The
+ * axis has a stride or a dilation, but not both. */
 typedef struct {
-    int64_t phases, cells, taps, spread;
+    int64_t phases, cells, taps;
     int64_t whole_phases; /* the first ones, which meet a filter item at every tap */
 } phased_axis;
 
 static phased_axis phase_axis(const lks_attrs *attrs, const lks_type *w, int i) {
     const lks_window *window = &attrs->window;
-    const int64_t phases = window->dilation[i] == 1 ? window->stride[i] : 1;
+    const int64_t phases = window->stride[i];
     return (phased_axis){.phases = phases,
                          .cells = (window->before[i] % phases + attrs->type.dims[1 + i].offset + phases - 1) / phases,
                          .taps = (w->dims[i].offset + phases - 1) / phases,
-                         .spread = window->stride[i] / phases,
                          .whole_phases = (w->dims[i].offset - 1) % phases + 1};
 }
 
@@ -98,8 +97,7 @@ static lks_value *multiply_phases(lks_builder *b, lks_value *y, lks_value *w, co
     if (axes[i].taps == 1) return lks_place_on_axis(b, first, result_axis, 0, axes[i].phases, 1);
     w = from(b, from(b, w, phases, whole), tap_axis, 1);
     lks_value *const parts[] = {first, multiply_phases(b, from(b, y, 2 + tap_axis, 1), w, axes, i + 1)};
-    return lks_concat_by_updates(b, parts, LKS_COUNT(parts), result_axis,
-                                 lks_with_dim(first->type, result_axis, lks_fixed(axes[i].phases)));
+    return lks_emit_node(b, LKS_OP_CONCAT, parts, LKS_COUNT(parts), &(lks_attrs){.axis = result_axis})->results[0];
 }
 
 static lks_value *solve_for_input(lks_builder *b, lks_value *y, lks_value *w, const lks_attrs *attrs) {
@@ -108,8 +106,7 @@ static lks_value *solve_for_input(lks_builder *b, lks_value *y, lks_value *w, co
     lks_type padded = attrs->type;
     for (int i = 0; i < 2; i++) {
         const int64_t reach = (axes[i].taps - 1) * window->dilation[i];
-        y = lks_place_on_axis(b, y, 1 + i, reach - window->before[i] / axes[i].phases, axes[i].cells + reach,
-                              axes[i].spread);
+        y = lks_place_on_axis(b, y, 1 + i, reach - window->before[i] / axes[i].phases, axes[i].cells + reach, 1);
         w = lks_place_on_axis(b, w, i, 0, axes[i].taps * axes[i].phases, 1);
         padded.dims[1 + i] = lks_fixed(axes[i].cells * axes[i].phases);
     }
@@ -126,27 +123,49 @@ static lks_value *solve_for_input(lks_builder *b, lks_value *y, lks_value *w, co
     return x;
 }
 
-/* A filter of one item meets only one phase. The gradient there is solved at stride 1, and then spread out. */
-static lks_value *solve_and_spread(lks_builder *b, lks_value *y, lks_value *w, const lks_attrs *attrs) {
-    lks_attrs dense = *attrs;
-    for (int i = 0; i < 2; i++) {
-        if (y->type.dims[1 + i].offset == 1) dense.window.stride[i] = 1; /* never taken, and it may dwarf the image */
-        if (w->type.dims[i].offset != 1) continue;
-        dense.type.dims[1 + i] = y->type.dims[1 + i];
-        dense.window.stride[i] = 1;
-        dense.window.before[i] = 0;
+static lks_value *solve_by_taps(lks_builder *b, lks_value *y, lks_value *w, lks_attrs attrs, int i);
+
+/* For a filter whose items all meet the same phase of axis `i`. The gradient there is solved at stride 1, and then
+ * spread out. */
+static lks_value *solve_and_spread(lks_builder *b, lks_value *y, lks_value *w, lks_attrs attrs, int i) {
+    lks_window *window = &attrs.window;
+    const int64_t stride = window->stride[i], size = attrs.type.dims[1 + i].offset;
+    const bool has_one_item = w->type.dims[i].offset == 1;
+    const int64_t cropped = has_one_item || window->before[i] < 0 ? 0 : window->before[i] / stride;
+    const int64_t start = cropped * stride - window->before[i];
+    const int64_t cells = has_one_item   ? y->type.dims[1 + i].offset
+                          : start < size ? lks_divide_up(size - start, stride)
+                                         : 1;
+    attrs.type.dims[1 + i] = lks_fixed(cells);
+    window->dilation[i] = has_one_item ? 1 : window->dilation[i] / stride;
+    window->stride[i] = 1;
+    window->before[i] = cropped;
+    return lks_place_on_axis(b, solve_by_taps(b, y, w, attrs, i + 1), 1 + i, start, size, stride);
+}
+
+/* With both a stride and a dilation, the filter's items meet the phases in a cycle. Those that meet the same one are a
+ * filter of their own. This takes the axes from `i` on. */
+static lks_value *solve_by_taps(lks_builder *b, lks_value *y, lks_value *w, lks_attrs attrs, int i) {
+    if (i == 2) return solve_for_input(b, y, w, &attrs);
+    lks_window *window = &attrs.window;
+    if (y->type.dims[1 + i].offset == 1) window->stride[i] = 1; /* never taken, and it may dwarf the image */
+    const int64_t items = w->type.dims[i].offset, stride = window->stride[i], dilation = window->dilation[i];
+    if (items > 1 && (stride == 1 || dilation == 1)) return solve_by_taps(b, y, w, attrs, i + 1);
+    int64_t cycle = 1;
+    while (cycle < items && cycle * dilation % stride != 0) cycle++;
+    window->dilation[i] *= cycle;
+    lks_value *x = NULL;
+    for (int64_t first = 0; first < cycle; first++, window->before[i] -= dilation) {
+        lks_value *own = lks_slice(b, w, i, lks_fixed(first), lks_fixed(lks_divide_up(items - first, cycle)), cycle);
+        lks_value *part = solve_and_spread(b, y, own, attrs, i);
+        x = x ? lks_binary(b, LKS_OP_ADD, x, part) : part;
     }
-    lks_value *x = solve_for_input(b, y, w, &dense);
-    for (int i = 0; i < 2; i++)
-        if (w->type.dims[i].offset == 1)
-            x = lks_place_on_axis(b, x, 1 + i, -attrs->window.before[i], attrs->type.dims[1 + i].offset,
-                                  attrs->window.stride[i]);
     return x;
 }
 
 lks_value *lks_expand_conv(lks_builder *b, const lks_node *conv, lks_value *first, lks_value *second) {
     if (conv->op == LKS_OP_CONV) return solve_for_output(b, first, second, &conv->attrs);
-    if (conv->op == LKS_OP_CONV_INPUT) return solve_and_spread(b, first, second, &conv->attrs);
+    if (conv->op == LKS_OP_CONV_INPUT) return solve_by_taps(b, first, second, conv->attrs, 0);
     return solve_for_weights(b, first, second, &conv->attrs);
 }
 

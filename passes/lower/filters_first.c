@@ -1,57 +1,96 @@
 /* For filters that are stored as [filters, channels, height, width], as imported ones are. Transposing the usual
  * product for their gradient would take a cache line for each element. This makes a product whose first axis is the
  * filters, and keeps that order until the replicas' parts are added up, so that elements move only within their filter.
- */
+ * A direct convolution would gather such a filter each time that it packs it, so it is given a copy. */
+#include "ir/reshape.h"
 #include "ir/rewrite.h"
 #include "passes/lower/expand.h"
+#include "passes/sum_order.h"
 
 enum { CHANNELS = 2, FILTERS = 3, LEAST_CHANNELS = 32 }; /* the channels are the product's columns */
 
-/* Marks the way from a convolution to the value, and gives whether there is one. */
-static bool mark_gradient(bool *marked, const lks_value *value) {
+typedef struct {
+    const lks_target *target;
+    lks_sizes sizes;
+    lks_axes *orders; /* by value id: that in which it is to be computed, if it has any axes */
+} marker;
+
+/* Marks the way from a convolution to a value that is wanted in that order. Winograd's algorithm can give any. */
+static lks_axes mark_gradient(const marker *m, const lks_value *value, lks_axes wanted) {
     const lks_node *node = value->node;
+    lks_axes *order = &m->orders[value->id];
     if (lks_made_by(value, LKS_OP_CAST) || lks_made_by(value, LKS_OP_ALL_REDUCE))
-        marked[value->id] = mark_gradient(marked, node->operands[value->position]);
-    if (lks_made_by(value, LKS_OP_CONV_WEIGHT))
-        marked[value->id] = node->attrs.window.groups == 1 && value->type.dims[CHANNELS].offset >= LEAST_CHANNELS;
-    return marked[value->id];
+        *order = mark_gradient(m, node->operands[value->position], wanted);
+    if (!lks_made_by(value, LKS_OP_CONV_WEIGHT) || order->count > 0) return *order;
+    if (lks_winograd_tile(m->target, node, &m->sizes))
+        *order = wanted;
+    else if (node->attrs.window.groups == 1 && value->type.dims[CHANNELS].offset >= LEAST_CHANNELS)
+        *order = LKS_AXES(FILTERS, 0, 1, CHANNELS);
+    return *order;
 }
 
-static bool survey(bool *marked, const lks_block *block) {
+bool lks_has_filters_first(const lks_value *w) {
+    const lks_node *node = w->node;
+    if (lks_made_by(w, LKS_OP_CAST) || lks_made_by(w, LKS_OP_DYNAMIC_SLICE))
+        return lks_has_filters_first(node->operands[0]);
+    return lks_made_by(w, LKS_OP_TRANSPOSE) && node->attrs.axes.at[FILTERS] < node->attrs.axes.at[CHANNELS];
+}
+
+/* A filter of one item is a matrix, which packing transposes well. */
+static bool needs_copy(const marker *m, const lks_node *node) {
+    if (node->op != LKS_OP_CONV || !lks_has_filters_first(node->operands[1])) return false;
+    const lks_dim *dims = node->operands[1]->type.dims;
+    return dims[0].offset * dims[1].offset > 1 && !lks_winograd_tile(m->target, node, &m->sizes);
+}
+
+static bool survey(const marker *m, const lks_block *block) {
     bool found = false;
     for (int i = 0; i < block->nodes.count; i++) {
         const lks_node *node = block->nodes.items[i];
+        found |= needs_copy(m, node);
         if (node->op == LKS_OP_TRANSPOSE && node->attrs.axes.at[0] == FILTERS)
-            found |= mark_gradient(marked, node->operands[0]);
-        for (int k = 0; k < node->block_count; k++) found |= survey(marked, node->blocks[k]);
+            found |= mark_gradient(m, node->operands[0], node->attrs.axes).count > 0;
+        for (int k = 0; k < node->block_count; k++) found |= survey(m, node->blocks[k]);
     }
     return found;
 }
 
 /* Each marked value is a transpose of what it was computed as, and the simplifier cancels those between. */
 static bool visit(lks_rewriter *r, const lks_node *node) {
-    const bool *marked = r->context;
+    const marker *m = r->context;
     bool is_marked = false;
-    for (int i = 0; i < node->result_count; i++) is_marked |= marked[node->results[i]->id];
-    if (!is_marked) return false;
+    for (int i = 0; i < node->result_count; i++) is_marked |= m->orders[node->results[i]->id].count > 0;
+    if (!is_marked && !needs_copy(m, node)) return false;
     lks_builder *b = &r->b;
     lks_value **operands = lks_mapped_operands(r, node);
     if (node->op == LKS_OP_CONV_WEIGHT) {
-        lks_value *w = lks_expand_filters_first(b, node, operands[0], operands[1]);
-        lks_bind(r, node->results[0], lks_move_axis(b, lks_cast(b, w, node->results[0]->type.dtype), 0, FILTERS));
+        const lks_axes *order = &m->orders[node->results[0]->id];
+        lks_value *w = lks_winograd_tile(m->target, node, &m->sizes)
+                           ? lks_transpose(b, lks_copy_node(r, node)->results[0], *order)
+                           : lks_expand_filters_first(b, node, operands[0], operands[1]);
+        lks_bind(r, node->results[0],
+                 lks_transpose(b, lks_cast(b, w, node->results[0]->type.dtype), lks_inverse_order(order)));
+        return true;
+    }
+    if (node->op == LKS_OP_CONV) {
+        lks_value *w = lks_unary(b, LKS_OP_COPY, operands[1]);
+        lks_bind(r, node->results[0], lks_emit(b, LKS_OP_CONV, operands[0], w, NULL, &node->attrs));
         return true;
     }
     for (int i = 0; i < node->operand_count; i++)
-        if (marked[node->results[i]->id]) operands[i] = lks_move_axis(b, operands[i], FILTERS, 0);
+        if (m->orders[node->results[i]->id].count > 0)
+            operands[i] = lks_transpose(b, operands[i], m->orders[node->results[i]->id]);
     const lks_node *made = lks_emit_node(b, node->op, operands, node->operand_count, &node->attrs);
-    for (int i = 0; i < node->result_count; i++)
+    for (int i = 0; i < node->result_count; i++) {
+        const lks_axes *order = &m->orders[node->results[i]->id];
         lks_bind(r, node->results[i],
-                 marked[node->results[i]->id] ? lks_move_axis(b, made->results[i], 0, FILTERS) : made->results[i]);
+                 order->count > 0 ? lks_transpose(b, made->results[i], lks_inverse_order(order)) : made->results[i]);
+    }
     return true;
 }
 
 lks_graph *lks_pass_filters_first(const lks_graph *graph, const lks_pass_options *options) {
-    bool *marked = LKS_NEW(graph->module->arena, bool, graph->value_count);
-    return !options->target.has_gpu && survey(marked, graph->body) ? lks_rewrite(graph, visit, marked)
-                                                                   : (lks_graph *)graph;
+    marker m = {&options->target, lks_global_sizes(options),
+                LKS_NEW(graph->module->arena, lks_axes, graph->value_count)};
+    return !options->target.has_gpu && survey(&m, graph->body) ? lks_rewrite(graph, visit, &m) : (lks_graph *)graph;
 }

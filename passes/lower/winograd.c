@@ -13,6 +13,7 @@
 #include <math.h>
 
 enum { TAPS = 3, MOST_POINTS = 6 };
+enum { CHANNELS = 2, FILTERS = 3 }; /* the axes of a filter */
 
 /* For caches of about 1 MiB for each core and a few more in common. None of these changes a result. */
 enum {
@@ -77,8 +78,9 @@ typedef struct {
     lks_op op;
     lks_attrs attrs;
     lks_value *operands[2];
-    int threads;   /* that share it */
-    bool is_block; /* of a larger one's channels */
+    lks_axes order; /* in which a filter's gradient is wanted */
+    int threads;    /* that share it */
+    bool is_block;  /* of a larger one's channels */
 } problem;
 
 static double transformed_bytes(const problem *p, int64_t tiles) {
@@ -108,17 +110,18 @@ static lks_value *transform_tiles(const problem *p, const matrix *m, lks_value *
 }
 
 /* Gives [point, channel of the tiles, channel of the result]. The input's gradient is a convolution too, by the filter
- * turned round. Its channels change places here, unless it is used only once: a product's packing does that faster. */
+ * turned round. A block is used only once, so it keeps its order in memory: a product's packing changes that faster. */
 static lks_value *transform_filters(const problem *p) {
     lks_builder *b = p->b;
-    const bool backward = p->op == LKS_OP_CONV_INPUT;
-    lks_value *w = backward && !p->is_block ? lks_move_axis(b, p->operands[1], 3, 2) : p->operands[1];
+    lks_value *w = p->operands[1];
+    const bool backward = p->op == LKS_OP_CONV_INPUT, filters_first = p->is_block ? lks_has_filters_first(w) : backward;
+    if (filters_first) w = lks_move_axis(b, w, FILTERS, CHANNELS);
     for (int i = 0; i < 2 && backward; i++) w = lks_slice(b, w, i, lks_fixed(TAPS - 1), lks_fixed(TAPS), -1);
     /* Without a spare row, the points' matrices would often lie a power of two apart, and crowd the same cache sets. */
     const lks_dim rows = w->type.dims[2];
     w = transform(b, p->algorithm.for_w, lks_place_on_axis(b, w, 2, 0, rows.offset + 1, 1), LKS_AXES(0, 1));
     w = lks_slice(b, merge_axes(b, w, 0), 1, lks_fixed(0), rows, 1);
-    return backward && p->is_block ? lks_move_axis(b, w, 2, 1) : w;
+    return filters_first == backward ? w : lks_move_axis(b, w, 2, 1);
 }
 
 /* For so many tiles down and across, which take `overlap` more pixels than their results have. */
@@ -188,7 +191,7 @@ static lks_value *convolve_bands(const problem *p, lks_value *padded, lks_value 
                      loop.counter);
 }
 
-/* `fast` where it is finite, and elsewhere the direct form. Both are reshaped to `shape`. */
+/* `fast` where it is finite, and elsewhere the direct form, whose result has that `shape`. */
 static lks_value *repair(const problem *p, lks_value *fast, lks_type shape) {
     lks_builder *b = p->b;
     lks_value *spoilt = lks_unary(b, LKS_OP_NOT, lks_unary(b, LKS_OP_ISFINITE, fast));
@@ -196,12 +199,13 @@ static lks_value *repair(const problem *p, lks_value *fast, lks_type shape) {
     lks_block *repaired = lks_begin_block(b);
     lks_value *direct = lks_emit(b, p->op, lks_widen(b, p->operands[0]), lks_widen(b, p->operands[1]), NULL,
                                  &(lks_attrs){.type = shape, .window = p->attrs.window});
+    direct = lks_transpose(b, direct, p->order);
     lks_yield(b, lks_where(b, lks_unary(b, LKS_OP_ISFINITE, fast), fast, lks_reshape(b, direct, fast->type)));
     lks_end_block(b);
     lks_block *unchanged = lks_begin_block(b);
     lks_yield(b, fast);
     lks_end_block(b);
-    return lks_reshape(b, lks_emit_control(b, LKS_OP_IF, &any, 1, repaired, unchanged)->results[0], shape);
+    return lks_reshape(b, lks_emit_control(b, LKS_OP_IF, &any, 1, repaired, unchanged)->results[0], direct->type);
 }
 
 static lks_value *solve_for_image(const problem *p) {
@@ -224,17 +228,22 @@ static lks_value *solve_for_image(const problem *p) {
 }
 
 static lks_value *solve_for_weights(const problem *p) {
-    enum { POINT, CHANNEL, FILTER, IMAGE, TILE };
+    enum { POINT, ROW, COLUMN, IMAGE, TILE };
     lks_builder *b = p->b;
     const algorithm *a = &p->algorithm;
     const int64_t tiles[] = {tiles_along(p, &p->operands[1]->type, 1), tiles_along(p, &p->operands[1]->type, 2)};
     lks_value *x =
         transform_tiles(p, &a->for_x, pad_to_tiles(p, p->operands[0], p->attrs.window.before, tiles, TAPS - 1));
     lks_value *y = transform_tiles(p, &a->for_y, pad_to_tiles(p, p->operands[1], (int64_t[2]){0}, tiles, 0));
+    const int rows = lks_axes_find(&p->order, CHANNELS) < lks_axes_find(&p->order, FILTERS) ? CHANNELS : FILTERS;
+    const int channel = rows == CHANNELS ? ROW : COLUMN, filter = rows == CHANNELS ? COLUMN : ROW;
     lks_value *points =
-        multiply(b, x, LKS_AXES(IMAGE, TILE, POINT, CHANNEL), y, LKS_AXES(IMAGE, TILE, POINT, FILTER), FILTER + 1);
-    lks_value *w = transform(b, transposed(&a->for_w), lks_split_axis(b, points, POINT, a->points), LKS_AXES(0, 1));
-    return repair(p, w, w->type);
+        multiply(b, x, LKS_AXES(IMAGE, TILE, POINT, channel), y, LKS_AXES(IMAGE, TILE, POINT, filter), COLUMN + 1);
+    points = lks_transpose(b, lks_move_axis(b, lks_split_axis(b, points, POINT, a->points), CHANNELS, rows), p->order);
+    const int down = lks_axes_find(&p->order, 0), across = lks_axes_find(&p->order, 1);
+    lks_value *w =
+        transform(b, transposed(&a->for_w), points, down < across ? LKS_AXES(down, across) : LKS_AXES(across, down));
+    return repair(p, w, lks_with_dtype(p->attrs.type, LKS_F32));
 }
 
 static lks_value *solve(const problem *p) {
@@ -247,13 +256,16 @@ static lks_value *solve(const problem *p) {
 static lks_value *solve_in_blocks(const problem *p) {
     lks_builder *b = p->b;
     const int64_t channels = p->attrs.type.dims[3].offset;
-    lks_for loop = begin_parts(p, lks_fixed(channels / BLOCK_CHANNELS), p->attrs.type);
+    lks_type whole = p->attrs.type;
+    for (int i = 0; i < whole.rank; i++) whole.dims[i] = p->attrs.type.dims[p->order.at[i]];
+    lks_for loop = begin_parts(p, lks_fixed(channels / BLOCK_CHANNELS), whole);
     lks_value *first = lks_with_number(b, LKS_OP_MUL, loop.counter, BLOCK_CHANNELS);
     problem block = *p;
     block.is_block = true;
-    block.operands[1] = slice_at(b, p->operands[1], p->op == LKS_OP_CONV_INPUT ? 2 : 3, first, BLOCK_CHANNELS);
+    block.operands[1] =
+        slice_at(b, p->operands[1], p->op == LKS_OP_CONV_INPUT ? CHANNELS : FILTERS, first, BLOCK_CHANNELS);
     block.attrs.type.dims[3] = lks_fixed(BLOCK_CHANNELS);
-    return end_parts(b, &loop, solve(&block), 3, first);
+    return end_parts(b, &loop, solve(&block), lks_axes_find(&p->order, 3), first);
 }
 
 /* Threads divide the filters if those are more than the tiles. */
@@ -268,25 +280,25 @@ static bool needs_blocks(const problem *p, const lks_node *conv) {
            (p->threads > 1 && tiles < channels);
 }
 
-static int tile_side(const lks_node *node, const lks_rewriter *r) {
-    if (!lks_is_conv(node)) return 0;
-    lks_sizes sizes = lks_tuning_sizes(r->b.graph, r->context);
-    sizes.of[LKS_LOCAL_BATCH] = sizes.of[LKS_BATCH];
-    return lks_winograd_tile(node, &sizes);
-}
-
+/* A filter's gradient that is transposed is made once more, in that order. The other goes if nothing uses it. */
 static bool visit(lks_rewriter *r, const lks_node *node) {
-    const int side = tile_side(node, r);
-    if (!side) return false;
     const lks_pass_options *options = r->context;
-    const problem p = {.b = &r->b,
-                       .options = options,
-                       .algorithm = algorithm_for(side),
-                       .op = node->op,
-                       .attrs = node->attrs,
-                       .operands = {lks_mapped(r, node->operands[0]), lks_mapped(r, node->operands[1])},
-                       .threads = (int)fmax(1, (double)options->target.cpu_threads / r->b.graph->module->replicas)};
-    lks_bind(r, node->results[0], needs_blocks(&p, node) ? solve_in_blocks(&p) : solve(&p));
+    const bool transposes = node->op == LKS_OP_TRANSPOSE && lks_made_by(node->operands[0], LKS_OP_CONV_WEIGHT);
+    const lks_node *conv = transposes ? node->operands[0]->node : node;
+    const lks_sizes sizes = lks_global_sizes(options);
+    const int side = lks_is_conv(conv) ? lks_winograd_tile(&options->target, conv, &sizes) : 0;
+    if (!side) return false;
+    const bool is_local = lks_find_axis(&conv->operands[0]->type, LKS_LOCAL_BATCH) >= 0;
+    const problem p = {
+        .b = &r->b,
+        .options = options,
+        .algorithm = algorithm_for(side),
+        .op = conv->op,
+        .attrs = conv->attrs,
+        .operands = {lks_mapped(r, conv->operands[0]), lks_mapped(r, conv->operands[1])},
+        .order = transposes ? node->attrs.axes : lks_axis_range(0, 4),
+        .threads = (int)fmax(1, (double)options->target.cpu_threads / (is_local ? r->b.graph->module->replicas : 1))};
+    lks_bind(r, node->results[0], needs_blocks(&p, conv) ? solve_in_blocks(&p) : solve(&p));
     return true;
 }
 

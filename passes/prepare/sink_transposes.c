@@ -1,6 +1,7 @@
 /* Windows and norms take their channels last, so a channels-first model transposes before and after each. This moves
  * the transposes that follow one past the ops between, until they meet those before the next and cancel. Other
  * transposes stay where they are, since their author may have chosen a layout. */
+#include "ir/reshape.h"
 #include "ir/rewrite.h"
 #include "passes/passes.h"
 
@@ -38,12 +39,6 @@ static bool survey(layout *layouts, const lks_block *block) {
         for (int k = 0; k < node->block_count; k++) transposes |= survey(layouts, node->blocks[k]);
     }
     return transposes;
-}
-
-static lks_axes inverse(const lks_axes *order) {
-    lks_axes undone = {.count = order->count};
-    for (int i = 0; i < order->count; i++) undone.at[order->at[i]] = i;
-    return undone;
 }
 
 static lks_type permuted(const lks_type *type, const lks_axes *order) {
@@ -85,7 +80,7 @@ static bool bind_transposed(lks_rewriter *r, const lks_value *old, lks_value *so
  * sum. */
 static lks_value *untransposed(lks_rewriter *r, const lks_value *old, const lks_axes *order) {
     const layout *own = layout_of(r, old);
-    lks_axes back = inverse(order), ranks;
+    lks_axes back = lks_inverse_order(order), ranks;
     if (own->source) {
         for (int i = 0; i < back.count; i++) back.at[i] = own->order.at[back.at[i]];
         return lks_transpose(&r->b, own->source, back);
@@ -142,7 +137,7 @@ static bool sink_through_reshape(lks_rewriter *r, const lks_node *node, const la
     lks_axes order = {.count = to->rank};
     for (int i = 0; i < to->rank; i++)
         for (int k = 0; k < to->rank; k++) order.at[i] += homes[k] < homes[i] || (homes[k] == homes[i] && k < i);
-    const lks_axes back = inverse(&order);
+    const lks_axes back = lks_inverse_order(&order);
     return bind_transposed(r, node->results[0], lks_reshape(&r->b, x->source, permuted(to, &back)), order);
 }
 

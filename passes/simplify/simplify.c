@@ -67,8 +67,10 @@ static bool visit(lks_rewriter *r, const lks_node *node) {
 lks_graph *lks_pass_simplify(const lks_graph *graph, const lks_pass_options *options) {
     lks_arena *arena = graph->module->arena;
     for (int round = 1;; round++) {
-        lks_simplifier s = {
-            .made.arena = arena, .ranges.arena = arena, .uses = LKS_NEW(arena, int, graph->value_count)};
+        lks_simplifier s = {.made.arena = arena,
+                            .ranges.arena = arena,
+                            .uses = LKS_NEW(arena, int, graph->value_count),
+                            .for_cpu = options && !options->target.has_gpu};
         const bool nests = count_uses(s.uses, graph->body);
         s.r = lks_new_rewriter(graph, visit, &s);
         lks_copy_params(&s.r, graph->body);

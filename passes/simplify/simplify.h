@@ -19,6 +19,7 @@ typedef struct lks_simplifier {
     lks_map made;   /* from an op, its attributes and its operands to the latest such node */
     lks_map ranges; /* from a new value's id to its range, where that is narrower than its type's */
     int *uses;      /* by the old value's id */
+    bool for_cpu;
 } lks_simplifier;
 
 /* An op that is about to be built. */

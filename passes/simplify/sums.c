@@ -49,6 +49,14 @@ static bool place_in(const labelled *part, const labelled *whole, lks_axes *plac
     return lks_axes_find(places, -1) < 0;
 }
 
+static bool has_windows(const lks_value *x) {
+    const lks_node *node = x->node;
+    if (!node || (node->op != LKS_OP_CAST && node->op != LKS_OP_RESHAPE && node->op != LKS_OP_SLICE &&
+                  node->op != LKS_OP_UNFOLD))
+        return false;
+    return (node->op == LKS_OP_UNFOLD && node->attrs.size.offset > 1) || has_windows(node->operands[0]);
+}
+
 /* If one of the three tensors has every axis, as in an outer product or that of a matrix and a vector, each of its
  * elements takes part in just one multiplication, and a register tile gains nothing. */
 static lks_value *multiply_and_sum(lks_simplifier *s, const lks_draft *d, const labelled parts[3], int widest) {
@@ -57,6 +65,8 @@ static lks_value *multiply_and_sum(lks_simplifier *s, const lks_draft *d, const 
         if (!place_in(&parts[i], &parts[widest], &places[i])) return NULL;
     const lks_type space = parts[widest].shape;
     const lks_axes summed = lks_other_axes(&places[2], space.rank), kept = lks_other_axes(&summed, space.rank);
+    /* But a depthwise convolution uses each filter for many windows. */
+    if (summed.count > 0 && s->for_cpu && has_windows(d->operands[widest])) return NULL;
     /* A product of halves is not rounded before it is summed. */
     if (summed.count > 0 && lks_is_half(d->type.dtype)) return NULL;
     lks_value *factors[2];

@@ -28,7 +28,7 @@ static int first_factor(const lks_node *node) {
     if (node->op == LKS_OP_SCATTER_ADD && lks_is_splat_of(node->operands[0], 0) &&
         node->operands[0]->placement == LKS_MIRRORED)
         return 1;
-    return node->op == LKS_OP_DOT || node->op == LKS_OP_SPARSE_DOT_T ? 0 : -1;
+    return node->op == LKS_OP_DOT || node->op == LKS_OP_CONV_WEIGHT || node->op == LKS_OP_SPARSE_DOT_T ? 0 : -1;
 }
 
 /* Infinity if it has no factors that can be gathered. */
@@ -58,15 +58,17 @@ static lks_value *reduce_replicas(lks_rewriter *r, lks_op reduction, const lks_v
     const lks_sizes sizes = lks_global_sizes(options);
     const double elements = (double)lks_element_count(&old->type, &sizes);
     /* A communicator's maxima lose NaNs. */
+    const lks_value *sum = lks_made_by(old, LKS_OP_TRANSPOSE) ? old->node->operands[0] : old;
     const lks_replica_order order =
-        reduction == LKS_OP_SUM ? lks_order_over_replicas(&options->target, old, elements, count_factors(old, &sizes))
+        reduction == LKS_OP_SUM ? lks_order_over_replicas(&options->target, sum, elements, count_factors(sum, &sizes))
                                 : LKS_SUM_OF_PARTS;
-    const lks_node *node = old->node;
+    const lks_node *node = sum->node;
     if (node && order == LKS_SUM_OF_ALL_ROWS) {
         lks_value **operands = lks_mapped_operands(r, node);
         for (int i = 0; i < node->operand_count; i++)
             if (lks_has_plain_rows(&node->operands[i]->type)) operands[i] = gather_old(r, node->operands[i]);
-        return lks_emit_node(b, node->op, operands, node->operand_count, &node->attrs)->results[0];
+        lks_value *whole = lks_emit_node(b, node->op, operands, node->operand_count, &node->attrs)->results[0];
+        return sum == old ? whole : lks_transpose(b, whole, old->node->attrs.axes);
     }
     if (order == LKS_SUM_BY_COMMUNICATOR)
         return lks_emit(b, LKS_OP_ALL_REDUCE, partial, NULL, NULL, &(lks_attrs){.reduction = reduction});

@@ -46,7 +46,7 @@ static lks_value *multiply(lks_builder *b, const sharing *s, const lks_node *dot
 }
 
 static bool has_large_weight(const lks_node *node, const void *context) {
-    if (node->op != LKS_OP_DOT) return false;
+    if (node->op != LKS_OP_DOT && node->op != LKS_OP_CONV && node->op != LKS_OP_CONV_INPUT) return false;
     const lks_value *w = node->operands[lks_is_fixed(&node->operands[1]->type)];
     return w->placement == LKS_MIRRORED && lks_is_fixed(&w->type) && count_of(context, w) >= LEAST_WEIGHT;
 }
@@ -60,7 +60,10 @@ static lks_value *share_product(lks_rewriter *r, const sharing *s, const lks_nod
         return NULL;
     lks_value **factors = lks_mapped_operands(r, dot);
     if (!is_whole) factors[!side] = s->wholes[x->id] ? s->wholes[x->id] : lks_gather(&r->b, factors[!side]);
-    return multiply(&r->b, s, dot, factors, side);
+    if (dot->op == LKS_OP_DOT) return multiply(&r->b, s, dot, factors, side);
+    lks_attrs attrs = dot->attrs;
+    attrs.type.dims[0] = factors[0]->type.dims[0];
+    return lks_emit(&r->b, dot->op, factors[0], factors[1], NULL, &attrs);
 }
 
 static bool spreads_mirrored(const lks_value *old) {

@@ -81,7 +81,7 @@ static const char images[] = "import nn\n"
 
 START_TEST(images_go_through_the_layers_one_by_one) {
     const char *text = "import nn\nstep s(x: f32[batch, 32, 32, 1]) {\n"
-                       "  for i in range(3) { x = relu(nn.conv(x, 16, 3, padding=\"same\", name=\"c{i}\")) }\n"
+                       "  for i in range(3) { x = relu(nn.conv(x, 16, 4, padding=\"same\", name=\"c{i}\")) }\n"
                        "  y = mean(x, axis=[1, 2])\n"
                        "  return y\n"
                        "}";

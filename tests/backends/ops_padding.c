@@ -2,6 +2,7 @@
 #include "tests/helpers/compiled.h"
 #include "tests/helpers/suite.h"
 
+#include "passes/analysis/flops.h"
 #include "support/text.h"
 
 #include <math.h>
@@ -52,6 +53,48 @@ START_TEST(compiled_gradients_have_the_terms_of_the_interpreter) {
     lks_arena_release(&arena);
 }
 
+static test_run *open_input_gradient(int size, int stride, int dilation, int padding, int length, test_way way) {
+    lks_arena arena = {0};
+    const char *text =
+        lks_format(&arena,
+                   "step s(x: f32[batch, %d, 2, 16], w: f32[%d, 1, 16, 16], dy: f32[batch, 999, 2, 16]) {\n"
+                   "  y = conv2d(x, w, [%d, 1], [[%d, 1], [0, 0]], [%d, 1])\n"
+                   "  dx = grad(sum(y * dy[:, :shape(y)[1]]), x)\n"
+                   "  return dx\n"
+                   "}",
+                   length, size, stride, padding, dilation);
+    test_run *run = test_open(text, way);
+    lks_arena_release(&arena);
+    return run;
+}
+
+/* Strides and dilations from 1 to 4. Each item of the filter is NaN in one channel. */
+START_TEST(every_stride_and_dilation_has_those_terms) {
+    for (int size = 1; size <= 5; size++) {
+        test_run *runs[2];
+        for (int i = 0; i < 2; i++) {
+            const test_way way = {.batch = 1, .optimize = i, .stage = i ? LKS_STAGE_FUSED : LKS_STAGE_IR};
+            runs[i] = open_input_gradient(size, 1 + _i % 4, 1 + _i / 4, size * _i % 7, 29 + size, way);
+            for (int item = 0; item < size; item++) test_put(test_input(runs[i], "w"), item * 17LL * 16, NAN);
+            test_call(runs[i]);
+        }
+        test_assert_same(runs[1], runs[0], 1e-5);
+        for (int i = 0; i < 2; i++) test_close(runs[i]);
+    }
+}
+
+START_TEST(no_product_meets_the_gaps_of_a_stride) {
+    double flops[2];
+    for (int i = 0; i < 2; i++) {
+        const test_way way = {.optimize = true, .stage = i ? LKS_STAGE_FUSED : LKS_STAGE_IR};
+        test_run *run = open_input_gradient(5, 2 + _i % 2, 1 + _i / 2, 0, 900, way);
+        const lks_sizes sizes = lks_batch_sizes(5);
+        flops[i] = lks_count_flops(run->step->graph, &sizes);
+        test_close(run);
+    }
+    ck_assert_double_lt(flops[1], 1.3 * flops[0]);
+}
+
 START_TEST(only_the_terms_of_an_infinity_are_infinite) {
     test_run *run =
         test_open("fn infinite(x) { return sum(i32(x == inf)) + 100 * sum(i32(isnan(x))) }\n"
@@ -79,6 +122,8 @@ START_TEST(a_window_of_padding_is_refused) {
 Suite *test_suite(void) {
     TCase *cases = tcase_create("padding");
     tcase_add_loop_test(cases, compiled_gradients_have_the_terms_of_the_interpreter, 0, LKS_COUNT(windows));
+    tcase_add_loop_test(cases, every_stride_and_dilation_has_those_terms, 0, 16);
+    tcase_add_loop_test(cases, no_product_meets_the_gaps_of_a_stride, 0, 6);
     tcase_add_loop_test(cases, only_the_terms_of_an_infinity_are_infinite, 0, 2);
     tcase_add_loop_test(cases, a_window_of_padding_is_refused, 0, 2);
     Suite *suite = suite_create("padding");

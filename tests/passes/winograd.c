@@ -24,6 +24,11 @@ static const char source[] =
     "  y, dx, dw = all_three(x, w, d, 1)\n"
     "  return y, dx, dw\n"
     "}\n"
+    "step filters_first(x: f32[batch, H, W, C], w: f32[K, C, 3, 3], d: f32[batch, OH, OW, K]) {\n"
+    "  y = conv2d(x, transpose(w, [2, 3, 1, 0]), padding=BEFORE)\n"
+    "  dx, dw = grad(sum(y * d), x), grad(sum(y * d), w)\n"
+    "  return y, dx, dw\n"
+    "}\n"
     "fn twice(x) { return concat([x, x], axis=3) }\n"
     "fn errors(got, exact) {\n"
     "  off = abs(f64(got[..., :shape(exact)[3]]) - exact)\n"
@@ -117,12 +122,40 @@ START_TEST(the_results_are_those_of_the_direct_form_also_where_not_finite) {
     for (int i = 0; i < 2; i++) test_close(runs[i]);
 }
 
+static const layer imported[] = {
+    {9, 10, 48, 20, same, {.engine = &test_compiled, .replicas = 2, .batch = 5}},
+    /* The replicas gather their rows, and share out the blocks of filters. */
+    {4, 4, 128, 256, same, {.engine = &test_compiled, .replicas = 2, .batch = 3, .capacity = 16}},
+};
+
+START_TEST(filters_may_come_first) {
+    const layer *l = &imported[_i];
+    test_run *const runs[] = {open_fast(l, "filters_first"), open_layer(l, test_reference(l->way), "filters_first")};
+    compare(runs);
+    exchange(runs, "x", NAN);
+    compare(runs);
+    for (int i = 0; i < 2; i++) test_close(runs[i]);
+}
+
 START_TEST(half_types_are_transformed_in_f32) {
     const layer l = {12, 12, 64, 64, same, {.engine = &test_compiled, .batch = 8, .precision = LKS_BF16}};
     test_run *const runs[] = {open_fast(&l, "results"), open_layer(&l, test_reference(l.way), "results")};
     for (int i = 0; i < 2; i++) test_call(runs[i]);
     test_assert_same(runs[0], runs[1], 1e-2);
     for (int i = 0; i < 2; i++) test_close(runs[i]);
+}
+
+/* Besides the layers' own images, there are one's transformed tiles before and after the product, of 2.25 images each.
+ */
+START_TEST(images_still_go_through_the_layers_one_by_one) {
+    test_run *run = test_open("import nn\nstep s(x: f32[batch, 32, 32, 1]) {\n"
+                              "  for i in range(3) { x = relu(nn.conv(x, 16, 3, padding=\"same\", name=\"c{i}\")) }\n"
+                              "  y = mean(x, axis=[1, 2])\n"
+                              "  return y\n"
+                              "}",
+                              (test_way){.engine = &test_compiled, .batch = 64});
+    ck_assert_int_lt(test_describe(run).arena_bytes, (int64_t)sizeof(float) * 32 * 32 * 16 * 14);
+    test_close(run);
 }
 
 static const layer measured[] = {
@@ -148,6 +181,8 @@ Suite *test_suite(void) {
     Suite *suite = suite_create("winograd");
     TCase *all = tcase_create("winograd");
     test_add_costly_loop(all, the_results_are_those_of_the_direct_form_also_where_not_finite, LKS_COUNT(layers));
+    test_add_costly_loop(all, filters_may_come_first, LKS_COUNT(imported));
+    tcase_add_test(all, images_still_go_through_the_layers_one_by_one);
     test_add_costly_loop(all, half_types_are_transformed_in_f32, 1);
     test_add_costly_loop(all, the_error_is_within_four_times_that_of_the_direct_form, LKS_COUNT(measured));
     suite_add_tcase(suite, all);

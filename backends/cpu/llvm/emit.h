@@ -18,6 +18,11 @@ void lks_emit_stores(lks_writer *w, int sweep);
 lks_ll lks_emit_conversion(lks_writer *w, lks_expr x);
 lks_ll lks_emit_cast(lks_writer *w, lks_ll value, lks_dtype from, lks_dtype to);
 
+/* interleaved.c, for a vector of `addresses`. The first gives NULL if they are not close together. The second makes as
+ * many of the kernel's stores from `first` on as fill the gaps between them, and gives how many, or 0. */
+lks_ll lks_load_interleaved(lks_writer *w, lks_expr offset, LLVMTypeRef element, lks_ll addresses);
+int lks_store_interleaved(lks_writer *w, int first, const lks_ll *values, lks_ll addresses);
+
 /* multiply.c: AVX-512's vdpbf16ps. To each lane of `sums` it adds the products of that lane's two bf16 in x and y. */
 lks_ll lks_emit_bf16_pairs(lks_writer *w, lks_ll sums, lks_ll x, lks_ll y);
 

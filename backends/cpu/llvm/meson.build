@@ -2,6 +2,7 @@ generator_sources = files(
   'amx.c',
   'generator.c',
   'halves.c',
+  'interleaved.c',
   'library.c',
   'loops.c',
   'mmla.c',

@@ -34,14 +34,28 @@ static lks_ll broadcast_row(const product *p, const tile_step *step, int r) {
     return lks_ll_splat(w, pair ? LLVMBuildZExt(w->b, terms, w->i32, "") : terms, p->t->lanes);
 }
 
+/* The step's terms for row `r`, where each column of register `v` has its own. */
+static lks_ll read_lanes(const product *p, const tile_step *step, int r, int v) {
+    lks_writer *w = p->w;
+    const lks_tiling *t = p->t;
+    const int64_t lane = (int64_t)v * t->lanes;
+    lks_ll column = lks_ll_add(w, w->counters[t->column_axis], number(p, lane));
+    lks_ll count = lks_extent_divides(&w->kernel->axes[t->column_axis], p->columns)
+                       ? NULL
+                       : lks_ll_sub(w, p->column_count, lks_ll_min(w, column, p->column_count));
+    return lks_load_factor(p, t->left, in_factor(p, t->left, step->left, number(p, r * step->row_stride + lane)), 1,
+                           t->lanes, count);
+}
+
 static void add_broadcast_step(const product *p, const tile_state *tile, const tile_step *step) {
     lks_writer *w = p->w;
     const lks_tiling *t = p->t;
     lks_ll *columns = LKS_NEW(w->arena, lks_ll, t->vectors);
     for (int v = 0; v < t->vectors; v++) columns[v] = read_columns(p, step, v);
     for (int r = 0; r < tile->rows; r++) {
-        lks_ll row = broadcast_row(p, step, r);
+        lks_ll broadcast = lks_is_lanewise(t) ? NULL : broadcast_row(p, step, r);
         for (int v = 0; v < t->vectors; v++) {
+            lks_ll row = broadcast ? broadcast : read_lanes(p, step, r, v);
             lks_ll at = tile->sums[r * t->vectors + v], sums = LLVMBuildLoad2(w->b, p->vector, at, "");
             sums = t->multiplier.unit == LKS_BF16_DOT
                        ? lks_emit_bf16_pairs(w, sums, columns[v], row)

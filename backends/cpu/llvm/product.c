@@ -54,7 +54,8 @@ static void take_steps(const product *p, const tile_state *tile, lks_ll begin, l
         left->group > t->multiplier.terms ? 1 : (left->group ? left->strides : t->left->strides)[axis];
     for (int k = 0; k < unroll; k++) {
         lks_add_step(p, tile, &step);
-        step.left = after_terms(p, step.left, terms * left_stride);
+        step.left = left->group ? after_terms(p, step.left, terms * left_stride)
+                                : in_factor(p, t->left, step.left, number(p, terms * left_stride));
         step.right = right->group ? after_terms(p, step.right, terms * right->strides[axis])
                                   : in_factor(p, t->right, step.right, number(p, terms * t->right->strides[axis]));
     }

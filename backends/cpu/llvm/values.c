@@ -95,7 +95,8 @@ static lks_ll load(lks_writer *w, use u) {
         else
             mask = both(w, mask, lks_ll_splat(w, guard, width));
     }
-    lks_ll value = lks_ll_load(w, lks_ll_vector(stored_type(w, x->dtype), width), address, mask);
+    lks_ll value = mask ? NULL : lks_load_interleaved(w, x->args[0], stored_type(w, x->dtype), address);
+    if (!value) value = lks_ll_load(w, lks_ll_vector(stored_type(w, x->dtype), width), address, mask);
     if (x->dtype == LKS_BOOL) value = LLVMBuildIsNotNull(w->b, value, "");
     return lks_ll_splat(w, value, has_lanes(w, x) ? w->width : 1);
 }
@@ -176,7 +177,8 @@ static bool implies(lks_expr guard, lks_expr condition) {
 
 /* A load gives zeros where its guard fails, so padding it with zeros takes nothing more. Gives that load, or NULL. */
 static lks_expr padded_load(const lks_writer *w, lks_expr x) {
-    if (x->op != LKS_EXPR_WHERE || !lks_is_int(x->args[2], 0)) return NULL;
+    if (x->op != LKS_EXPR_WHERE || !lks_is_int(x->args[2], 0) || lks_place_in_table(w->kernel, x->args[2]) >= 0)
+        return NULL;
     const lks_expr read = x->args[1]->op == LKS_EXPR_LOAD ? x->args[1] : padded_load(w, x->args[1]);
     const bool by_lane = read && (has_lanes(w, read->args[0]) || !has_lanes(w, read->args[1]));
     return by_lane && implies(read->args[1], x->args[0]) ? read : NULL;
@@ -216,6 +218,9 @@ void lks_emit_stores(lks_writer *w, int sweep) {
     }
     for (int i = 0; i < count; i++) {
         if (!values[i]) continue;
+        const int together = lks_store_interleaved(w, i, values + i, addresses[i]);
+        i += together ? together - 1 : 0;
+        if (together) continue;
         const int width = lks_ll_width(values[i]);
         if (stores[i].value->dtype == LKS_BOOL)
             values[i] = LLVMBuildZExt(w->b, values[i], lks_ll_vector(w->i8, width), "");

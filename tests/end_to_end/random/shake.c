@@ -183,8 +183,8 @@ static double with_repeats(const lks_evaluation *e, double terms, int operands) 
 
 /* Winograd's algorithm mixes the pixels of a tile, and the taps of a filter. So each counts as the largest of them. */
 static void mix_sizes(const lks_evaluation *e, const lks_type *type, void *data) {
-    if (!lks_is_conv(e->node) ||
-        !lks_winograd_tile(e->node, &(lks_sizes){.of = {[LKS_BATCH] = 1000, [LKS_LOCAL_BATCH] = 1000}}))
+    if (!lks_is_conv(e->node) || !lks_winograd_tile(&(lks_target){0}, e->node,
+                                                    &(lks_sizes){.of = {[LKS_BATCH] = 1000, [LKS_LOCAL_BATCH] = 1000}}))
         return;
     const lks_strided x = lks_strided_of(type, &e->sizes, data);
     const int first = type == lks_types_of_conv(e->node).w ? 0 : 1;
