@@ -89,6 +89,7 @@ static void serialize_command(lks_serializer *s, lks_command *command) {
     LKS_SERIALIZE(s, command->sums);
     LKS_SERIALIZE(s, command->awaited_later);
     LKS_SERIALIZE(s, command->descends);
+    LKS_SERIALIZE(s, command->first_rank);
     LKS_SERIALIZE_LIST(s, command->operands, serialize_operand);
     for (int i = 0; i < LKS_COUNT(command->bounds); i++)
         lks_serialize_bytes(s, (const void **)&command->bounds[i], sizeof(int32_t));

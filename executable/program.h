@@ -67,6 +67,7 @@ typedef struct lks_command {
     lks_thread_set threads;
     bool sums, awaited_later; /* of an exchange: it is no gather; it may go on until the next AWAIT */
     bool descends;            /* of a sort */
+    int64_t first_rank;       /* of a sort: where in the whole order its result begins */
     const int32_t *bounds[2]; /* of a FOR, where they are constants */
     const lks_check *check;   /* that a launch or a WHILE can fail, or NULL */
     const lks_convolution *convolution;

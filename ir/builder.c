@@ -241,6 +241,16 @@ lks_value *lks_update_index(lks_builder *b, lks_value *x, int axis, lks_value *i
     return lks_emit(b, LKS_OP_UPDATE, x, slice, index, &(lks_attrs){.axis = axis});
 }
 
+lks_value *lks_take_rows(lks_builder *b, lks_value *table, lks_value *ids) {
+    return lks_emit(b, LKS_OP_TAKE, table, ids, NULL, NULL);
+}
+
+lks_value *lks_last_occurrences(lks_builder *b, lks_value *ids, lks_dim end) {
+    lks_value *by_id = lks_emit(b, LKS_OP_EMPTY, NULL, NULL, NULL, &(lks_attrs){.type = {LKS_I32, 1, {end}}});
+    lks_value *positions = lks_iota(b, lks_with_dtype(ids->type, LKS_I32), 0);
+    return lks_take_rows(b, lks_emit(b, LKS_OP_SCATTER_SET, by_id, positions, ids, NULL), ids);
+}
+
 lks_value *lks_reduce(lks_builder *b, lks_op op, lks_value *x, lks_axes axes) {
     if (axes.count == 0 && op != LKS_OP_ARGMAX && op != LKS_OP_ARGMIN) return x;
     return lks_emit(b, op, x, NULL, NULL, &(lks_attrs){.axes = axes});

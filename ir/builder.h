@@ -61,6 +61,9 @@ lks_value *lks_pad(lks_builder *b, lks_value *x, double fill, int axis, lks_dim 
 /* x at one run-time index of `axis`, without that axis; and a copy of x with that slice replaced. */
 lks_value *lks_index(lks_builder *b, lks_value *x, int axis, lks_value *index);
 lks_value *lks_update_index(lks_builder *b, lks_value *x, int axis, lks_value *index, lks_value *slice);
+lks_value *lks_take_rows(lks_builder *b, lks_value *table, lks_value *ids);
+/* For each of ids[n], which are below `end`, the position of the last that is equal to it. It takes no sort. */
+lks_value *lks_last_occurrences(lks_builder *b, lks_value *ids, lks_dim end);
 lks_value *lks_reduce(lks_builder *b, lks_op op, lks_value *x, lks_axes axes);
 lks_value *lks_dot(lks_builder *b, lks_value *x, lks_axes x_labels, lks_value *y, lks_axes y_labels, int rank);
 

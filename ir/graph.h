@@ -149,6 +149,10 @@ static inline bool lks_is_conv(const lks_node *node) {
     return lks_op_has(node->op, LKS_ATTRIBUTE_WINDOW);
 }
 
+static inline bool lks_is_sort(const lks_node *node) {
+    return node->op == LKS_OP_ARGSORT || node->op == LKS_OP_PARTIAL_ARGSORT;
+}
+
 /* Of a `for` whose bounds are constants; -1 for any other node. */
 int64_t lks_constant_trips(const lks_node *node);
 

@@ -301,6 +301,11 @@ static void infer_scatter_add(inference *in) {
     give(in, *operand(in, 0));
 }
 
+static void infer_scatter_set(inference *in) {
+    require(in, operand(in, 2)->rank == 1, "the ids must have one axis");
+    infer_scatter_add(in);
+}
+
 static void infer_scatter_along(inference *in) {
     require_one_dtype(in, 2);
     require_index(in, 2, false);
@@ -340,6 +345,13 @@ static void infer_transform(inference *in) {
         x.dims[axes->at[i]] = lks_fixed(rows);
     }
     give(in, x);
+}
+
+static void infer_partial_argsort(inference *in) {
+    const lks_dim start = in->attrs->start, size = in->attrs->size;
+    require(in, !start.symbol && !size.symbol && start.offset >= 0 && start.offset <= INT32_MAX,
+            "the start and the size must be fixed, and in range");
+    give(in, lks_with_dim(lks_with_dtype(*operand(in, 0), LKS_I32), axis_of(in, operand(in, 0)), size));
 }
 
 static void infer_dot(inference *in) {

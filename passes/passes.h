@@ -62,7 +62,9 @@ lks_pass_fn lks_pass_excess_precision;
 lks_pass_fn lks_pass_simplify;        /* valid before and after replication; leaves no dead code */
 
 /* To LKS_STAGE_REPLICATED. */
-lks_pass_fn lks_pass_widen_sums; /* half types add up over the replicas in f32 */
+lks_pass_fn lks_pass_widen_sums;       /* half types add up over the replicas in f32 */
+lks_pass_fn lks_pass_one_hot_products; /* become lookups */
+lks_pass_fn lks_pass_partial_sorts;    /* only the ranks that are used get sorted */
 lks_pass_fn lks_pass_replicate;
 lks_pass_fn lks_pass_combine;     /* merges independent collectives of one kind */
 lks_pass_fn lks_pass_chunk_loops; /* so that a long `for` can be cancelled */
@@ -75,6 +77,7 @@ lks_pass_fn lks_pass_winograd;          /* convolutions of 3 by 3 with fewer mul
 lks_pass_fn lks_pass_expand;            /* batch norm, convolution and half arithmetic become plainer ops */
 lks_pass_fn lks_pass_widen_scatters;    /* many additions to one place in memory are made in f64 */
 lks_pass_fn lks_pass_gather;            /* in shared memory every collective is an all-gather */
+lks_pass_fn lks_pass_sparse_updates;    /* an update costs the rows that its gradient touches */
 lks_pass_fn lks_pass_share_products;
 lks_pass_fn lks_pass_block_rows; /* an output layer's logits are never stored whole */
 lks_pass_fn lks_pass_slice_bulk;

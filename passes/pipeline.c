@@ -50,6 +50,10 @@ static const pass pipeline[] = {
     /* Before `replicate`, which would else gather and all-reduce each duplicate. */
     PASS(simplify, IR, IR, .prunes = true),
 
+    /* After the derivatives, which are such products too, and while the batch is whole. */
+    PASS(one_hot_products, REPLICATED, IR, .prunes = true),
+    /* While its slices still follow a sort directly, with no gather or deferred check between. */
+    PASS(partial_sorts, REPLICATED, IR),
     /* While a sum over the batch is still one op. */
     PASS(widen_sums, REPLICATED, IR, .need = "each replica would round its part of a half sum"),
     /* Every later pass works on one replica's shapes. */
@@ -75,6 +79,8 @@ static const pass pipeline[] = {
     PASS(gather, FUSED, REPLICATED, .need = "replicas that share memory have no all-reduce"),
     /* Before `expand`, which makes the direct form that it falls back on. */
     PASS(winograd, FUSED, REPLICATED),
+    /* After `gather` has brought every replica's ids together, and `defer_checks` has made the stores conditional. */
+    PASS(sparse_updates, FUSED, REPLICATED, .prunes = true),
     /* After `replicate`, which knows convolutions and norms as whole ops. */
     PASS(expand, FUSED, REPLICATED, .need = "convolutions and norms have no kernel form"),
     /* After `expand`, which has made the half scatters f32. */

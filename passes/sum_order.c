@@ -74,6 +74,13 @@ int64_t lks_block_length(int64_t items, double rows, double width) {
     return blocks > 1 ? lks_divide_up(items, blocks) : items;
 }
 
+/* The costs are in elements of a dense update. Chosen, not tuned. */
+int64_t lks_most_touched_rows(int64_t rows, int64_t width, bool in_pieces) {
+    enum { FIXED_COST = 8192, ELEMENT_COST = 8, ID_COST = 32, ID_IN_PIECE_COST = 128 };
+    const int64_t spare = rows * width - FIXED_COST;
+    return spare < 0 ? -1 : spare / (ELEMENT_COST * width + (in_pieces ? ID_IN_PIECE_COST : ID_COST));
+}
+
 /* A half type would be rounded in each part. */
 int lks_depth_parts(lks_dtype dtype, int64_t extent, int threads) {
     return extent % threads == 0 && !lks_is_half(dtype) ? threads : 1;
@@ -129,10 +136,11 @@ int lks_winograd_tile(const lks_target *target, const lks_node *conv, const lks_
 
 /* For a small batch a weight's gradient is larger than its factors, and an embedding's than its rows. Up to this ratio
  * of their sizes (chosen, not tuned) the factors are gathered, and replicas that share memory then share out the one
- * sum. Distributed devices each do all of that work, and may have only their own sparse entries. */
+ * sum. Distributed devices each do all of that work, and workers may have only their own sparse entries. */
 static double most_factor_ratio(const lks_target *target, const lks_value *part) {
     if (!target->distributed) return 1.5;
-    if (lks_made_by(part, LKS_OP_SCATTER_ADD)) return 0.25;
+    if (lks_made_by(part, LKS_OP_SCATTER_ADD) || lks_made_by(part, LKS_OP_ADD)) return 0.25;
+    if (lks_made_by(part, LKS_OP_SPARSE_DOT_T)) return target->has_workers ? 0 : 0.25;
     return lks_made_by(part, LKS_OP_DOT) && !target->sums ? 1 : 0;
 }
 

@@ -28,6 +28,9 @@ lks_dtype lks_total_type_by_rows(const lks_node *dot, int64_t rows);
 /* How many `items` of an axis each trip takes, if a loop sums over it in blocks. An item has so many `rows` of that
  * `width`. All of them, if there is no point in a loop. */
 int64_t lks_block_length(int64_t items, double rows, double width);
+/* Up to how many ids, in one list or `in_pieces`, a table's gradient is taken on the touched rows alone. A sum over
+ * the table, such as its norm, then has those rows for terms, in the order of their last ids. */
+int64_t lks_most_touched_rows(int64_t rows, int64_t width, bool in_pieces);
 /* Into how many equal ranges `threads` cut an axis of a product's depth. Their sums are a second sum's terms. */
 int lks_depth_parts(lks_dtype dtype, int64_t extent, int threads);
 

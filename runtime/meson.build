@@ -9,6 +9,8 @@ runtime_sources += files(
   'device/cpu/instance.c',
   'device/cpu/workspace.c',
   'device/cpu/loader.c',
+  'device/cpu/ranking.c',
+  'device/cpu/sort.c',
   'device/cpu/stealing.c',
   'device/cuda/blas.c',
   'device/cuda/dnn.c',

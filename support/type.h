@@ -11,7 +11,7 @@ typedef enum lks_symbol {
     LKS_BATCH,       /* rows in the whole call, at least 1 */
     LKS_LOCAL_BATCH, /* this replica's rows, perhaps 0 */
     LKS_TRIPS,       /* room on the tapes of loops of unknown length; only ever a first axis. See LKS_CHECK_TRIPS */
-    LKS_ENTRIES,     /* the non-zeros of a sparse input; has no value, and only the sparse ops take such a tensor */
+    LKS_ENTRIES,     /* the non-zeros of a sparse input; has no value, and only the sparse ops and `take` read them */
     /* In a `for` with a step: min(0, end - counter - step), so margin + step is the length of this trip's block. It is
      * 0 in every capacity. */
     LKS_MARGIN,

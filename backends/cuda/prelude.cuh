@@ -61,8 +61,9 @@ template <class T> INLINE u64 sort_key(T bits, u64 infinity) {
 }
 
 // One block's bitonic sort of a row. ROOM is a power of 2; the positions break ties, so the sort is stable.
+// `order` gets `size` positions, from rank `first` on.
 template <int ROOM, class T>
-INLINE void sort_row(int *order, const T *row, int length, u64 infinity, u64 flip, u64 *keys, int *places) {
+INLINE void sort_row(int *order, i64 first, int size, const T *row, int length, u64 infinity, u64 flip, u64 *keys, int *places) {
   for (int i = threadIdx.x; i < ROOM; i += blockDim.x) {
     keys[i] = i < length ? sort_key(row[i], infinity) ^ flip : ~0ULL;
     places[i] = i;
@@ -72,15 +73,15 @@ INLINE void sort_row(int *order, const T *row, int length, u64 infinity, u64 fli
     for (u32 apart = run / 2; apart > 0; apart /= 2) {
       for (u32 pair = threadIdx.x; pair < ROOM / 2; pair += blockDim.x) {
         const u32 i = 2 * pair - (pair & (apart - 1)), k = i + apart;
-        const u64 first = keys[i], second = keys[k];
+        const u64 key = keys[i], next = keys[k];
         const int place = places[i], other = places[k];
-        if ((first > second || (first == second && place > other)) != !(i & run)) continue;
-        keys[i] = second, keys[k] = first;
+        if ((key > next || (key == next && place > other)) != !(i & run)) continue;
+        keys[i] = next, keys[k] = key;
         places[i] = other, places[k] = place;
       }
       __syncthreads();
     }
   }
-  for (int i = threadIdx.x; i < length; i += blockDim.x) order[i] = places[i];
+  for (int i = threadIdx.x; i < size; i += blockDim.x) order[i] = first + i < length ? places[first + i] : 0;
   __syncthreads();
 }

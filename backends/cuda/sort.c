@@ -36,11 +36,13 @@ lks_cuda_parts lks_cuda_sort(const lks_plan *plan, const lks_instruction *sort) 
     const lks_type others = leading.rank ? lks_remove_axis(leading, 0) : leading;
     lks_append(&body, "  for (i64 row = block; row < (%s) * %" PRId64 "; row += blocks)\n",
                leading.rank ? size_text(arena, leading.dims[0]) : "1", lks_element_count(&others, &plan->capacity));
-    lks_append(&body,
-               "    sort_row<%" PRId64 ">((int *)b[0] + row * %" PRId64 ", (%s *)b[1] + row * %" PRId64
-               ", %s, %s, %s, keys, places);\n",
-               room, stride, bits[type->dtype], stride, size_text(arena, type->dims[type->rank - 1]),
-               infinities[type->dtype], sort->node->attrs.flag ? "~0ULL" : "0");
+    const lks_dim size = sort->operands.items[0]->type.dims[type->rank - 1];
+    lks_append(&body, "    sort_row<%" PRId64 ">((int *)b[0] + row * %" PRId64 ", %" PRId64 ", %s, ", room,
+               lks_dim_size(size, &plan->capacity),
+               sort->node->op == LKS_OP_PARTIAL_ARGSORT ? sort->node->attrs.start.offset : 0, size_text(arena, size));
+    lks_append(&body, "(%s *)b[1] + row * %" PRId64 ", %s, %s, %s, keys, places);\n", bits[type->dtype], stride,
+               size_text(arena, type->dims[type->rank - 1]), infinities[type->dtype],
+               sort->node->attrs.flag ? "~0ULL" : "0");
     LKS_PUSH(arena, parts.list, (lks_cuda_part){body.chars, blocks});
     return parts;
 }

@@ -112,12 +112,20 @@ static void argsort_row(bool real, bool descending, lks_wide *row, int64_t lengt
     for (int64_t i = 0; i < length; i++) row[i].whole = items[i].position;
 }
 
+static lks_wide *part_of_rows(const lks_evaluation *e, const lks_wide *rows, int64_t length, int64_t count) {
+    const int64_t start = e->node->attrs.start.offset, size = e->node->attrs.size.offset;
+    lks_wide *part = lks_heap_scratch(e->heap, count, sizeof *part);
+    for (int64_t i = 0; i < count; i++)
+        if (start + i % size < length) part[i] = rows[i / size * length + start + i % size];
+    return part;
+}
+
 void lks_eval_sequence(lks_evaluation *e) {
     const int axis = e->node->attrs.axis;
     const lks_axes along = lks_axis_range(axis, axis + 1);
     const lks_strided x = lks_eval_operand(e, 0), result = lks_eval_result(e, 0);
     const lks_strided from = with_axes_last(&x, &along), to = with_axes_last(&result, &along);
-    const bool real = lks_is_float(x.dtype), sorts = e->node->op == LKS_OP_ARGSORT;
+    const bool real = lks_is_float(x.dtype), sorts = lks_is_sort(e->node);
     const int64_t length = x.dims[axis], count = lks_strided_count(&x);
     lks_wide *numbers = lks_strided_widen(e->heap, &from);
     sort_item *items = lks_heap_scratch(e->heap, sorts ? length : 0, sizeof *items);
@@ -126,9 +134,11 @@ void lks_eval_sequence(lks_evaluation *e) {
         case LKS_OP_CUMSUM:
             for (int64_t i = 1; i < length; i++) row[i] = lks_wide_add(real, row[i - 1], row[i]);
             break;
-        case LKS_OP_ARGSORT: argsort_row(real, e->node->attrs.flag, row, length, items); break;
+        case LKS_OP_ARGSORT:
+        case LKS_OP_PARTIAL_ARGSORT: argsort_row(real, e->node->attrs.flag, row, length, items); break;
         }
     }
+    if (e->node->op == LKS_OP_PARTIAL_ARGSORT) numbers = part_of_rows(e, numbers, length, lks_strided_count(&to));
     lks_strided_narrow(e->heap, &to, numbers);
 }
 

@@ -96,8 +96,10 @@ typedef struct {
 
 static selection select_rows(const lks_evaluation *e, const lks_strided *x, const lks_strided *ids) {
     const selection rows = {lks_strided_widen(e->heap, ids), lks_strided_count(ids), lks_strided_span(x, 1, x->rank)};
+    /* Only its spans say how many entries a sparse input has. */
+    const int64_t end = e->node->operands[0]->type.dims[0].symbol == LKS_ENTRIES ? LKS_MAX_ELEMENTS : x->dims[0];
     for (int64_t i = 0; i < rows.count; i++)
-        rows.starts[i].whole = lks_eval_index(e, rows.starts[i].whole, x->dims[0]) * rows.width;
+        rows.starts[i].whole = lks_eval_index(e, rows.starts[i].whole, end) * rows.width;
     return rows;
 }
 
@@ -193,10 +195,18 @@ static void scatter(const lks_evaluation *e, const lks_strided *x) {
         lks_strided_write(x, s.starts[i].whole, s.width, sums + s.starts[i].whole, real);
 }
 
+static void set_rows(const lks_evaluation *e, const lks_strided *x) {
+    const selection s = select_by_ids(e, x);
+    const lks_strided rows = lks_eval_operand(e, 1);
+    const int64_t bytes = (int64_t)lks_dtype_bytes(x->dtype), run = s.width * bytes;
+    for (int64_t i = 0; i < s.count; i++) memcpy(x->data + s.starts[i].whole * bytes, rows.data + i * run, (size_t)run);
+}
+
 void lks_eval_scatter(lks_evaluation *e) {
     const lks_strided x = lks_eval_changed(e);
     switch ((lks_scatter_op)e->node->op) {
     case LKS_OP_UPDATE: update(e, &x); break;
+    case LKS_OP_SCATTER_SET: set_rows(e, &x); break;
     case LKS_OP_SCATTER_ADD:
     case LKS_OP_SCATTER_ALONG: scatter(e, &x); break;
     }

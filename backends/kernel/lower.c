@@ -91,9 +91,30 @@ static double search_start(bool largest, lks_dtype dtype) {
     return dtype == LKS_BOOL ? 0 : -INFINITY;
 }
 
+/* An i32 that is larger for a better item, and the same for both zeros. */
+static lks_expr search_key(lks_exprs *pool, bool largest, lks_expr item) {
+    if (item->dtype != LKS_F32) return largest ? CAST(item, I32) : BINARY(XOR, CAST(item, I32), I32(-1));
+    const lks_expr bits = BITS(item, I32), size = BINARY(AND, bits, I32(INT32_MAX)),
+                   negated = BINARY(SUB, I32(0), size);
+    const lks_expr key = WHERE(BINARY(LT, bits, I32(0)), largest ? negated : size, largest ? size : negated);
+    return WHERE(BINARY(LT, I32(0x7F800000), size), I32(INT32_MAX), key);
+}
+
+/* An item of up to 4 bytes and its place make one number, whose maximum is far quicker to carry round a loop. */
+static lks_expr search_by_key(lks_lowering *l, lks_op op, lks_expr item, lks_expr ordinal) {
+    lks_exprs *pool = l->pool;
+    const lks_expr key = BINARY(SHL, CAST(search_key(pool, op == LKS_OP_ARGMAX, item), I64), I64(32));
+    const lks_expr both = BINARY(OR, key, BINARY(SUB, I64(INT32_MAX), ordinal));
+    const accumulating best = accumulate(l, I64(INT64_MIN + INT32_MAX), both, item->sweeps);
+    l->kernel->accumulators.items[best.number].merge =
+        WHERE(BINARY(LT, best.own, best.incoming), best.incoming, best.own);
+    return BINARY(SUB, I32(INT32_MAX), BITS(best.result, I32));
+}
+
 /* The first NaN wins, else the first extreme, whichever way the parts are merged. */
 static lks_expr search(lks_lowering *l, lks_op op, lks_expr item, lks_expr ordinal) {
     lks_exprs *pool = l->pool;
+    if (lks_dtype_bytes(item->dtype) <= 4) return search_by_key(l, op, item, ordinal);
     const accumulating best = accumulate(
         l, lks_number_expr(pool, item->dtype, search_start(op == LKS_OP_ARGMAX, item->dtype)), item, item->sweeps);
     const accumulating place = accumulate(l, I32(INT32_MAX), CAST(ordinal, I32), item->sweeps);
@@ -220,7 +241,7 @@ static void store_results(lks_lowering *l, const domain *full, const domain *out
 
 static void scatter(lks_lowering *l, const lks_node *node) {
     const lks_value *items = node->operands[1], *ids = node->operands[2];
-    const bool rows = node->op == LKS_OP_SCATTER_ADD;
+    const bool rows = node->op != LKS_OP_SCATTER_ALONG;
     const int axis = rows ? 0 : node->attrs.axis;
     const domain d =
         loop_over(l, &items->type, rows ? lks_axis_range(0, ids->type.rank) : lks_axis_range(axis, axis + 1));
@@ -228,7 +249,10 @@ static void scatter(lks_lowering *l, const lks_node *node) {
     for (int i = 1; rows && i < node->results[0]->type.rank; i++) target.at[i] = d.position.at[ids->type.rank + i - 1];
     target.at[axis] = lks_index_element(l, ids, &d.position, node->results[0]->type.dims[axis]);
     start_from_base(l, 0, node);
-    add_to(l, &target, lks_element(l, items, &d.position));
+    if (node->op == LKS_OP_SCATTER_SET)
+        store(l, 0, &target, lks_element(l, items, &d.position), true);
+    else
+        add_to(l, &target, lks_element(l, items, &d.position));
 }
 
 static void run_total(lks_lowering *l, const lks_node *node) {
@@ -311,6 +335,7 @@ typedef void closed_rule(lks_lowering *l, const lks_node *node);
 static closed_rule *closed_rule_for(lks_op op) {
     switch ((lks_scatter_op)op) {
     case LKS_OP_SCATTER_ADD:
+    case LKS_OP_SCATTER_SET:
     case LKS_OP_SCATTER_ALONG: return scatter;
     case LKS_OP_UPDATE: return NULL; /* it only moves a store */
     }
@@ -324,7 +349,8 @@ static closed_rule *closed_rule_for(lks_op op) {
     }
     switch ((lks_sequence_op)op) {
     case LKS_OP_CUMSUM: return run_total;
-    case LKS_OP_ARGSORT: return NULL; /* an instruction of its own */
+    case LKS_OP_ARGSORT:
+    case LKS_OP_PARTIAL_ARGSORT: return NULL; /* an instruction of its own */
     }
     return NULL;
 }

@@ -171,6 +171,26 @@ static lks_value *subtract_by_adding(lks_builder *b, lks_value *x, lks_value *y)
     return lks_binary(b, LKS_OP_ADD, x, lks_unary(b, LKS_OP_NEG, y));
 }
 
+/* ONNX does not say which of equal ids wins. So each row of the table finds its last writer, counted from 1. */
+static lks_value *set_by_taking(lks_builder *b, lks_value *table, lks_value *rows, lks_value *ids) {
+    lks_dim count = ids->type.dims[0];
+    lks_value *order = lks_emit(b, LKS_OP_ARGSORT, ids, NULL, NULL, NULL), *sorted = lks_take_rows(b, ids, order);
+    lks_value *is_last = lks_binary(b, LKS_OP_NE, sorted, lks_pad(b, sorted, -1, 0, lks_fixed(-1), count, 1));
+    lks_value *numbers = lks_where(b, is_last, lks_with_number(b, LKS_OP_ADD, order, 1), lks_number(b, LKS_I32, 0));
+    lks_value *none = lks_full(b, (lks_type){LKS_I32, 1, {table->type.dims[0]}}, 0);
+    lks_value *writers = lks_emit(b, LKS_OP_SCATTER_ADD, none, numbers, sorted, NULL);
+    count.offset++;
+    lks_value *written = lks_take_rows(b, lks_pad(b, rows, 0, 0, lks_fixed(1), count, 1), writers);
+    lks_value *is_written = lks_with_number(b, LKS_OP_GT, writers, 0);
+    return lks_where(b, lks_broadcast(b, is_written, table->type, lks_axis_range(0, 1)), written, table);
+}
+
+static lks_value *cut_from_argsort(lks_builder *b, const lks_attrs *attrs, lks_value *x) {
+    lks_value *order =
+        lks_emit(b, LKS_OP_ARGSORT, x, NULL, NULL, &(lks_attrs){.axis = attrs->axis, .flag = attrs->flag});
+    return lks_pad(b, order, 0, attrs->axis, lks_fixed(-attrs->start.offset), attrs->size, 1);
+}
+
 /* NULL if the node stays. */
 static lks_value *replacement(lks_builder *b, const lks_node *node, lks_value *const *x) {
     const lks_attrs *attrs = &node->attrs;
@@ -181,6 +201,8 @@ static lks_value *replacement(lks_builder *b, const lks_node *node, lks_value *c
                    : lks_expand_conv(b, node, x[0], x[1]);
     switch (node->op) {
     case LKS_OP_FOLD: return fold(b, node, x[0]);
+    case LKS_OP_SCATTER_SET: return set_by_taking(b, x[0], x[1], x[2]);
+    case LKS_OP_PARTIAL_ARGSORT: return cut_from_argsort(b, attrs, x[0]);
     case LKS_OP_PAD: return only_adds_edges(node) ? NULL : pad_by_taking(b, attrs, x[0], x[1]);
     case LKS_OP_POW: return lks_is_float(x[0]->type.dtype) ? NULL : integer_power(b, x[0], x[1]);
     case LKS_OP_SUB: return subtract_by_adding(b, x[0], x[1]);

@@ -169,6 +169,7 @@ lks_onnx_view lks_onnx_write_scatter(lks_onnx_writer *w, const lks_node *node, c
                                    lks_onnx_dense(w, &operands[2], layout), lks_onnx_dense(w, &operands[1], layout));
         return lks_onnx_view_of(*type, lks_onnx_narrow(w, sums, type->dtype), layout);
     }
+    case LKS_OP_SCATTER_SET: break; /* legalize.c leaves none */
     }
     __builtin_unreachable();
 }

@@ -73,6 +73,7 @@ lks_onnx_view lks_onnx_write_sequence(lks_onnx_writer *w, const lks_node *node, 
     switch ((lks_sequence_op)node->op) {
     case LKS_OP_CUMSUM: x = OP("CumSum", x, lks_onnx_integer(w, LKS_I64, axis)); break;
     case LKS_OP_ARGSORT: x = argsort(w, node, x, axis); break;
+    case LKS_OP_PARTIAL_ARGSORT: __builtin_unreachable(); /* legalize.c leaves none */
     }
     const lks_type *type = &node->results[0]->type;
     return lks_onnx_view_of(*type, lks_onnx_narrow(w, x, type->dtype), layout);

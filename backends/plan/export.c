@@ -49,6 +49,8 @@ static lks_command command_of(exporter *e, const lks_instruction *at) {
                            .sums = at->action == LKS_DO_EXCHANGE && at->node->op == LKS_OP_ALL_REDUCE,
                            .awaited_later = at->awaited_later,
                            .descends = at->action == LKS_DO_SORT && at->node->attrs.flag};
+    if (at->action == LKS_DO_SORT && at->node->op == LKS_OP_PARTIAL_ARGSORT)
+        command.first_rank = at->node->attrs.start.offset;
     for (int i = 0; i < at->operands.count; i++)
         LKS_PUSH(e->arena, command.operands, operand_of(e, at->operands.items[i]));
     for (int i = 0; at->action == LKS_DO_FOR && i < LKS_COUNT(command.bounds); i++)

@@ -112,8 +112,9 @@ static lks_instruction *emit(flattener *f, lks_action action, const lks_node *no
     lks_instruction instruction = {.action = action, .node = node, .threads.count = plan->options.threads};
     for (int i = 0; i < count; i++) LKS_PUSH(plan->arena, instruction.operands, ranges[i]);
     if (action == LKS_DO_COPY || action == LKS_DO_CLEAR || action == LKS_DO_SORT || action == LKS_DO_ADD) {
-        const double worth =
-            (double)ranges[0]->slot->bytes * (action == LKS_DO_SORT ? COPIES_PER_SORT : 1) / COPIED_BYTES_PER_THREAD;
+        const int64_t written = ranges[0]->slot->bytes;
+        const int64_t moved = action == LKS_DO_SORT ? ranges[1]->slot->bytes + COPIES_PER_SORT * written : written;
+        const double worth = (double)moved / COPIED_BYTES_PER_THREAD;
         instruction.written = 1;
         instruction.threads = threads_for(f, ranges[0]);
         instruction.threads.count = (int)fmin(instruction.threads.count, fmax(1, worth));
@@ -178,11 +179,15 @@ static void convolve(flattener *f, const lks_value *result, const lks_node *conv
 }
 
 static void sort(flattener *f, const lks_node *fusion, const lks_node *argsort) {
-    const lks_type *type = &argsort->results[0]->type;
+    const lks_value *keys = argsort->operands[0];
+    const lks_type *type = &keys->type;
     if (argsort->attrs.axis != type->rank - 1)
         lks_raise_at(f->plan->arena, argsort->where, "a fused argsort must take the last axis");
-    lks_live_range *order = define(f, fusion->results[0], home_for(f, fusion->results[0]));
-    emit(f, LKS_DO_SORT, argsort, (lks_live_range *[]){order, use_value(f, argsort->operands[0])}, 2);
+    const lks_value *result = fusion->results[0];
+    const bool shared = is_worth_sharing(f, result) || (result->placement == LKS_MIRRORED && is_worth_sharing(f, keys));
+    lks_live_range *order =
+        define(f, result, new_range(f, shared ? LKS_SPACE_SHARED : LKS_SPACE_PRIVATE, &result->type));
+    emit(f, LKS_DO_SORT, argsort, (lks_live_range *[]){order, use_value(f, keys)}, 2);
     reserve_scratch(f->plan, SORT_BYTES_PER_KEY * lks_dim_size(type->dims[type->rank - 1], &f->plan->capacity));
 }
 
@@ -191,7 +196,7 @@ static void flatten_fusion(flattener *f, const lks_node *fusion) {
     if (fusion->result_count == 0) return;
     const lks_node *only = body->nodes.count == 1 && fusion->result_count == 1 ? body->yields.items[0]->node : NULL;
     if (only && only != body->nodes.items[0]) only = NULL;
-    if (only && only->op == LKS_OP_ARGSORT) {
+    if (only && lks_is_sort(only)) {
         sort(f, fusion, only);
     } else if (only && lks_is_conv(only) && f->plan->options.kind == LKS_DEVICE_GPU) {
         convolve(f, fusion->results[0], only);

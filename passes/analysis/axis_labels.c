@@ -31,7 +31,8 @@ static int dot_label(const lks_node *node, int position, int axis) {
 static int scattered_label(const lks_node *node, int position, int axis) {
     if (position == 0) return axis > 0 ? axis : LKS_UNLABELLED;
     const int id_axes = node->operands[2]->type.rank;
-    return axis < id_axes ? LKS_REDUCED + axis : axis - id_axes + 1;
+    if (axis >= id_axes) return axis - id_axes + 1;
+    return node->op == LKS_OP_SCATTER_ADD ? LKS_REDUCED + axis : LKS_UNLABELLED;
 }
 
 static int sparse_label(const lks_node *node, int position, int axis) {
@@ -66,7 +67,8 @@ int lks_axis_label(const lks_node *node, int position, int axis) {
     }
     switch ((lks_scatter_op)node->op) {
     case LKS_OP_UPDATE: return axis >= along && axis < along + node->operand_count - 2 ? LKS_UNLABELLED : axis;
-    case LKS_OP_SCATTER_ADD: return scattered_label(node, position, axis);
+    case LKS_OP_SCATTER_ADD:
+    case LKS_OP_SCATTER_SET: return scattered_label(node, position, axis);
     case LKS_OP_SCATTER_ALONG: return axis == along && position > 0 ? LKS_REDUCED : along_label(node, axis);
     }
     switch ((lks_contraction_op)node->op) {

@@ -57,7 +57,8 @@ double lks_node_flops(const lks_node *node, const lks_sizes *sizes) {
     case LKS_OP_SPARSE_DENSE: return 0;
     }
     switch ((lks_scatter_op)node->op) {
-    case LKS_OP_UPDATE: return 0;
+    case LKS_OP_UPDATE:
+    case LKS_OP_SCATTER_SET: return 0;
     case LKS_OP_SCATTER_ADD:
     case LKS_OP_SCATTER_ALONG: return elements(node->operands[1], sizes);
     }

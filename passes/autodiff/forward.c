@@ -67,6 +67,7 @@ static forward_rule *rule_for(lks_op op) {
     switch ((lks_scatter_op)op) {
     case LKS_OP_UPDATE:
     case LKS_OP_SCATTER_ADD:
+    case LKS_OP_SCATTER_SET:
     case LKS_OP_SCATTER_ALONG: return push_linear;
     }
     switch ((lks_reduction_op)op) {
@@ -78,7 +79,8 @@ static forward_rule *rule_for(lks_op op) {
     }
     switch ((lks_sequence_op)op) {
     case LKS_OP_CUMSUM: return push_linear;
-    case LKS_OP_ARGSORT: return NULL;
+    case LKS_OP_ARGSORT:
+    case LKS_OP_PARTIAL_ARGSORT: return NULL;
     }
     switch ((lks_norm_op)op) {
     case LKS_OP_BATCH_NORM: return lks_batch_norm_tangents;

@@ -133,6 +133,15 @@ static lks_value *pull_scatter(const lks_site *s, int position, lks_value *g) {
     return emit_like(s, LKS_OP_TAKE_ALONG, g, lks_operand(s, 2), NULL);
 }
 
+static lks_value *pull_set(const lks_site *s, int position, lks_value *g) {
+    lks_builder *b = s->b;
+    lks_value *ids = lks_operand(s, 2);
+    if (position == 0) return lks_emit(b, LKS_OP_SCATTER_SET, g, lks_full(b, *type_of(s, 1), 0), ids, NULL);
+    lks_value *last = lks_last_occurrences(b, ids, g->type.dims[0]);
+    lks_value *stays = lks_binary(b, LKS_OP_EQ, last, lks_iota(b, last->type, 0));
+    return lks_masked(b, lks_broadcast(b, stays, *type_of(s, 1), lks_axis_range(0, 1)), lks_take_rows(b, g, ids));
+}
+
 static lks_value *pull_extreme(const lks_site *s, int position, lks_value *g) {
     const lks_winners winners = lks_find_winners(s, position);
     lks_value *share = lks_share(s->b, &winners, g);
@@ -255,6 +264,7 @@ static reverse_rule *rule_for(lks_op op) {
     }
     switch ((lks_scatter_op)op) {
     case LKS_OP_UPDATE: return pull_update;
+    case LKS_OP_SCATTER_SET: return pull_set;
     case LKS_OP_SCATTER_ADD:
     case LKS_OP_SCATTER_ALONG: return pull_scatter;
     }
@@ -267,7 +277,8 @@ static reverse_rule *rule_for(lks_op op) {
     }
     switch ((lks_sequence_op)op) {
     case LKS_OP_CUMSUM: return pull_cumsum;
-    case LKS_OP_ARGSORT: return NULL;
+    case LKS_OP_ARGSORT:
+    case LKS_OP_PARTIAL_ARGSORT: return NULL;
     }
     switch ((lks_contraction_op)op) {
     case LKS_OP_DOT: return pull_dot;

@@ -6,6 +6,7 @@
 enum {
     MAX_INLINE_DEPTH = 64, /* bounds the recursion of everything that walks a kernel */
     LONG_ROW = 4096,       /* elements */
+    MAX_TAPS = 16,         /* of a fold that computes its operand */
     MAX_RECOMPUTED = 6     /* the longest chain of cheap ops that is computed again rather than stored */
 };
 
@@ -36,7 +37,7 @@ bool lks_stands_alone(const lks_node *node) {
 }
 
 bool lks_needs_buffer(const lks_node *user, int position) {
-    return lks_stands_alone(user) || user->op == LKS_OP_ARGSORT || lks_is_conv(user) ||
+    return lks_stands_alone(user) || lks_is_sort(user) || lks_is_conv(user) ||
            (lks_ops[user->op].op_class == LKS_CLASS_SCATTER && position == 0);
 }
 
@@ -178,13 +179,20 @@ static bool should_inline(const chooser *c, const lks_node *node, const demand *
     return true;
 }
 
+/* A fold reads each element once, but its kernel has a copy of the operand's code for each tap. */
+static double count_taps(const lks_node *fold) {
+    const lks_value *x = fold->operands[0];
+    const int64_t size = x->type.dims[fold->attrs.axis + 1].offset;
+    const int64_t taps = fold->attrs.dilation == 1 ? lks_divide_up(size, fold->attrs.step) : size;
+    return (double)taps * (lks_made_by(x, LKS_OP_FOLD) ? count_taps(x->node) : 1);
+}
+
 static bool repeats_operand(const lks_node *node, int position) {
     switch ((lks_view_op)node->op) {
     case LKS_OP_BROADCAST:
     case LKS_OP_TAKE: return true;
     case LKS_OP_UNFOLD: return node->attrs.step < node->attrs.size.offset * node->attrs.dilation;
-    case LKS_OP_FOLD:
-        return node->attrs.step < node->operands[0]->type.dims[node->attrs.axis + 1].offset * node->attrs.dilation;
+    case LKS_OP_FOLD: return count_taps(node) > MAX_TAPS;
     case LKS_OP_RESHAPE:
     case LKS_OP_TRANSPOSE:
     case LKS_OP_SLICE:
@@ -194,7 +202,8 @@ static bool repeats_operand(const lks_node *node, int position) {
     case LKS_OP_TAKE_ALONG:
     case LKS_OP_LOCAL: return false;
     }
-    return lks_ops[node->op].op_class == LKS_CLASS_SPARSE || (node->op == LKS_OP_SCATTER_ADD && position == 2);
+    return lks_ops[node->op].op_class == LKS_CLASS_SPARSE ||
+           ((node->op == LKS_OP_SCATTER_ADD || node->op == LKS_OP_SCATTER_SET) && position == 2);
 }
 
 static void ask(chooser *c, const lks_node *node, const demand *from) {

@@ -19,32 +19,43 @@ static lks_value *item_at(lks_builder *b, lks_value *x, lks_axes axes, int64_t p
     return lks_reshape(b, x, rest);
 }
 
-/* Whether `item` replaces `best`: the first NaN wins, else the first extreme. */
-static lks_value *beats(lks_builder *b, lks_op op, lks_value *item, lks_value *best) {
-    lks_value *no_better = lks_binary(b, op == LKS_OP_ARGMAX ? LKS_OP_LE : LKS_OP_GE, item, best);
-    if (lks_is_float(best->type.dtype))
-        no_better = lks_binary(b, LKS_OP_OR, no_better, lks_unary(b, LKS_OP_ISNAN, best));
-    return lks_unary(b, LKS_OP_NOT, no_better);
-}
-
-static lks_value *unroll_search(lks_builder *b, lks_op op, lks_value *x, lks_axes axes, int64_t items) {
-    lks_value *best = item_at(b, x, axes, 0);
-    lks_value *position = lks_full(b, lks_with_dtype(best->type, LKS_I32), 0);
-    for (int64_t i = 1; i < items; i++) {
-        lks_value *item = item_at(b, x, axes, i);
-        lks_value *wins = beats(b, op, item, best);
-        position = lks_where(b, wins, lks_integer(b, LKS_I32, i), position);
-        best = lks_where(b, wins, item, best);
-    }
-    return position;
-}
-
 static lks_value *unroll_with(lks_builder *b, lks_op combine, lks_value *x, lks_axes axes, int64_t items) {
     const lks_dtype dtype = x->type.dtype, wide = lks_is_half(dtype) ? LKS_F32 : dtype;
     lks_value *total = lks_cast(b, item_at(b, x, axes, 0), wide);
     for (int64_t i = 1; i < items; i++)
         total = lks_binary(b, combine, total, lks_cast(b, item_at(b, x, axes, i), wide));
     return lks_cast(b, total, dtype);
+}
+
+static lks_value *extreme_for(lks_builder *b, lks_op search, lks_value *x, lks_axes axes) {
+    return lks_expand_reduction(b, search == LKS_OP_ARGMAX ? LKS_OP_MAX : LKS_OP_MIN, x, axes);
+}
+
+/* If any item is NaN, so is the extreme, which then equals none. */
+static lks_value *is_extreme(lks_builder *b, lks_value *item, lks_value *extreme) {
+    lks_value *equal = lks_binary(b, LKS_OP_EQ, item, extreme);
+    return lks_is_float(item->type.dtype) ? lks_binary(b, LKS_OP_OR, equal, lks_unary(b, LKS_OP_ISNAN, item)) : equal;
+}
+
+static lks_value *unroll_search(lks_builder *b, lks_op op, lks_value *x, lks_axes axes, int64_t items) {
+    lks_value *extreme = extreme_for(b, op, x, axes);
+    lks_value *position = lks_full(b, lks_with_dtype(extreme->type, LKS_I32), (double)items - 1);
+    for (int64_t i = items - 1; i-- > 0;)
+        position = lks_where(b, is_extreme(b, item_at(b, x, axes, i), extreme), lks_integer(b, LKS_I32, i), position);
+    return position;
+}
+
+/* A window stays in the cache, so its search can follow the extreme, which a pool wants anyway, in the same kernel. */
+static lks_value *search_windows(lks_builder *b, lks_op op, lks_value *x, lks_axes axes) {
+    const lks_type type = lks_with_dtype(x->type, LKS_I32);
+    lks_value *extreme = lks_broadcast(b, extreme_for(b, op, x, axes), type, lks_other_axes(&axes, type.rank));
+    lks_value *position = lks_iota(b, type, axes.at[0]);
+    for (int i = 1; i < axes.count; i++) {
+        position = lks_with_number(b, LKS_OP_MUL, position, (double)type.dims[axes.at[i]].offset);
+        position = lks_binary(b, LKS_OP_ADD, position, lks_iota(b, type, axes.at[i]));
+    }
+    position = lks_where(b, is_extreme(b, x, extreme), position, lks_integer(b, LKS_I32, INT32_MAX));
+    return lks_reduce(b, LKS_OP_MIN, position, axes);
 }
 
 static lks_value *unroll(lks_builder *b, lks_op op, lks_value *x, lks_axes axes, int64_t items) {
@@ -65,6 +76,8 @@ lks_value *lks_expand_reduction(lks_builder *b, lks_op op, lks_value *x, lks_axe
     /* Slices of the last axis would be read with a stride. */
     const bool strided = x->type.rank > 1 && lks_axes_find(&axes, x->type.rank - 1) >= 0;
     if (items == 1 || (items > 1 && lks_may_unroll_sum(items) && !strided)) return unroll(b, op, x, axes, items);
+    const bool of_windows = lks_made_by(lks_made_by(x, LKS_OP_CAST) ? x->node->operands[0] : x, LKS_OP_UNFOLD);
+    if (items > 1 && of_windows && (op == LKS_OP_ARGMAX || op == LKS_OP_ARGMIN)) return search_windows(b, op, x, axes);
     return lks_reduce(b, op, x, axes);
 }
 
@@ -132,14 +145,15 @@ static void normalise(lks_rewriter *r, const lks_node *node, lks_value **operand
 }
 
 static bool adds_in_memory(lks_op op) {
-    return (lks_ops[op].op_class == LKS_CLASS_SCATTER && op != LKS_OP_UPDATE) || op == LKS_OP_SPARSE_DOT_T;
+    return op == LKS_OP_SCATTER_ADD || op == LKS_OP_SCATTER_ALONG || op == LKS_OP_SPARSE_DOT_T;
 }
 
 /* The runtime sorts along the last axis. */
 static lks_value *sort_last(lks_builder *b, const lks_node *node, lks_value *x) {
     const int axis = node->attrs.axis, last = x->type.rank - 1;
-    lks_value *order = lks_emit(b, LKS_OP_ARGSORT, lks_move_axis(b, x, axis, last), NULL, NULL,
-                                &(lks_attrs){.axis = last, .flag = node->attrs.flag});
+    lks_attrs attrs = node->attrs;
+    attrs.axis = last;
+    lks_value *order = lks_emit(b, node->op, lks_move_axis(b, x, axis, last), NULL, NULL, &attrs);
     return lks_move_axis(b, order, last, axis);
 }
 
@@ -158,7 +172,7 @@ static bool visit(lks_rewriter *r, const lks_node *node) {
     if (op_class == LKS_CLASS_CONTRACTION) result = contract(b, node, operands, r->context);
     if (op_class == LKS_CLASS_REDUCTION) result = lks_expand_reduction(b, node->op, operands[0], node->attrs.axes);
     if (node->op == LKS_OP_ADD) result = add_bias(r, node, operands[1]);
-    if (node->op == LKS_OP_ARGSORT) result = sort_last(b, node, operands[0]);
+    if (lks_is_sort(node)) result = sort_last(b, node, operands[0]);
     if (node->op == LKS_OP_CONCAT && has_many_pieces(node, r->context))
         result = lks_concat_by_updates(b, operands, node->operand_count, node->attrs.axis, node->results[0]->type);
     if (result) lks_bind(r, node->results[0], result);

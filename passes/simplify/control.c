@@ -30,7 +30,8 @@ static double op_cost(lks_op op) {
     case LKS_OP_SIZE:
     case LKS_OP_BROADCAST:
     case LKS_OP_RESHAPE: return 0;
-    default: return lks_ops[op].op_class == LKS_CLASS_ELEMENTWISE ? 1 : -1;
+    default:
+        return lks_ops[op].op_class == LKS_CLASS_ELEMENTWISE || lks_ops[op].op_class == LKS_CLASS_REDUCTION ? 1 : -1;
     }
 }
 
@@ -40,7 +41,9 @@ static bool fits(const lks_node *branch, double *budget) {
         for (int i = 0; i < branch->blocks[k]->nodes.count; i++) {
             const lks_node *node = branch->blocks[k]->nodes.items[i];
             if (node->op == LKS_OP_IF ? !fits(node, budget) : op_cost(node->op) < 0) return false;
-            if (node->op != LKS_OP_IF) *budget -= op_cost(node->op) * typical_count(node->results[0]);
+            if (node->op == LKS_OP_IF) continue;
+            const bool reduces = lks_ops[node->op].op_class == LKS_CLASS_REDUCTION;
+            *budget -= op_cost(node->op) * typical_count(reduces ? node->operands[0] : node->results[0]);
         }
     return *budget >= 0;
 }

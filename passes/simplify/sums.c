@@ -105,11 +105,25 @@ static lks_value *spread_along(lks_simplifier *s, lks_value *x, const lks_type *
                               lks_other_axes(&along, shape->rank));
 }
 
+/* The gradient of a slice of a sort. Its padding adds nothing, and would make the sort find every rank. */
+static lks_value *skip_padding(lks_simplifier *s, const lks_draft *d) {
+    const lks_node *pad = d->operands[1]->node;
+    if (!lks_made_by(d->operands[1], LKS_OP_PAD) || !lks_made_by(d->operands[2], LKS_OP_ARGSORT)) return NULL;
+    lks_attrs run = pad->attrs;
+    const lks_dim whole = run.size;
+    run.size = pad->operands[0]->type.dims[run.axis];
+    if (run.axis != d->attrs.axis || !lks_is_splat_of(pad->operands[1], 0) || whole.symbol || run.start.symbol ||
+        run.size.symbol || run.step != 1 || run.start.offset < 0 || run.start.offset + run.size.offset > whole.offset)
+        return NULL;
+    lks_value *ids = lks_make(s, LKS_OP_SLICE, d->operands[2], NULL, NULL, &run);
+    return lks_make(s, LKS_OP_SCATTER_ALONG, d->operands[0], pad->operands[0], ids, &d->attrs);
+}
+
 /* The gradient of picking a label's logit. It pays where every element of the target has to be computed anyway. */
-lks_value *lks_simplify_scatter(lks_simplifier *s, const lks_draft *d) {
+static lks_value *compare_with_places(lks_simplifier *s, const lks_draft *d) {
     lks_value *target = d->operands[0], *values = d->operands[1], *ids = d->operands[2];
     const int axis = d->attrs.axis;
-    if (d->op != LKS_OP_SCATTER_ALONG || !lks_dim_is(ids->type.dims[axis], 1)) return NULL;
+    if (!lks_dim_is(ids->type.dims[axis], 1)) return NULL;
     const bool computed = target->node && target->block == s->r.b.block && target->node->op != LKS_OP_COPY &&
                           lks_ops[target->node->op].op_class == LKS_CLASS_ELEMENTWISE;
     if (!computed && !lks_made_by(target, LKS_OP_BROADCAST)) return NULL;
@@ -119,4 +133,10 @@ lks_value *lks_simplify_scatter(lks_simplifier *s, const lks_draft *d) {
     lks_value *spread = spread_along(s, values, &d->type, axis);
     lks_value *added = lks_make(s, LKS_OP_WHERE, hit, spread, lks_make_full(s, d->type, 0), NULL);
     return lks_make_binary(s, LKS_OP_ADD, target, added);
+}
+
+lks_value *lks_simplify_scatter(lks_simplifier *s, const lks_draft *d) {
+    if (d->op != LKS_OP_SCATTER_ALONG) return NULL;
+    lks_value *result = skip_padding(s, d);
+    return result ? result : compare_with_places(s, d);
 }

@@ -103,9 +103,22 @@ static bool keeps_all(const lks_draft *d, const lks_value *x) {
     return d->attrs.step == 1 && lks_dim_is(d->attrs.start, 0) && lks_same_shape(&x->type, &d->type);
 }
 
+static bool is_sorted_along(const lks_value *x, int axis) {
+    return lks_made_by(x, LKS_OP_TAKE_ALONG) && x->node->attrs.axis == axis &&
+           lks_made_by(x->node->operands[1], LKS_OP_ARGSORT);
+}
+
+/* Cuts the order rather than the sorted values, so that the sort can tell which ranks are wanted. */
+static lks_value *cut_order(lks_simplifier *s, const lks_draft *d, const lks_node *sorted) {
+    lks_value *start = d->operand_count > 1 ? d->operands[1] : NULL;
+    lks_value *ids = lks_make(s, d->op, sorted->operands[1], start, NULL, &d->attrs);
+    return lks_make(s, LKS_OP_TAKE_ALONG, sorted->operands[0], ids, NULL, &sorted->attrs);
+}
+
 static lks_value *slice(lks_simplifier *s, const lks_draft *d, lks_value *x) {
     const lks_attrs *outer = &d->attrs;
     if (keeps_all(d, x)) return x;
+    if (is_sorted_along(x, outer->axis)) return cut_order(s, d, x->node);
     const bool joins = lks_made_by(x, LKS_OP_SLICE) || lks_made_by(x, LKS_OP_PAD) || lks_made_by(x, LKS_OP_CONCAT);
     if (!joins || x->node->attrs.axis != outer->axis || !is_fixed_run(outer) || x->type.dims[outer->axis].symbol)
         return resized(s, d, x);
@@ -129,6 +142,7 @@ static lks_value *pad(lks_simplifier *s, const lks_draft *d, lks_value *x) {
 /* A start that is not constant is kept even if the items are all alike, for its check must still run. */
 static lks_value *dynamic_slice(lks_simplifier *s, const lks_draft *d, lks_value *x) {
     const void *element = NULL;
+    if (is_sorted_along(x, d->attrs.axis)) return cut_order(s, d, x->node);
     if (!lks_is_splat(d->operands[1], &element)) return NULL;
     const int64_t start = lks_get_integer(d->operands[1]->type.dtype, element, 0);
     const lks_dim size = d->attrs.size;

@@ -136,12 +136,12 @@ static bool visit(lks_rewriter *r, const lks_node *node) {
     return node->op == LKS_OP_CHECK || node->block_count > 0 || lks_ops[node->op].op_class == LKS_CLASS_VARIABLE;
 }
 
-static void store_if_well(lks_rewriter *r, const deferral *d, const lks_node *store) {
+static void store_if_well(lks_rewriter *r, const deferral *d, lks_value *is_well, const lks_node *store) {
     lks_builder *b = &r->b;
     b->where = store->where;
     lks_value *old = d->loaded[store->attrs.index];
     if (!old) old = lks_emit(b, LKS_OP_LOAD, NULL, NULL, NULL, &store->attrs);
-    lks_value *kept = lks_where(b, all_is_well(b, d), lks_mapped(r, store->operands[0]), old);
+    lks_value *kept = lks_where(b, is_well, lks_mapped(r, store->operands[0]), old);
     lks_emit(b, LKS_OP_STORE, kept, NULL, NULL, &store->attrs);
 }
 
@@ -162,8 +162,9 @@ void lks_defer_checks(lks_step *step, const lks_pass_options *options) {
     d.first = (failure){lks_integer(&r.b, LKS_I64, LKS_NO_FAILURE), lks_integer(&r.b, LKS_I64, 0), false};
     lks_rewrite_nodes(&r, body);
     agree(&r.b, &d);
+    lks_value *is_well = all_is_well(&r.b, &d);
     for (int i = 0; i < body->nodes.count; i++)
-        if (body->nodes.items[i]->op == LKS_OP_STORE) store_if_well(&r, &d, body->nodes.items[i]);
+        if (body->nodes.items[i]->op == LKS_OP_STORE) store_if_well(&r, &d, is_well, body->nodes.items[i]);
     lks_copy_yields(&r, body);
     lks_yield(&r.b, d.first.number);
     lks_yield(&r.b, d.first.culprit);

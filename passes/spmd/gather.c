@@ -9,6 +9,8 @@
 
 #include <math.h>
 
+enum { MOST_LOOKUPS = 1024 }; /* of one table; bounds the recursion */
+
 /* With the rows first, each replica's part is one run of bytes. */
 lks_value *lks_gather(lks_builder *b, lks_value *x) {
     const int axis = lks_find_axis(&x->type, LKS_LOCAL_BATCH);
@@ -23,24 +25,36 @@ bool lks_has_plain_rows(const lks_type *type) {
     return lks_find_axis(&rest, LKS_LOCAL_BATCH) < 0;
 }
 
-/* Of an op that sums over the rows, or -1. */
-static int first_factor(const lks_node *node) {
-    if (node->op == LKS_OP_SCATTER_ADD && lks_is_splat_of(node->operands[0], 0) &&
-        node->operands[0]->placement == LKS_MIRRORED)
-        return 1;
-    return node->op == LKS_OP_DOT || node->op == LKS_OP_CONV_WEIGHT || node->op == LKS_OP_SPARSE_DOT_T ? 0 : -1;
+/* What a part adds up to over the replicas, if that is a mirrored value: zeros, or one that only the first counts. */
+static const lks_value *mirrored_sum(const lks_value *part) {
+    if (lks_is_splat_of(part, 0)) return part->placement == LKS_MIRRORED ? part : NULL;
+    if (!lks_made_by(part, LKS_OP_WHERE) || !lks_made_by(part->node->operands[0], LKS_OP_BROADCAST)) return NULL;
+    lks_value *const *operands = part->node->operands;
+    const lks_value *test = operands[0]->node->operands[0];
+    const bool on_first = lks_made_by(test, LKS_OP_EQ) && lks_made_by(test->node->operands[0], LKS_OP_REPLICA_ID) &&
+                          lks_is_splat_of(test->node->operands[1], 0);
+    return on_first && lks_is_splat_of(operands[2], 0) && operands[1]->placement == LKS_MIRRORED ? operands[1] : NULL;
 }
 
-/* Infinity if it has no factors that can be gathered. */
-static double count_factors(const lks_value *partial, const lks_sizes *sizes) {
-    const lks_node *node = partial->node;
+/* So many of an op's first operands are parts themselves, as where a table is looked up several times. */
+static int count_parts(const lks_node *node) {
+    return node->op == LKS_OP_ADD ? 2 : node->op == LKS_OP_SCATTER_ADD;
+}
+
+/* Infinity unless it is a sum over the rows whose factors can be gathered. */
+static double count_factors(const lks_value *part, const lks_sizes *sizes, bool is_whole_sum, int *budget) {
+    const lks_node *node = part->node;
+    if (!is_whole_sum && mirrored_sum(part)) return 0;
+    const bool is_product = is_whole_sum && (lks_made_by(part, LKS_OP_DOT) || lks_made_by(part, LKS_OP_CONV_WEIGHT) ||
+                                             lks_made_by(part, LKS_OP_SPARSE_DOT_T));
+    if (!node || (!is_product && count_parts(node) == 0) || --*budget < 0) return INFINITY;
     double factors = 0;
-    if (!node || first_factor(node) < 0) return INFINITY;
-    for (int i = first_factor(node); i < node->operand_count; i++) {
-        const lks_type *type = &node->operands[i]->type;
-        if (lks_find_axis(type, LKS_ENTRIES) >= 0 && node->operands[i]->placement == LKS_MIRRORED) continue;
-        if (!lks_has_plain_rows(type)) return INFINITY;
-        factors += (double)lks_element_count(type, sizes);
+    for (int i = 0; i < node->operand_count; i++) {
+        const lks_value *x = node->operands[i];
+        if (i < count_parts(node))
+            factors += count_factors(x, sizes, false, budget);
+        else if (lks_find_axis(&x->type, LKS_ENTRIES) < 0 || x->placement != LKS_MIRRORED)
+            factors += lks_has_plain_rows(&x->type) ? (double)lks_element_count(&x->type, sizes) : INFINITY;
     }
     return factors;
 }
@@ -51,25 +65,33 @@ static lks_value *gather_old(lks_rewriter *r, const lks_value *old) {
     return whole && whole->placement == LKS_MIRRORED ? lks_mapped(r, whole) : lks_gather(&r->b, lks_mapped(r, old));
 }
 
+static lks_value *sum_all_rows(lks_rewriter *r, const lks_value *part) {
+    const lks_node *node = part->node;
+    if (mirrored_sum(part)) return lks_mapped(r, mirrored_sum(part));
+    lks_value **operands = lks_mapped_operands(r, node);
+    for (int i = 0; i < node->operand_count; i++) {
+        if (i < count_parts(node))
+            operands[i] = sum_all_rows(r, node->operands[i]);
+        else if (lks_has_plain_rows(&node->operands[i]->type))
+            operands[i] = gather_old(r, node->operands[i]);
+    }
+    return lks_emit_node(&r->b, node->op, operands, node->operand_count, &node->attrs)->results[0];
+}
+
 static lks_value *reduce_replicas(lks_rewriter *r, lks_op reduction, const lks_value *old) {
     const lks_pass_options *options = r->context;
     lks_builder *b = &r->b;
     lks_value *partial = lks_mapped(r, old);
     const lks_sizes sizes = lks_global_sizes(options);
     const double elements = (double)lks_element_count(&old->type, &sizes);
-    /* A communicator's maxima lose NaNs. */
     const lks_value *sum = lks_made_by(old, LKS_OP_TRANSPOSE) ? old->node->operands[0] : old;
+    int budget = MOST_LOOKUPS;
+    const double factors = count_factors(sum, &sizes, true, &budget);
+    /* A communicator's maxima lose NaNs. */
     const lks_replica_order order =
-        reduction == LKS_OP_SUM ? lks_order_over_replicas(&options->target, sum, elements, count_factors(sum, &sizes))
-                                : LKS_SUM_OF_PARTS;
-    const lks_node *node = sum->node;
-    if (node && order == LKS_SUM_OF_ALL_ROWS) {
-        lks_value **operands = lks_mapped_operands(r, node);
-        for (int i = 0; i < node->operand_count; i++)
-            if (lks_has_plain_rows(&node->operands[i]->type)) operands[i] = gather_old(r, node->operands[i]);
-        lks_value *whole = lks_emit_node(b, node->op, operands, node->operand_count, &node->attrs)->results[0];
-        return sum == old ? whole : lks_transpose(b, whole, old->node->attrs.axes);
-    }
+        reduction == LKS_OP_SUM ? lks_order_over_replicas(&options->target, sum, elements, factors) : LKS_SUM_OF_PARTS;
+    if (order == LKS_SUM_OF_ALL_ROWS)
+        return sum == old ? sum_all_rows(r, sum) : lks_transpose(b, sum_all_rows(r, sum), old->node->attrs.axes);
     if (order == LKS_SUM_BY_COMMUNICATOR)
         return lks_emit(b, LKS_OP_ALL_REDUCE, partial, NULL, NULL, &(lks_attrs){.reduction = reduction});
     return lks_reduce(b, reduction, lks_gather(b, partial), lks_axis_range(0, 1));

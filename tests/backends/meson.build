@@ -9,9 +9,11 @@ suites += [
   'backends/ops_compiled',
   'backends/ops_math',
   'backends/ops_padding',
+  'backends/pools',
   'backends/prefetches',
   'backends/programs',
   'backends/skinny',
+  'backends/sorting',
   'backends/sum_order',
   'backends/tile_loops',
 ]

@@ -61,6 +61,7 @@ static const struct {
     {"rmsprop(g, lr)", rmsprop},
     {"adam(g, lr)", adam},
     {"adamw(g, lr)", adamw},
+    {"lazy_adam(g, lr)", adam},
 };
 
 /* The small gradient shows where each formula has its eps. */
@@ -113,6 +114,24 @@ START_TEST(rates_and_decay_go_by_group) {
     lks_arena_release(&arena);
 }
 
+/* Row 0 has a gradient in both calls, row 1 only in the first, and row 2 never. */
+START_TEST(lazy_adam_leaves_rows_without_a_gradient) {
+    test_run *run = test_open("import optim\nparam w = ones([3, 2])\n"
+                              "step train(ids: i32[batch]) { optim.lazy_adam(grads(sum(take(w, ids)[:, 0])), 0.125) }",
+                              (test_way){.replicas = 2, .batch = 2});
+    trajectory twice = {.p = 1}, once = {.p = 1};
+    test_set(test_input(run, "ids"), TEST_NUMBERS(0, 1));
+    test_call(run);
+    test_set(test_input(run, "ids"), TEST_NUMBERS(0, 0));
+    test_call(run);
+    adam(&once, 1);
+    adam(&twice, 1);
+    adam(&twice, 2);
+    test_assert_numbers(test_variable(run, "w"), 1e-6, TEST_NUMBERS(twice.p, 1, once.p, 1, 1, 1));
+    test_assert_numbers(test_variable(run, "lazy_adam.m.w"), 1e-6, TEST_NUMBERS(twice.m, 0, once.m, 0, 0, 0));
+    test_close(run);
+}
+
 START_TEST(patterns_choose_params) {
     test_run *run = test_open(
         "fn layer() { param b = 1.0; param beta = 1.0; return b + beta }\n"
@@ -159,6 +178,7 @@ Suite *test_suite(void) {
     TCase *cases = tcase_create("optim");
     tcase_add_loop_test(cases, an_optimizer_follows_its_formula, 0, LKS_COUNT(optimizers));
     tcase_add_loop_test(cases, rates_and_decay_go_by_group, 0, LKS_COUNT(optimizers));
+    tcase_add_test(cases, lazy_adam_leaves_rows_without_a_gradient);
     tcase_add_test(cases, patterns_choose_params);
     tcase_add_test(cases, clipping_takes_the_norm_of_all_gradients);
     tcase_add_test(cases, the_loss_scale_halves_and_doubles);

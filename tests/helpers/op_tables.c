@@ -114,6 +114,8 @@ static const char *const views[] = {
     "unfold(T[batch, 19, 5], axis=1, size=3, step=2, dilation=3)",
     "unfold(T[37], axis=0, size=19, step=1, dilation=1)",
     "update(T[batch, 37], T[batch, 19], i32 = 17, axis=1)",
+    "scatter_set(T[7, 19], T[3 * batch, 19], i32[3 * batch] < 7)",
+    "scatter_set(T[19], T[37], i64[37] < 19)",
     "update(copy(T[7, 19]), T[1, 19], i64 = 6, axis=0)",
     NULL,
 };
@@ -134,6 +136,9 @@ static const char *const selections[] = {
     "argsort(T[batch, 37], axis=1)",
     "argsort(T[batch, 3], axis=0, flag=true)",
     "argsort(special T, axis=1, flag=true)",
+    "partial_argsort(T[batch, 131], axis=1, flag=true, start=0, size=5)",
+    "partial_argsort(T[batch, 3], axis=0, start=1, size=9)",
+    "partial_argsort(special T, axis=1, start=12, size=7)",
     NULL,
 };
 

@@ -8,6 +8,7 @@ suites += [
   'passes/pipeline',
   'passes/recompute',
   'passes/winograd',
+  'passes/sparse_updates',
   'passes/autodiff/control',
   'passes/autodiff/cost',
   'passes/autodiff/meaning',

@@ -38,15 +38,15 @@ LKS_BUILTIN(add_along_axis) {
     return lks_of_tensor(lks_emit(&e->b, LKS_OP_SCATTER_ALONG, x, values, ids, &(lks_attrs){.axis = axis}));
 }
 
-LKS_BUILTIN(scatter_add) {
+LKS_BUILTIN(scatter) {
     lks_value *table = lks_coerce(e, args[0], lks_common_dtype(e, (lks_object[]){args[0], args[2]}, 2));
-    lks_require_accepted(e, LKS_OP_SCATTER_ADD, &table->type);
+    lks_require_accepted(e, self->op, &table->type);
     lks_value *ids = lks_to_indices(e, args[1], table->type.dims[lks_to_axis(e, lks_of_integer(0), &table->type, 0)]);
     lks_type type = lks_with_dtype(ids->type, table->type.dtype);
     for (int i = 1; i < table->type.rank; i++) type = lks_insert_axis(type, type.rank, table->type.dims[i]);
     if (type.rank < 0) lks_reject(e, "a tensor has at most %d axes; merge some", LKS_MAX_RANK);
     lks_value *rows = lks_coerce_to(e, args[2], &type, "`rows`");
-    return lks_of_tensor(lks_emit(&e->b, LKS_OP_SCATTER_ADD, table, rows, ids, NULL));
+    return lks_of_tensor(lks_emit(&e->b, self->op, table, rows, ids, NULL));
 }
 
 LKS_BUILTIN(update) {
@@ -67,7 +67,8 @@ const lks_builtin lks_gathering_builtins[] = {
     {"take", "table, ids, axis=0", .apply = take},
     {"take_along_axis", "x, ids, axis", .apply = take_along_axis},
     {"_add_along_axis", "x, ids, values, axis", .apply = add_along_axis},
-    {"scatter_add", "table, ids, rows", .apply = scatter_add},
+    {"scatter_add", "table, ids, rows", scatter, LKS_OP_SCATTER_ADD},
+    {"_scatter_set", "table, ids, rows", scatter, LKS_OP_SCATTER_SET},
     {"update", "x, t, value, axis=0", .apply = update},
     {"slice", "x, start, size, axis=0", .apply = slice},
     {0},

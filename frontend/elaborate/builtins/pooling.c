@@ -3,35 +3,109 @@
 
 #include <math.h>
 
-/* A maximum's gradient goes to the first of a tie, which must not be padding. Copies of the edge change no maximum of a
- * window without gaps, and pass their gradient on to the edge. */
-static lks_value *repeat_first(lks_builder *b, lks_value *x, int axis, int64_t count) {
-    if (count == 0) return x;
-    const lks_axes along = lks_axis_range(axis, axis + 1);
-    lks_value *edge =
-        lks_reshape(b, lks_slice(b, x, axis, lks_fixed(0), lks_fixed(1), 1), lks_remove_axis(x->type, axis));
-    lks_value *const pieces[] = {
-        lks_broadcast(b, edge, lks_with_dim(x->type, axis, lks_fixed(count)), lks_other_axes(&along, x->type.rank)), x};
-    return lks_emit_node(b, LKS_OP_CONCAT, pieces, LKS_COUNT(pieces), &(lks_attrs){.axis = axis})->results[0];
+/* For the gradient, each pixel looks at the taps of every window that may hold it. Past so many, a pool goes along one
+ * axis at a time, and a window is put together from blocks. So the work grows only with the logarithm of its size. */
+enum { MOST_JOINT_TAPS = 9, MOST_TAPS = 16, BLOCK = 8 };
+
+/* So many windows on one axis of a tensor. What lies outside that is padding. */
+typedef struct {
+    int axis;
+    lks_window_axis window;
+    int64_t count;
+} sliding;
+
+static int64_t taps_at_a_pixel(const lks_window_axis *a) {
+    return a->dilation == 1 ? lks_divide_up(a->size, a->stride) : a->size;
 }
 
-/* `first` is the first axis of x that has windows, and `result` says how many there are. */
+static lks_value *scale_and_add(lks_builder *b, lks_value *x, int64_t factor, lks_value *y) {
+    return x ? lks_binary(b, LKS_OP_ADD, lks_with_number(b, LKS_OP_MUL, x, (double)factor), y) : y;
+}
+
+/* The gradient goes to the first of a tie. Padding ties only where all is -inf, and then the first pixel must win. */
+static lks_value *pass_over_padding(lks_builder *b, lks_value *maxima, lks_value *windows, lks_axes within,
+                                    const sliding *along) {
+    const lks_type places = lks_with_dtype(maxima->type, LKS_I32), taps = lks_with_dtype(windows->type, LKS_I32);
+    lks_value *first_pixel = NULL, *tap = NULL;
+    for (int i = 0; i < within.count; i++) {
+        const lks_window_axis *a = &along[i].window;
+        lks_value *start = lks_with_number(b, LKS_OP_MUL, lks_iota(b, places, along[i].axis), (double)a->stride);
+        lks_value *skipped = lks_binary(b, LKS_OP_SUB, lks_integer(b, LKS_I32, a->before + a->dilation - 1), start);
+        if (a->dilation > 1) skipped = lks_with_number(b, LKS_OP_FLOOR_DIV, skipped, (double)a->dilation);
+        first_pixel = scale_and_add(b, first_pixel, a->size, lks_unary(b, LKS_OP_RELU, skipped));
+        tap = scale_and_add(b, tap, a->size, lks_iota(b, taps, within.at[i]));
+    }
+    lks_value *winner = lks_binary(b, LKS_OP_MAXIMUM, lks_reduce(b, LKS_OP_ARGMAX, windows, within), first_pixel);
+    lks_value *wins = lks_binary(b, LKS_OP_EQ, lks_broadcast(b, winner, taps, lks_other_axes(&within, taps.rank)), tap);
+    lks_value *picked = lks_where(b, wins, windows, lks_number(b, windows->type.dtype, 0));
+    return lks_binary(b, LKS_OP_READ, maxima, lks_reduce(b, LKS_OP_SUM, picked, within));
+}
+
+/* The axes rise. */
+static lks_value *reduce_jointly(lks_builder *b, lks_op op, lks_value *x, const sliding *along, int count) {
+    bool starts_in_padding = false;
+    for (const sliding *s = along; s < along + count; s++) {
+        const int64_t covered = (s->count - 1) * s->window.stride + lks_reach(&s->window);
+        const int64_t whole = s->window.before + x->type.dims[s->axis].offset;
+        const int64_t length = whole > covered && whole < covered + s->window.stride ? whole : covered;
+        x = lks_pad(b, x, op == LKS_OP_MAX ? -INFINITY : 0, s->axis, lks_fixed(s->window.before), lks_fixed(length), 1);
+        starts_in_padding |= s->window.before > 0;
+    }
+    lks_axes within = {.count = count};
+    for (int i = 0; i < count; i++) {
+        x = lks_unfold(b, x, along[i].axis + i, &along[i].window);
+        within.at[i] = along[i].axis + i + 1;
+    }
+    lks_value *result = lks_emit(b, op, x, NULL, NULL, &(lks_attrs){.axes = within, .flag = op == LKS_OP_MAX});
+    const bool may_tie = op == LKS_OP_MAX && starts_in_padding && lks_is_float(x->type.dtype);
+    return may_tie ? pass_over_padding(b, result, x, within, along) : result;
+}
+
+static lks_value *reduce_along(lks_builder *b, lks_op op, lks_value *x, sliding s);
+
+/* Reduces every run of `size` taps that holds a pixel, and leaves in `s` the padding that is still before those. */
+static lks_value *reduce_runs(lks_builder *b, lks_op op, lks_value *x, sliding *s, int64_t size) {
+    sliding runs = {s->axis, .window = {.size = size, .stride = 1, .dilation = s->window.dilation}};
+    const int64_t overhang = lks_reach(&runs.window) - 1;
+    runs.window.before = s->window.before < overhang ? s->window.before : overhang;
+    runs.count = runs.window.before + x->type.dims[s->axis].offset;
+    s->window.before -= runs.window.before;
+    return reduce_along(b, op, x, runs);
+}
+
+static lks_value *reduce_along(lks_builder *b, lks_op op, lks_value *x, sliding s) {
+    lks_window_axis *a = &s.window;
+    if (taps_at_a_pixel(a) <= MOST_TAPS) return reduce_jointly(b, op, x, &s, 1);
+    const int64_t rest = a->size % BLOCK, most = a->size - rest;
+    if (rest > 0 && op == LKS_OP_SUM) {
+        sliding tail = s;
+        tail.window.size = rest;
+        tail.window.before -= most * a->dilation;
+        a->size = most;
+        lks_value *head = reduce_along(b, op, x, s);
+        return lks_binary(b, LKS_OP_ADD, head, reduce_along(b, op, x, tail));
+    }
+    /* A maximum may take two runs that overlap. */
+    x = reduce_runs(b, op, x, &s, rest > 0 ? most : BLOCK);
+    a->size = rest > 0 ? 2 : most / BLOCK;
+    a->dilation *= rest > 0 ? rest : BLOCK;
+    return reduce_along(b, op, x, s);
+}
+
+/* `first` is the first axis of x that has windows, and `result` says how many there are. The last axis goes first, so
+ * that the first of a tie is the first in row-major order. */
 static lks_value *reduce_windows(lks_builder *b, const lks_geometry *g, lks_op op, lks_value *x, int first,
                                  const lks_type *result) {
+    sliding along[LKS_MOST_WINDOW_AXES];
+    double taps = 1;
     for (int i = 0; i < g->rank; i++) {
-        const lks_window_axis *a = &g->axes[i];
-        const int64_t covered = (result->dims[1 + i].offset - 1) * a->stride + lks_reach(a);
-        const int64_t length = g->rounds_up ? covered : a->before + x->type.dims[first + i].offset + a->after;
-        const int64_t repeats = op == LKS_OP_MAX && a->dilation == 1 ? a->before : 0;
-        x = lks_pad(b, repeat_first(b, x, first + i, repeats), op == LKS_OP_MAX ? -INFINITY : 0, first + i,
-                    lks_fixed(a->before - repeats), lks_fixed(length), 1);
+        along[i] = (sliding){first + i, g->axes[i], result->dims[1 + i].offset};
+        if (along[i].count == 1) along[i].window.stride = lks_reach(&g->axes[i]);
+        taps *= (double)taps_at_a_pixel(&along[i].window);
     }
-    lks_axes within = {.count = g->rank};
-    for (int i = 0; i < g->rank; i++) {
-        x = lks_unfold(b, x, first + 2 * i, &g->axes[i]);
-        within.at[i] = first + 2 * i + 1;
-    }
-    return lks_emit(b, op, x, NULL, NULL, &(lks_attrs){.axes = within, .flag = op == LKS_OP_MAX});
+    if (taps <= MOST_JOINT_TAPS) return reduce_jointly(b, op, x, along, g->rank);
+    for (int i = g->rank; i-- > 0;) x = reduce_along(b, op, x, along[i]);
+    return x;
 }
 
 /* How many elements of each window are pixels of x, or are pixels or padding. What hangs over the padding is neither.

@@ -1,4 +1,4 @@
-/* The commands that need no generated code and no other group: copies, clears and sorts. */
+/* The commands that need no generated code and no other group: copies, clears and sums. */
 #ifndef LKS_RUNTIME_DEVICE_CPU_BUILTINS_H
 #define LKS_RUNTIME_DEVICE_CPU_BUILTINS_H
 

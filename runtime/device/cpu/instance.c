@@ -1,6 +1,7 @@
 #include "runtime/device/cpu/instance.h"
 
 #include "runtime/device/cpu/builtins.h"
+#include "runtime/device/cpu/sort.h"
 #include "runtime/device/cpu/stealing.h"
 
 #include <stdatomic.h>
@@ -96,6 +97,7 @@ static bool perform(lks_thread *thread, int32_t command) {
     const lks_command *at = &program->commands.items[command];
     if (at->action == LKS_DO_EXCHANGE) return thread->in_group > 0 || exchange(member, at);
     if (at->action == LKS_DO_AWAIT) return thread->in_group > 0 || await_exchanges(member);
+    if (at->action == LKS_DO_SORT) return lks_sort(program, at, thread, &member->sizes);
     lks_perform(program, at, thread, &member->sizes);
     return true;
 }

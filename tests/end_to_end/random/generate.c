@@ -47,6 +47,8 @@ static const struct {
     {write_extremes, 6, 0},
     {write_wide_convolution, 1, 3},
     {write_output_layer, 0, 4},
+    {write_table_training, 2, 2},
+    {write_one_hot_product, 1, 1},
 };
 
 static bool is_large(const writer *w) {

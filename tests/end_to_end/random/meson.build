@@ -22,6 +22,7 @@ random_programs = executable('random-programs', files(
   'write_extremes.c',
   'write_layers.c',
   'write_replicas.c',
+  'write_tables.c',
   'write_variables.c',
   'writer.c',
 ), link_with: test_helpers, dependencies: [emulators, core, check], link_args: shaken_ops)

@@ -335,7 +335,7 @@ static void shake_norm(lks_evaluation *e, double rows, const bool *overflows) {
     }
 
 SUMS_IF(view, e->node->op == LKS_OP_FOLD)
-SUMS_IF(scatter, e->node->op != LKS_OP_UPDATE)
+SUMS_IF(scatter, e->node->op == LKS_OP_SCATTER_ADD || e->node->op == LKS_OP_SCATTER_ALONG)
 SUMS_IF(reduction, e->node->op == LKS_OP_SUM)
 SUMS_IF(sequence, true)
 SUMS_IF(contraction, true)

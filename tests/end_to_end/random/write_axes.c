@@ -177,8 +177,8 @@ term write_scatter(writer *w, term x) {
     const lks_type table = is_table ? x.type : other, ids = {LKS_I32, 1, {(is_table ? other : x.type).dims[0]}};
     if (may_be_empty(table.dims[0]) || !fits(w, &other)) return NO_TERM;
     const char *second = operand(w, other);
-    return TERM(table, "scatter_add(%s, %s, %s)", is_table ? x.text : second, indices(w, ids, table.dims[0]),
-                is_table ? second : x.text);
+    return TERM(table, "%s(%s, %s, %s)", ONE_OF(w, "scatter_add", "scatter_add", "scatter"), is_table ? x.text : second,
+                indices(w, ids, table.dims[0]), is_table ? second : x.text);
 }
 
 static const char *reduction_for(writer *w, lks_dtype dtype) {
@@ -215,8 +215,13 @@ term write_sequence(writer *w, term x) {
     const lks_dim whole = x.type.dims[axis];
     const lks_type type = sorted ? x.type : lks_with_dtype(x.type, LKS_I32);
     if (one_in(w, 2)) return TERM(x.type, "cumsum(%s, %d)", x.text, axis);
-    if (may_be_empty(whole) || !one_in(w, 3))
-        return TERM(type, "%s(%s, %d, %s)", sorted ? "sort" : "argsort", x.text, axis, number(w, LKS_BOOL));
+    if (may_be_empty(whole) || !one_in(w, 3)) {
+        const term all = TERM(type, "%s(%s, %d, %s)", sorted ? "sort" : "argsort", x.text, axis, number(w, LKS_BOOL));
+        if (whole.symbol || whole.offset == 0 || one_in(w, 2)) return all;
+        const int first = draw(w, whole.offset), count = 1 + draw(w, whole.offset - first);
+        return (term){subscripted(w, all, axis, TEXT("%d:%d", first, first + count)),
+                      lks_with_dim(type, axis, lks_fixed(count))};
+    }
     const int k = whole.symbol ? 1 : 1 + draw(w, whole.offset);
     return TERM(lks_with_dim(type, axis, lks_fixed(k)), "top_k(%s, %d, %d)[%d]", x.text, k, axis, !sorted);
 }

@@ -159,10 +159,20 @@ term write_wide_convolution(writer *w, term x) {
     return scaled_down(w, TERM(type, "%s[:, ::%d, ::%d, ::7]", y, step, step), 9 * filters.dims[2].offset);
 }
 
+/* Wide pools go along one axis at a time, and the widest by blocks. */
+static void widen(writer *w, window *win) {
+    if (win->kind == VALID) win->kind = SAME;
+    for (int i = 0; i < 2; i++) {
+        win->size[i] += draw(w, one_in(w, 2) ? 40 : 8);
+        for (int k = 0; k < 2 && win->kind == STATED; k++) win->padding[i][k] = draw(w, win->size[i]);
+    }
+}
+
 term write_pool(writer *w, term x) {
     const bool whole = lks_is_integer(x.type.dtype) && x.type.rank == 4 && is_fixed_from(&x.type, 1);
     if (!whole) x = with_rank(w, x, 4);
-    const window win = draw_window(w, false);
+    window win = draw_window(w, false);
+    if (one_in(w, 3)) widen(w, &win);
     lks_type type = x.type;
     if (!x.text || !slide(&win, &type, false)) return NO_TERM;
     return TERM(type, "%s_pool(%s, [%d, %d], %s)", whole || !one_in(w, 3) ? "max" : "avg", x.text, win.size[0],

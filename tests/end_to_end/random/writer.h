@@ -109,6 +109,7 @@ rule write_index, write_take, write_update, write_scatter, write_reduction, writ
 rule write_product, write_convolution, write_pool, write_norm, write_layer, write_attention, write_recurrence;
 rule write_wide_convolution, write_output_layer, write_store, write_exchange, write_extremes;
 rule write_for, write_while, write_if, write_gradient, write_training;
+rule write_one_hot_product, write_table_training;
 rule write_replica_op, write_own_work;
 term write_failure(writer *w);
 /* The op table's functions take turns in every few programs, so that a short run is sure to reach each one. */

@@ -43,6 +43,7 @@ static const char *const views[] = {
     "return take_along_axis(x, i32(x > 0) * 3, 1) * x",
     "return update(x, argmin(w[0]), x[:, 0] * x[:, 1], axis=1) * x",
     "return scatter_add(w, argmax(x, axis=1), x * x)",
+    "return scatter(w * w, argmax(x, axis=1), x * x) * w",
     "return sort(x * w[0]) * w[1]",
 };
 
@@ -172,6 +173,7 @@ START_TEST(every_op_that_gives_floats_has_a_case) {
                                [LKS_OP_BITCAST] = true,
                                /* Later passes make these. */
                                [LKS_OP_TRANSFORM] = true,
+                               [LKS_OP_PARTIAL_ARGSORT] = true,
                                [LKS_OP_CROSS_REPLICA_BATCH_NORM] = true};
     lks_arena arena = {0};
     for (lks_op op = 0; op < LKS_OP_COUNT; op++) {
