@@ -4,6 +4,11 @@
 
 #include "ir/builder.h"
 
+/* Whether it has attributes. A printed stage may bring such a loop back to passes that would drop those. */
+static inline bool lks_is_lowered_loop(const lks_node *node) {
+    return node->op == LKS_OP_FOR && (node->attrs.step || node->attrs.flag);
+}
+
 typedef struct lks_for {
     lks_value *counter;
     lks_values carried; /* the body's parameters, which the caller replaces by what it yields */

@@ -1,5 +1,6 @@
 #include "passes/analysis/wide_rows.h"
 
+#include "ir/loop.h"
 #include "passes/analysis/axis_labels.h"
 #include "passes/sum_order.h"
 
@@ -226,8 +227,7 @@ static int best_axis(tracer *t, const lks_node *dot) {
 static void search(tracer *t, const lks_block *block, origin *best) {
     for (int i = 0; i < block->nodes.count; i++) {
         const lks_node *node = block->nodes.items[i];
-        for (int k = 0; k < node->block_count && !node->attrs.step && !node->attrs.flag; k++)
-            search(t, node->blocks[k], best);
+        for (int k = 0; k < node->block_count && !lks_is_lowered_loop(node); k++) search(t, node->blocks[k], best);
         if (node->op != LKS_OP_DOT) continue;
         if (best->product && count_of(t, node->results[0]) <= count_of(t, best->product->results[0])) continue;
         const int axis = best_axis(t, node);

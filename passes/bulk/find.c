@@ -1,4 +1,5 @@
 /* Finds bulk, and chooses its tiles. Those change how sums are rounded, so all sizes here are the whole batch's. */
+#include "ir/loop.h"
 #include "passes/bulk/bulk.h"
 #include "passes/sum_order.h"
 
@@ -66,6 +67,7 @@ static lks_bulk *join(const finder *f, lks_bulk *bulk, lks_bulk *other) {
     if (!bulk || bulk == other) return other;
     other->merged = bulk;
     limit(bulk, other->axes);
+    bulk->grows |= other->grows;
     if (bytes_of(f, &other->shape) > bytes_of(f, &bulk->shape)) bulk->shape = other->shape;
     return bulk;
 }
@@ -79,16 +81,18 @@ static bool shares_weight(const finder *f, const lks_node *dot) {
     return !batched && (f->is_weight[dot->operands[0]->id] || f->is_weight[dot->operands[1]->id]);
 }
 
-static bool makes_bulk(const finder *f, const lks_node *node) {
-    if (node->op != LKS_OP_DOT || node->attrs.rank < 2) return false;
-    const double bytes = bytes_of(f, &node->results[0]->type);
-    const double factors = bytes_of(f, &node->operands[0]->type) + bytes_of(f, &node->operands[1]->type);
-    return bytes >= LEAST_BULK_BYTES && bytes >= LEAST_GROWTH * factors && !shares_weight(f, node);
+static lks_bulk *new_bulk(const finder *f, const lks_value *first, bool grows) {
+    const lks_bulk bulk = {.shape = first->type, .axes = first->type.rank - 1, .grows = grows};
+    return lks_duplicate(f->arena, &bulk, 1, sizeof bulk);
 }
 
-static lks_bulk *new_bulk(const finder *f, const lks_value *first) {
-    return lks_duplicate(f->arena, &(lks_bulk){.shape = first->type, .axes = first->type.rank - 1}, 1,
-                         sizeof(lks_bulk));
+/* NULL if the node makes none. */
+static lks_bulk *bulk_made_by(const finder *f, const lks_node *node) {
+    if (node->op != LKS_OP_DOT || node->attrs.rank < 2) return NULL;
+    const double bytes = bytes_of(f, &node->results[0]->type);
+    const double factors = bytes_of(f, &node->operands[0]->type) + bytes_of(f, &node->operands[1]->type);
+    if (bytes < LEAST_BULK_BYTES || bytes < factors || shares_weight(f, node)) return NULL;
+    return new_bulk(f, node->results[0], bytes >= LEAST_GROWTH * factors);
 }
 
 /* A mask that is a product's factor, as numbers, is as large as the scores that it is for. */
@@ -99,7 +103,7 @@ static void find_mask_factors(const finder *f, const lks_node *dot) {
         if (lks_made_by(cast, LKS_OP_CAST) && cast->node->operands[0]->type.dtype == LKS_BOOL && x->type.rank >= 2 &&
             x->block == dot->results[0]->block && !f->is_read[x->id] && !f->all.of[x->node->id] &&
             !f->is_weight[dot->operands[!k]->id] && bytes_of(f, &x->type) >= RECOMPUTED_BYTES)
-            f->all.of[x->node->id] = new_bulk(f, x);
+            f->all.of[x->node->id] = new_bulk(f, x, true);
     }
 }
 
@@ -120,8 +124,7 @@ static void classify(finder *f, const lks_node *node) {
     if (bulk && node->op == LKS_OP_DOT &&
         LEAST_GROWTH * bytes_of(f, &node->results[0]->type) > bytes_of(f, &bulk->shape))
         limit(bulk, 0);
-    if (!bulk && makes_bulk(f, node)) bulk = new_bulk(f, node->results[0]);
-    f->all.of[node->id] = bulk;
+    f->all.of[node->id] = bulk ? bulk : bulk_made_by(f, node);
 }
 
 static bool goes_by_rows(const lks_bulk *bulk) {
@@ -144,13 +147,20 @@ static const lks_node *find_mask(const finder *f, const lks_bulk *bulk) {
     return NULL;
 }
 
+/* Such a mask, as a causal one, is sure to spare work. One for padding may hide nothing. */
+static bool is_masked_by_row(const finder *f, const lks_bulk *bulk) {
+    return bulk->mask &&
+           lks_has_role(lks_before_broadcast(&f->all, lks_align(bulk, bulk->mask->operands[0])), lks_row_role(bulk));
+}
+
 /* As few axes as bring a tile into the cache. Rows are also cut where that may let a tile leave out columns. */
 static bool choose_tile(const finder *f, lks_bulk *bulk) {
     lks_type tile = bulk->shape;
     const int row = lks_row_role(bulk);
     bulk->by_rows = goes_by_rows(bulk);
     bulk->mask = bulk->by_rows ? find_mask(f, bulk) : NULL;
-    if (bulk->sinks.count > 1 && !bulk->mask && bytes_of(f, &tile) < RECOMPUTED_BYTES) return false;
+    const bool pays = bulk->grows && (bulk->sinks.count == 1 || bytes_of(f, &tile) >= RECOMPUTED_BYTES);
+    if (!pays && !is_masked_by_row(f, bulk)) return false;
     while (bulk->cut < bulk->axes && bulk->cut < row && bytes_of(f, &tile) > TILE_BYTES)
         tile.dims[bulk->cut++] = lks_fixed(1);
     if (bytes_of(f, &tile) < LEAST_TILE_BYTES) return false;
@@ -163,7 +173,7 @@ static void survey(finder *f, const lks_block *block) {
     for (int i = 0; i < block->nodes.count; i++) {
         const lks_node *node = block->nodes.items[i];
         classify(f, node);
-        for (int k = 0; k < node->block_count; k++) survey(f, node->blocks[k]);
+        for (int k = 0; k < node->block_count && !lks_is_lowered_loop(node); k++) survey(f, node->blocks[k]);
         if (node->block_count > 0) reject_uses(f, lks_node_inputs(f->arena, node));
     }
     reject_uses(f, block->yields);

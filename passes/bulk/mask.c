@@ -68,8 +68,8 @@ static bool is_finite(prover *p, lks_aligned x) {
     if (!isnan(known)) return isfinite(known);
     const bool follows = lks_is_widening(x.value) || (lks_bulk_of(p->all, x.value) && has_columns(p, x));
     if (!(follows ? stays_finite(p, x) : assume(p, LKS_IS_FINITE, x))) return false;
-    /* With other roles, the tile would read another part of it. */
-    if (has_columns(p, x) || lks_bulk_of(p->all, x.value)) lks_map_put(&p->finite, &id, sizeof id, p);
+    /* Any other value may come again with other roles. */
+    if (lks_bulk_of(p->all, x.value)) lks_map_put(&p->finite, &id, sizeof id, p);
     return true;
 }
 

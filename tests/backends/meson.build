@@ -6,6 +6,7 @@ suites += [
   'backends/long_sums',
   'backends/onnx',
   'backends/ops',
+  'backends/parallel_loops',
   'backends/ops_compiled',
   'backends/ops_math',
   'backends/ops_padding',

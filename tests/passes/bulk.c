@@ -1,5 +1,6 @@
 /* Attention's scores are computed a tile at a time, in a parallel loop, without the keys that a tile can't see. Tiles
  * are chosen at the capacity, so these tests have a large one, and small batches. */
+#include "passes/passes.h"
 #include "tests/helpers/compiled.h"
 #include "tests/helpers/suite.h"
 
@@ -179,6 +180,21 @@ START_TEST(one_query_reads_its_cache_once) {
 }
 END_TEST
 
+/* As when a stage that was dumped after `slice_bulk` is read back. */
+START_TEST(the_loops_survive_the_passes_before_them) {
+    const test_way way = {.batch = 2, .capacity = CAPACITY, .replicas = 1, .optimize = true, .stage = LKS_STAGE_FUSED};
+    test_run *got = open_form(forms[0].y, "f32", TOKENS, way);
+    test_run *wanted = open_form(forms[0].y, "f32", TOKENS, test_reference(way));
+    const lks_pass_options options = {.optimize = true, .fuse = true, .precision = LKS_F32, .capacity = CAPACITY};
+    lks_dissolve_fusions(got->step);
+    got->step = lks_run_passes(got->step, LKS_STAGE_FUSED, &options);
+    ck_assert(lks_any_node(got->step->graph->body, has_step, NULL));
+    call_both(got, wanted, 2e-5);
+    test_close(got);
+    test_close(wanted);
+}
+END_TEST
+
 Suite *test_suite(void) {
     Suite *suite = suite_create("bulk");
     TCase *cases = tcase_create("all");
@@ -189,6 +205,7 @@ Suite *test_suite(void) {
     tcase_add_loop_test(cases, numbers_that_are_not_finite_go_as_far_as_without_tiles, 0, 3);
     tcase_add_test(cases, threads_change_no_bit);
     tcase_add_test(cases, one_query_reads_its_cache_once);
+    tcase_add_test(cases, the_loops_survive_the_passes_before_them);
     suite_add_tcase(suite, cases);
     return suite;
 }
