@@ -227,6 +227,7 @@ void lks_allow_stealing(lks_schedule *schedule) {
     const int axis = threads > 1 ? schedule->split_axis : find_split(schedule, false, LKS_PIECES, &(double){1});
     /* A sweep down fewer columns would use less of each page. */
     const bool narrows = axis == schedule->vector_axis && schedule->kernel->sweep_count > 0;
-    schedule->stealable = schedule->tiling || (axis >= 0 && !narrows);
+    schedule->stealable =
+        schedule->tiling || (schedule->skinny ? schedule->order.lanes.count > 1 : axis >= 0 && !narrows);
     if (schedule->stealable && !schedule->tiling) schedule->split_axis = axis;
 }

@@ -7,8 +7,7 @@
 
 /* Chosen, not tuned. */
 enum {
-    MOST_COLUMNS = 4,        /* of a tile of dot products; each is a stream that the hardware must follow */
-    MOST_TERMS = 8,          /* likewise, that are added to a vector of sums at once */
+    MOST_STREAMS = 4,        /* they hide the latency of an FMA, and memory is fastest with few */
     BAND_BYTES = 16 << 10,   /* of sums, which stay in the first level */
     AHEAD_BYTES = 4 << 10,   /* about what arrives while a miss is served */
     LEAST_BYTES_A_CYCLE = 8, /* from memory */
@@ -37,7 +36,7 @@ static void choose_tile(const lks_schedule *schedule, lks_skinny *s) {
     s->lanes = dots ? schedule->order.lanes.count : LKS_LINE_BYTES / element_bytes;
     const int held = cpu->registers / 2 / (dots ? s->lanes * element_bytes / cpu->vector_bytes : 1);
     s->rows = (int)lks_even_part(row_count(schedule->kernel, s->product), (int64_t)sqrt(held), 1);
-    s->streams = dots ? MOST_COLUMNS : MOST_TERMS;
+    s->streams = MOST_STREAMS;
     while (s->streams * s->rows > held) s->streams /= 2;
 }
 

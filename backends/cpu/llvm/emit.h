@@ -38,9 +38,6 @@ void lks_emit_share(lks_writer *w, lks_ll count, lks_ll *begin, lks_ll *end);
 /* How many points those axes have in this call. */
 lks_ll lks_emit_point_count(lks_writer *w, uint32_t axes);
 
-/* prefetch.c: into the second-level cache. */
-void lks_emit_prefetch(lks_writer *w, lks_ll address, bool writes);
-
 /* product.c */
 void lks_emit_product(lks_writer *w);
 

@@ -7,16 +7,10 @@
 #include "backends/kernel/index.h"
 
 enum {
-    TO_SECOND_LEVEL = 2, /* llvm.prefetch's locality */
-    QUEUE_LINES = 512,   /* a page of addresses; chosen, not tuned */
-    AT_ONCE = 8          /* addresses in a vector */
+    LEVEL = 2,         /* of the cache */
+    QUEUE_LINES = 512, /* a page of addresses; chosen, not tuned */
+    AT_ONCE = 8        /* addresses in a vector */
 };
-
-void lks_emit_prefetch(lks_writer *w, lks_ll address, bool writes) {
-    lks_ll args[] = {address, LLVMConstInt(w->i32, writes, false), LLVMConstInt(w->i32, TO_SECOND_LEVEL, false),
-                     LLVMConstInt(w->i32, 1, false)};
-    lks_ll_intrinsic(w, "llvm.prefetch", &w->pointer, 1, args, 4);
-}
 
 static void open_queue(product *p) {
     lks_writer *w = p->w;
@@ -56,7 +50,8 @@ static void ask_for(product *p, lks_ll corner, int64_t runs, int64_t lines, int6
         return;
     }
     for (int64_t line = 0; line < count; line++)
-        lks_emit_prefetch(p->w, lks_ll_advance(p->w, p->w->i8, corner, line_offset(p, line, lines, stride)), writes);
+        lks_ll_prefetch(p->w, lks_ll_advance(p->w, p->w->i8, corner, line_offset(p, line, lines, stride)), writes,
+                        LEVEL);
 }
 
 /* The loop has no branch, which would upset LLVM's use of the registers. Once the queue is empty, it asks for the
@@ -75,7 +70,7 @@ void lks_prefetch_some(const product *p) {
     if (p->queue.most == 0) return;
     lks_ll next = LLVMBuildLoad2(w->b, w->pointer, p->queue.next, "");
     for (int64_t i = 0; i < p->queue.each; i++) {
-        lks_emit_prefetch(w, LLVMBuildLoad2(w->b, w->pointer, next, ""), false);
+        lks_ll_prefetch(w, LLVMBuildLoad2(w->b, w->pointer, next, ""), false, LEVEL);
         next = lks_ll_advance(w, w->pointer, next, number(p, 1));
     }
     LLVMBuildStore(w->b, pick(p, lks_ll_less(w, next, p->queue.last), next, p->queue.last), p->queue.next);

@@ -97,13 +97,12 @@ static lks_ll read_right(const skinny *k, lks_ll column, lks_ll term, lks_ll mas
     w->mask = mask;
     lks_ll value = lks_emit_expr(w, right->value);
     w->mask = NULL;
-    const int64_t stride = right->strides[w->vector_axis == k->s->depth_axis ? k->s->column_axis : k->s->depth_axis];
+    const bool dots = w->vector_axis == k->s->depth_axis;
+    lks_ll ahead = lks_ll_index(w, k->s->ahead * right->strides[dots ? k->s->column_axis : k->s->depth_axis]);
+    lks_ll here = lks_emit_address(w, right->buffer, right->offset);
+    /* A band's sums fill the first level. */
     if (prefetches)
-        lks_emit_prefetch(w,
-                          lks_ll_advance(w, lks_ll_type(w, right->dtype),
-                                         lks_emit_address(w, right->buffer, right->offset),
-                                         lks_ll_index(w, k->s->ahead * stride)),
-                          false);
+        lks_ll_prefetch(w, lks_ll_advance(w, lks_ll_type(w, right->dtype), here, ahead), false, dots ? 1 : 2);
     lks_close_scope(w);
     return value;
 }

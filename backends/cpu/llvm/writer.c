@@ -176,6 +176,13 @@ void lks_ll_store(lks_writer *w, lks_ll value, lks_ll address, lks_ll mask) {
         LLVMSetAlignment(LLVMBuildStore(w->b, value, address), 1);
 }
 
+void lks_ll_prefetch(lks_writer *w, lks_ll address, bool writes, int level) {
+    enum { LEVELS = 4 }; /* llvm.prefetch's locality counts the other way */
+    lks_ll args[] = {address, LLVMConstInt(w->i32, writes, false),
+                     LLVMConstInt(w->i32, (unsigned)(LEVELS - level), false), LLVMConstInt(w->i32, 1, false)};
+    lks_ll_intrinsic(w, "llvm.prefetch", &w->pointer, 1, args, 4);
+}
+
 /* The current block has just been ended, by a branch that can reach `first`. */
 static void enter_scope(lks_writer *w, LLVMBasicBlockRef first) {
     lks_enter_scope(&w->walk, LLVMGetInsertBlock(w->b));

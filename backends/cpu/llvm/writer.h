@@ -72,6 +72,8 @@ lks_ll lks_ll_call_back(lks_writer *w, size_t field, LLVMTypeRef result, int arg
 /* `address` is a vector for a gather or scatter. `mask` may be NULL; masked lanes load as 0. */
 lks_ll lks_ll_load(lks_writer *w, LLVMTypeRef type, lks_ll address, lks_ll mask);
 void lks_ll_store(lks_writer *w, lks_ll value, lks_ll address, lks_ll mask);
+/* Into that level of the cache, 1 or 2. */
+void lks_ll_prefetch(lks_writer *w, lks_ll address, bool writes, int level);
 
 /* Each of these opens a scope, which its counterpart closes. */
 void lks_open_scope(lks_writer *w);
