@@ -306,6 +306,7 @@ lks_status lks_data_read(lks_data *data, const char *path, const lks_model *mode
     };
     LKS_TRY(lks_parse_options(options, known, LKS_COUNT(known), err));
     LKS_TRY(lks_check_encodings(options, err));
+    r.how.maps_files = data->maps_files;
     r.how.format = lks_format_name(format);
     r.how.header = (lks_header)header;
     r.how.totals = (lks_total_rows)totals;

@@ -8,6 +8,7 @@
 #include "ir/print.h"
 #include "ir/sizes.h"
 #include "passes/analysis/flops.h"
+#include "passes/memory/prologue.h"
 #include "support/thread.h"
 
 #include <xxhash.h>
@@ -53,7 +54,7 @@ lks_executable lks_begin_executable(const lks_step *source, const lks_step *whol
         if (lks_ops[node->op].op_class != LKS_CLASS_VARIABLE) continue;
         LKS_PUSH(module->arena, made.uses,
                  (lks_variable_use){node->attrs.index, node->op == LKS_OP_STORE,
-                                    lks_byte_count(&module->variables.items[node->attrs.index].type, NULL)});
+                                    .bytes = lks_byte_count(&module->variables.items[node->attrs.index].type, NULL)});
     }
     lks_list_layers(&made, source, whole);
     return made;
@@ -91,9 +92,10 @@ lks_plan *lks_plan_for(const lks_step *fused, const lks_request *request, const 
 
 typedef struct {
     lks_executable *executable;
-    const lks_step *fused;
     const lks_request *request;
-    lks_map objects; /* by their bytes: programs for similar groups share most */
+    lks_split_step parts;
+    const lks_step *fused; /* one of those */
+    lks_map objects;       /* by their bytes: programs for similar groups share most */
     const lks_group_target *group;
     const lks_plan *plan;
     const lks_cuda_program *cuda; /* NULL for a CPU */
@@ -142,7 +144,10 @@ static void add_program(void *context) {
     lks_device_program program = g->cuda ? lks_export_cuda_program(g->cuda) : lks_export_plan(g->plan);
     program.group = lks_group_text(arena, g->group);
     for (int i = 0; i < g->build.count; i++) LKS_PUSH(arena, program.objects, object_of(g, i));
-    LKS_PUSH(arena, g->executable->programs, program);
+    if (g->fused == g->parts.body)
+        LKS_PUSH(arena, g->executable->programs, program);
+    else
+        LKS_PUSH(arena, g->executable->prologues, program);
 }
 
 static lks_status generate(generation *g, const char *cache, lks_error *err) {
@@ -155,17 +160,43 @@ static lks_status generate(generation *g, const char *cache, lks_error *err) {
     return lks_guard(arena, err, add_program, g);
 }
 
+static void split(void *context) {
+    generation *g = context;
+    lks_executable *executable = g->executable;
+    const lks_pass_options options = lks_pass_options_for(g->request);
+    g->parts = lks_split_off_prologue(g->fused, &options);
+    if (!g->parts.prologue) return;
+    const lks_graph *prologue = g->parts.prologue->graph;
+    lks_arena *arena = prologue->module->arena;
+    bool *loaded = LKS_NEW(arena, bool, executable->variable_count);
+    for (int i = 0; i < prologue->body->nodes.count; i++) {
+        const lks_node *node = prologue->body->nodes.items[i];
+        if (node->op == LKS_OP_LOAD) loaded[node->attrs.index] = true;
+        if (node->op == LKS_OP_STORE)
+            LKS_PUSH(arena, executable->kept_bytes, lks_byte_count(&node->operands[0]->type, NULL));
+    }
+    for (int i = 0; i < executable->uses.count; i++)
+        executable->uses.items[i].in_prologue = loaded[executable->uses.items[i].index];
+}
+
 lks_status lks_add_programs(lks_executable *executable, const lks_step *fused, const lks_request *request,
                             const char *cache, bool *cached, lks_error *err) {
-    lks_map objects = {.arena = fused->graph->module->arena};
+    lks_arena *arena = fused->graph->module->arena;
+    generation all = {executable, request, .fused = fused, .objects.arena = arena};
+    LKS_TRY(lks_guard_sheltered(arena, err, split, &all));
+    const lks_step *const parts[] = {all.parts.body, all.parts.prologue};
     *cached = true;
-    for (int i = 0; i < request->target->groups.count; i++) {
-        generation g = {executable, fused, request, objects, .group = &request->target->groups.items[i]};
-        const lks_status status = generate(&g, cache, err);
-        lks_free_blobs(&g.build);
-        LKS_TRY(status);
-        *cached &= g.build.all_cached;
-        objects = g.objects;
+    for (int k = 0; k < LKS_COUNT(parts) && parts[k]; k++) {
+        for (int i = 0; i < request->target->groups.count; i++) {
+            generation g = all;
+            g.fused = parts[k];
+            g.group = &request->target->groups.items[i];
+            const lks_status status = generate(&g, cache, err);
+            lks_free_blobs(&g.build);
+            LKS_TRY(status);
+            *cached &= g.build.all_cached;
+            all.objects = g.objects;
+        }
     }
     return LKS_OK;
 }

@@ -4,6 +4,8 @@
 #include "compiler/assembly.h"
 #include "compiler/cpu_code.h"
 #include "compiler/cuda_code.h"
+#include "compiler/driver.h"
+#include "passes/memory/prologue.h"
 #include "support/thread.h"
 
 #include <stdlib.h>
@@ -14,6 +16,7 @@ typedef struct {
     const lks_step *step;
     const lks_request *request;
     lks_listing listing;
+    lks_split_step parts;
     const lks_plan *plan;
     lks_build build;
     lks_text text;
@@ -41,6 +44,10 @@ static void write_listing(void *context) {
     const lks_blob *blobs = j->build.blobs;
     const int kernels = j->build.count - 1;
     const char *comment = j->listing == LKS_LISTING_LLVM ? ";" : "#";
+    if (j->parts.prologue)
+        lks_append(&j->text, "%s %s\n", comment,
+                   j->step == j->parts.prologue ? "the prologue, which runs again when its variables change"
+                                                : "each call");
     for (int i = 0; i < kernels; i++)
         lks_append(&j->text, "%s kernel %d\n%s\n", comment, i, blobs[i].bytes ? blobs[i].bytes : j->build.texts[i]);
     if (j->listing < LKS_LISTING_CUDA) lks_append(&j->text, "%s %s", comment, blobs[kernels].bytes ? "step\n" : "");
@@ -66,10 +73,25 @@ static lks_status compile(job *j, lks_error *err) {
     return LKS_OK;
 }
 
-static lks_status list(job *j, lks_blob *out, lks_error *err) {
+static void split(void *context) {
+    job *j = context;
+    const lks_pass_options options = lks_pass_options_for(j->request);
+    j->parts = lks_split_off_prologue(j->step, &options);
+}
+
+static lks_status list_part(job *j, const lks_step *part, lks_error *err) {
+    lks_free_blobs(&j->build);
+    j->build = (lks_build){0};
+    j->step = part;
     LKS_TRY(lks_guard_sheltered(j->arena, err, plan_listing, j));
     LKS_TRY(compile(j, err));
-    LKS_TRY(lks_guard_sheltered(j->arena, err, write_listing, j));
+    return lks_guard_sheltered(j->arena, err, write_listing, j);
+}
+
+static lks_status list(job *j, lks_blob *out, lks_error *err) {
+    LKS_TRY(lks_guard_sheltered(j->arena, err, split, j));
+    if (j->parts.prologue) LKS_TRY(list_part(j, j->parts.prologue, err));
+    LKS_TRY(list_part(j, j->parts.body, err));
     *out = (lks_blob){.bytes = malloc(j->text.length + 1), .size = j->text.length};
     if (!out->bytes) return lks_fail(err, LKS_NO_MEMORY, "out of memory");
     memcpy(out->bytes, j->text.chars, j->text.length + 1);

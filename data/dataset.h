@@ -68,6 +68,7 @@ typedef struct lks_read_options {
     const char *separator; /* of a table: NULL to detect it, or one character; a space stands for any run of blanks */
     lks_total_rows totals;
     bool zero_based;       /* LIBSVM's indices start at 0 */
+    bool maps_files;       /* large ones of plain arrays, where support/mapped_file.h can */
     int64_t window_stride; /* from one window of a text to the next, in bytes or tokens; 0 for the default */
 } lks_read_options;
 

@@ -17,6 +17,7 @@
 enum {
     SMALLEST_WATCHED = 16 << 10,
     SMALLEST_MAPPED = 64 << 10,
+    SMALLEST_LEASED = 8 << 20, /* a lease takes a thread */
     START_BYTES = 4096,
     LARGEST_PIECE = 8 << 20, /* a full copier stays below the 2 GiB that one call moves */
     CACHE_LINE = 64,
@@ -32,6 +33,7 @@ struct lks_input_file {
     lks_cleanup *open, *memory;
     lks_span bytes;
     bool is_mapped;
+    lks_mapped_file *leased;
     size_t header_size; /* of a mapping, which has a copy there while it is parsed */
     _Atomic int64_t next_poll;
 };
@@ -126,6 +128,10 @@ static bool holds(const lks_input_file *file, const void *bytes) {
     return (uintptr_t)bytes - (uintptr_t)file->bytes.bytes <= file->bytes.size;
 }
 
+lks_mapped_file *lks_leased_mapping(const lks_array *array) {
+    return array->origin && holds(array->origin, array->values) ? array->origin->leased : NULL;
+}
+
 lks_buffer lks_readable(lks_dataset *set, const lks_input_file *file, lks_span bytes) {
     if (!lks_input_file_is_mapped(file) || !holds(file, bytes.bytes))
         return (lks_buffer){.bytes = (char *)bytes.bytes, .size = bytes.size};
@@ -205,12 +211,29 @@ static bool map_header(const lks_input_file *file, bool of_file) {
                 0) != MAP_FAILED;
 }
 
+static size_t measure_header(const lks_input_file *file, lks_header_measure *measure) {
+    char start[START_BYTES];
+    return pread(file->descriptor, start, sizeof start, 0) == sizeof start ? measure((lks_span){start, sizeof start})
+                                                                           : 0;
+}
+
+static void end_lease(void *mapping) {
+    lks_release_mapped_file(mapping);
+}
+
+static bool lease_file(lks_reader *reader, size_t size, lks_header_measure *measure) {
+    lks_input_file *file = reader->file;
+    if (!reader->options->maps_files || size < SMALLEST_LEASED || measure_header(file, measure) == 0) return false;
+    file->memory = lks_add_cleanup(reader->set, end_lease);
+    file->memory->resource = file->leased = lks_map_file(file->descriptor, size, file->path);
+    if (file->leased) file->bytes = (lks_span){lks_mapped_bytes(file->leased), size};
+    return file->leased != NULL;
+}
+
 /* False for a format that is decoded anyway, and where the file system or a sandbox does not allow it. */
 static bool map_file(lks_reader *reader, size_t size, lks_header_measure *measure) {
     lks_input_file *file = reader->file;
-    char start[START_BYTES];
-    if (pread(file->descriptor, start, sizeof start, 0) != sizeof start) return false;
-    const size_t header = measure((lks_span){start, sizeof start}), page = (size_t)sysconf(_SC_PAGESIZE);
+    const size_t header = measure_header(file, measure), page = (size_t)sysconf(_SC_PAGESIZE);
     if (header == 0) return false;
     file->header_size = header + page < size ? (header + page - 1) / page * page : size;
     file->memory = lks_add_cleanup(reader->set, unmap);
@@ -218,7 +241,7 @@ static bool map_file(lks_reader *reader, size_t size, lks_header_measure *measur
     if (bytes == MAP_FAILED) return false;
     file->bytes = (lks_span){bytes, size};
     file->memory->resource = file;
-    file->is_mapped = lks_input_file_copy(start, file, bytes, 1, NULL) == LKS_OK && map_header(file, false) &&
+    file->is_mapped = lks_input_file_copy(&(char){0}, file, bytes, 1, NULL) == LKS_OK && map_header(file, false) &&
                       pread(file->descriptor, bytes, file->header_size, 0) == (ssize_t)file->header_size;
     if (!file->is_mapped) lks_clean_up(file->memory);
     return file->is_mapped;
@@ -237,7 +260,8 @@ lks_span lks_input_file_open(lks_reader *reader, lks_header_measure *measure) {
     file->open->resource = file;
     if (fstat(file->descriptor, &file->opened) != 0) refuse(reader, errno);
     const size_t size = S_ISREG(file->opened.st_mode) ? (size_t)file->opened.st_size : 0;
-    if (size < SMALLEST_MAPPED || lks_is_worth_copying(size) || !map_file(reader, size, measure))
+    if (!lease_file(reader, size, measure) &&
+        (size < SMALLEST_MAPPED || lks_is_worth_copying(size) || !map_file(reader, size, measure)))
         copy_file(reader, size);
     check_open_file(reader);
     return file->bytes;
@@ -248,6 +272,7 @@ void lks_input_file_release(lks_reader *reader) {
     lks_clean_up(reader->file->memory);
     reader->file->bytes = (lks_span){0};
     reader->file->is_mapped = false;
+    reader->file->leased = NULL;
 }
 
 void lks_input_file_finish(lks_reader *reader) {

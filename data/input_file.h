@@ -2,11 +2,15 @@
  *
  * A load from a mapped page that the file has lost is SIGBUS, and a library may not catch signals. So a file is copied,
  * unless it holds plain arrays and is too large for that. Then it is mapped, and only the kernel reads the mapping,
- * since it gives an error in place of the signal. */
+ * since it gives an error in place of the signal.
+ *
+ * Weights are mapped under a lease instead, where there is one. That is as good as a copy, and is not called mapped
+ * here. */
 #ifndef LKS_DATA_INPUT_FILE_H
 #define LKS_DATA_INPUT_FILE_H
 
 #include "data/reader.h"
+#include "support/mapped_file.h"
 
 #include <sys/uio.h>
 
@@ -29,6 +33,9 @@ void lks_make_readable(lks_dataset *set, lks_array *array);
 
 /* Whether so many bytes had better be on the heap than mapped. */
 bool lks_is_worth_copying(size_t size);
+
+/* The mapping with a lease that the values lie in, or NULL. */
+lks_mapped_file *lks_leased_mapping(const lks_array *array);
 
 /* These take NULL. */
 bool lks_input_file_is_mapped(const lks_input_file *file);

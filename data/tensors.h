@@ -34,6 +34,7 @@ struct lks_data {
     int count, capacity;
     lks_backing *backings;
     lks_host_buffer dealt; /* with shard=files: how many have come for each input, and then for no one input */
+    bool maps_files;       /* as lks_read_options has it */
     const char *last_file; /* of those read without the name of an input */
 };
 

@@ -27,6 +27,9 @@ typedef struct lks_call {
      * rows on a replica than the even split of its capacity gives the first. */
     const int64_t *first_rows;
     int64_t first_fed; /* the row that the feeds begin with, where they hold only one worker's rows */
+    /* It is that of the last call only if the variables of the step's prologue are as they were then. 0 says nothing.
+     */
+    uint64_t frozen_version;
     const lks_cancellation *cancellation; /* may be NULL */
     /* Within the capacity. A compiled step takes a feed that has one of these with the strides of the capacity. */
     lks_named_sizes named;

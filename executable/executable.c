@@ -9,7 +9,12 @@ static void serialize_result(lks_serializer *s, lks_result *result) {
 static void serialize_use(lks_serializer *s, lks_variable_use *use) {
     LKS_SERIALIZE(s, use->index);
     LKS_SERIALIZE(s, use->stored);
+    LKS_SERIALIZE(s, use->in_prologue);
     LKS_SERIALIZE(s, use->bytes);
+}
+
+static void serialize_size(lks_serializer *s, int64_t *size) {
+    LKS_SERIALIZE(s, *size);
 }
 
 static void serialize_layer(lks_serializer *s, lks_layer_row *row) {
@@ -35,6 +40,8 @@ void lks_serialize_executable(lks_serializer *s, void *object) {
     for (int i = 0; i < LKS_MAX_NAMED; i++) LKS_SERIALIZE(s, executable->named.of[i]);
     LKS_SERIALIZE_LIST(s, executable->checks, lks_serialize_check);
     LKS_SERIALIZE_LIST(s, executable->programs, lks_serialize_device_program);
+    LKS_SERIALIZE_LIST(s, executable->prologues, lks_serialize_device_program);
+    LKS_SERIALIZE_LIST(s, executable->kept_bytes, serialize_size);
     LKS_SERIALIZE(s, executable->fingerprint);
     lks_serialize_double(s, &executable->flops);
     LKS_SERIALIZE_LIST(s, executable->layers, serialize_layer);

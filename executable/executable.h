@@ -15,6 +15,7 @@ typedef struct lks_result {
 typedef struct lks_variable_use {
     int index; /* among the model's variables */
     bool stored;
+    bool in_prologue; /* that loads it */
     int64_t bytes;
 } lks_variable_use;
 
@@ -43,6 +44,10 @@ typedef struct lks_executable {
      */
     LKS_LIST(lks_check) checks;
     LKS_LIST(lks_device_program) programs; /* one for each kind of group in the target */
+    /* What follows from frozen variables alone is computed by a prologue, if that pays, and kept from call to call. The
+     * programs have each such value as one more variable, after the model's. */
+    LKS_LIST(lks_device_program) prologues; /* none, or one for each program */
+    LKS_LIST(int64_t) kept_bytes;
     /* Workers compare this hash. It covers what they must share, the fused graph and the variables, and not what may
      * differ: their machine code, and the names and comments of their files. */
     uint64_t fingerprint;

@@ -19,6 +19,7 @@ runtime_sources += files(
   'steps/entries.c',
   'steps/footprint.c',
   'steps/initial_values.c',
+  'steps/lending.c',
   'steps/named_sizes.c',
   'steps/numerics.c',
   'steps/program.c',

@@ -53,8 +53,10 @@ typedef struct lks_program {
     lks_feeder feeder;
     lks_text_writer text_writer;
     void **variables, **outputs;
-    bool has_variables;    /* `variables` has been filled */
-    uint64_t marked_until; /* the store's revision from which its stores must be marked again */
+    lks_variable_slot **slots; /* by index too */
+    uint64_t moves;            /* the store's, when those were filled */
+    bool has_variables;        /* `variables` has been filled */
+    uint64_t marked_until;     /* the store's revision from which its stores must be marked again */
 } lks_program;
 
 typedef struct lks_elaboration {

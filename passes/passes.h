@@ -59,7 +59,7 @@ lks_pass_fn lks_pass_differentiate;
 lks_pass_fn lks_pass_remove_dead;
 lks_pass_fn lks_pass_check_gradients; /* the deadlock errors again, for the collectives that gradients add */
 lks_pass_fn lks_pass_excess_precision;
-lks_pass_fn lks_pass_simplify;        /* valid before and after replication; leaves no dead code */
+lks_pass_fn lks_pass_simplify; /* valid before and after replication; leaves no dead code */
 
 /* To LKS_STAGE_REPLICATED. */
 lks_pass_fn lks_pass_widen_sums;       /* half types add up over the replicas in f32 */
@@ -85,6 +85,7 @@ lks_pass_fn lks_pass_follow_first;
 lks_pass_fn lks_pass_bucket;
 lks_pass_fn lks_pass_update_early;
 lks_pass_fn lks_pass_pair_trips;
+lks_pass_fn lks_pass_pack_weights;
 lks_pass_fn lks_pass_fuse;
 lks_pass_fn lks_pass_slice_rows;
 

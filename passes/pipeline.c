@@ -101,6 +101,8 @@ static const pass pipeline[] = {
     PASS(update_early, FUSED, REPLICATED),
     /* After `combine`, so that a loop's gathers count as one. */
     PASS(pair_trips, FUSED, REPLICATED),
+    /* Once the products and their loops are final, and no `simplify` can undo its transposes. */
+    PASS(pack_weights, FUSED, REPLICATED),
     /* When the ops and their order are final. */
     PASS(fuse, FUSED, FUSED, .need = "code is made only for fusions"),
     /* It works on kernels, as only those show what goes through memory. */

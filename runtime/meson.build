@@ -24,5 +24,6 @@ runtime_sources += files(
   'execution/executor.c',
   'execution/mirrors.c',
   'execution/nccl_support.c',
+  'execution/prologue.c',
   'execution/target.c',
 )

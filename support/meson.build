@@ -12,6 +12,7 @@ runtime_sources += files(
   'host_buffer.c',
   'location.c',
   'map.c',
+  'mapped_file.c',
   'memory.c',
   'module.c',
   'options.c',

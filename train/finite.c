@@ -21,9 +21,9 @@ static bool holds_nan(const lks_variable_slot *slot) {
     const size_t count = (size_t)lks_element_count(type, NULL);
     int found = 0;
     if (type->dtype == LKS_F32)
-        for (size_t at = 0; at < count; at++) found |= isnan(((const float *)slot->buffer.bytes)[at]);
+        for (size_t at = 0; at < count; at++) found |= isnan(((const float *)lks_slot_values(slot))[at]);
     else if (lks_is_float(type->dtype))
-        for (size_t at = 0; at < count; at++) found |= isnan(lks_get_float(type->dtype, slot->buffer.bytes, at));
+        for (size_t at = 0; at < count; at++) found |= isnan(lks_get_float(type->dtype, lks_slot_values(slot), at));
     return found;
 }
 

@@ -57,7 +57,7 @@ static void convert(void *context) {
         lks_error err;
         if (lks_store_find_as_declared(&j->model->store, &current->interface.variables.items[i], &slot, &err) != LKS_OK)
             lks_raise_error(&j->arena, &err);
-        variables[i] = slot->buffer.bytes;
+        variables[i] = lks_slot_values(slot);
     }
     const void **constants = LKS_NEW(&j->arena, const void *, step->inputs.count);
     const char *text = NULL;

@@ -54,12 +54,24 @@ static double variable_bytes(const lks_interface *interface) {
     return bytes;
 }
 
+/* Those that have a value, and those that the program will give one. */
+static double bytes_in_use(const lks_model *model, const lks_program *program) {
+    const lks_executable *executable = &program->prepared->executable;
+    double bytes = lks_store_bytes(&model->store);
+    for (const lks_variable_use *use = executable->uses.items; use < executable->uses.items + executable->uses.count;
+         use++) {
+        const lks_variable_slot *slot =
+            lks_store_find(&model->store, program->elaboration->interface.variables.items[use->index].name);
+        if (!use->stored && !(slot && slot->has_value)) bytes += (double)use->bytes;
+    }
+    return bytes;
+}
+
 /* A worker may hold only its share of the inputs. */
 static footprint footprint_of(const lks_program *program, int64_t batch, int workers) {
     const lks_sizes sizes = lks_batch_sizes(batch);
     const lks_step_interface *step = program->interface;
-    footprint f = {
-        .bytes[VARIABLES] = variable_bytes(&program->elaboration->interface), .step = &step->signature, .batch = batch};
+    footprint f = {.step = &step->signature, .batch = batch};
     for (int i = 0; i < step->feeds.count; i++)
         f.bytes[BATCH] += (double)lks_byte_count(&step->feeds.items[i].type, &sizes) / workers;
     for (int i = 0; i < step->outputs.count; i++)
@@ -67,8 +79,8 @@ static footprint footprint_of(const lks_program *program, int64_t batch, int wor
     return f;
 }
 
-lks_status lks_check_variables_fit(const lks_interface *interface, double scratch, lks_error *err) {
-    return check(&(footprint){.bytes = {[VARIABLES] = variable_bytes(interface), [SCRATCH] = scratch}}, err);
+lks_status lks_check_variables_fit(double bytes, double scratch, lks_error *err) {
+    return check(&(footprint){.bytes = {[VARIABLES] = bytes, [SCRATCH] = scratch}}, err);
 }
 
 lks_status lks_check_batch_fits(const lks_program *program, int64_t batch, lks_error *err) {
@@ -79,12 +91,13 @@ lks_status lks_check_batch_fits(const lks_program *program, int64_t batch, lks_e
 lks_status lks_check_program_fits(const lks_model *model, const lks_program *program, int copies, lks_error *err) {
     const lks_job *job = lks_job_of(model);
     footprint f = footprint_of(program, program->capacity, job ? job->workers : 1);
+    f.bytes[VARIABLES] = bytes_in_use(model, program);
     f.bytes[WORKING] = program->prepared->executable.interpreter_bytes;
     if (program->prepared->executor) {
         const lks_executor_info info = lks_executor_describe(program->prepared->executor);
         f.bytes[WORKING] = (double)info.host_bytes;
         f.bytes[COPIES] = (double)info.host_copy_bytes;
     }
-    f.bytes[COPIES] += copies * f.bytes[VARIABLES];
+    f.bytes[COPIES] += copies * variable_bytes(&program->elaboration->interface);
     return check(&f, err);
 }

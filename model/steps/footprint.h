@@ -5,9 +5,9 @@
 
 #include "model/model.h"
 
-/* The variables, and `scratch` bytes to compute an initial value. */
-lks_status lks_check_variables_fit(const lks_interface *interface, double scratch, lks_error *err);
-/* The variables, and a step's inputs and outputs. */
+/* So many `bytes` of variables, and `scratch` bytes to compute an initial value. */
+lks_status lks_check_variables_fit(double bytes, double scratch, lks_error *err);
+/* A step's inputs and outputs. */
 lks_status lks_check_batch_fits(const lks_program *program, int64_t batch, lks_error *err);
 /* All that a prepared program needs, and `copies` more of the variables. */
 lks_status lks_check_program_fits(const lks_model *model, const lks_program *program, int copies, lks_error *err);

@@ -1,6 +1,7 @@
 #include "model/steps/numerics.h"
 
 #include "model/steps/compiled.h"
+#include "model/steps/initial_values.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -79,9 +80,10 @@ static lks_status repeat(lks_model *model, const lks_program *program, lks_call 
     lks_prepared *plain = NULL;
     LKS_TRY(lks_obtain_executable(model, &elaboration->source, &request, NULL, &plain, err));
     void **variables = (void **)calloc((size_t)elaboration->interface.variables.count + 1, sizeof *variables);
-    lks_status status = variables
-                            ? lks_store_lend(&model->store, &elaboration->interface, &plain->executable, variables, err)
-                            : lks_no_memory(err);
+    lks_status status =
+        variables ? lks_initialize_used_variables(model, elaboration, &plain->executable, err) : lks_no_memory(err);
+    if (status == LKS_OK)
+        status = lks_store_lend(&model->store, &elaboration->interface, &plain->executable, variables, err);
     call.variables = variables;
     if (status == LKS_OK) status = lks_trace_non_finite(&plain->executable, &call, victim, err);
     free((void *)variables);

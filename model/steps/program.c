@@ -4,7 +4,7 @@
 #include "model/steps/bundle.h"
 #include "model/steps/compiled.h"
 #include "model/steps/footprint.h"
-#include "model/steps/initial_values.h"
+#include "model/steps/lending.h"
 #include "model/steps/named_sizes.h"
 #include "model/steps/numerics.h"
 #include "model/workers/workers.h"
@@ -28,6 +28,7 @@ static void make_tables(void *context) {
     lks_program *program = context;
     lks_arena *arena = &program->elaboration->arena;
     program->variables = LKS_NEW(arena, void *, program->elaboration->interface.variables.count);
+    program->slots = LKS_NEW(arena, lks_variable_slot *, program->elaboration->interface.variables.count);
     program->outputs = LKS_NEW(arena, void *, program->signature->outputs.count);
 }
 
@@ -100,16 +101,6 @@ lks_status lks_program_prepare(lks_model *model, lks_program *program, int64_t b
     return LKS_OK;
 }
 
-static lks_status find_variables(lks_model *model, lks_program *program, lks_error *err) {
-    LKS_TRY(lks_check_program_fits(model, program, model->settings.check_numerics, err));
-    const lks_interface *interface = &program->elaboration->interface;
-    LKS_TRY(lks_initialize_variables(model, program->elaboration, err));
-    LKS_TRY(lks_follow_first(model, interface, false, err));
-    LKS_TRY(lks_store_lend(&model->store, interface, &program->prepared->executable, program->variables, err));
-    program->has_variables = true;
-    return LKS_OK;
-}
-
 static lks_status reserve_outputs(lks_program *program, int64_t batch, lks_data *outputs, lks_error *err) {
     const lks_signature *step = program->signature;
     const lks_sizes sizes = lks_batch_sizes(batch);
@@ -168,7 +159,7 @@ lks_status lks_program_run(lks_model *model, lks_program *program, const lks_ite
     const int64_t batch = rows.before + rows.count + rows.after;
     if (lks_is_cancelled(cancellation)) return refuse_cancelled(model, err);
     LKS_TRY(lks_program_prepare(model, program, lks_capacity_for_rows(model, rows), err));
-    if (!program->has_variables) LKS_TRY(find_variables(model, program, err));
+    LKS_TRY(lks_lend_variables(model, program, err));
     LKS_TRY(lks_feeder_fill(&program->feeder, items, rows, outputs, err));
     LKS_TRY(reserve_outputs(program, batch, outputs, err));
     const lks_call call = {.batch = batch,
@@ -179,6 +170,7 @@ lks_status lks_program_run(lks_model *model, lks_program *program, const lks_ite
                            .outputs = program->outputs,
                            .first_rows = rows.shares,
                            .first_fed = rows.before,
+                           .frozen_version = lks_advance_versions(program),
                            .cancellation = cancellation,
                            .named = program->named};
     if (model->settings.check_numerics) LKS_TRY(lks_keep_variables(model, program, err));
@@ -186,6 +178,7 @@ lks_status lks_program_run(lks_model *model, lks_program *program, const lks_ite
     if (program->prepared->executor && program->prepared->executable.named.of[0])
         LKS_TRY(spread_feeds(program, rows.count, &planned, err));
     LKS_TRY(launch(model, program, &planned, err));
+    LKS_TRY(lks_store_check_files(&model->store, err));
     if (model->settings.check_numerics) LKS_TRY(lks_check_numerics(model, program, &call, err));
     program->entry->calls++;
     if (program->marked_until <= model->store.revision) mark_stores(model, program, items);

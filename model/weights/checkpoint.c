@@ -105,6 +105,7 @@ static lks_status check_version(const lks_snapshot *snapshot, const char *path, 
 }
 
 static lks_status read_file(lks_snapshot *snapshot, const char *path, lks_error *err) {
+    snapshot->tensors.maps_files = true;
     LKS_TRY(lks_data_read(&snapshot->tensors, path, NULL, NULL, NULL, err));
     if (snapshot->tensors.backings) snapshot->metadata = snapshot->tensors.backings->set.metadata;
     return LKS_OK;

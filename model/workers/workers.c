@@ -80,9 +80,13 @@ lks_status lks_follow_first(lks_model *model, const lks_interface *interface, bo
                             lks_name_worker(job, w).text, lks_name_worker(job, 0).text);
     for (int i = 0; i < interface->variables.count; i++) {
         lks_variable_slot *slot = lks_store_find(&model->store, interface->variables.items[i].name);
-        if (slot->followed) continue;
+        bool has_value = slot->has_value;
+        if (!slot->followed) LKS_TRY(lks_job_broadcast(job, &has_value, sizeof has_value, err));
+        if (slot->followed || !has_value) continue;
+        LKS_TRY(lks_slot_reserve(&model->store, slot, err));
+        slot->version++;
         LKS_TRY(lks_job_broadcast(job, slot->buffer.bytes, bytes_of(slot), err));
-        slot->followed = slot->settled = true;
+        slot->has_value = slot->followed = slot->settled = true;
         lks_devices_changed(model->devices, slot->buffer.bytes);
     }
     return LKS_OK;

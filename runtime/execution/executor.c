@@ -3,6 +3,7 @@
 #include "runtime/cluster/job.h"
 #include "runtime/device/cuda/group.h"
 #include "runtime/execution/groups.h"
+#include "runtime/execution/prologue.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -23,6 +24,7 @@ struct lks_executor {
     const lks_executable *executable;
     lks_trace *trace;
     group_state *groups;
+    lks_prologue *prologue; /* may be NULL; if not, there is one group */
 
     /* Only for devices that share no memory. */
     lks_mirror **mirrors; /* by use of a variable; each is NULL until the first call */
@@ -81,6 +83,8 @@ static lks_status load(lks_executor *e, lks_error *err) {
         lks_device_group *group = e->devices->groups[i];
         group_state *own = &e->groups[i];
         LKS_TRY(group->kind->load(group, e->executable, own->program, &own->loaded, err));
+        if (e->executable->prologues.count > 0)
+            LKS_TRY(lks_prologue_open(group, e->executable, own->program, &e->prologue, err));
         if (e->trace)
             LKS_TRY(lks_trace_attach(e->trace, &e->executable->signature, own->program,
                                      group->first_replica - e->devices->groups[0]->first_replica, &own->loaded->tracing,
@@ -105,6 +109,7 @@ lks_status lks_executor_open(lks_devices *devices, const lks_executable *executa
 
 void lks_executor_close(lks_executor *executor) {
     if (!executor || lks_devices_check_process(executor->devices, NULL) != LKS_OK) return;
+    lks_prologue_close(executor->prologue);
     for (int i = 0; executor->groups && i < executor->devices->count; i++) {
         lks_device_group *group = executor->devices->groups[i];
         if (executor->groups[i].loaded) group->kind->unload(group, executor->groups[i].loaded);
@@ -125,16 +130,21 @@ static lks_status send_variables(lks_executor *e, const lks_call *call, lks_erro
     return LKS_OK;
 }
 
+static lks_status run_on(const lks_executor *e, int number, lks_call call, lks_failure *failure, lks_error *err) {
+    lks_device_group *group = e->devices->groups[number];
+    if (e->prologue) LKS_TRY(lks_prologue_supply(e->prologue, &call, err));
+    return group->kind->call(group, e->groups[number].loaded, &call, failure, err);
+}
+
 static void call_group(void *context, int number) {
     const lks_executor *e = context;
-    lks_device_group *group = e->devices->groups[number];
     group_state *own = &e->groups[number];
     lks_call call = *e->call;
     call.variables = own->variables;
     call.feeds = e->feeds;
     call.outputs = e->outputs;
     call.cancellation = NULL; /* no group may stop alone */
-    own->error.status = group->kind->call(group, own->loaded, &call, &own->failure, &own->error);
+    own->error.status = run_on(e, number, call, &own->failure, &own->error);
 }
 
 static lks_status call_distributed(lks_executor *e, const lks_call *call, lks_failure *failure, lks_error *err) {
@@ -167,11 +177,10 @@ static lks_status call_distributed(lks_executor *e, const lks_call *call, lks_fa
 }
 
 static lks_status call_once(lks_executor *e, const lks_call *call, lks_failure *failure, lks_error *err) {
-    lks_device_group *first = e->devices->groups[0];
     lks_loaded *loaded = e->groups[0].loaded;
     const int64_t begin = e->trace ? lks_nanoseconds() : 0;
-    const lks_status status = e->devices->target.distributed ? call_distributed(e, call, failure, err)
-                                                             : first->kind->call(first, loaded, call, failure, err);
+    const lks_status status =
+        e->devices->target.distributed ? call_distributed(e, call, failure, err) : run_on(e, 0, *call, failure, err);
     if (loaded->tracing.activities)
         lks_trace_call(e->trace, &loaded->tracing.activities[loaded->program->commands.count], begin);
     return status;
@@ -208,6 +217,8 @@ lks_executor_info lks_executor_describe(const lks_executor *executor) {
         info.host_bytes += executor->groups[i].loaded->bytes;
         info.host_copy_bytes += loaded_bytes;
     }
+    info.arena_bytes += lks_kept_bytes(executor->executable);
+    info.host_bytes += lks_kept_bytes(executor->executable);
     return info;
 }
 

@@ -1,4 +1,6 @@
 suites += [
+  'model/frozen',
+  'model/mapped_weights',
   'model/named_sizes',
   'model/overwrites',
   'model/tuning',

@@ -49,6 +49,7 @@ static const struct {
     {write_output_layer, 0, 4},
     {write_table_training, 2, 2},
     {write_one_hot_product, 1, 1},
+    {write_wide_dense, 2, 4},
 };
 
 static bool is_large(const writer *w) {

@@ -168,6 +168,21 @@ static void widen(writer *w, window *win) {
     }
 }
 
+/* With a weight that a few rows stream, or in a large program one that is worth packing. A sample of it is kept. */
+term write_wide_dense(writer *w, term x) {
+    x = as_float(w, x);
+    const bool packed = w->longest >= 100 && one_in(w, 2), turned = one_in(w, 2);
+    const int64_t depth = packed ? 256 + draw(w, 4) : 32 + draw(w, 50);
+    const int64_t columns = packed ? 256 + 16 * draw(w, 3) : turned ? 1 + draw(w, 40) : 128 + draw(w, 40);
+    const lks_dim rows = one_in(w, 2) ? lks_symbolic(LKS_BATCH) : lks_fixed(packed ? 9 + draw(w, 4) : 2 + draw(w, 7));
+    lks_type type = {x.type.dtype, 2, {rows, lks_fixed(depth)}};
+    const char *left = mention(w, new_input(w, type)).text;
+    const lks_type matrix = {type.dtype, 2, {lks_fixed(turned ? columns : depth), lks_fixed(turned ? depth : columns)}};
+    const char *right = packed ? mention(w, new_variable(w, matrix, true)).text : weights(w, matrix);
+    type.dims[1] = lks_fixed(lks_divide_up(columns, 13));
+    return scaled_down(w, TERM(type, "(%s @ %s(%s))[:, ::-13]", left, turned ? "transpose" : "", right), depth);
+}
+
 term write_pool(writer *w, term x) {
     const bool whole = lks_is_integer(x.type.dtype) && x.type.rank == 4 && is_fixed_from(&x.type, 1);
     if (!whole) x = with_rank(w, x, 4);

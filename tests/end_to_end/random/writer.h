@@ -107,7 +107,7 @@ rule write_unary, write_binary, write_comparison, write_where, write_cast, write
 rule write_transpose, write_reshape, write_new_axis, write_slice, write_pad, write_concat;
 rule write_index, write_take, write_update, write_scatter, write_reduction, write_sequence;
 rule write_product, write_convolution, write_pool, write_norm, write_layer, write_attention, write_recurrence;
-rule write_wide_convolution, write_output_layer, write_store, write_exchange, write_extremes;
+rule write_wide_convolution, write_wide_dense, write_output_layer, write_store, write_exchange, write_extremes;
 rule write_for, write_while, write_if, write_gradient, write_training;
 rule write_one_hot_product, write_table_training;
 rule write_replica_op, write_own_work;
