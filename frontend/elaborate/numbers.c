@@ -2,6 +2,8 @@
 #include "frontend/elaborate/tensors.h"
 #include "ir/elementwise.h"
 
+#include <math.h>
+
 static lks_object fold_floats(lks_op op, double a, double b) {
     const double result = lks_compute_float(op, a, b);
     return lks_op_is(op, LKS_TRAIT_PREDICATE) ? lks_of_bool(result != 0) : lks_of_float(result);
@@ -96,8 +98,17 @@ static bool fold_integers(lks_elaborator *e, lks_op op, lks_dim a, lks_dim b, lk
     lks_reject(e, "this integer does not fit in i64; add `.0` to a number to make it a float");
 }
 
+/* An integer that orders every size as the float does, where that stands on the `right` of the comparison or not. */
+static lks_object bound_for(lks_op op, lks_object x, bool right) {
+    if (x.kind != LKS_KIND_FLOAT || isnan(x.number) || op == LKS_OP_EQ || op == LKS_OP_NE) return x;
+    const double bound = (op == LKS_OP_LE || op == LKS_OP_GT) == right ? floor(x.number) : ceil(x.number);
+    return lks_of_integer((int64_t)fmax(fmin(bound, 0x1p62), -0x1p62));
+}
+
 static bool fold_numbers(lks_elaborator *e, lks_op op, lks_object a, lks_object b, lks_object *result) {
     if (lks_ops[op].accepts == LKS_ACCEPTS_BOOLEAN) return false;
+    if (lks_op_is(op, LKS_TRAIT_PREDICATE) && lks_is_comparable(a) && a.size.symbol) b = bound_for(op, b, true);
+    if (lks_op_is(op, LKS_TRAIT_PREDICATE) && lks_is_comparable(b) && b.size.symbol) a = bound_for(op, a, false);
     if (!lks_gives_fraction(op, a, b))
         return a.kind == LKS_KIND_INTEGER && b.kind == LKS_KIND_INTEGER && fold_integers(e, op, a.size, b.size, result);
     if (!lks_is_known_number(a) || !lks_is_known_number(b)) return false;

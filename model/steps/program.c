@@ -68,12 +68,14 @@ static lks_status compile_for(lks_model *model, lks_program *program, int64_t ca
     lks_status status = compile(model, program, &request, &refusal);
     if (status == LKS_OK && !lks_job_of(model)) status = lks_check_program_fits(model, program, 0, &refusal);
     if (status == LKS_OK) return LKS_OK;
-    if (status != LKS_INVALID && status != LKS_NO_MEMORY) return lks_pass_error(err, &refusal);
+    if (status != LKS_INVALID && status != LKS_INTERNAL && status != LKS_NO_MEMORY)
+        return lks_pass_error(err, &refusal);
+    if (status == LKS_INTERNAL) lks_note(model, "each size is compiled by itself, because of %s", refusal.message);
     LKS_TRY(lks_guard(&program->elaboration->arena, err, specialise, program));
     program->capacity = 0; /* the general code is of no more use */
     request = lks_request_for(model, program, capacity);
     LKS_TRY(compile(model, program, &request, err));
-    program->entry->specialises |= status == LKS_INVALID;
+    program->entry->specialises |= status != LKS_NO_MEMORY;
     return LKS_OK;
 }
 

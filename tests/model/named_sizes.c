@@ -87,6 +87,7 @@ static const struct {
     {"++++++", "y = reshape(transpose(x, [1, 0, 2]), [4, T, batch])"},
     /* A question about T splits the range. */
     {"+++-++", "y = x[:, 1:] - x[:, :-1] if T > 1 else x"},
+    {"++++++", "assert(T <= inf, \"{T} is too long\")\ny = x if 15.5 < T else -x"},
     {"++++++", "y = x[:, -minimum(T, 12):]"},
     {"++!!++", "y = x[:, 4] + x[:, -3]"},
     {"++!!++", "y, _ = top_k(x, 3, axis=1)"},
