@@ -8,7 +8,7 @@
 #include <stdint.h>
 
 /* The i64 values that a thread is given for a call. */
-typedef enum lks_scalar {
+typedef enum lks_scalar { /* NOLINT(cert-int09-c,readability-enum-initial-value): it ends in a run */
     LKS_SCALAR_BATCH,
     LKS_SCALAR_LOCAL_BATCH,
     LKS_SCALAR_TRIPS,

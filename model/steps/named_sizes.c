@@ -62,9 +62,13 @@ void lks_resize_program(lks_program *program, lks_named_sizes named) {
         own->outputs.items[i].type = lks_resolve_named(general->outputs.items[i].type, &named);
 }
 
-bool lks_has_room(const lks_program *program) {
-    for (int i = 0; i < LKS_MAX_NAMED && !program->specialised; i++)
-        if (program->named.of[i] > program->prepared->executable.named.of[i]) return false;
+bool lks_has_room(const lks_model *model, const lks_program *program) {
+    for (int dim = 0, count = 0; dim < model->dims.count && !program->specialised; dim++) {
+        if (!lks_varies(&program->elaboration->dims[dim])) continue;
+        const bool fits = program->named.of[count] <= program->prepared->executable.named.of[count];
+        if (!fits && lks_has_dim(program->entry, dim)) return false;
+        count++;
+    }
     return true;
 }
 
@@ -72,9 +76,10 @@ bool lks_has_room(const lks_program *program) {
 static int64_t capacity_of(const lks_model *model, const lks_program *program, int dim, int64_t size) {
     const int64_t seen = program->entry->seen[dim].most, given = model->dims.items[dim].range.most;
     const int64_t most = program->elaboration->dims[dim].most;
+    if (!lks_has_dim(program->entry, dim)) return program->elaboration->dims[dim].least;
+    if (model->bundle) return most;
     int64_t capacity = LEAST_CAPACITY;
     while (capacity < size || capacity < seen) capacity *= 2;
-    if (model->bundle) return most;
     if (size <= given) capacity = given;
     return capacity < most ? capacity : most;
 }

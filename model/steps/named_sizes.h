@@ -19,7 +19,7 @@ lks_named_sizes lks_varying_sizes(const lks_model *model, const lks_elaboration 
 void lks_resize_program(lks_program *program, lks_named_sizes named);
 
 /* Whether its code takes its sizes; and what to compile it for, so that it does and is likely to take the next too. */
-bool lks_has_room(const lks_program *program);
+bool lks_has_room(const lks_model *model, const lks_program *program);
 lks_named_sizes lks_named_capacity(const lks_model *model, const lks_program *program);
 
 #endif

@@ -87,7 +87,7 @@ lks_status lks_program_open_feeder(lks_model *model, lks_program *program, lks_e
 }
 
 lks_status lks_program_prepare(lks_model *model, lks_program *program, int64_t batch, lks_error *err) {
-    if (batch <= program->capacity && lks_has_room(program)) return LKS_OK;
+    if (batch <= program->capacity && lks_has_room(model, program)) return LKS_OK;
     if (batch > LKS_MAX_BATCH)
         return lks_fail(err, LKS_INVALID, "the batch has %" PRId64 " rows, and the most is %d; give fewer at a time",
                         batch, LKS_MAX_BATCH);

@@ -161,6 +161,20 @@ START_TEST(one_dimension_varies_beside_one_that_cannot) {
     lks_model_close(truth);
 }
 
+START_TEST(a_step_is_not_compiled_again_for_the_size_of_another) {
+    lks_model *model = api_open_with("step s() { y = 1; return y }\nstep t(x: f32[T]) { y = sum(x); return y }", NULL);
+    const lks_prepared *first = NULL;
+    for (int64_t length = 2; length < LONGEST; length *= 3) {
+        lks_data *inputs = API_DATA({"x", LKS_F32, 1, {length}, .values = numbers()});
+        ASSERT_OK(lks_model_call(model, "t", inputs, NULL, &err));
+        ASSERT_OK(lks_model_call(model, "s", NULL, NULL, &err));
+        if (length == 6) first = model->current->programs[0].prepared;
+        if (first) ck_assert_ptr_eq(model->current->programs[0].prepared, first);
+        lks_data_free(inputs);
+    }
+    lks_model_close(model);
+}
+
 START_TEST(only_the_last_sizes_are_kept) {
     const char *body = "state calls = 0\ncalls := calls + 1\ny = calls + len(range(T))";
     lks_model *model = open_body(body, OPTIONS("mode=interpreted"));
@@ -250,6 +264,7 @@ Suite *test_suite(void) {
     test_add_costly_loop(all, a_range_gives_what_each_size_would, LKS_COUNT(programs));
     tcase_add_test(all, a_second_size_is_the_last_to_compile);
     tcase_add_test(all, one_dimension_varies_beside_one_that_cannot);
+    tcase_add_test(all, a_step_is_not_compiled_again_for_the_size_of_another);
     tcase_add_test(all, only_the_last_sizes_are_kept);
     tcase_add_loop_test(all, a_stream_may_change_its_length, 0, 2);
     tcase_add_test(all, a_bundle_takes_a_range);
