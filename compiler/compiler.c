@@ -10,6 +10,7 @@
 #include "frontend/frontend.h"
 #include "frontend/stage/reader.h"
 #include "frontend/syntax/source.h"
+#include "support/memory.h"
 #include "support/thread.h"
 
 #include <stdlib.h>
@@ -227,7 +228,10 @@ static lks_status obtain_executable(job *j, bool *cached, lks_error *err) {
 lks_status lks_compile_executable(lks_compilation *source, const lks_request *request, lks_blob *out, bool *cached,
                                   lks_error *err) {
     job j = {.source = source, .out = out, .request = request};
-    return finish(&j, obtain_executable(&j, cached, err));
+    const lks_status status = finish(&j, obtain_executable(&j, cached, err));
+    /* The step's memory is mapped apart, so it would never take the place of the compiler's. */
+    if (j.lowered) lks_trim_heap();
+    return status;
 }
 
 lks_status lks_check_step(lks_compilation *source, const lks_request *request, lks_error *err) {

@@ -2,10 +2,14 @@
 
 #include "support/cgroup.h"
 
+#include <link.h>
+#include <malloc.h>
 #include <math.h>
 #include <stdbool.h>
+#include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/sysinfo.h>
+#include <unistd.h>
 
 static void tighten(lks_memory_limit *limit, double bytes, const char *source) {
     if (bytes < limit->bytes) *limit = (lks_memory_limit){bytes, source};
@@ -27,4 +31,30 @@ lks_memory_limit lks_find_memory_limit(void) {
     tighten(&limit, own_limit(RLIMIT_AS), "`ulimit -v` allows");
     tighten(&limit, own_limit(RLIMIT_DATA), "`ulimit -d` allows");
     return limit;
+}
+
+void lks_trim_heap(void) {
+#ifdef __GLIBC__
+    malloc_trim(0);
+#endif
+}
+
+static int page_out_segment(struct dl_phdr_info *library, size_t size, void *address) {
+    (void)size;
+    const uintptr_t page = (uintptr_t)sysconf(_SC_PAGESIZE);
+    for (const ElfW(Phdr) *segment = library->dlpi_phdr; segment < library->dlpi_phdr + library->dlpi_phnum;
+         segment++) {
+        const uintptr_t before = (uintptr_t)address - (library->dlpi_addr + segment->p_vaddr);
+        if (segment->p_type != PT_LOAD || segment->p_flags & PF_W || before >= segment->p_memsz) continue;
+        char *start = (char *)address - before;
+        const uintptr_t skipped = -(uintptr_t)start % page;
+        if (segment->p_memsz > skipped)
+            madvise(start + skipped, (segment->p_memsz - skipped) / page * page, MADV_DONTNEED);
+        return 1;
+    }
+    return 0;
+}
+
+void lks_page_out_code(const void *function) {
+    dl_iterate_phdr(page_out_segment, (void *)function);
 }

@@ -1,4 +1,4 @@
-/* The most memory that this process could ever have. */
+/* The process's memory as a whole. */
 #ifndef LKS_SUPPORT_MEMORY_H
 #define LKS_SUPPORT_MEMORY_H
 
@@ -7,7 +7,12 @@ typedef struct lks_memory_limit {
     const char *source; /* such as "this machine has" */
 } lks_memory_limit;
 
-/* The least of the machine's memory and swap, the control group's limit and the process's own. */
+/* The most that it could ever have: the least of the machine's memory and swap, the control group's limit and the
+ * process's own. */
 lks_memory_limit lks_find_memory_limit(void);
+/* Returns to the system what the C library holds of memory that has been freed. */
+void lks_trim_heap(void);
+/* Gives up the pages of the library's code that holds `function`. They come back from its file when they are needed. */
+void lks_page_out_code(const void *function);
 
 #endif

@@ -148,11 +148,16 @@ static void price_node(chooser *c, const lks_node *node) {
     c->reads_none[result->id] = reads_none;
 }
 
+/* To compute it again would keep its operand, which is twice as large. */
+static bool rounds_to_half(const lks_node *node) {
+    return node->op == LKS_OP_CAST && lks_is_half(node->attrs.dtype) && !lks_is_fixed(&node->results[0]->type);
+}
+
 static void price_block(chooser *c, const lks_block *block) {
     for (int i = 0; i < block->nodes.count; i++) {
         const lks_node *node = block->nodes.items[i];
         for (int k = 0; k < node->block_count; k++) price_block(c, node->blocks[k]);
-        if (can_inline(node) && lks_contracted_operand(node) < 0) price_node(c, node);
+        if (can_inline(node) && lks_contracted_operand(node) < 0 && !rounds_to_half(node)) price_node(c, node);
     }
 }
 
@@ -171,6 +176,8 @@ static bool should_inline(const chooser *c, const lks_node *node, const demand *
     /* A transform has code for each point of its window, and only those at the edge test for padding. */
     if (node->op == LKS_OP_PAD && asked->owner && asked->owner->op == LKS_OP_TRANSFORM) return true;
     if (lks_picks_from_long_rows(node)) return false;
+    /* As the product's epilogue it halves what is stored. */
+    if (rounds_to_half(node) && lks_made_by(node->operands[0], LKS_OP_DOT)) return false;
     /* A kernel computes a scalar once, before its loops. */
     if (asked->repeated && !lks_is_single(&result->type)) return false;
     if (c->fusion->roles[node->id].again) return true;

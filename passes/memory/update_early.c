@@ -1,5 +1,5 @@
-/* In shared memory a gather costs only a barrier, so there is little point in combining large ones. A variable whose
- * update needs nothing else is updated as soon as its gradient's parts are there, which frees their memory. */
+/* A large variable whose update needs nothing else is updated as soon as its gradient is there, which frees that. In
+ * shared memory a gather costs only a barrier, so the gradient's parts need not wait for the step's last one either. */
 #include "ir/rewrite.h"
 #include "passes/passes.h"
 
@@ -7,7 +7,7 @@
 enum { LARGE_BYTES = 1 << 20, MOST_DEPTH = 64 };
 
 typedef struct {
-    const lks_node *gather; /* the step's last */
+    const lks_node *gather; /* the step's last, or NULL */
     lks_values *after;      /* by node id: the new values of variables that can follow that node */
     lks_sizes sizes;
 } hoisting;
@@ -18,7 +18,8 @@ static bool can_move(const hoisting *h, const lks_value *value) {
     const lks_op_class op_class = lks_ops[node->op].op_class;
     if (node == h->gather) return lks_byte_count(&value->type, &h->sizes) >= LARGE_BYTES;
     if (op_class == LKS_CLASS_SOURCE || op_class == LKS_CLASS_VIEW || node->op == LKS_OP_LOAD) return true;
-    return node->id > h->gather->id && node->block_count == 0 && op_class != LKS_CLASS_COLLECTIVE;
+    if (op_class == LKS_CLASS_ELEMENTWISE && lks_is_fixed(&value->type)) return true;
+    return h->gather && node->id > h->gather->id && node->block_count == 0 && op_class != LKS_CLASS_COLLECTIVE;
 }
 
 /* When a value can be made, as the id of a node; those of a block rise. */
@@ -82,7 +83,7 @@ lks_graph *lks_pass_update_early(const lks_graph *graph, const lks_pass_options 
         if (body->nodes.items[i]->op == LKS_OP_ALL_GATHER) h.gather = body->nodes.items[i];
         if (lks_holds_check(body->nodes.items[i])) last_check = body->nodes.items[i]->id;
     }
-    if (!h.gather || options->target.distributed) return (lks_graph *)graph;
+    if (options->target.distributed) return (lks_graph *)graph;
     h.after = LKS_NEW(arena, lks_values, graph->node_count);
     timing *known = LKS_NEW(arena, timing, graph->value_count);
     bool any = false;
@@ -93,8 +94,10 @@ lks_graph *lks_pass_update_early(const lks_graph *graph, const lks_pass_options 
         if (node->op != LKS_OP_STORE) continue;
         const timing *stored = &known[node->operands[0]->id];
         const int place = stored->earliest > last_check ? stored->earliest : last_check;
-        if (!stored->gathers || place >= h.gather->id) continue;
-        LKS_PUSH(arena, h.after[place], node->operands[0]);
+        lks_value *value = node->operands[0];
+        const bool is_large = stored->gathers || lks_byte_count(&value->type, &h.sizes) >= LARGE_BYTES;
+        if (!is_large || !value->node || place >= (h.gather ? h.gather : value->node)->id) continue;
+        LKS_PUSH(arena, h.after[place], value);
         any = true;
     }
     return any ? lks_rewrite(graph, visit, &h) : (lks_graph *)graph;
