@@ -37,7 +37,7 @@ lks_option lks_shard_option(int *sharding);
 
 /* Names for an error to offer, as "a, b, c". Starts as {0}; a list too long for it ends in "...". */
 typedef struct lks_names {
-    char text[512];
+    char text[1024];
 } lks_names;
 void lks_names_add(lks_names *names, const char *name);
 /* The list, or "none". */

@@ -48,7 +48,7 @@ START_TEST(every_type_keeps_the_order_of_ties_and_nan) {
 }
 
 START_TEST(short_rows) {
-    compare(LKS_F32, 21, (test_way){.batch = 200, .replicas = 3});
+    compare(_i ? LKS_F64 : LKS_F32, _i ? 21 : 67, (test_way){.batch = 200, .replicas = 3});
 }
 
 START_TEST(threads_share_one_long_row) {
@@ -77,7 +77,7 @@ Suite *test_suite(void) {
     Suite *suite = suite_create("sorting");
     TCase *all = tcase_create("all");
     tcase_add_loop_test(all, every_type_keeps_the_order_of_ties_and_nan, 0, LKS_DTYPE_COUNT);
-    tcase_add_test(all, short_rows);
+    tcase_add_loop_test(all, short_rows, 0, 2);
     tcase_add_loop_test(all, threads_share_one_long_row, 0, 2);
     tcase_add_loop_test(all, slices_need_no_whole_sort, 0, LKS_COUNT(steps));
     tcase_add_test(all, too_few_rows_still_fail);

@@ -15,7 +15,14 @@ INLINE int32_t float_key(int32_t bits, int32_t infinity) {
     return size > infinity ? INT32_MAX : (size ^ sign) - sign;
 }
 
-/* Of a type of up to 4 bytes. */
+INLINE bool is_narrow(lks_dtype dtype) {
+    return dtype != LKS_I64 && dtype != LKS_F64;
+}
+
+INLINE int64_t position_at(lks_sort_row row, int64_t turn) {
+    return row.backward ? row.end - 1 - turn : row.begin + turn;
+}
+
 INLINE int32_t narrow_key(lks_dtype dtype, const void *data, int64_t at) {
     if (dtype == LKS_BOOL || dtype == LKS_U8) return ((const uint8_t *)data)[at];
     if (dtype == LKS_F16 || dtype == LKS_BF16)
@@ -27,7 +34,7 @@ INLINE int32_t narrow_key(lks_dtype dtype, const void *data, int64_t at) {
 }
 
 INLINE int64_t key_at(lks_dtype dtype, const void *data, int64_t at) {
-    if (dtype != LKS_I64 && dtype != LKS_F64) return narrow_key(dtype, data, at);
+    if (is_narrow(dtype)) return narrow_key(dtype, data, at);
     int64_t bits = 0;
     memcpy(&bits, (const char *)data + at * 8, sizeof bits);
     if (dtype == LKS_I64) return bits;
@@ -37,7 +44,7 @@ INLINE int64_t key_at(lks_dtype dtype, const void *data, int64_t at) {
 
 /* Baseline vectors can't compare 8 bytes, so wide keys are tested one by one anyway. */
 INLINE bool may_hold_key_below(lks_dtype dtype, const void *data, int64_t first, int32_t flip, int64_t bound) {
-    if (dtype == LKS_I64 || dtype == LKS_F64) return true;
+    if (!is_narrow(dtype)) return true;
     int32_t any = 0;
     for (int i = 0; i < BLOCK; i++) any |= -((narrow_key(dtype, data, first + i) ^ flip) < (int32_t)bound);
     return any;
@@ -134,7 +141,7 @@ static int64_t cut(lks_sort_item *items, int64_t count, int64_t rank, bool keeps
 INLINE void collect(lks_dtype dtype, lks_sort_row row, int64_t wanted, lks_sort_item *items, lks_sort_item *spare) {
     const int64_t length = row.end - row.begin, step = row.backward ? -1 : 1;
     const int32_t flip = -(int32_t)row.descends;
-    int64_t at = row.backward ? row.end - 1 : row.begin;
+    int64_t at = position_at(row, 0);
     for (int64_t i = 0; i < wanted; i++, at += step) items[i] = (lks_sort_item){key_at(dtype, row.data, at) ^ flip, at};
     if (wanted == length) return;
     int64_t count = wanted, bound = (wanted <= FEW ? sort(items, count, spare)[count - 1].key
@@ -159,20 +166,49 @@ INLINE void collect(lks_dtype dtype, lks_sort_row row, int64_t wanted, lks_sort_
     if (count > wanted) cut(items, count, wanted - 1, true, spare);
 }
 
-const lks_sort_item *lks_rank(const lks_sort_row *row, int64_t first, int64_t end, lks_sort_item *room) {
-    lks_sort_item *spare = room + (row->end - row->begin);
-    /* Each has its own copy of the loops. */
-    switch (row->dtype) {
-    case LKS_BOOL:
-    case LKS_U8: collect(LKS_U8, *row, end, room, spare); break;
-    case LKS_I32: collect(LKS_I32, *row, end, room, spare); break;
-    case LKS_I64: collect(LKS_I64, *row, end, room, spare); break;
-    case LKS_F16: collect(LKS_F16, *row, end, room, spare); break;
-    case LKS_BF16: collect(LKS_BF16, *row, end, room, spare); break;
-    case LKS_F32: collect(LKS_F32, *row, end, room, spare); break;
-    default: collect(LKS_F64, *row, end, room, spare);
+/* A short row is sorted with no branch on its keys: an item's rank is the count of smaller ones. */
+INLINE void rank_by_counting(lks_dtype dtype, lks_sort_row row, lks_sort_item *items) {
+    typedef int32_t quad __attribute__((vector_size(16)));
+    enum { LANES = 16 };
+    const int length = (int)(row.end - row.begin);
+    int32_t keys[BLOCK] = {0};
+    uint8_t ties[BLOCK] = {0};
+    for (int i = 0; i < length; i++) keys[i] = narrow_key(dtype, row.data, position_at(row, i)) ^ -(int32_t)row.descends;
+    for (int first = 0; first < length; first += LANES) {
+        quad own[LANES / 4], counts[LANES / 4] = {{0}};
+        memcpy(own, keys + first, sizeof own);
+        for (int other = 0; other < length; other++)
+#pragma GCC unroll 4
+            for (int i = 0; i < LANES / 4; i++) counts[i] -= keys[other] < own[i];
+        int32_t smaller[LANES];
+        memcpy(smaller, counts, sizeof smaller);
+        for (int i = 0; i < LANES && first + i < length; i++)
+            items[smaller[i] + ties[smaller[i]]++] = (lks_sort_item){keys[first + i], position_at(row, first + i)};
     }
+}
+
+INLINE const lks_sort_item *rank_row(lks_dtype dtype, lks_sort_row row, int64_t first, int64_t end, lks_sort_item *room) {
+    if (is_narrow(dtype) && row.end - row.begin <= BLOCK) {
+        rank_by_counting(dtype, row, room);
+        return room + first;
+    }
+    lks_sort_item *spare = room + (row.end - row.begin);
+    collect(dtype, row, end, room, spare);
     if (first == 0 || end <= FEW) return sort(room, end, spare) + first;
     cut(room, end, first - 1, false, spare);
     return sort(room, end - first, spare);
+}
+
+/* Each type has its own copy of the loops. */
+const lks_sort_item *lks_rank(const lks_sort_row *row, int64_t first, int64_t end, lks_sort_item *room) {
+    switch (row->dtype) {
+    case LKS_BOOL:
+    case LKS_U8: return rank_row(LKS_U8, *row, first, end, room);
+    case LKS_I32: return rank_row(LKS_I32, *row, first, end, room);
+    case LKS_I64: return rank_row(LKS_I64, *row, first, end, room);
+    case LKS_F16: return rank_row(LKS_F16, *row, first, end, room);
+    case LKS_BF16: return rank_row(LKS_BF16, *row, first, end, room);
+    case LKS_F32: return rank_row(LKS_F32, *row, first, end, room);
+    default: return rank_row(LKS_F64, *row, first, end, room);
+    }
 }
