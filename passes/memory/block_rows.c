@@ -1,10 +1,10 @@
 /* Takes wide rows, such as an output layer's logits, a block at a time through all the ops that need them: the loss
- * and both gradients. passes/analysis/wide_rows.h finds those. The loop stands where the last sink stood, so the ops
+ * and both gradients. passes/memory/wide_rows.h finds those. The loop stands where the last sink stood, so the ops
  * that need an earlier sink wait for it. */
 #include "ir/loop.h"
 #include "ir/rewrite.h"
 #include "passes/analysis/axis_labels.h"
-#include "passes/analysis/wide_rows.h"
+#include "passes/memory/wide_rows.h"
 #include "passes/passes.h"
 
 #include <math.h>

@@ -7,13 +7,13 @@
 
 /* Chosen for an L2 cache of about 1 MiB, not tuned. */
 enum {
-    LEAST_ROW_BYTES = 32 << 10,   /* that a kernel touches; with less, its loops are too short */
-    SHARED_ROW_BYTES = 256 << 10, /* the same for each thread, if several must meet after every kernel */
-    LEAST_PASSED_BYTES = 1 << 20, /* less stays in the cache anyway */
-    MOST_COMMON_BYTES = 4 << 20,  /* more would come from memory for each row */
-    NEGLIGIBLE = 16,              /* weights that are so many times smaller than a row don't count */
-    LEAST_USES = 200,             /* of each weight by one row */
-    LEAST_USES_BY_LARGE_ROW = 32  /* which saves as much memory traffic as the weights add to the cache's */
+    LEAST_ROW_BYTES = 32 << 10,    /* that a kernel touches; with less, its loops are too short */
+    SHARED_ROW_BYTES = 256 << 10,  /* the same for each thread, if several must meet after every kernel */
+    LEAST_PASSED_BYTES = 1 << 20,  /* less stays in the cache anyway */
+    MOST_MATRIX_BYTES = 512 << 10, /* of a weight that stays in the cache from row to row */
+    NEGLIGIBLE = 16,               /* weights that are so many times smaller than a row don't count */
+    LEAST_USES = 200,              /* of each weight by one row */
+    LEAST_USES_BY_LARGE_ROW = 32   /* which saves as much memory traffic as the weights add to the cache's */
 };
 
 typedef LKS_LIST(const lks_node *) nodes;
@@ -68,9 +68,11 @@ static bool is_worth_slicing(const slicer *s, const lks_node *fusion, lks_values
     double own = 0, common = 0;
     for (int i = 0; i < inputs.count + fusion->result_count; i++) {
         const lks_value *value = i < inputs.count ? inputs.items[i] : fusion->results[i - inputs.count];
-        *(lks_row_axis(s->module, value) >= 0 ? &own : &common) += row_bytes(value);
+        const bool has_rows = lks_row_axis(s->module, value) >= 0;
+        if (!has_rows && value->type.rank == 2 && row_bytes(value) > MOST_MATRIX_BYTES && product_of(fusion))
+            return false;
+        *(has_rows ? &own : &common) += row_bytes(value);
     }
-    if (common > MOST_COMMON_BYTES && common > 2 * own) return false;
     const double least_uses = 2 * own >= common ? LEAST_USES_BY_LARGE_ROW : LEAST_USES;
     return own >= s->least_row_bytes && (own >= NEGLIGIBLE * common || term_bytes(fusion) >= least_uses * common) &&
            lks_goes_by_rows(s->module, fusion);

@@ -2,8 +2,8 @@
  */
 #include "ir/composite.h"
 #include "passes/analysis/axis_labels.h"
-#include "passes/analysis/wide_rows.h"
 #include "passes/composite/inline.h"
+#include "passes/memory/wide_rows.h"
 #include "passes/passes.h"
 #include "passes/spmd/replicate/plan.h"
 #include "support/map.h"

@@ -4,8 +4,8 @@
  *
  * A sink that needs a sum over all the rows first, as the gradient of `mean(loss) ** 2` does, is left to a second loop,
  * which makes the wide rows again. */
-#ifndef LKS_PASSES_ANALYSIS_WIDE_ROWS_H
-#define LKS_PASSES_ANALYSIS_WIDE_ROWS_H
+#ifndef LKS_PASSES_MEMORY_WIDE_ROWS_H
+#define LKS_PASSES_MEMORY_WIDE_ROWS_H
 
 #include "ir/graph.h"
 

@@ -1,4 +1,4 @@
-#include "passes/analysis/wide_rows.h"
+#include "passes/memory/wide_rows.h"
 
 #include "ir/loop.h"
 #include "passes/analysis/axis_labels.h"
