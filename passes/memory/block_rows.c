@@ -24,7 +24,7 @@ typedef struct {
     lks_value **blocks; /* by old value id */
 } blocker;
 
-static const lks_row_role *role_of(const blocker *s, const lks_value *value) {
+static const lks_block_role *role_of(const blocker *s, const lks_value *value) {
     return &s->rows.roles[value->id];
 }
 
@@ -94,7 +94,7 @@ static lks_value *next_value(lks_builder *b, const blocker *s, const lks_value *
 }
 
 static bool is_sink_of(const blocker *s, const lks_node *node, int loop) {
-    const lks_row_role *role = node->result_count == 1 ? role_of(s, node->results[0]) : NULL;
+    const lks_block_role *role = node->result_count == 1 ? role_of(s, node->results[0]) : NULL;
     return role && role->kind == LKS_ROWS_SINK && role->loop == loop;
 }
 

@@ -37,7 +37,7 @@ static bool is_large(const tracer *t, const lks_value *value) {
     return LEAST_GROWTH * count_of(t, value) >= count_of(t, t->rows.product->results[0]);
 }
 
-static lks_row_role *role_of(const tracer *t, const lks_value *value) {
+static lks_block_role *role_of(const tracer *t, const lks_value *value) {
     return &t->rows.roles[value->id];
 }
 
@@ -98,7 +98,7 @@ static int incoming_label(const tracer *t, const lks_node *node) {
         if (t->origins.items[i].product == node) return t->origins.items[i].axis;
     int label = LKS_UNLABELLED;
     for (int k = node->operand_count; k-- > 0 && node->block_count == 0 && node->result_count == 1;) {
-        const lks_row_role *from = role_of(t, node->operands[k]);
+        const lks_block_role *from = role_of(t, node->operands[k]);
         if (from->follows && (from->kind == LKS_ROWS_WIDE || label == LKS_UNLABELLED))
             label = label_of(&t->rows, node, k, from->label);
     }
@@ -120,11 +120,11 @@ static lks_values inputs_of(tracer *t, const lks_node *node) {
 /* Gives false if the node needs all the wide rows at once. */
 static bool follow_node(tracer *t, const lks_node *node) {
     const lks_values inputs = inputs_of(t, node);
-    lks_row_role own = {.label = incoming_label(t, node)};
+    lks_block_role own = {.label = incoming_label(t, node)};
     const bool by_rows = goes_by_rows(t, node, own.label);
     bool takes_wide = is_origin(t, node);
     for (int k = 0; k < inputs.count; k++) {
-        const lks_row_role *from = role_of(t, inputs.items[k]);
+        const lks_block_role *from = role_of(t, inputs.items[k]);
         const bool in_blocks = by_rows && from->follows && label_of(&t->rows, node, k, from->label) == own.label;
         if (from->kind == LKS_ROWS_WIDE && !in_blocks) return false;
         takes_wide |= from->kind == LKS_ROWS_WIDE;
@@ -146,7 +146,7 @@ static bool follow_node(tracer *t, const lks_node *node) {
 
 /* A loop wants a block of `value`. Anything large is made there too, such as the logits of a second model. */
 static void demand(tracer *t, const lks_value *value, int axis, int loop) {
-    lks_row_role *role = role_of(t, value);
+    lks_block_role *role = role_of(t, value);
     const lks_node *node = value->node;
     if (!node || value->block != t->rows.product->results[0]->block || node->result_count != 1) return;
     if ((role->follows || role->loops) && role->label != axis) return;
@@ -241,7 +241,7 @@ lks_wide_rows lks_find_wide_rows(const lks_graph *graph, const lks_sizes *sizes)
                 .arena = arena,
                 .sizes = sizes,
                 .inputs = LKS_NEW(arena, lks_values, graph->node_count),
-                .rows.roles = LKS_NEW(arena, lks_row_role, graph->value_count)};
+                .rows.roles = LKS_NEW(arena, lks_block_role, graph->value_count)};
     origin best = {0};
     search(&t, graph->body, &best);
     return best.product && try_axis(&t, best) > 0 ? t.rows : (lks_wide_rows){0};

@@ -13,21 +13,21 @@ enum { LKS_MOST_ROW_LOOPS = 2 };
 
 typedef enum lks_row_kind { LKS_ROWS_NARROW, LKS_ROWS_WIDE, LKS_ROWS_SINK } lks_row_kind;
 
-typedef struct lks_row_role {
+typedef struct lks_block_role {
     lks_row_kind kind;
     bool follows;   /* it comes from the wide rows, row by row */
     int label;      /* of the rows in its op, as axis_labels.h has them; only if it follows, or is in a loop */
     int loop;       /* the first in which a block of it can be had */
     int after;      /* how many loops must end before all of it can */
     unsigned loops; /* a bit for each that computes it */
-} lks_row_role;
+} lks_block_role;
 
 typedef struct lks_wide_rows {
     const lks_node *product; /* NULL if there are none */
     lks_dim extent;          /* of its axis that is cut into blocks */
     int64_t length;          /* of a block on that axis */
     int loop_count;
-    lks_row_role *roles; /* by value id */
+    lks_block_role *roles; /* by value id */
 } lks_wide_rows;
 
 /* The largest in the graph, outside loops that go by blocks. */

@@ -1,4 +1,4 @@
-/* The backward pass computes elementwise values again from the fewest tensors. */
+/* What a step keeps for its backward pass and its updates. */
 #include "tests/helpers/compiled.h"
 #include "tests/helpers/suite.h"
 
@@ -63,10 +63,28 @@ START_TEST(few_tensors_are_kept) {
 }
 END_TEST
 
+static const char *const updated_layers[] = {"h = nn.dense(h, 512, name=\"d{i}\")",
+                                             "if deep { h = nn.dense(h, 512, name=\"d{i}\") }"};
+
+/* Each weight takes as much as two activations. A branch makes its gradient apart from the update. */
+START_TEST(an_update_frees_its_gradient_and_the_factors) {
+    enum { DEPTH = 8, ROWS = 256 };
+    char text[512];
+    snprintf(text, sizeof text,
+             "import nn, optim\nstep s(h: f32[batch, 512], deep: bool) {\nfor i in range(%d) { %s }\n"
+             "loss = mean(h * h)\noptim.adam(grads(loss), 0.01)\nreturn loss }",
+             DEPTH, updated_layers[_i]);
+    test_run *run = test_open(text, (test_way){.engine = &test_compiled, .batch = ROWS});
+    ck_assert_int_le(test_describe(run).arena_bytes, (DEPTH + 5) * (int64_t)sizeof(float) * ROWS * WIDTH);
+    test_close(run);
+}
+END_TEST
+
 Suite *test_suite(void) {
     Suite *suite = suite_create("recomputing");
     TCase *all = tcase_create("all");
     tcase_add_loop_test(all, few_tensors_are_kept, 0, LKS_COUNT(layers));
+    tcase_add_loop_test(all, an_update_frees_its_gradient_and_the_factors, 0, LKS_COUNT(updated_layers));
     suite_add_tcase(suite, all);
     return suite;
 }
