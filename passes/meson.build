@@ -45,6 +45,7 @@ compiler_sources += files(
   'lower/partial_sorts.c',
   'lower/widen_scatters.c',
   'lower/winograd.c',
+  'lower/winograd_matrices.c',
   'memory/block_rows.c',
   'memory/pack_weights.c',
   'memory/pair_trips.c',

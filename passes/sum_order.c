@@ -236,7 +236,7 @@ bool lks_order_for_skinny_product(const lks_sum *sum, uint32_t row_axes, int col
     const int axis = __builtin_ctz(sum->axes);
     const int64_t depth = sum->global_extents[axis], columns = sum->global_extents[column_axis];
     const bool pays = dots ? depth >= 2LL * DOT_LANES : columns >= LEAST_SKINNY_COLUMNS && depth >= DOT_LANES;
-    if (rows > LKS_SKINNY_ROWS || !pays) return false;
+    if (rows > LKS_SKINNY_ROWS || !pays || sum->amplified) return false;
     *order = lks_order_for_lanes(sum, dots ? axis : -1, DOT_LANES);
     order->contracted = true;
     if (sum->widened || depth > (int64_t)SHORT_RUN_TERMS * order->lanes.count) order->runs.length = SHORT_RUN_TERMS;

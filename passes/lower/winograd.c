@@ -6,81 +6,48 @@
  * does not. Either way the result is not finite, and such elements are computed again, directly. */
 #include "ir/loop.h"
 #include "ir/rewrite.h"
+#include "passes/analysis/frozen.h"
 #include "passes/lower/expand.h"
+#include "passes/lower/winograd_matrices.h"
 #include "passes/sum_order.h"
 #include "support/parts.h"
 
 #include <math.h>
 
-enum { TAPS = 3, MOST_POINTS = 6 };
+enum { TAPS = LKS_WINOGRAD_TAPS };
 enum { CHANNELS = 2, FILTERS = 3 }; /* the axes of a filter */
 
 /* For caches of about 1 MiB for each core and a few more in common. None of these changes a result. */
 enum {
     CACHED_BYTES = 4 << 20, /* of transformed filters, or of an image's transformed tiles */
+    KEPT_BYTES = 12 << 20,  /* of frozen ones, which are transformed once; more would cost much memory for little */
     BLOCK_CHANNELS = 64,
     BAND_TILES = 32, /* enough uses of each transformed weight */
     LEAST_BAND_TILES = 16
 };
 
-/* In one dimension: y = transpose(A) @ ((G @ w) * (B @ x)). Each matrix has a row for each point. */
-typedef struct {
-    int rows, columns;
-    double at[MOST_POINTS][MOST_POINTS];
-} matrix;
-
-typedef struct {
-    int side, points;
-    matrix for_x, for_w, for_y; /* B, G and A */
-} algorithm;
-
-/* The last point is infinity. Those for tiles of 4 amplify rounding errors 4.8 times on average and 7.5 at most, which
- * is about the least possible; with 0, ±1 and ±2 it is 11 and 31 times. They are short, so that A and B are exact. */
-static algorithm algorithm_for(int side) {
-    static const double for_2[] = {0, 1, -1}, for_4[] = {0, 0.6875, -0.6875, 1.5, -1.5};
-    const double *finite = side == 2 ? for_2 : for_4;
-    const int points = side + TAPS - 1, last = points - 1;
-    algorithm a = {side, points, .for_x = {points, points}, .for_w = {points, TAPS}, .for_y = {points, side}};
-    for (int i = 0; i < points; i++) {
-        /* The polynomial that is 0 at all the other points, and its value at this one. */
-        double *polynomial = a.for_x.at[i], value = 1;
-        polynomial[0] = 1;
-        for (int other = 0; other < last; other++) {
-            if (other == i) continue;
-            for (int k = last; k >= 0; k--) polynomial[k] = (k ? polynomial[k - 1] : 0) - finite[other] * polynomial[k];
-            if (i < last) value *= finite[i] - finite[other];
-        }
-        for (int k = 0; k < TAPS; k++) a.for_w.at[i][k] = i < last ? pow(finite[i], k) / value : k == TAPS - 1;
-        for (int k = 0; k < side; k++) a.for_y.at[i][k] = i < last ? pow(finite[i], k) : k == side - 1;
-    }
-    return a;
-}
-
-static matrix transposed(const matrix *m) {
-    matrix result = {.rows = m->columns, .columns = m->rows};
-    for (int i = 0; i < m->rows; i++)
-        for (int k = 0; k < m->columns; k++) result.at[k][i] = m->at[i][k];
-    return result;
-}
-
-static lks_value *transform(lks_builder *b, matrix m, lks_value *x, lks_axes axes) {
-    float *data = LKS_NEW(b->arena, float, (size_t)m.rows *(size_t)m.columns);
-    for (int i = 0; i < m.rows * m.columns; i++) data[i] = (float)m.at[i / m.columns][i % m.columns];
-    const lks_type type = {LKS_F32, 2, {lks_fixed(m.rows), lks_fixed(m.columns)}};
+static lks_value *transform(lks_builder *b, const lks_small_matrix *m, lks_value *x, lks_axes axes) {
+    const int count = m->rows * m->columns;
+    float *data = LKS_NEW(b->arena, float, count);
+    for (int i = 0; i < count; i++) data[i] = (float)m->at[i / m->columns][i % m->columns];
+    const lks_type type = {LKS_F32, 2, {lks_fixed(m->rows), lks_fixed(m->columns)}};
     return lks_emit(b, LKS_OP_TRANSFORM, x, NULL, NULL, &(lks_attrs){.type = type, .axes = axes, .data = data});
 }
+
+/* What goes through the transforms and the product at once: all images, a band of one, or a block of the filters. */
+typedef enum { WHOLE, IN_BANDS, IN_BLOCKS } division;
 
 /* One of the three convolutions, on its way into the new graph. */
 typedef struct {
     lks_builder *b;
     const lks_pass_options *options;
-    algorithm algorithm;
+    lks_winograd_matrices algorithm;
     lks_op op;
     lks_attrs attrs;
     lks_value *operands[2];
     lks_axes order; /* in which a filter's gradient is wanted */
     int threads;    /* that share it */
-    bool is_block;  /* of a larger one's channels */
+    division division;
 } problem;
 
 static double transformed_bytes(const problem *p, int64_t tiles) {
@@ -102,10 +69,10 @@ static lks_value *slice_at(lks_builder *b, lks_value *x, int axis, lks_value *st
 }
 
 /* Gives [image, tile, point, channel]. The image is padded to whole tiles. */
-static lks_value *transform_tiles(const problem *p, const matrix *m, lks_value *image) {
+static lks_value *transform_tiles(const problem *p, const lks_small_matrix *m, lks_value *image) {
     lks_builder *b = p->b;
     for (int i = 2; i-- > 0;) image = lks_unfold_axis(b, image, 1 + i, m->columns, p->algorithm.side, 1);
-    lks_value *points = transform(b, *m, lks_transpose(b, image, LKS_AXES(0, 1, 3, 2, 4, 5)), LKS_AXES(3, 4));
+    lks_value *points = transform(b, m, lks_transpose(b, image, LKS_AXES(0, 1, 3, 2, 4, 5)), LKS_AXES(3, 4));
     return merge_axes(b, merge_axes(b, points, 3), 1);
 }
 
@@ -114,12 +81,13 @@ static lks_value *transform_tiles(const problem *p, const matrix *m, lks_value *
 static lks_value *transform_filters(const problem *p) {
     lks_builder *b = p->b;
     lks_value *w = p->operands[1];
-    const bool backward = p->op == LKS_OP_CONV_INPUT, filters_first = p->is_block ? lks_has_filters_first(w) : backward;
+    const bool backward = p->op == LKS_OP_CONV_INPUT,
+               filters_first = p->division == IN_BLOCKS ? lks_has_filters_first(w) : backward;
     if (filters_first) w = lks_move_axis(b, w, FILTERS, CHANNELS);
     for (int i = 0; i < 2 && backward; i++) w = lks_slice(b, w, i, lks_fixed(TAPS - 1), lks_fixed(TAPS), -1);
     /* Without a spare row, the points' matrices would often lie a power of two apart, and crowd the same cache sets. */
     const lks_dim rows = w->type.dims[2];
-    w = transform(b, p->algorithm.for_w, lks_place_on_axis(b, w, 2, 0, rows.offset + 1, 1), LKS_AXES(0, 1));
+    w = transform(b, &p->algorithm.from_w, lks_place_on_axis(b, w, 2, 0, rows.offset + 1, 1), LKS_AXES(0, 1));
     w = lks_slice(b, merge_axes(b, w, 0), 1, lks_fixed(0), rows, 1);
     return filters_first == backward ? w : lks_move_axis(b, w, 2, 1);
 }
@@ -141,16 +109,16 @@ static lks_value *multiply(lks_builder *b, lks_value *x, lks_axes x_labels, lks_
 static lks_value *convolve_tiles(const problem *p, lks_value *padded, lks_value *filters) {
     enum { IMAGE, TILE, POINT, TO, FROM };
     lks_builder *b = p->b;
-    const algorithm *a = &p->algorithm;
-    lks_value *points = multiply(b, transform_tiles(p, &a->for_x, padded), LKS_AXES(IMAGE, TILE, POINT, FROM), filters,
+    const lks_winograd_matrices *a = &p->algorithm;
+    lks_value *points = multiply(b, transform_tiles(p, &a->from_x, padded), LKS_AXES(IMAGE, TILE, POINT, FROM), filters,
                                  LKS_AXES(POINT, FROM, TO), TO + 1);
     const int64_t down = (padded->type.dims[1].offset - (TAPS - 1)) / a->side;
     points = lks_split_axis(b, lks_split_axis(b, points, POINT, a->points), TILE, down);
-    return transform(b, transposed(&a->for_y), lks_transpose(b, points, LKS_AXES(0, 1, 3, 2, 4, 5)), LKS_AXES(2, 4));
+    return transform(b, &a->to_y, lks_transpose(b, points, LKS_AXES(0, 1, 3, 2, 4, 5)), LKS_AXES(2, 4));
 }
 
-/* Each trip is to put a part in its place in a value of that type. Unlike workers would have to agree on each repair.
- */
+/* Each trip is to put its part of `whole` in place. A mixed target's workers must meet to agree on a repair, which the
+ * trips of a parallel loop can't. */
 static lks_for begin_parts(const problem *p, lks_dim count, lks_type whole) {
     lks_builder *b = p->b;
     lks_value *empty = lks_emit(b, LKS_OP_EMPTY, NULL, NULL, NULL, &(lks_attrs){.type = whole});
@@ -164,17 +132,7 @@ static lks_value *end_parts(lks_builder *b, lks_for *loop, lks_value *part, int 
     return lks_end_for(b, loop).items[0];
 }
 
-/* How many rows of tiles go through the transforms and the product at a time, on one thread, or 0 for all images at
- * once. A lone thread leaves small images to `slice_rows`, which takes them through other kernels as well. */
-static int64_t choose_band(const problem *p, const int64_t *tiles) {
-    const int64_t channels = p->operands[0]->type.dims[3].offset + p->attrs.type.dims[3].offset;
-    const bool fits = transformed_bytes(p, tiles[0] * tiles[1] * channels) <= CACHED_BYTES;
-    if ((fits && p->threads == 1) || tiles[0] * tiles[1] < LEAST_BAND_TILES || p->attrs.type.dims[0].offset < 0)
-        return 0;
-    return lks_even_part(tiles[0], BAND_TILES / tiles[1], 1);
-}
-
-/* The same, with an image for each band. */
+/* As convolve_tiles, a `band` of rows of tiles at a time, on one thread. The result has an image for each band. */
 static lks_value *convolve_bands(const problem *p, lks_value *padded, lks_value *filters, const int64_t *tiles,
                                  int64_t band) {
     lks_builder *b = p->b;
@@ -215,7 +173,7 @@ static lks_value *solve_for_image(const problem *p) {
         tiles[i] = tiles_along(p, &p->attrs.type, 1 + i);
         before[i] = p->op == LKS_OP_CONV ? p->attrs.window.before[i] : TAPS - 1 - p->attrs.window.before[i];
     }
-    const int64_t band = p->is_block ? 0 : choose_band(p, tiles);
+    const int64_t band = p->division == IN_BANDS ? lks_even_part(tiles[0], BAND_TILES / tiles[1], 1) : 0;
     if (band) tiles[0] = lks_divide_up(tiles[0], band) * band;
     lks_value *padded = pad_to_tiles(p, p->operands[0], before, tiles, TAPS - 1);
     lks_value *filters = transform_filters(p);
@@ -230,19 +188,18 @@ static lks_value *solve_for_image(const problem *p) {
 static lks_value *solve_for_weights(const problem *p) {
     enum { POINT, ROW, COLUMN, IMAGE, TILE };
     lks_builder *b = p->b;
-    const algorithm *a = &p->algorithm;
+    const lks_winograd_matrices *a = &p->algorithm;
     const int64_t tiles[] = {tiles_along(p, &p->operands[1]->type, 1), tiles_along(p, &p->operands[1]->type, 2)};
     lks_value *x =
-        transform_tiles(p, &a->for_x, pad_to_tiles(p, p->operands[0], p->attrs.window.before, tiles, TAPS - 1));
-    lks_value *y = transform_tiles(p, &a->for_y, pad_to_tiles(p, p->operands[1], (int64_t[2]){0}, tiles, 0));
+        transform_tiles(p, &a->from_x, pad_to_tiles(p, p->operands[0], p->attrs.window.before, tiles, TAPS - 1));
+    lks_value *y = transform_tiles(p, &a->from_y, pad_to_tiles(p, p->operands[1], (int64_t[2]){0}, tiles, 0));
     const int rows = lks_axes_find(&p->order, CHANNELS) < lks_axes_find(&p->order, FILTERS) ? CHANNELS : FILTERS;
     const int channel = rows == CHANNELS ? ROW : COLUMN, filter = rows == CHANNELS ? COLUMN : ROW;
     lks_value *points =
         multiply(b, x, LKS_AXES(IMAGE, TILE, POINT, channel), y, LKS_AXES(IMAGE, TILE, POINT, filter), COLUMN + 1);
     points = lks_transpose(b, lks_move_axis(b, lks_split_axis(b, points, POINT, a->points), CHANNELS, rows), p->order);
     const int down = lks_axes_find(&p->order, 0), across = lks_axes_find(&p->order, 1);
-    lks_value *w =
-        transform(b, transposed(&a->for_w), points, down < across ? LKS_AXES(down, across) : LKS_AXES(across, down));
+    lks_value *w = transform(b, &a->to_w, points, down < across ? LKS_AXES(down, across) : LKS_AXES(across, down));
     return repair(p, w, lks_with_dtype(p->attrs.type, LKS_F32));
 }
 
@@ -261,52 +218,70 @@ static lks_value *solve_in_blocks(const problem *p) {
     lks_for loop = begin_parts(p, lks_fixed(channels / BLOCK_CHANNELS), whole);
     lks_value *first = lks_with_number(b, LKS_OP_MUL, loop.counter, BLOCK_CHANNELS);
     problem block = *p;
-    block.is_block = true;
     block.operands[1] =
         slice_at(b, p->operands[1], p->op == LKS_OP_CONV_INPUT ? CHANNELS : FILTERS, first, BLOCK_CHANNELS);
     block.attrs.type.dims[3] = lks_fixed(BLOCK_CHANNELS);
     return end_parts(b, &loop, solve(&block), lks_axes_find(&p->order, 3), first);
 }
 
-/* Threads divide the filters if those are more than the tiles. */
-static bool needs_blocks(const problem *p, const lks_node *conv) {
+/* Filters go in blocks if they are too many for the cache, or if threads can divide them and they outnumber the tiles.
+ */
+static division choose_division(const problem *p, const lks_node *conv, bool is_frozen) {
     const lks_conv_types types = lks_types_of_conv(conv);
     const lks_sizes sizes = lks_tuning_sizes(p->b->graph, p->options);
-    const int64_t channels = p->attrs.type.dims[3].offset;
-    const int64_t tiles =
-        lks_dim_size(types.y->dims[0], &sizes) * tiles_along(p, types.y, 1) * tiles_along(p, types.y, 2);
-    if (channels % BLOCK_CHANNELS != 0 || channels / BLOCK_CHANNELS < p->threads) return false;
-    return transformed_bytes(p, types.w->dims[2].offset * types.w->dims[3].offset) > CACHED_BYTES ||
-           (p->threads > 1 && tiles < channels);
+    const int64_t channels = p->attrs.type.dims[3].offset, images = lks_dim_size(types.y->dims[0], &sizes);
+    const int64_t tiles = tiles_along(p, &p->attrs.type, 1) * tiles_along(p, &p->attrs.type, 2);
+    const double filter_bytes = transformed_bytes(p, types.w->dims[CHANNELS].offset * types.w->dims[FILTERS].offset);
+    const int64_t all_tiles = images * tiles_along(p, types.y, 1) * tiles_along(p, types.y, 2);
+    if (filter_bytes > CACHED_BYTES || (p->threads > 1 && all_tiles < channels)) {
+        const bool divides = channels % BLOCK_CHANNELS == 0 && channels / BLOCK_CHANNELS >= p->threads;
+        return divides && !(is_frozen && filter_bytes <= KEPT_BYTES) ? IN_BLOCKS : WHOLE;
+    }
+    if (p->op == LKS_OP_CONV_WEIGHT || tiles < LEAST_BAND_TILES || types.y->dims[0].offset < 0) return WHOLE;
+    /* A lone thread leaves small images to `slice_rows`, which takes them through other kernels as well. */
+    const bool fits = transformed_bytes(p, tiles * (types.x->dims[3].offset + types.y->dims[3].offset)) <= CACHED_BYTES;
+    return fits && p->threads == 1 ? WHOLE : IN_BANDS;
+}
+
+typedef struct {
+    const lks_pass_options *options;
+    const lks_constancy *constancy;
+} context;
+
+static int tile_side(const lks_pass_options *options, const lks_node *node) {
+    const lks_sizes sizes = lks_global_sizes(options);
+    return lks_is_conv(node) ? lks_winograd_tile(&options->target, node, &sizes) : 0;
 }
 
 /* A filter's gradient that is transposed is made once more, in that order. The other goes if nothing uses it. */
 static bool visit(lks_rewriter *r, const lks_node *node) {
-    const lks_pass_options *options = r->context;
+    const context *c = r->context;
+    const lks_pass_options *options = c->options;
     const bool transposes = node->op == LKS_OP_TRANSPOSE && lks_made_by(node->operands[0], LKS_OP_CONV_WEIGHT);
     const lks_node *conv = transposes ? node->operands[0]->node : node;
-    const lks_sizes sizes = lks_global_sizes(options);
-    const int side = lks_is_conv(conv) ? lks_winograd_tile(&options->target, conv, &sizes) : 0;
+    const int side = tile_side(options, conv);
     if (!side) return false;
     const bool is_local = lks_find_axis(&conv->operands[0]->type, LKS_LOCAL_BATCH) >= 0;
-    const problem p = {
-        .b = &r->b,
-        .options = options,
-        .algorithm = algorithm_for(side),
-        .op = conv->op,
-        .attrs = conv->attrs,
-        .operands = {lks_mapped(r, conv->operands[0]), lks_mapped(r, conv->operands[1])},
-        .order = transposes ? node->attrs.axes : lks_axis_range(0, 4),
-        .threads = (int)fmax(1, (double)options->target.cpu_threads / (is_local ? r->b.graph->module->replicas : 1))};
-    lks_bind(r, node->results[0], needs_blocks(&p, conv) ? solve_in_blocks(&p) : solve(&p));
+    problem p = {.b = &r->b,
+                 .options = options,
+                 .algorithm = lks_winograd_matrices_for(side),
+                 .op = conv->op,
+                 .attrs = conv->attrs,
+                 .operands = {lks_mapped(r, conv->operands[0]), lks_mapped(r, conv->operands[1])},
+                 .order = transposes ? node->attrs.axes : lks_axis_range(0, 4),
+                 .threads =
+                     (int)fmax(1, (double)options->target.cpu_threads / (is_local ? r->b.graph->module->replicas : 1))};
+    p.division =
+        choose_division(&p, conv, conv->op != LKS_OP_CONV_WEIGHT && c->constancy[conv->operands[1]->id] != LKS_VARYING);
+    lks_bind(r, node->results[0], p.division == IN_BLOCKS ? solve_in_blocks(&p) : solve(&p));
     return true;
 }
 
-static bool is_convolution(const lks_node *node, const void *unused) {
-    (void)unused;
-    return lks_is_conv(node);
+static bool gains(const lks_node *node, const void *options) {
+    return tile_side(options, node) > 0;
 }
 
 lks_graph *lks_pass_winograd(const lks_graph *graph, const lks_pass_options *options) {
-    return options->target.has_gpu ? (lks_graph *)graph : lks_rewrite_if(graph, is_convolution, visit, (void *)options);
+    if (!lks_any_node(graph->body, gains, options)) return (lks_graph *)graph;
+    return lks_rewrite(graph, visit, &(context){options, lks_find_constancy(graph, NULL)});
 }

@@ -158,6 +158,18 @@ START_TEST(images_still_go_through_the_layers_one_by_one) {
     test_close(run);
 }
 
+START_TEST(frozen_filters_give_the_same_bits_as_blocks_of_others) {
+    const char *text = "param w = uniform([3, 3, 128, 256], -1, 1)\n"
+                       "step s(x: f32[batch, 16, 16, 128], zero: f32 = 0) {\n"
+                       "  y = max(abs(conv2d(x, w) - conv2d(x, w + zero)))\n"
+                       "  return y\n"
+                       "}";
+    test_run *run = test_open(text, (test_way){.engine = &test_compiled, .threads = 2, .batch = 1});
+    test_call(run);
+    test_assert_numbers(test_output(run, "y"), 0, TEST_NUMBERS(0));
+    test_close(run);
+}
+
 static const layer measured[] = {
     {16, 16, 64, 64, same, {.engine = &test_compiled, .batch = 4}},
     {7, 7, 256, 256, same, {.engine = &test_compiled, .batch = 8}},
@@ -183,6 +195,7 @@ Suite *test_suite(void) {
     test_add_costly_loop(all, the_results_are_those_of_the_direct_form_also_where_not_finite, LKS_COUNT(layers));
     test_add_costly_loop(all, filters_may_come_first, LKS_COUNT(imported));
     tcase_add_test(all, images_still_go_through_the_layers_one_by_one);
+    tcase_add_test(all, frozen_filters_give_the_same_bits_as_blocks_of_others);
     test_add_costly_loop(all, half_types_are_transformed_in_f32, 1);
     test_add_costly_loop(all, the_error_is_within_four_times_that_of_the_direct_form, LKS_COUNT(measured));
     suite_add_tcase(suite, all);
