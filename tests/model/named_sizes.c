@@ -123,6 +123,15 @@ START_TEST(a_range_gives_what_each_size_would) {
     try_program(_i, OPTIONS("dim=T=1..40", _i % 2 ? "replicas=3" : "threads=2"));
 }
 
+/* The depth is long enough to be taken in blocks. */
+START_TEST(a_product_takes_every_number_of_rows) {
+    const char *body = "y = nn.dense(nn.dense(x, 4100, name=\"a\") / 8, 96, name=\"b\")";
+    lks_model *model = open_body(body, OPTIONS("dim=T=1..64")), *truth = open_body(body, OPTIONS("mode=interpreted"));
+    for (int64_t length = 1; length <= 15; length++) ck_assert(call_both(model, truth, input_of(2, length), length));
+    lks_model_close(model);
+    lks_model_close(truth);
+}
+
 START_TEST(gpus_take_a_range) {
     try_program(_i ? 5 : 4, OPTIONS("dim=T=1..40", _i ? "devices=gpu:0,gpu:1" : "devices=gpu:0"));
 }
@@ -262,6 +271,7 @@ Suite *test_suite(void) {
     }
     tcase_add_checked_fixture(all, test_command_begin, test_command_end);
     test_add_costly_loop(all, a_range_gives_what_each_size_would, LKS_COUNT(programs));
+    tcase_add_test(all, a_product_takes_every_number_of_rows);
     tcase_add_test(all, a_second_size_is_the_last_to_compile);
     tcase_add_test(all, one_dimension_varies_beside_one_that_cannot);
     tcase_add_test(all, a_step_is_not_compiled_again_for_the_size_of_another);
