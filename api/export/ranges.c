@@ -32,9 +32,8 @@ static lks_elaboration *add_part(lks_export *e, const lks_dim_binding *dims) {
     LKS_PUSH(&e->arena, e->parts, NULL);
     lks_elaboration **part = &e->parts.items[e->parts.count - 1];
     lks_error err;
-    if ((*part = lks_elaborate_widely(e->model, wanted)) ||
-        lks_elaboration_open(e->model, wanted, part, &err) == LKS_OK)
-        return *part;
+    *part = lks_elaborate_widely(e->model, wanted);
+    if (*part || lks_elaboration_open(e->model, wanted, part, &err) == LKS_OK) return *part;
     for (int dim = 0; dim < e->model->dims.count; dim++)
         lks_add_line(&err, "with %s = %" PRId64, dims[dim].name, dims[dim].size);
     lks_raise_error(&e->arena, &err);

@@ -124,7 +124,10 @@ static lks_status find_or_make(const request *r, lks_elaboration **found, lks_er
     bool general = false;
     for (int dim = 0; dim < model->dims.count; dim++) general |= should_vary(r, dim);
     /* Code for just these sizes is the fastest. */
-    if (general && r->entry && ((*found = find(r, false, true)) || (*found = find(r, true, true)))) return LKS_OK;
+    for (int ranged = 0; general && r->entry && ranged < 2; ranged++) {
+        *found = find(r, ranged, true);
+        if (*found) return LKS_OK;
+    }
     *found = find(r, general, false);
     if (*found && (!general || model->bundle || !holds_fixed(r, *found))) return LKS_OK;
     choose_bindings(r);
