@@ -4,6 +4,8 @@
 
 #include <math.h>
 
+enum { MOST_LOOKED_BACK = 6 }; /* expressions; keeps a long chain of selects from taking exponential time */
+
 lks_expr lks_literal(lks_exprs *pool, lks_dtype dtype, const void *element) {
     if (lks_is_half(dtype)) return lks_int(pool, dtype, *(const uint16_t *)element);
     if (lks_is_float(dtype)) return lks_real(pool, dtype, lks_get_float(dtype, element, 0));
@@ -61,11 +63,24 @@ static lks_expr converted(lks_exprs *pool, lks_expr x, lks_expr formula) {
         pool, (struct lks_expr_node){.op = LKS_EXPR_CONVERT, .dtype = formula->dtype, .count = 2, .args = args});
 }
 
+/* Whether the half type holds `x` exactly, as it does what `abs`, `relu` or `maximum` make of its values. */
+static bool fits(lks_expr x, lks_dtype half, int budget) {
+    if (x->op == LKS_EXPR_CONVERT) return x->args[0]->dtype == half;
+    if (budget == 0) return false;
+    if (x->op == LKS_EXPR_NEG || x->op == LKS_EXPR_ABS) return fits(x->args[0], half, budget - 1);
+    if (x->op == LKS_EXPR_WHERE) return fits(x->args[1], half, budget - 1) && fits(x->args[2], half, budget - 1);
+    return lks_is_int(x, 0);
+}
+
 static lks_expr widen(lks_exprs *pool, lks_expr x) {
-    return lks_is_half(x->dtype) ? converted(pool, x, widening_formula(pool, x)) : x;
+    if (!lks_is_half(x->dtype)) return x;
+    if (x->op == LKS_EXPR_CONVERT && fits(x->args[0], x->dtype, MOST_LOOKED_BACK)) return x->args[0];
+    return converted(pool, x, widening_formula(pool, x));
 }
 
 static lks_expr narrow(lks_exprs *pool, lks_expr x, lks_dtype half) {
+    if (half == LKS_BF16 && fits(x, half, MOST_LOOKED_BACK))
+        return converted(pool, x, BITS(BINARY(SHR, BITS(x, I32), I32(16)), BF16));
     return converted(pool, x, narrowing_formula(pool, x, half));
 }
 
