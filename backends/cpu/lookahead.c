@@ -18,12 +18,15 @@ typedef struct {
 
 /* Where misses are slow, a burst stalls the core: on a Skylake server, for a tenth of a wide model's step. A paced
  * prefetch costs little even if the line is there, but the next panel's source must stay in the cache beside this one.
- * The numbers are chosen, not tuned. */
+ * Elsewhere, pacing pays if the vectors are so wide that a trip has instructions to spare: by 2 to 10% of a
+ * transformer's step on Zen 5. The numbers are chosen, not tuned. */
 static const policy *policy_for(const lks_cpu *cpu) {
     static const policy burst = {.lines_per_tile = 48, .cached_part = 2, .panel_part = 2, .packed_panel_part = 2};
     static const policy paced = {
         .paced = true, .lines_per_tile = 96, .cached_part = 8, .panel_part = 3, .packed_panel_part = 6};
-    return cpu->slow_misses ? &paced : &burst;
+    static const policy wide = {
+        .paced = true, .lines_per_tile = 96, .cached_part = 2, .panel_part = 2, .packed_panel_part = 2};
+    return cpu->slow_misses ? &paced : cpu->vector_bytes >= LKS_LINE_BYTES ? &wide : &burst;
 }
 
 /* For one thread. */
@@ -110,7 +113,7 @@ static void add_stream(lks_schedule *schedule, lks_access access) {
         t->streams.count == MOST_STREAMS)
         return;
     LKS_PUSH(schedule->kernel->pool->known.arena, t->streams,
-             (lks_stream_access){access, !t->paced && is_written(schedule->kernel, buffer)});
+             (lks_stream_access){access, !schedule->cpu->slow_misses && is_written(schedule->kernel, buffer)});
 }
 
 void lks_choose_prefetches(lks_schedule *schedule, int64_t depth, double strips) {

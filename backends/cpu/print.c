@@ -39,6 +39,7 @@ static void print_tiling(lks_text *text, const lks_kernel *kernel, const lks_til
                "  scratch: sums at %" PRId64 " by %" PRId64 ", transposes at %" PRId64 ", totals at %" PRId64 "\n",
                t->sums_offset, t->kept_stride, t->transpose_offset, t->totals_offset);
     print_prefetches(text, t);
+    if (t->kept_strips) lks_append(text, "  strips summed at a time: %" PRId64 "\n", t->kept_strips);
     if (t->packed_strips) lks_append(text, "  strips packed at a time: %d\n", t->packed_strips);
     print_packing(text, kernel, "left", &t->packed_left, t->row_axis);
     print_packing(text, kernel, "right", &t->packed_right, t->column_axis);

@@ -13,7 +13,7 @@ typedef struct lks_lookahead {
 
 typedef struct lks_stream_access {
     lks_access access;
-    bool writes; /* so other cores must give up their copies; paced prefetches were slower for asking that */
+    bool writes; /* so other cores must give up their copies; where misses are slow, it was slower to ask that */
 } lks_stream_access;
 
 /* The instruction that a tile is made of. Using it on all the tile's sums is a step. */
@@ -52,6 +52,7 @@ typedef struct lks_tiling {
     LKS_LIST(lks_stream_access) streams; /* what the epilogue reads or writes that is worth prefetching */
     int64_t paced;                       /* if not 0, a tile's prefetches are spread over this many trips of its loop */
     bool fetches_sums;                   /* those of the next strip, from the last block of the depth */
+    int64_t kept_strips;                 /* if not 0, only so many go through the blocks of the depth together */
     int64_t kept_stride;                 /* between the rows of a strip's sums */
     bool direct;                         /* the epilogue takes each tile from the registers */
     bool by_rows;                        /* the epilogue's vectors run along the rows */

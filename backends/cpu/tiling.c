@@ -17,6 +17,7 @@ enum {
     FIRST_CACHE_BYTES = 24 << 10, /* what a tile's share of the right factor may take of the first level */
     PAGE_BYTES = 4096,            /* addresses this far apart share a set of the first level */
     KEPT_BYTES = 10 << 10,        /* and what the sums of a strip may, or twice that with the widest vectors */
+    KEPT_CACHES = 2,              /* how many times the second level the sums may take between blocks of the depth */
     SAFE_WAYS = 7,                /* of a set, for the left factor */
     WIDE_PANEL = 256              /* columns that make reading the left factor again cheap */
 };
@@ -185,7 +186,7 @@ static double tiled_cycles(const search *s, lks_tiling *t, double straight, doub
                               (double)lks_divide_up(capacity_of(s, t->row_axis), t->rows) * t->vectors * straight;
     const double by_rows = t->rows <= t->lanes ? (double)columns_of(t) * (transposed + 1 + log2(t->lanes)) : INFINITY;
     t->by_rows = by_rows < by_columns;
-    const double restarts = lks_point_count(s->kernel, s->kernel->sum.axes & ~LKS_AXIS_BIT(s->last_inner));
+    const double restarts = s->kernel->sum.terms / (double)capacity_of(s, s->last_inner);
     const double tile = s->steps * (average_step_cycles(s, t) + left_cycles(s, t)) + 4 * restarts + 30 +
                         t->rows * t->vectors + fmin(by_rows, by_columns);
     return columns *
@@ -276,7 +277,10 @@ static int64_t fitting_depth(const search *s, const lks_tiling *t, int64_t budge
     const int64_t wide = columns < WIDE_PANEL ? columns : WIDE_PANEL, first = capacity_of(s, s->first_inner);
     const double column_bytes = s->depth * (double)s->term_bytes;
     const double sums_bytes = row_tiles(s, t) * (double)(t->rows * wide * s->sum_bytes);
-    const int64_t wanted = sums_bytes <= (double)budget * (t->packed_left.group ? 16 : 2) ? wide : columns_of(t);
+    /* A narrow panel reads the left factor more often, but keeps no sums of all the rows. */
+    const bool narrow = !t->packed_left.group && sums_bytes > 2 * (double)budget &&
+                        column_bytes * (double)(2 * columns_of(t)) <= (double)budget;
+    const int64_t wanted = narrow ? columns_of(t) : wide;
     if (column_bytes * (double)wanted <= (double)budget) return 0;
     const int64_t most = (int64_t)((double)budget / (column_bytes / (double)first * (double)wanted));
     const bool in_vectors = s->first_inner == t->packed_right.depth_axis || s->first_inner == t->packed_left.depth_axis;
@@ -308,8 +312,8 @@ static void choose_panel(const search *s, lks_tiling *t, int64_t budget) {
     const int64_t fitting = budget * 17 / 16 / (t->packed_right.size * s->term_bytes),
                   kept = KEPT_BYTES * lks_divide_up(s->schedule->cpu->vector_bytes, 32) /
                          (t->rows * columns_of(t) * s->sum_bytes);
-    /* AMX gets through a tile too fast to pay for packing the left factor after every few. */
-    const int64_t most = s->multiplier.unit == LKS_BF16_AMX ? 4 * kept : kept;
+    /* Each panel packs the left factor again, which costs more than sums in the second level do. */
+    const int64_t most = t->packed_left.group ? 4 * kept : kept;
     int64_t panels = lks_divide_up(tiles, lks_even_part(tiles, fitting < most ? fitting : most, 1));
     /* The threads divide the largest of the three matrices, so that each needs only a part of it. */
     const double columns = (double)capacity_of(s, t->column_axis), rows = row_tiles(s, t) * t->rows;
@@ -328,8 +332,13 @@ static int count_packed_strips(const search *s, const lks_tiling *t, int64_t bud
 
 static void lay_out_scratch(const search *s, lks_tiling *t) {
     lks_schedule *schedule = s->schedule;
-    const int64_t kept_strips = schedule->order.depth_block ? (int64_t)row_tiles(s, t) : 1;
-    const int64_t sums_bytes = kept_strips * t->rows * t->kept_stride * s->sum_bytes;
+    const int64_t strips = (int64_t)row_tiles(s, t), strip_bytes = t->rows * t->kept_stride * s->sum_bytes;
+    const int64_t most_strips = lks_divide_up(KEPT_CACHES * schedule->cpu->cache_bytes, strip_bytes);
+    if (schedule->order.depth_block && strips > most_strips) t->kept_strips = lks_even_part(strips, most_strips, 1);
+    const int64_t sums_bytes = (t->kept_strips                ? t->kept_strips
+                                : schedule->order.depth_block ? strips
+                                                              : 1) *
+                               strip_bytes;
     t->packed_left.offset = t->packed_right.group ? t->panel_tiles * t->packed_right.size * s->term_bytes : 0;
     t->sums_offset = t->packed_left.offset + t->packed_strips * t->packed_left.size * s->term_bytes;
     t->transpose_offset = t->sums_offset + sums_bytes;

@@ -27,13 +27,13 @@ static const struct {
     {"x: f32[batch, 37], w: H[37, 64]", "x @ f32(w)", "one by one"},
     {"x: H[batch, 37], w: f32[37, 64]", "f32(x) @ w", "left packed"},
     {"x: H[batch, 9, 9, 3], w: H[3, 3, 3, 24]", "conv2d(x, w)", "2 at once"},
-    {"x: H[batch, 9, 9, 16], w: H[batch, 7, 7, 40]", "grad(sum(conv2d(x, u) * w), u)", "left packed"},
+    {"x: H[batch, 9, 9, 12], w: H[batch, 7, 7, 40]", "grad(sum(conv2d(x, u) * w), u)", "left packed"},
     {"x: H[3, 3, 24, 18], w: H[batch, 5, 5, 18]", "grad(sum(conv2d(v, x, stride=2) * w), v)", NULL},
 };
 
 static const char *program(lks_arena *arena, int number, const char *half) {
     const char *text = lks_format(arena,
-                                  "step s(%s) {\n u = zeros([3, 3, 16, 40], H); v = zeros([%s, 11, 11, 24], H)\n"
+                                  "step s(%s) {\n u = zeros([3, 3, 12, 40], H); v = zeros([%s, 11, 11, 24], H)\n"
                                   " y = %s\n return y\n}",
                                   products[number].inputs, strstr(products[number].inputs, "batch") ? "batch" : "1",
                                   products[number].product);
@@ -73,12 +73,59 @@ START_TEST(a_product_is_one_kernel) {
     lks_arena_release(&arena);
 }
 
+/* With a small cache, this has more sums than the scratch keeps between blocks of the depth. */
+START_TEST(many_rows_are_summed_in_parts) {
+    const char *text = "step s(x: f16[1100, 1100], w: f16[1100, 128]) { y = f32(x) @ f32(w); return y }";
+    const only_kernel only = lower_only_kernel(text, 1);
+    const lks_cpu cpu = cpu_called("sse2");
+    if (lks_runs_here(&cpu)) {
+        ck_assert_int_gt(schedule_on(only.kernel, &cpu, 1).tiling->kept_strips, 0);
+        assert_exact(text, (test_way){.cpu = cpu.name});
+    }
+    test_close(only.run);
+}
+
+static test_run *convert_all_bits(const char *text, test_way way) {
+    test_run *run = test_open(text, way);
+    const test_tensor *x = test_input(run, "x");
+    /* Every bf16 and f16; and as f32, each with the lower halves that lie at and beside their ties. */
+    static const uint32_t lower[] = {0, 1, 0x1000, 0x3000, 0x7FFF, 0x8000, 0x8001};
+    for (uint32_t at = 0; at < x->count; at++)
+        if (x->type.dtype == LKS_F32)
+            ((uint32_t *)x->data)[at] = at << 16 | lower[at >> 16];
+        else
+            ((uint16_t *)x->data)[at] = (uint16_t)at;
+    test_call(run);
+    return run;
+}
+
+/* Only the first may take an instruction that flushes subnormal numbers. */
+static const char *const conversions[] = {
+    "step s(x: f32[458752]) { y = bf16(where(abs(x) > 1e-30, x * 2, 0)); return y }",
+    "step s(x: f32[458752]) { y, z = bf16(x), f16(x); return y, z }",
+    "step s(x: f16[65536]) { y, z = f32(x), f32(relu(-x)); return y, z }",
+    "step s(x: bf16[65536]) { y, z = f32(x), abs(x); return y, z }",
+};
+
+START_TEST(instructions_convert_as_the_interpreter_does) {
+    test_run *wanted = convert_all_bits(conversions[_i], (test_way){0});
+    for (int i = -1; i < 0 || test_cpu(i); i++) {
+        test_run *got =
+            convert_all_bits(conversions[_i], (test_way){.engine = &test_compiled, .cpu = i < 0 ? NULL : test_cpu(i)});
+        test_assert_same(got, wanted, 0);
+        test_close(got);
+    }
+    test_close(wanted);
+}
+
 Suite *test_suite(void) {
     Suite *suite = suite_create("halves");
-    TCase *all = tcase_create("products");
+    TCase *all = tcase_create("all");
     tcase_add_loop_test(all, a_product_is_one_kernel, 0, LKS_COUNT(products));
     test_add_costly_loop(all, a_product_is_exact, LKS_COUNT(products));
     test_add_costly_loop(all, a_widened_product_is_exact, LKS_COUNT(products));
+    tcase_add_test(all, many_rows_are_summed_in_parts);
+    tcase_add_loop_test(all, instructions_convert_as_the_interpreter_does, 0, LKS_COUNT(conversions));
     suite_add_tcase(suite, all);
     return suite;
 }

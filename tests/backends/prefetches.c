@@ -1,4 +1,4 @@
-/* A tile prefetches in a burst before its loop, or paced through it. The CPU's `slow_misses` alone says which. */
+/* A tile prefetches in a burst before its loop, or paced through it. Slow misses or wide vectors ask for the second. */
 #include "compiler/cpu_code.h"
 #include "tests/backends/only_kernel.h"
 #include "tests/helpers/compiled.h"
@@ -25,11 +25,12 @@ static void count_prefetches(char *llvm, int counts[2]) {
     }
 }
 
-START_TEST(slow_misses_alone_choose_the_mechanism) {
+START_TEST(the_cpu_chooses_the_mechanism) {
     const only_kernel only = lower_only_kernel(source, CAPACITY);
     lks_plan_options options = {
         .cpu = cpu_called(instruction_sets[_i / 2]), .capacity = CAPACITY, .replicas = 1, .threads = 1};
-    const bool paced = options.cpu.slow_misses = _i % 2;
+    options.cpu.slow_misses = _i % 2;
+    const bool paced = options.cpu.slow_misses || strcmp(options.cpu.name, "avx512") == 0;
     const lks_generator *generator = NULL;
     lks_blob llvm = {0};
     ck_assert_int_eq(lks_load_generator(&generator, NULL), LKS_OK);
@@ -56,7 +57,7 @@ START_TEST(each_mechanism_gives_the_product) {
 Suite *test_suite(void) {
     Suite *suite = suite_create("prefetches");
     TCase *all = tcase_create("all");
-    tcase_add_loop_test(all, slow_misses_alone_choose_the_mechanism, 0, 2 * LKS_COUNT(instruction_sets));
+    tcase_add_loop_test(all, the_cpu_chooses_the_mechanism, 0, 2 * LKS_COUNT(instruction_sets));
     tcase_add_loop_test(all, each_mechanism_gives_the_product, 0, LKS_COUNT(tunings));
     suite_add_tcase(suite, all);
     return suite;

@@ -2,7 +2,7 @@
 #include "backends/cpu/llvm/emit.h"
 #include "backends/kernel/arithmetic.h"
 
-enum { BF16_LANES = 16, MOST_LOOKED_BACK = 6 };
+enum { BF16_LANES = 16, MOST_LOOKED_BACK = 6 /* expressions; bounds the search */ };
 
 /* Whether `x` is never subnormal, as no result of arithmetic is. */
 static bool is_flushed(const lks_writer *w, lks_expr x, int budget) {

@@ -44,7 +44,7 @@ static void enqueue(product *p, lks_ll corner, int64_t count, int64_t lines, int
 static void ask_for(product *p, lks_ll corner, int64_t runs, int64_t lines, int64_t stride, int64_t times,
                     bool writes) {
     const int64_t count = runs * lines;
-    if (p->t->paced && p->queue.most + count * times <= QUEUE_LINES) {
+    if (p->t->paced && !writes && p->queue.most + count * times <= QUEUE_LINES) {
         enqueue(p, corner, count, lines, stride);
         p->queue.most += count * times;
         return;

@@ -6,6 +6,7 @@
  *             for each tile: prefetch a little of what comes next, sum the tile in registers, put it in the scratch
  *             after the last block, run the epilogue on the strip
  *
+ * If the strips are many, the blocks take a part of them at a time, which bounds the sums that wait in the scratch.
  * A long product keeps its totals in f64, and adds each tile to them after every run of the depth.
  * A short epilogue runs on each tile instead, from the registers.
  * Where the rows don't divide, the first strips may each have one fewer. Failing that, the last overlaps the one
@@ -329,7 +330,7 @@ static void run_strip(product *p, lks_ll first, lks_ll ordinal, lks_ll row_tiles
     lks_end_if(w, skipped);
 }
 
-static void run_panel(product *p, lks_ll first_row, lks_ll end_row, lks_ll row_tiles) {
+static void run_blocks(product *p, lks_ll first_row, lks_ll end_row, lks_ll row_tiles) {
     lks_writer *w = p->w;
     const lks_tiling *t = p->t;
     lks_ll depth = extent(p, p->depth_axes[0]), one = number(p, 1);
@@ -357,6 +358,18 @@ static void run_panel(product *p, lks_ll first_row, lks_ll end_row, lks_ll row_t
     lks_end_loop(w, &strip);
     lks_end_loop(w, &group);
     lks_end_loop(w, &block);
+}
+
+static void run_panel(product *p, lks_ll first_row, lks_ll end_row, lks_ll row_tiles) {
+    const int64_t strips = p->t->kept_strips;
+    if (strips == 0) {
+        run_blocks(p, first_row, end_row, row_tiles);
+        return;
+    }
+    const lks_ll_loop part = lks_begin_loop(p->w, first_row, end_row, strips);
+    run_blocks(p, part.counter, lks_ll_min(p->w, lks_ll_add(p->w, part.counter, number(p, strips)), end_row),
+               row_tiles);
+    lks_end_loop(p->w, &part);
 }
 
 void lks_emit_product(lks_writer *w) {
