@@ -87,6 +87,7 @@ static lks_status compute(initialization *job, const lks_initial_value *initial,
         if (argument->variable >= 0)
             LKS_TRY(lks_store_find_as_declared(
                 &model->store, &job->elaboration->interface.variables.items[argument->variable], &slot, err));
+        if (slot && slot->file) LKS_TRY(lks_check_mapped_file(slot->file, err));
         job->feeds[i] = slot ? lks_slot_values(slot) : &argument->constant;
     }
     const lks_call call = {
@@ -150,7 +151,6 @@ static lks_status initialize(lks_model *model, lks_elaboration *elaboration, boo
     const int count = elaboration->interface.variables.count;
     initialization job = {model, elaboration, .wanted = wanted};
     lks_status status = wanted ? lks_devices_fetch(model->devices, err) : lks_no_memory(err);
-    if (status == LKS_OK) status = lks_store_check_files(&model->store, err);
     if (status == LKS_OK) status = lks_store_declare(&model->store, &elaboration->interface, err);
     const int most_arguments = status == LKS_OK ? complete_wanted(&job, wanted) : -1;
     if (most_arguments >= 0) {
@@ -185,6 +185,7 @@ static bool has_formula(const lks_initial_value *initial) {
 }
 
 lks_status lks_initialize_variables(lks_model *model, lks_elaboration *elaboration, lks_error *err) {
+    LKS_TRY(lks_store_check_files(&model->store, err));
     return initialize(model, elaboration, choose(elaboration, is_any), err);
 }
 

@@ -120,8 +120,10 @@ START_TEST(a_file_that_is_open_for_writing_is_copied) {
     lks_model_close(model);
 }
 
-/* The child takes a lease with its first call. If the file has changed by then, the call fails. */
+/* The child takes a lease with its first call. If the file has changed by then, calls fail until a load. */
 START_TEST(the_child_of_a_fork_never_crashes) {
+    save_ones();
+    ck_assert_int_eq(rename(path, "spare.safetensors"), 0);
     save_ones();
     lks_model *model = load();
     const bool too_late = _i && is_mapped(model);
@@ -131,7 +133,9 @@ START_TEST(the_child_of_a_fork_never_crashes) {
         if (!_i && predict(model, &y, NULL) != LKS_OK) _exit(2);
         if (truncate(path, 0) != 0) _exit(3);
         const lks_status status = predict(model, &y, NULL);
-        _exit(too_late ? status != LKS_IO : status != LKS_OK || y != 1);
+        if (too_late ? status != LKS_IO : status != LKS_OK || y != 1) _exit(4);
+        if (rename("spare.safetensors", path) != 0 || lks_model_load(model, path, NULL, NULL) != LKS_OK) _exit(5);
+        _exit(predict(model, &y, NULL) != LKS_OK || y != 1);
     }
     int status = -1;
     ck_assert(waitpid(child, &status, 0) == child);
