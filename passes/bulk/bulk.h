@@ -104,13 +104,13 @@ lks_dim lks_padded_rows(const lks_bulk *bulk);
 /* Whether a tile reads anything from memory that has both rows and columns, as a bias does. */
 bool lks_reads_matrix(lks_arena *arena, const lks_bulks *all, const lks_bulk *bulk);
 /* The tile's part of a value of the new graph, and of one of the old. */
-lks_value *lks_cut(const lks_tile *t, lks_value *whole, const lks_axes *roles);
+lks_value *lks_cut(const lks_tile *t, lks_value *x, const lks_axes *roles);
 lks_value *lks_tile_of(lks_tile *t, lks_aligned x);
 /* Where the tile keeps each axis of a sink's result. It is its own inverse. */
 lks_axes lks_order_of_sum(const lks_tile *t, const lks_node *sink);
 /* Computes what a sink takes from the tile; and then the tile's part of its sum, in f32 if that is a half type. */
-void lks_prepare_sink(lks_tile *t, const lks_node *sink, lks_value *operands[2]);
-lks_value *lks_sum_tile(const lks_tile *t, const lks_node *sink, lks_value *const operands[2]);
+lks_values lks_prepare_sink(lks_tile *t, const lks_node *sink);
+lks_value *lks_sum_tile(const lks_tile *t, const lks_node *sink, lks_values operands);
 
 /* Computes these sinks of one bulk, and binds their results. `shared` keeps what the loops of several may use. */
 void lks_emit_tiled(lks_rewriter *r, const lks_bulks *all, lks_bulk_nodes sinks, lks_map *shared);

@@ -177,14 +177,14 @@ static lks_value *test_premises(const nest *n, lks_tile *tile, lks_value *sound)
 /* Adds the tile to the totals if it is `whole`, which may be NULL for true, or the premises hold. Gives whether so. */
 static lks_value *add_tile(nest *n, lks_values totals, lks_value *whole) {
     lks_builder *b = n->b;
-    lks_value **operands = LKS_NEW(b->arena, lks_value *, 2 * n->sinks.count);
-    for (int i = 0; i < n->sinks.count; i++) lks_prepare_sink(&n->tile, n->sinks.items[i], operands + 2 * i);
+    lks_values *operands = LKS_NEW(b->arena, lks_values, n->sinks.count);
+    for (int i = 0; i < n->sinks.count; i++) operands[i] = lks_prepare_sink(&n->tile, n->sinks.items[i]);
     lks_value *counts = whole ? lks_binary(b, LKS_OP_OR, whole, test_premises(n, &n->tile, n->sound)) : NULL;
     lks_for once = {.carried = totals};
     if (whole) once = lks_begin_for(b, number(n, 0), lks_cast(b, counts, LKS_I32), (lks_attrs){0}, totals);
     for (int i = 0; i < n->sinks.count; i++)
         once.carried.items[i] = write_piece(n, total_of(n, i), once.carried.items[i],
-                                            lks_sum_tile(&n->tile, n->sinks.items[i], operands + 2 * i));
+                                            lks_sum_tile(&n->tile, n->sinks.items[i], operands[i]));
     const lks_values added = whole ? lks_end_for(b, &once) : totals;
     for (int i = 0; i < totals.count; i++) totals.items[i] = added.items[i];
     return counts;

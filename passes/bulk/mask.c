@@ -80,7 +80,7 @@ static double if_exact(double number) {
 
 static double evaluate(prover *p, lks_aligned x) {
     const lks_node *node = x.value->node;
-    lks_aligned operands[3];
+    lks_aligned operands[3] = {x, x, x};
     double known[3] = {NAN, NAN, NAN};
     if (node->op != LKS_OP_BROADCAST && lks_ops[node->op].op_class != LKS_CLASS_ELEMENTWISE) return NAN;
     for (int k = 0; k < node->operand_count; k++)
@@ -152,7 +152,7 @@ const lks_masking *lks_find_masking(lks_arena *arena, const lks_bulks *all, lks_
                 .all = all,
                 .bulk = bulk,
                 .fill = mask->operands[hides ? 1 : 2],
-                .masking = {lks_before_broadcast(all, lks_align(bulk, mask->operands[0])), hides},
+                .masking = {.condition = lks_before_broadcast(all, lks_align(bulk, mask->operands[0])), .hides = hides},
                 .numbers.arena = arena,
                 .finite.arena = arena,
                 .visited.arena = arena};

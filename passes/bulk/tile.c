@@ -185,14 +185,17 @@ static lks_value *clear_overhang(lks_tile *t, lks_aligned x) {
 }
 
 /* A half type is left so, as the product reads it from memory and widens it. */
-void lks_prepare_sink(lks_tile *t, const lks_node *sink, lks_value *operands[2]) {
+lks_values lks_prepare_sink(lks_tile *t, const lks_node *sink) {
     const lks_aligned sum = lks_align_sink(t->all, sink);
     const bool adds_overhang = lks_overhangs(t->bulk) && !lks_has_role(sum, lks_row_role(t->bulk));
+    lks_values operands = {0};
     for (int k = 0; k < sink->operand_count; k++) {
         lks_aligned x = lks_align_operand(t->all, sum, k);
         if (lks_is_widening(x.value)) x = lks_align_operand(t->all, x, 0);
-        operands[k] = adds_overhang ? clear_overhang(t, x) : lks_tile_of(t, x);
+        lks_value *part = adds_overhang ? clear_overhang(t, x) : lks_tile_of(t, x);
+        LKS_PUSH(t->r->b.arena, operands, part);
     }
+    return operands;
 }
 
 /* Vectors should not run along the columns of a transposed tile. */
@@ -206,10 +209,10 @@ lks_axes lks_order_of_sum(const lks_tile *t, const lks_node *sink) {
     return order;
 }
 
-lks_value *lks_sum_tile(const lks_tile *t, const lks_node *sink, lks_value *const operands[2]) {
+lks_value *lks_sum_tile(const lks_tile *t, const lks_node *sink, lks_values operands) {
     lks_builder *b = &t->r->b;
     const lks_aligned sum = lks_align_sink(t->all, sink);
     lks_value *wide[2] = {NULL};
-    for (int k = 0; k < sink->operand_count; k++) wide[k] = lks_widen(b, operands[k]);
+    for (int k = 0; k < sink->operand_count; k++) wide[k] = lks_widen(b, operands.items[k]);
     return apply(t, sum, lks_order_of_sum(t, sink), wide);
 }

@@ -160,7 +160,7 @@ START_TEST(one_query_reads_its_cache_once) {
     const test_way way = {.engine = &test_compiled, .batch = 3, .replicas = 2, .threads = 2};
     test_run *got = test_open(text, way), *wanted = test_open(text, test_reference(way));
     for (int i = 0; i < 5; i++) {
-        const int64_t at = 16 * (i > 2 ? 400 + 7 : 150);
+        const int64_t at = 16LL * (i > 2 ? 400 + 7 : 150);
         if (i > 0) test_put(test_input(got, i % 2 ? "k" : "v"), at * (i == 4 ? 2 : 1), i % 2 ? NAN : INFINITY);
         if (i > 0) test_put(test_input(wanted, i % 2 ? "k" : "v"), at * (i == 4 ? 2 : 1), i % 2 ? NAN : INFINITY);
         call_both(got, wanted, 1e-5);
