@@ -250,7 +250,7 @@ static term long_queries(writer *w, term x) {
 
 static const char *attention_options(writer *w, lks_type scores) {
     const lks_dim queries = scores.dims[scores.rank - 2], keys = scores.dims[scores.rank - 1];
-    const char *options = number(w, LKS_BOOL);
+    const char *options = one_in(w, 2) ? "true" : number(w, LKS_BOOL);
     lks_type part = scores;
     for (int i = 0; i + 1 < part.rank; i++)
         if (!one_in(w, 3) || !fits(w, &part)) part.dims[i] = lks_fixed(1);
@@ -266,10 +266,11 @@ static const char *attention_options(writer *w, lks_type scores) {
 
 /* The scores may be larger than any other value. */
 term write_attention(writer *w, term x) {
-    x = w->longest > 100 && one_in(w, 2) ? long_queries(w, x) : with_rank(w, x, 3 + draw(w, 2));
+    const bool is_long = w->longest > 100 && !one_in(w, 4);
+    x = is_long ? long_queries(w, x) : with_rank(w, x, 3 + draw(w, 2));
     if (!x.text) return NO_TERM;
     const int along = x.type.rank - 2;
-    lks_type keys = !one_in(w, 3) ? x.type : lks_with_dim(x.type, along, lks_fixed(1 + draw_size(w)));
+    lks_type keys = is_long || one_in(w, 2) ? x.type : lks_with_dim(x.type, along, lks_fixed(1 + draw_size(w)));
     if (along == 2 && keys.dims[1].offset % 2 == 0 && one_in(w, 2)) keys.dims[1].offset /= 2;
     const int64_t scores = largest_count(w, &x.type) / x.type.dims[along + 1].offset * keys.dims[along].offset;
     if (!fits(w, &keys) || scores > 3 * w->most_elements || !affordable(w, &x.type, keys.dims[along].offset))
