@@ -85,6 +85,8 @@ static const struct {
     {"++++++", "y = x @ transpose(x, [0, 2, 1]) * f32(arange(T)[:, None] >= arange(T)) / sqrt(T) + uniform([T, T])"},
     {"++++++", "y = concat([cumsum(flip(x, 1), 1), sort(x, axis=1), x[:, -1:]], axis=1) - mean(x, axis=[0, 1])"},
     {"++++++", "y = reshape(transpose(x, [1, 0, 2]), [4, T, batch])"},
+    {"++++++", "h = sin(nn.embedding(argmax(x, axis=-1) * 9000, 90000, 2) + x[..., :2])\n"
+               "optim.adagrad(optim.clip_by_global_norm(grads(sum(h)), 2), 0.5)\ny = h"},
     /* A question about T splits the range. */
     {"+++-++", "y = x[:, 1:] - x[:, :-1] if T > 1 else x"},
     {"++++++", "assert(T <= inf, \"{T} is too long\")\ny = x if 15.5 < T else -x"},

@@ -52,6 +52,16 @@ START_TEST(a_step_that_needs_all_rows_gets_the_other_workers) {
     test_assert_alike(test_run_job(3, PREDICT), test_command_text(PREDICT), 1e-5);
 }
 
+START_TEST(a_large_table_learns_from_the_rows_of_every_worker) {
+    TEST_DATA_SAVE("ids.csv", "ids,y\n7,1\n29999,0\n7,3\n12,1\n29999,2\n7,0\n500,1\n");
+    TEST_DATA_SAVE("table.mir", "import optim\nparam w = ones([30000, 4])\n"
+                                "step train(ids: i32[batch], y: f32[batch]) {\n"
+                                " loss = mean((mean(take(w, ids) * take(w, ids // 2), axis=1) - y) ** 2)\n"
+                                " optim.lazy_adam(grads(loss), 0.1)\n return loss\n}");
+#define TABLE "train table.mir --data ids.csv --batch 5 --epochs 3 --json --threads 1"
+    test_assert_alike(test_run_job(2, TABLE), test_command_text(TABLE), 1e-5);
+}
+
 START_TEST(sparse_rows_are_shared_out_too) {
     TEST_DATA_SAVE("rows.svm", "1 1:0.5 4:2\n0 2:1\n1\n0 1:1 2:3 3:1\n1 4:1\n0 3:2\n1 2:1 4:1\n");
     TEST_DATA_SAVE("sparse.mir", "import optim\nparam w = ones([4, 64])\n"
@@ -244,6 +254,7 @@ Suite *test_suite(void) {
     tcase_add_test(results, a_compiled_loop_spans_the_job);
     tcase_add_test(results, large_gradients_go_while_the_backward_pass_runs);
     tcase_add_test(results, a_step_that_needs_all_rows_gets_the_other_workers);
+    tcase_add_test(results, a_large_table_learns_from_the_rows_of_every_worker);
     tcase_add_test(results, sparse_rows_are_shared_out_too);
     tcase_add_test(results, workers_with_8_and_9_rows_use_each_once);
     tcase_add_test(results, rows_of_their_own_train_as_the_same_batches_would);
