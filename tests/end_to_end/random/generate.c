@@ -46,7 +46,7 @@ static const struct {
     {write_exchange, 7, 3},
     {write_extremes, 6, 0},
     {write_wide_convolution, 1, 3},
-    {write_output_layer, 0, 4},
+    {write_output_layer, 0, 6},
     {write_table_training, 2, 2},
     {write_one_hot_product, 1, 1},
     {write_wide_dense, 2, 4},
