@@ -153,6 +153,18 @@ START_TEST(a_second_size_is_the_last_to_compile) {
     lks_model_close(truth);
 }
 
+/* A block is 64 of the 128 positions that there is room for. */
+START_TEST(an_output_layer_takes_any_length_in_blocks) {
+    const char *body = "loss = mean(nn.cross_entropy(nn.dense(x, 515), argmax(x, axis=-1)))\n"
+                       "optim.sgd(grads(loss), 1)\ny = loss + grad(loss, x)";
+    lks_model *model = open_body(body, OPTIONS("dim=T=1..128", "replicas=1"));
+    lks_model *truth = open_body(body, OPTIONS("mode=interpreted"));
+    for (int64_t length = LONGEST; length > 0; length -= 16 + (LONGEST - length) / 4)
+        ck_assert(call_both(model, truth, input_of(MOST_ROWS, length), length));
+    lks_model_close(model);
+    lks_model_close(truth);
+}
+
 START_TEST(one_dimension_varies_beside_one_that_cannot) {
     const char *text =
         "step s(a: f32[batch, N], r: ragged f32[batch, T], b: f32[T + 1]) {\n"
@@ -275,6 +287,7 @@ Suite *test_suite(void) {
     test_add_costly_loop(all, a_range_gives_what_each_size_would, LKS_COUNT(programs));
     tcase_add_test(all, a_product_takes_every_number_of_rows);
     tcase_add_test(all, a_second_size_is_the_last_to_compile);
+    tcase_add_test(all, an_output_layer_takes_any_length_in_blocks);
     tcase_add_test(all, one_dimension_varies_beside_one_that_cannot);
     tcase_add_test(all, a_step_is_not_compiled_again_for_the_size_of_another);
     tcase_add_test(all, only_the_last_sizes_are_kept);

@@ -63,10 +63,11 @@ START_TEST(few_tensors_are_kept) {
 }
 END_TEST
 
-static const char *const updated_layers[] = {"h = nn.dense(h, 512, name=\"d{i}\")",
+static const char *const updated_layers[] = {"h = nn.dense(nn.dense(h, 8, name=\"a{i}\"), 512, name=\"b{i}\")",
+                                             "h = nn.dense(h, 512, name=\"d{i}\")",
                                              "if deep { h = nn.dense(h, 512, name=\"d{i}\") }"};
 
-/* Each weight takes as much as two activations. A branch makes its gradient apart from the update. */
+/* A square weight takes as much as two activations. A branch makes its gradient apart from the update. */
 START_TEST(an_update_frees_its_gradient_and_the_factors) {
     enum { DEPTH = 8, ROWS = 256 };
     char text[512];
