@@ -180,8 +180,7 @@ static bool should_inline(const chooser *c, const lks_node *node, const demand *
     if (rounds_to_half(node) && lks_made_by(node->operands[0], LKS_OP_DOT)) return false;
     /* A kernel computes a scalar once, before its loops. */
     if (asked->repeated && !lks_is_single(&result->type)) return false;
-    if (c->fusion->roles[node->id].again) return true;
-    if (asked->shared || (asked->moved && asked->uses > 1))
+    if ((asked->shared && !c->fusion->roles[node->id].again) || (asked->moved && asked->uses > 1))
         return c->recomputed[result->id] >= 0 && !lks_is_single(&result->type);
     return true;
 }

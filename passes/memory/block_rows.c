@@ -127,29 +127,31 @@ static void emit_loop(lks_rewriter *r, blocker *s) {
     s->loops_done++;
 }
 
-static bool must_wait(const blocker *s, const lks_node *node) {
-    return role_of(s, node->result_count > 0 ? node->results[0] : node->operands[0])->after > s->loops_done;
+/* A store goes where its operand does. */
+static const lks_value *subject_of(const lks_node *node) {
+    return node->result_count > 0 ? node->results[0] : node->operands[0];
+}
+
+static void emit_or_hold(lks_rewriter *r, blocker *s, const lks_node *node) {
+    if (role_of(s, subject_of(node))->after > s->loops_done)
+        LKS_PUSH(r->b.arena, s->waiting, node);
+    else
+        lks_copy_node(r, node);
 }
 
 static bool visit(lks_rewriter *r, const lks_node *node) {
     blocker *s = r->context;
-    const lks_value *result = node->result_count > 0 ? node->results[0] : NULL;
-    if (result ? result->block != s->block : node->op != LKS_OP_STORE) return false;
-    if (!result || role_of(s, result)->kind == LKS_ROWS_NARROW) {
-        if (!must_wait(s, node)) return false;
-        LKS_PUSH(r->b.arena, s->waiting, node);
-    }
-    if (result && role_of(s, result)->kind == LKS_ROWS_SINK) s->sinks_left[role_of(s, result)->loop]--;
+    if (subject_of(node)->block != s->block) return false;
+    const lks_block_role *role = role_of(s, subject_of(node));
+    if (role->kind == LKS_ROWS_NARROW || node->result_count == 0)
+        emit_or_hold(r, s, node);
+    else if (role->kind == LKS_ROWS_SINK)
+        s->sinks_left[role->loop]--;
     while (s->loops_done < s->rows.loop_count && s->sinks_left[s->loops_done] == 0) {
         emit_loop(r, s);
         const nodes waiting = s->waiting;
         s->waiting = (nodes){0};
-        for (int i = 0; i < waiting.count; i++) {
-            if (must_wait(s, waiting.items[i]))
-                LKS_PUSH(r->b.arena, s->waiting, waiting.items[i]);
-            else
-                lks_copy_node(r, waiting.items[i]);
-        }
+        for (int i = 0; i < waiting.count; i++) emit_or_hold(r, s, waiting.items[i]);
     }
     return true;
 }
