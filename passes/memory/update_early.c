@@ -30,7 +30,7 @@ typedef struct {
 
 static timing time_value(const hoisting *h, const timing *known, const lks_value *value) {
     const lks_node *node = value->node;
-    timing own = {.gathers = node == h->gather};
+    timing own = {.gathers = node->op == LKS_OP_ALL_GATHER && node == h->gather};
     for (int i = 0; i < node->operand_count; i++) {
         const timing *operand = &known[node->operands[i]->id];
         if (node == h->gather && i != value->position) continue;
