@@ -55,7 +55,7 @@ static bool survey(const marker *m, const lks_block *block) {
     return found;
 }
 
-/* Each marked value is a transpose of what it was computed as, and the simplifier cancels those between. */
+/* Each marked value is a transpose of what it was computed as, and only the last one's is used. */
 static bool visit(lks_rewriter *r, const lks_node *node) {
     const marker *m = r->context;
     bool is_marked = false;
@@ -78,8 +78,7 @@ static bool visit(lks_rewriter *r, const lks_node *node) {
         return true;
     }
     for (int i = 0; i < node->operand_count; i++)
-        if (m->orders[node->results[i]->id].count > 0)
-            operands[i] = lks_transpose(b, operands[i], m->orders[node->results[i]->id]);
+        if (m->orders[node->results[i]->id].count > 0) operands[i] = operands[i]->node->operands[0];
     const lks_node *made = lks_emit_node(b, node->op, operands, node->operand_count, &node->attrs);
     for (int i = 0; i < node->result_count; i++) {
         const lks_axes *order = &m->orders[node->results[i]->id];

@@ -20,7 +20,7 @@ lks_ll lks_emit_cast(lks_writer *w, lks_ll value, lks_dtype from, lks_dtype to);
 
 /* interleaved.c, for a vector of `addresses`. The first gives NULL if they are not close together. The second makes as
  * many of the kernel's stores from `first` on as fill the gaps between them, and gives how many, or 0. */
-lks_ll lks_load_interleaved(lks_writer *w, lks_expr offset, LLVMTypeRef element, lks_ll addresses);
+lks_ll lks_load_interleaved(lks_writer *w, lks_expr offset, LLVMTypeRef element, lks_ll addresses, lks_ll guard);
 int lks_store_interleaved(lks_writer *w, int first, const lks_ll *values, lks_ll addresses);
 
 /* multiply.c: AVX-512's vdpbf16ps. To each lane of `sums` it adds the products of that lane's two bf16 in x and y. */

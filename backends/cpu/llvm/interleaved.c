@@ -16,10 +16,12 @@ static lks_ll first_lane(lks_writer *w, lks_ll addresses) {
     return LLVMBuildExtractElement(w->b, addresses, lks_ll_index(w, 0), "");
 }
 
-lks_ll lks_load_interleaved(lks_writer *w, lks_expr offset, LLVMTypeRef element, lks_ll addresses) {
-    const int stride = short_stride(w, offset);
-    if (!stride) return NULL;
-    lks_ll span = lks_ll_load(w, lks_ll_vector(element, (w->width - 1) * stride + 1), first_lane(w, addresses), NULL);
+lks_ll lks_load_interleaved(lks_writer *w, lks_expr offset, LLVMTypeRef element, lks_ll addresses, lks_ll guard) {
+    const int stride = short_stride(w, offset), count = (w->width - 1) * stride + 1;
+    if (!stride || (guard && (lks_ll_width(guard) > 1 || count * (int)sizeof(double) > LKS_ZERO_BYTES))) return NULL;
+    lks_ll first = first_lane(w, addresses);
+    if (guard) first = LLVMBuildSelect(w->b, guard, first, w->zeros, "");
+    lks_ll span = lks_ll_load(w, lks_ll_vector(element, count), first, NULL);
     return LLVMBuildShuffleVector(w->b, span, span, lks_ll_ramp(w, w->i32, 0, stride, w->width), "");
 }
 

@@ -87,15 +87,15 @@ static lks_ll load(lks_writer *w, use u) {
     const lks_expr x = u.x;
     const int width = has_lanes(w, x->args[0]) ? w->width : 1;
     lks_ll address = lks_emit_address(w, (int)x->number, x->args[0]), mask = width > 1 ? w->mask : NULL;
-    if (!lks_is_int(x->args[1], 1)) {
-        lks_ll guard = lks_emit_expr(w, x->args[1]);
+    lks_ll guard = lks_is_int(x->args[1], 1) ? NULL : lks_emit_expr(w, x->args[1]);
+    lks_ll value = lks_load_interleaved(w, x->args[0], stored_type(w, x->dtype), address, guard);
+    if (guard && !value) {
         if (width == 1 && lks_ll_width(guard) > 1) guard = lks_ll_any(w, both(w, w->mask, guard));
         if (lks_ll_width(guard) == 1 && lks_ll_width(address) == 1)
             address = LLVMBuildSelect(w->b, guard, address, w->zeros, "");
         else
             mask = both(w, mask, lks_ll_splat(w, guard, width));
     }
-    lks_ll value = mask ? NULL : lks_load_interleaved(w, x->args[0], stored_type(w, x->dtype), address);
     if (!value) value = lks_ll_load(w, lks_ll_vector(stored_type(w, x->dtype), width), address, mask);
     if (x->dtype == LKS_BOOL) value = LLVMBuildIsNotNull(w->b, value, "");
     return lks_ll_splat(w, value, has_lanes(w, x) ? w->width : 1);
