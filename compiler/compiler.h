@@ -9,7 +9,7 @@
 #include "executable/executable.h"
 #include "executable/request.h"
 
-/* A model's source, with its options. Its steps are elaborated at most once, and only if the cache lacks something. */
+/* A model's source, with its options. Its steps are elaborated only if the cache lacks something. */
 typedef struct lks_compilation {
     const char *path;
     lks_frontend_options options;

@@ -1,7 +1,8 @@
 #!/usr/bin/env python3
 """Times greedy decoding of an imported Llama model beside llama.cpp, with weights of the same type.
 
-It needs the packages `gguf` and `safetensors`, and `llama-bench` on the PATH. Run nothing else meanwhile.
+It needs the packages `gguf` and `safetensors`, and `llama-bench` on the PATH. Build that for this machine:
+conda-forge's uses no AVX. Run nothing else meanwhile.
 """
 
 import argparse
@@ -78,7 +79,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path, help="a Hugging Face folder, such as SmolLM2-135M's")
     parser.add_argument("--types", nargs="+", choices=TYPES, default=TYPES)
-    parser.add_argument("--prompt", type=int, default=32, help="tokens")
+    parser.add_argument("--prompt", type=int, default=16, help="tokens")
     parser.add_argument("--new", type=int, default=64, help="tokens")
     parser.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)))
     parser.add_argument("--rounds", type=int, default=3, help="the two take turns, and the best call counts")
