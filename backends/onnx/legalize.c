@@ -198,7 +198,7 @@ static lks_value *replacement(lks_builder *b, const lks_node *node, lks_value *c
     if (lks_is_conv(node) && !lks_onnx_convolves(node))
         return node->op == LKS_OP_CONV_INPUT && attrs->type.dtype == LKS_F64
                    ? lks_expand_transposed_conv(b, node, x[0], x[1])
-                   : lks_expand_conv(b, node, x[0], x[1]);
+                   : lks_cast(b, lks_expand_conv(b, node, x[0], x[1]), attrs->type.dtype);
     switch (node->op) {
     case LKS_OP_FOLD: return fold(b, node, x[0]);
     case LKS_OP_SCATTER_SET: return set_by_taking(b, x[0], x[1], x[2]);

@@ -89,7 +89,7 @@ static bool has_many_pieces(const lks_node *concat, const lks_pass_options *opti
     return concat->operand_count > (masked ? 2 : MAX_CONCAT_OPERANDS);
 }
 
-lks_value *lks_concat_by_updates(lks_builder *b, lks_value *const *pieces, int count, int axis, lks_type type) {
+static lks_value *concat_by_updates(lks_builder *b, lks_value *const *pieces, int count, int axis, lks_type type) {
     lks_value *whole = lks_emit(b, LKS_OP_EMPTY, NULL, NULL, NULL, &(lks_attrs){.type = type});
     lks_dim start = lks_fixed(0);
     for (int i = 0; i < count; i++) {
@@ -174,7 +174,7 @@ static bool visit(lks_rewriter *r, const lks_node *node) {
     if (node->op == LKS_OP_ADD) result = add_bias(r, node, operands[1]);
     if (lks_is_sort(node)) result = sort_last(b, node, operands[0]);
     if (node->op == LKS_OP_CONCAT && has_many_pieces(node, r->context))
-        result = lks_concat_by_updates(b, operands, node->operand_count, node->attrs.axis, node->results[0]->type);
+        result = concat_by_updates(b, operands, node->operand_count, node->attrs.axis, node->results[0]->type);
     if (result) lks_bind(r, node->results[0], result);
     return result != NULL;
 }

@@ -32,9 +32,6 @@ lks_value *lks_expand_transposed_conv(lks_builder *b, const lks_node *conv, lks_
 /* Gives y, the mean and the variance. */
 void lks_expand_batch_norm(lks_builder *b, lks_value *const *operands, bool across_replicas, lks_value **results);
 
-/* A fused concat evaluates every operand for each element. This one is written piece by piece instead. */
-lks_value *lks_concat_by_updates(lks_builder *b, lks_value *const *pieces, int count, int axis, lks_type type);
-
 /* Like lks_reduce, but a few items along leading axes are combined by elementwise ops, which fuse into anything. */
 lks_value *lks_expand_reduction(lks_builder *b, lks_op op, lks_value *x, lks_axes axes);
 

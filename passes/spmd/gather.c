@@ -90,7 +90,7 @@ static lks_value *reduce_replicas(lks_rewriter *r, lks_op reduction, const lks_v
     /* A communicator's maxima lose NaNs. */
     const lks_replica_order order =
         reduction == LKS_OP_SUM ? lks_order_over_replicas(&options->target, sum, elements, factors) : LKS_SUM_OF_PARTS;
-    if (order == LKS_SUM_OF_ALL_ROWS)
+    if (sum->node && order == LKS_SUM_OF_ALL_ROWS)
         return sum == old ? sum_all_rows(r, sum) : lks_transpose(b, sum_all_rows(r, sum), old->node->attrs.axes);
     if (order == LKS_SUM_BY_COMMUNICATOR)
         return lks_emit(b, LKS_OP_ALL_REDUCE, partial, NULL, NULL, &(lks_attrs){.reduction = reduction});
