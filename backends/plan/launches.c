@@ -88,7 +88,7 @@ static lks_launch describe(lks_plan *plan, const lks_instruction *at) {
         if (op_class == LKS_CLASS_CONTRACTION || op_class == LKS_CLASS_SPARSE)
             launch.flops += 2 * points;
         else if (lks_computes(node) && node->operand_count > 0 && node->op != LKS_OP_UPDATE)
-            launch.flops += (double)lks_element_count(&node->operands[0]->type, &plan->capacity);
+            launch.flops += (double)lks_element_count(domain_of(node), &plan->capacity);
     }
     launch.kind = kind_of(kernel, launch.flops);
     /* A slice of a large tensor moves only the slice. */

@@ -215,11 +215,13 @@ static facts find_facts(prover *p, const lks_value *old) {
     if (node->op == LKS_OP_SPARSE_DOT_T) return of_element(p, lks_number(p->b, old->type.dtype, 0));
     if (node->op == LKS_OP_BROADCAST && !lks_takes_rows(node, 0))
         return node->attrs.axes.count == 0 ? of_element(p, lks_mapped(&p->s->r, node->operands[0])) : (facts){0};
-    const facts *operands[3];
-    lks_value *elements[3];
+    static const facts nothing;
+    const facts *operands[3] = {&nothing, &nothing, &nothing};
+    lks_value *elements[3] = {NULL};
     bool is_one_number = true;
     for (int k = 0; k < node->operand_count; k++) {
-        operands[k] = lks_takes_rows(node, k) ? facts_of(p, node->operands[k]) : operands[0];
+        if (!lks_takes_rows(node, k)) continue;
+        operands[k] = facts_of(p, node->operands[k]);
         elements[k] = operands[k]->element;
         is_one_number &= elements[k] != NULL;
     }

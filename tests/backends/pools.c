@@ -60,7 +60,7 @@ static double take_mean(const window *w, const test_tensor *x, int output, doubl
 static double pixel(int at, bool averages) {
     const unsigned draw = (unsigned)at * 2654435761U >> 12;
     if (averages || at % CHANNELS == 0) return 1 + draw % 40;
-    return at % CHANNELS == 1 ? -INFINITY : draw % 61 == 0 ? NAN : draw % 1000;
+    return at % CHANNELS == 1 ? -INFINITY : draw % 61 == 0 ? NAN : (double)(draw % 1000);
 }
 
 START_TEST(a_pool_and_its_gradient_match_plain_loops) {
@@ -92,7 +92,7 @@ START_TEST(no_window_is_stored) {
     const lks_block *body = run->step->graph->body;
     for (int i = 0; i < body->nodes.count; i++)
         for (int k = 0; k < body->nodes.items[i]->result_count; k++)
-            ck_assert_int_le(lks_element_count(&body->nodes.items[i]->results[k]->type, NULL), 3 * 64 * 64 * 16);
+            ck_assert_int_le(lks_element_count(&body->nodes.items[i]->results[k]->type, NULL), 3LL * 64 * 64 * 16);
     test_close(run);
 }
 

@@ -173,7 +173,8 @@ INLINE void rank_by_counting(lks_dtype dtype, lks_sort_row row, lks_sort_item *i
     const int length = (int)(row.end - row.begin);
     int32_t keys[BLOCK] = {0};
     uint8_t ties[BLOCK] = {0};
-    for (int i = 0; i < length; i++) keys[i] = narrow_key(dtype, row.data, position_at(row, i)) ^ -(int32_t)row.descends;
+    for (int i = 0; i < length; i++)
+        keys[i] = narrow_key(dtype, row.data, position_at(row, i)) ^ -(int32_t)row.descends;
     for (int first = 0; first < length; first += LANES) {
         quad own[LANES / 4], counts[LANES / 4] = {{0}};
         memcpy(own, keys + first, sizeof own);
@@ -187,7 +188,8 @@ INLINE void rank_by_counting(lks_dtype dtype, lks_sort_row row, lks_sort_item *i
     }
 }
 
-INLINE const lks_sort_item *rank_row(lks_dtype dtype, lks_sort_row row, int64_t first, int64_t end, lks_sort_item *room) {
+INLINE const lks_sort_item *rank_row(lks_dtype dtype, lks_sort_row row, int64_t first, int64_t end,
+                                     lks_sort_item *room) {
     if (is_narrow(dtype) && row.end - row.begin <= BLOCK) {
         rank_by_counting(dtype, row, room);
         return room + first;
