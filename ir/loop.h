@@ -4,7 +4,7 @@
 
 #include "ir/builder.h"
 
-/* Whether it has attributes. A printed stage may bring such a loop back to passes that would drop those. */
+/* Whether a pass has made it to divide work, which no other should divide again. */
 static inline bool lks_is_lowered_loop(const lks_node *node) {
     return node->op == LKS_OP_FOR && (node->attrs.step || node->attrs.flag);
 }

@@ -1,6 +1,7 @@
 /* Which axes of the values around some bulk run along its own. */
 #include "passes/analysis/axis_labels.h"
 #include "passes/bulk/bulk.h"
+#include "passes/simplify/simplify.h"
 
 static lks_aligned unaligned(const lks_value *value) {
     lks_aligned x = {value, {.count = value->type.rank}};
@@ -9,9 +10,11 @@ static lks_aligned unaligned(const lks_value *value) {
 }
 
 lks_aligned lks_align(const lks_bulk *bulk, const lks_value *value) {
+    if (bulk->by_rows && lks_same_shape(&value->type, &bulk->shape))
+        return (lks_aligned){value, lks_axis_range(0, bulk->shape.rank)};
     lks_aligned x = unaligned(value);
-    const int shared = bulk->by_rows && lks_same_shape(&value->type, &bulk->shape) ? bulk->shape.rank : bulk->axes;
-    for (int i = 0; i < shared; i++) x.roles.at[i] = i;
+    const lks_axes own = lks_long_axes(&value->type), roles = lks_long_axes(&bulk->shape);
+    for (int i = 0; i < bulk->axes; i++) x.roles.at[own.at[i]] = roles.at[i];
     return x;
 }
 
@@ -35,24 +38,16 @@ lks_aligned lks_align_sink(const lks_bulks *all, const lks_node *sink) {
 
 bool lks_only_nests(const lks_node *reshape) {
     const lks_type *from = &reshape->operands[0]->type, *to = &reshape->results[0]->type;
-    if (from->rank < 2 || to->rank < 2) return false;
-    for (int i = from->rank, k = to->rank; i > 0 || k > 0; i--, k--) {
-        while (i > 0 && i < from->rank - 1 && lks_dim_is(from->dims[i - 1], 1)) i--;
-        while (k > 0 && k < to->rank - 1 && lks_dim_is(to->dims[k - 1], 1)) k--;
-        if (i == 0 || k == 0) return i == k;
-        if (!lks_dim_equal(from->dims[i - 1], to->dims[k - 1])) return false;
-    }
-    return true;
+    const lks_type before = lks_pick_axes(from, lks_long_axes(from)), after = lks_pick_axes(to, lks_long_axes(to));
+    return from->rank >= 2 && to->rank >= 2 && lks_same_shape(&before, &after) &&
+           lks_dim_equal(from->dims[from->rank - 1], to->dims[to->rank - 1]) &&
+           lks_dim_equal(from->dims[from->rank - 2], to->dims[to->rank - 2]);
 }
 
-/* The axes that are not 1 pair up in order. */
 static lks_aligned before_nesting(lks_aligned x) {
     lks_aligned operand = unaligned(x.value->node->operands[0]);
-    for (int i = 0, k = 0; i < operand.roles.count; i++) {
-        if (lks_dim_is(operand.value->type.dims[i], 1)) continue;
-        while (lks_dim_is(x.value->type.dims[k], 1)) k++;
-        operand.roles.at[i] = x.roles.at[k++];
-    }
+    const lks_axes before = lks_long_axes(&operand.value->type), after = lks_long_axes(&x.value->type);
+    for (int i = 0; i < before.count; i++) operand.roles.at[before.at[i]] = x.roles.at[after.at[i]];
     return operand;
 }
 

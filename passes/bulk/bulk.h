@@ -19,7 +19,7 @@ typedef LKS_LIST(const lks_node *) lks_bulk_nodes;
 typedef struct lks_bulk {
     struct lks_bulk *merged;
     lks_type shape; /* of its largest value. The last two axes are its rows and columns */
-    int axes;       /* how many leading axes all its values have, and could be cut; 0 if it is stored whole */
+    int axes;       /* how many leading axes, not counting those of 1, all its values have; 0 if it is stored whole */
     bool grows;     /* it is several times as large as what it comes from */
     bool by_rows;   /* each value has that shape, or is one number for each row */
     lks_bulk_nodes members, sinks;

@@ -1,6 +1,7 @@
 /* Finds bulk, and chooses its tiles. Those change how sums are rounded, so all sizes here are the whole batch's. */
 #include "ir/loop.h"
 #include "passes/bulk/bulk.h"
+#include "passes/simplify/simplify.h"
 #include "passes/sum_order.h"
 
 /* Chosen for an L2 cache of about 1 MiB, not tuned. */
@@ -38,16 +39,25 @@ static bool is_sink(const lks_node *node) {
                                       node->attrs.axes.at[0] < node->operands[0]->type.rank - 1);
 }
 
-/* How many leading axes of a bulk operand can be cut. */
+/* How many of the axes before `end` are not 1. The others don't count, as `simplify` drops some of them. */
+static int count_long(const lks_type *type, int end) {
+    int count = 0;
+    for (int axis = 0; axis < end; axis++) count += !lks_dim_is(type->dims[axis], 1);
+    return count;
+}
+
+/* How many leading long axes of a bulk operand can be cut. */
 static int axes_kept(const lks_node *node, int position) {
-    const lks_type *from = &node->operands[position]->type;
+    const lks_type *from = &node->operands[position]->type, *to = &node->attrs.type;
     const lks_op_class op_class = lks_ops[node->op].op_class;
-    int kept = 0;
     if (op_class == LKS_CLASS_ELEMENTWISE || is_sink(node)) return node->op == LKS_OP_CHECK ? 0 : from->rank;
-    if (op_class == LKS_CLASS_REDUCTION) return node->attrs.axes.count ? node->attrs.axes.at[0] : 0;
-    while (node->op == LKS_OP_BROADCAST && kept < from->rank && node->attrs.axes.at[kept] == kept) kept++;
-    while (node->op == LKS_OP_RESHAPE && kept < from->rank && kept < node->attrs.type.rank &&
-           lks_dim_equal(from->dims[kept], node->attrs.type.dims[kept]))
+    if (op_class == LKS_CLASS_REDUCTION) return node->attrs.axes.count ? count_long(from, node->attrs.axes.at[0]) : 0;
+    if (node->op != LKS_OP_BROADCAST && node->op != LKS_OP_RESHAPE) return 0;
+    const lks_axes before = lks_long_axes(from), after = lks_long_axes(to);
+    int kept = 0;
+    while (kept < before.count && kept < after.count &&
+           (node->op == LKS_OP_BROADCAST ? node->attrs.axes.at[before.at[kept]] == after.at[kept]
+                                         : lks_dim_equal(from->dims[before.at[kept]], to->dims[after.at[kept]])))
         kept++;
     return kept;
 }
@@ -82,7 +92,8 @@ static bool shares_weight(const finder *f, const lks_node *dot) {
 }
 
 static lks_bulk *new_bulk(const finder *f, const lks_value *first, bool grows) {
-    const lks_bulk bulk = {.shape = first->type, .axes = first->type.rank - 1, .grows = grows};
+    const lks_bulk bulk = {
+        .shape = first->type, .axes = count_long(&first->type, first->type.rank - 1), .grows = grows};
     return lks_duplicate(f->arena, &bulk, 1, sizeof bulk);
 }
 
@@ -133,7 +144,8 @@ static bool goes_by_rows(const lks_bulk *bulk) {
         const lks_type *type = &bulk->members.items[i]->results[0]->type;
         if (!lks_same_shape(type, &bulk->shape) && !lks_same_count(type, &one_each)) return false;
     }
-    return bulk->axes > lks_row_role(bulk) && !lks_dim_is(bulk->shape.dims[lks_column_role(bulk)], 1);
+    return bulk->axes == count_long(&one_each, one_each.rank) &&
+           !lks_dim_is(bulk->shape.dims[lks_column_role(bulk)], 1);
 }
 
 static const lks_node *find_mask(const finder *f, const lks_bulk *bulk) {
@@ -161,12 +173,12 @@ static bool choose_tile(const finder *f, lks_bulk *bulk) {
     bulk->mask = bulk->by_rows ? find_mask(f, bulk) : NULL;
     const bool pays = bulk->grows && (bulk->sinks.count == 1 || bytes_of(f, &tile) >= RECOMPUTED_BYTES);
     if (!pays && !is_masked_by_row(f, bulk)) return false;
-    while (bulk->cut < bulk->axes && bulk->cut < row && bytes_of(f, &tile) > TILE_BYTES)
+    while (count_long(&bulk->shape, bulk->cut) < bulk->axes && bulk->cut < row && bytes_of(f, &tile) > TILE_BYTES)
         tile.dims[bulk->cut++] = lks_fixed(1);
     if (bytes_of(f, &tile) < LEAST_TILE_BYTES) return false;
     if (bulk->by_rows && (bulk->mask || bytes_of(f, &tile) > TILE_BYTES))
         bulk->rows = lks_tile_rows(lks_dim_size(tile.dims[row], &f->all.sizes));
-    return bulk->cut > 0 || bulk->rows > 0;
+    return count_long(&bulk->shape, bulk->cut) > 0 || bulk->rows > 0;
 }
 
 static void survey(finder *f, const lks_block *block) {

@@ -1,7 +1,6 @@
 #include "passes/simplify/simplify.h"
 
 #include "ir/composite.h"
-#include "ir/loop.h"
 #include "passes/passes.h"
 
 enum { MAX_ROUNDS = 4 }; /* bounds the time to compile; chosen, not tuned */
@@ -53,7 +52,7 @@ static void simplify_op(lks_simplifier *s, const lks_node *node) {
 
 static bool visit(lks_rewriter *r, const lks_node *node) {
     lks_simplifier *s = r->context;
-    if (lks_is_lowered_loop(node))
+    if (node->op == LKS_OP_FOR && node->attrs.step) /* of a printed stage; nothing with its margin may leave it */
         lks_copy_node(&(lks_rewriter){.b = r->b, .map = r->map}, node);
     else if (node->op == LKS_OP_IF)
         lks_simplify_branch(s, node);

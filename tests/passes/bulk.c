@@ -20,6 +20,7 @@ static const struct {
     {"nn.attention(q, k[:, :1], v[:, :1], causal=true, dropout=0.25, training=true)", true},
     {"nn.attention(q, k, v, causal=true, bias=bias, scale=scale)", true},
     {"nn.attention(concat([q, 2 * q], 1), k, v, mask=present, bias=bias[0])[:, 1:3]", true},
+    {"nn.attention(q[:, :1], k[:, :1], v[:, :1], causal=true, mask=present)", true},
     {"nn.attention(q[:, :, :T - 6], k, v)", false},
     {"nn.softmax(where(late < 0, -inf, 3 * tanh(q @ transpose(k, [0, 1, 3, 2])))) @ v", true},
     {"nn.softmax(where(late < 0, -3, q @ transpose(k, [0, 1, 3, 2]))) @ v", false},
@@ -140,7 +141,10 @@ START_TEST(threads_change_no_bit) {
     static const char text[] = "import nn\nstep s(q: f32[1, 1100, 4], k: f32[1, 1100, 4], v: f32[1, 1100, 4]) {\n"
                                "y = nn.attention(q, k, v, causal=true); dq, dk, dv = grad(sum(y * y), [q, k, v])\n"
                                "return y, dq, dk, dv }";
-    test_run *one = test_open(text, compiled(1, 1));
+    test_run *one = test_open(text, (test_way){.optimize = true, .stage = LKS_STAGE_FUSED});
+    ck_assert(lks_any_node(one->step->graph->body, has_step, NULL));
+    test_close(one);
+    one = test_open(text, compiled(1, 1));
     for (int i = 0; i < 3; i++) {
         test_way way = i == 1 ? compiled(2, 2) : compiled(1, 5);
         way.unfused = i == 2;
