@@ -261,6 +261,15 @@ START_TEST(a_profile_adds_up_by_kind_and_layer) {
     ck_assert_double_eq_tol(json_number_value(json_object_get(first, "of_peak")), fmax(arithmetic, memory), 1e-9);
 }
 
+START_TEST(bench_counts_the_work_of_the_given_size_of_a_range) {
+    TEST_DATA_SAVE("pairs.mir", "step main(x: f32[batch, T]) { y = transpose(x) @ x; return y }");
+    TEST_DATA_SAVE("three.csv", "1,2,3\n4,5,6\n");
+    const json_t *json =
+        test_command_json("bench pairs.mir --input three.csv --dim T=1..64 --replicas 1 --repeat 3 --profile --json");
+    ck_assert(number(json, "fused", "flops") == 2 * 3 * 2 * 3);
+    ck_assert_int_eq(count_rows(json_object_get(json, "profile"), "shape", "f32[3, 2] @ [2, 3]"), 1);
+}
+
 START_TEST(devices_says_what_is_missing) {
     const char *text = test_command_text("devices");
     test_assert_holds(text, "cpu:0");
@@ -305,6 +314,7 @@ Suite *test_suite(void) {
     tcase_add_test(tests, summary_counts_the_parameters);
     tcase_add_test(tests, bench_compares_fused_with_unfused);
     tcase_add_test(tests, a_profile_adds_up_by_kind_and_layer);
+    tcase_add_test(tests, bench_counts_the_work_of_the_given_size_of_a_range);
     tcase_add_test(tests, devices_says_what_is_missing);
     tcase_add_test(tests, a_built_vocabulary_serves_lookup);
     tcase_add_test(tests, every_example_passes_check);

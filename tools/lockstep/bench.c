@@ -2,6 +2,7 @@
 #include "bench.h"
 
 #include <elf.h>
+#include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -80,10 +81,50 @@ static lks_status measure(bench *b, const char *const *options, measurement *res
     return describe(s, result);
 }
 
+/* With one size in the place of each range. */
+static lks_status open_exactly(session *s, const lks_dim_info *dims, const char *option) {
+    size_t count = 0;
+    for (const lks_dim_info *dim = dims; dim; dim = dim->next) count++;
+    char **options = (char **)calloc(count + 2, sizeof *options), **end = options;
+    if (!options) return no_memory(s->err);
+    *end++ = (char *)option;
+    bool written = true;
+    for (const lks_dim_info *dim = dims; dim && written; dim = dim->next) {
+        if (dim->size == 0) continue;
+        written = asprintf(end, "dim=%s=%" PRId64, dim->name, dim->size) >= 0;
+        end += written;
+    }
+    const lks_status status = written ? open_model(s, (const char *const *)options) : no_memory(s->err);
+    while (--end > options) free(*end);
+    free((void *)options);
+    return status;
+}
+
+/* One call, with code for the very sizes that were timed. That for a range would count the work of its capacity. */
+static lks_status call_exactly(session *s, const measurement *timed, const char *option, measurement *result) {
+    TRY(open_exactly(s, timed->model->dims, option));
+    TRY(lks_model_prepare(s->model, s->step, s->inputs, NULL, s->err));
+    TRY(load_weights(s));
+    TRY(call(s));
+    return describe(s, result);
+}
+
+static bool has_range(const session *s) {
+    for (const given_flag *flag = s->args.flags; flag < s->args.flags + s->args.flag_count; flag++)
+        if (strcmp(flag->name, "--dim") == 0 && strstr(flag->option, "..")) return true;
+    return false;
+}
+
 static lks_status measure_form(bench *b, bench_form form) {
     char mode[32];
     snprintf(mode, sizeof mode, "mode=%s", form_name(form));
-    return measure(b, (const char *[]){mode, "cache=", NULL}, &b->report.forms[form]);
+    measurement *timed = &b->report.forms[form], exact = {0};
+    TRY(measure(b, (const char *[]){mode, "cache=", NULL}, timed));
+    if (!has_range(b->s)) return LKS_OK;
+    TRY(call_exactly(b->s, timed, mode, &exact));
+    timed->step->flops = exact.step->flops;
+    lks_info_free(exact.model);
+    return LKS_OK;
 }
 
 static void discount(lks_step_info *step, const lks_step_info *earlier) {
@@ -98,11 +139,7 @@ static void discount(lks_step_info *step, const lks_step_info *earlier) {
 /* A run of its own, since timing each kernel slows the step. The first call is left out, as it touches new memory. */
 static lks_status measure_profile(bench *b) {
     session *s = b->s;
-    TRY(open_model(s, (const char *[]){"profile", NULL}));
-    TRY(lks_model_prepare(s->model, s->step, s->inputs, NULL, s->err));
-    TRY(load_weights(s));
-    TRY(call(s));
-    TRY(describe(s, &b->warm_up));
+    TRY(call_exactly(s, &b->report.forms[UNFUSED], "profile", &b->warm_up));
     TRY(time_calls(b, &b->timed_kernels.step_ms));
     TRY(describe(s, &b->timed_kernels));
     discount(b->timed_kernels.step, b->warm_up.step);
