@@ -24,6 +24,7 @@ struct lks_mapped_file {
     char *bytes;
     size_t size;
     int descriptor; /* -1 once the bytes are a copy */
+    int inherited;  /* while a lease is being taken: the descriptor before, which may have a parent's */
     struct stat opened;
     atomic_int references;
     pid_t process; /* that the rest belongs to */
@@ -40,16 +41,18 @@ static bool is_unchanged(const lks_mapped_file *file) {
            memcmp(&now.st_mtim, &file->opened.st_mtim, sizeof now.st_mtim) == 0;
 }
 
-static bool is_leased(const lks_mapped_file *file) {
-    return fcntl(file->descriptor, F_GETLEASE) == F_RDLCK;
+/* Not once a writer waits. */
+static bool is_leased(int descriptor) {
+    return fcntl(descriptor, F_GETLEASE) == F_RDLCK;
 }
 
-/* A child has the same open file, so closing alone would not end the lease. */
-static void close_file(lks_mapped_file *file) {
-    if (file->descriptor < 0) return;
-    if (file->watched && file->process == getpid()) fcntl(file->descriptor, F_SETLEASE, F_UNLCK);
+/* Gives whether the lease had held until now. A child has the same open file, so closing alone would not end it. */
+static bool close_file(lks_mapped_file *file) {
+    if (file->descriptor < 0) return false;
+    const bool held = file->watched && file->process == getpid() && fcntl(file->descriptor, F_SETLEASE, F_UNLCK) == 0;
     close(file->descriptor);
     file->descriptor = -1;
+    return held;
 }
 
 static bool read_whole(const lks_mapped_file *file, char *to) {
@@ -65,19 +68,19 @@ static bool read_whole(const lks_mapped_file *file, char *to) {
 static bool replace_by_copy(lks_mapped_file *file) {
     char *copy = mmap(NULL, file->size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (copy == MAP_FAILED) return false;
-    const bool intact = read_whole(file, copy) && is_unchanged(file);
+    const bool whole = read_whole(file, copy), unchanged = is_unchanged(file);
     if (mremap(copy, file->size, file->size, MREMAP_MAYMOVE | MREMAP_FIXED, file->bytes) == MAP_FAILED) {
         munmap(copy, file->size);
         return false;
     }
-    file->lost = !intact;
-    close_file(file);
+    const bool guarded = close_file(file);
+    file->lost = !whole || !(guarded || unchanged);
     return true;
 }
 
 static bool keep_safe(lks_mapped_file *file) {
     pthread_mutex_lock(&file->lock);
-    const bool safe = file->descriptor < 0 || (file->watched && is_leased(file)) || replace_by_copy(file);
+    const bool safe = file->descriptor < 0 || (file->watched && is_leased(file->descriptor)) || replace_by_copy(file);
     pthread_mutex_unlock(&file->lock);
     return safe;
 }
@@ -86,7 +89,8 @@ static bool keep_safe(lks_mapped_file *file) {
 static void *watch(void *argument) {
     lks_mapped_file *file = argument;
     file->watched = fcntl(file->descriptor, F_SETOWN_EX, &(struct f_owner_ex){F_OWNER_TID, gettid()}) == 0 &&
-                    fcntl(file->descriptor, F_SETLEASE, F_RDLCK) == 0 && is_unchanged(file);
+                    fcntl(file->descriptor, F_SETLEASE, F_RDLCK) == 0 &&
+                    (is_leased(file->inherited) || is_unchanged(file));
     const bool watched = file->watched;
     sem_post(&file->started);
     while (watched) {
@@ -100,27 +104,25 @@ static void *watch(void *argument) {
     return NULL;
 }
 
-/* A lease belongs to an open file, so this opens one that no other process has, in place of the descriptor's. */
-static bool open_again(lks_mapped_file *file) {
-    char link[32];
-    snprintf(link, sizeof link, "/proc/self/fd/%d", file->descriptor);
-    const int own = open(link, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
-    if (own < 0) return false;
-    close(file->descriptor);
-    file->descriptor = own;
-    return true;
-}
-
+/* A lease belongs to an open file, so this opens one that no other process has. */
 static void start_watching(lks_mapped_file *file) {
     file->process = getpid();
     file->watched = false;
     pthread_mutex_init(&file->lock, NULL);
     sem_init(&file->started, 0, 0);
     sem_init(&file->stopped, 0, 0);
-    if (!open_again(file) || lks_start_thread(&file->watcher, watch, file) != 0) return;
-    while (sem_wait(&file->started) != 0) {
+    char link[32];
+    snprintf(link, sizeof link, "/proc/self/fd/%d", file->descriptor);
+    const int own = open(link, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+    if (own < 0) return;
+    file->inherited = file->descriptor;
+    file->descriptor = own;
+    if (lks_start_thread(&file->watcher, watch, file) == 0) {
+        while (sem_wait(&file->started) != 0) {
+        }
+        if (!file->watched) pthread_join(file->watcher, NULL);
     }
-    if (!file->watched) pthread_join(file->watcher, NULL);
+    close(file->inherited);
 }
 
 /* Those whose every change passes through this kernel. An overlay's layers may not be changed from outside. */

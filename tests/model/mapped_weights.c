@@ -6,6 +6,7 @@
 
 #include <fcntl.h>
 #include <stdio.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -67,11 +68,20 @@ static void overwrite(void) {
     ck_assert(pwrite(descriptor, zeros, sizeof zeros, sizeof zeros) == sizeof zeros && close(descriptor) == 0);
 }
 
+static void touch(void) {
+    ck_assert_int_eq(utimensat(AT_FDCWD, path, (const struct timespec[]){{1, 0}, {1, 0}}, 0), 0);
+}
+
+static void touch_and_overwrite(void) {
+    touch();
+    overwrite();
+}
+
 static void remove_it(void) {
     ck_assert_int_eq(remove(path), 0);
 }
 
-static void (*const changes[])(void) = {cut_short, overwrite, remove_it};
+static void (*const changes[])(void) = {cut_short, overwrite, touch_and_overwrite, remove_it};
 
 START_TEST(the_file_may_change) {
     save_ones();
@@ -127,6 +137,7 @@ START_TEST(the_child_of_a_fork_never_crashes) {
     save_ones();
     lks_model *model = load();
     const bool too_late = _i && is_mapped(model);
+    touch();
     const pid_t child = fork();
     if (child == 0) {
         double y = 0;
