@@ -172,6 +172,18 @@ static void put_first(lks_model *model, lks_elaboration *used) {
     }
 }
 
+/* Each program may keep a packed copy of the frozen weights. A step's two latest do, and older ones while they are
+ * small. */
+static void trim_old_programs(const lks_model *model, const lks_entry *entry) {
+    enum { LATEST = 2, OLDER_BYTES = 64 << 20 }; /* chosen, not tuned */
+    int64_t room = OLDER_BYTES;
+    int count = 1;
+    for (const lks_elaboration *old = model->current->next; old; old = old->next) {
+        const lks_prepared *prepared = old->programs[entry->position].prepared;
+        if (prepared && prepared->executor && ++count > LATEST) room -= lks_executor_trim(prepared->executor, room);
+    }
+}
+
 static lks_status make_current(const request *r, lks_error *err) {
     lks_model *model = r->model;
     lks_elaboration *found = NULL;
@@ -179,6 +191,7 @@ static lks_status make_current(const request *r, lks_error *err) {
     for (int dim = 0; dim < model->dims.count; dim++)
         if (bound_size(r->sizes, dim) != LKS_UNBOUND) found->dims[dim].size = r->sizes[dim];
     put_first(model, found);
+    if (r->entry) trim_old_programs(model, r->entry);
     const lks_named_sizes named = lks_varying_sizes(model, found);
     lks_program *program = r->entry ? &found->programs[r->entry->position] : NULL;
     if (named.of[0] && program && !program->holders && !program->specialised) lks_resize_program(program, named);

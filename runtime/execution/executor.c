@@ -203,6 +203,10 @@ lks_status lks_executor_call(lks_executor *executor, const lks_call *call, int64
                        trips);
 }
 
+int64_t lks_executor_trim(lks_executor *executor, int64_t most) {
+    return lks_prologue_trim(executor->prologue, most);
+}
+
 lks_executor_info lks_executor_describe(const lks_executor *executor) {
     const lks_device_program *first = executor->groups[0].program;
     lks_executor_info info = {

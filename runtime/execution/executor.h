@@ -39,6 +39,9 @@ void lks_executor_close(lks_executor *executor);
  */
 lks_status lks_executor_call(lks_executor *executor, const lks_call *call, int64_t *more_trips, lks_error *err);
 
+/* Frees what it keeps from call to call, if that takes more than `most` bytes. Gives the bytes that it still keeps. */
+int64_t lks_executor_trim(lks_executor *executor, int64_t most);
+
 lks_executor_info lks_executor_describe(const lks_executor *executor);
 /* Gives false past the last kernel. The times are 0 unless it was compiled with `profile`. */
 bool lks_executor_profile(const lks_executor *executor, int kernel, lks_kernel_profile *profile);

@@ -29,9 +29,6 @@ lks_status lks_prologue_open(lks_device_group *group, const lks_executable *exec
     lks_prologue *prologue = *out = calloc(1, sizeof *prologue + (size_t)(first + count) * sizeof(void *));
     if (!prologue) return lks_fail(err, LKS_NO_MEMORY, "out of memory");
     prologue->group = group;
-    LKS_TRY(lks_host_buffer_reserve(&prologue->kept, lks_kept_bytes(executable), 1, err));
-    char *next = prologue->kept.bytes;
-    for (int i = 0; i < count; next += room_for(executable, i++)) prologue->variables[first + i] = next;
     return group->kind->load(group, executable, &executable->prologues.items[program - executable->programs.items],
                              &prologue->loaded, err);
 }
@@ -43,12 +40,31 @@ void lks_prologue_close(lks_prologue *prologue) {
     free(prologue);
 }
 
+int64_t lks_prologue_trim(lks_prologue *prologue, int64_t most) {
+    if (!prologue) return 0;
+    if ((int64_t)prologue->kept.size > most) {
+        lks_host_buffer_release(&prologue->kept);
+        prologue->version = 0;
+    }
+    return (int64_t)prologue->kept.size;
+}
+
+static lks_status make_room(lks_prologue *prologue, lks_error *err) {
+    const lks_executable *executable = prologue->loaded->executable;
+    LKS_TRY(lks_host_buffer_reserve(&prologue->kept, lks_kept_bytes(executable), 1, err));
+    char *next = prologue->kept.bytes;
+    for (int i = 0; i < executable->kept_bytes.count; next += room_for(executable, i++))
+        prologue->variables[executable->variable_count + i] = next;
+    return LKS_OK;
+}
+
 lks_status lks_prologue_supply(lks_prologue *prologue, lks_call *call, lks_error *err) {
     memcpy((void *)prologue->variables, (const void *)call->variables,
            (size_t)prologue->loaded->executable->variable_count * sizeof(void *));
     call->variables = prologue->variables;
     if (call->frozen_version != 0 && call->frozen_version == prologue->version) return LKS_OK;
     prologue->version = 0;
+    LKS_TRY(make_room(prologue, err));
     LKS_TRY(prologue->group->kind->call(prologue->group, prologue->loaded, call, &(lks_failure){0}, err));
     prologue->version = call->frozen_version;
     return LKS_OK;

@@ -13,6 +13,8 @@ lks_status lks_prologue_open(lks_device_group *group, const lks_executable *exec
 void lks_prologue_close(lks_prologue *prologue);
 /* Runs it, unless its values still hold, and adds them to the call's variables. */
 lks_status lks_prologue_supply(lks_prologue *prologue, lks_call *call, lks_error *err);
+/* As lks_executor_trim. Takes NULL. */
+int64_t lks_prologue_trim(lks_prologue *prologue, int64_t most);
 
 int64_t lks_kept_bytes(const lks_executable *executable);
 

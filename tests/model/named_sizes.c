@@ -214,6 +214,24 @@ START_TEST(only_the_last_sizes_are_kept) {
     lks_model_close(model);
 }
 
+START_TEST(only_the_latest_sizes_keep_large_frozen_values) {
+    const char *text = "param w = ones([4200, 4096])\nstep s(x: f32[batch, T, 4]) {\n"
+                       "rows = ones([12 + len(range(T)), 4096]) + 0 * sum(x)\n"
+                       "y = sum(rows @ transpose(sqrt(w))) / 4096 / 4200\nreturn y\n}\n";
+    lks_model *model = api_open_with(text, NULL);
+    for (int call = 0; call < 4; call++) {
+        lks_data *inputs = input_of(1, 1 + call % 3), *outputs = api_data();
+        ASSERT_OK(lks_model_call(model, NULL, inputs, outputs, &err));
+        api_assert_numbers(outputs, "y", NUMBERS(13 + call % 3));
+        lks_data_free(inputs);
+        lks_data_free(outputs);
+    }
+    int count = 0;
+    for (const lks_elaboration *e = model->elaborations; e; e = e->next)
+        ck_assert_int_eq(lks_executor_trim(e->programs[0].prepared->executor, INT64_MAX) > 0, ++count <= 2);
+    lks_model_close(model);
+}
+
 static int supply(void *context, int64_t epoch, int64_t step, lks_data *batch) {
     (void)context;
     const lks_tensor x = {"x", LKS_F32, 3, {2, 3 * step + epoch, WIDTH}, .values = numbers()};
@@ -291,6 +309,7 @@ Suite *test_suite(void) {
     tcase_add_test(all, one_dimension_varies_beside_one_that_cannot);
     tcase_add_test(all, a_step_is_not_compiled_again_for_the_size_of_another);
     tcase_add_test(all, only_the_last_sizes_are_kept);
+    tcase_add_test(all, only_the_latest_sizes_keep_large_frozen_values);
     tcase_add_loop_test(all, a_stream_may_change_its_length, 0, 2);
     tcase_add_test(all, a_bundle_takes_a_range);
     tcase_add_test(all, a_range_that_cannot_be_had_is_refused);
