@@ -166,7 +166,7 @@ Suite *test_suite(void) {
     Suite *suite = suite_create("blocks of rows");
     TCase *all = tcase_create("all");
     tcase_set_timeout(all, 120);
-    tcase_add_loop_test(all, the_logits_are_made_once_and_never_whole, 0, LKS_COUNT(heads));
+    test_add_costly_loop(all, the_logits_are_made_once_and_never_whole, LKS_COUNT(heads));
     tcase_add_test(all, the_interpreter_runs_the_blocks_too);
     tcase_add_test(all, a_long_sequence_is_cut_too);
     tcase_add_loop_test(all, each_replica_takes_its_own_narrower_rows, 0, 2);
