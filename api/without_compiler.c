@@ -35,6 +35,10 @@ lks_status lks_compile_executable(lks_compilation *source, const lks_request *re
     return refuse(err);
 }
 
+void lks_release_compiler(lks_compilation *source) {
+    (void)source;
+}
+
 lks_status lks_check_step(lks_compilation *source, const lks_request *request, lks_error *err) {
     (void)source, (void)request;
     return refuse(err);

@@ -46,6 +46,15 @@ lks_status lks_elaborate_source(lks_compilation *source, lks_error *err) {
     return status;
 }
 
+void lks_release_compiler(lks_compilation *source) {
+    if (!source->module || source->is_interpreted) return;
+    lks_arena_release(&source->arena);
+    source->arena = (lks_arena){0};
+    source->module = NULL;
+    lks_trim_heap();
+    lks_page_out_code("libLLVM");
+}
+
 lks_step *lks_step_in(lks_arena *arena, const lks_step *step) {
     lks_step *view = lks_duplicate(arena, step, 1, sizeof *step);
     view->graph = lks_duplicate(arena, step->graph, 1, sizeof *step->graph);
@@ -228,10 +237,7 @@ static lks_status obtain_executable(job *j, bool *cached, lks_error *err) {
 lks_status lks_compile_executable(lks_compilation *source, const lks_request *request, lks_blob *out, bool *cached,
                                   lks_error *err) {
     job j = {.source = source, .out = out, .request = request};
-    const lks_status status = finish(&j, obtain_executable(&j, cached, err));
-    /* The step's memory is mapped apart, so it would never take the place of the compiler's. */
-    if (j.lowered) lks_trim_heap();
-    return status;
+    return finish(&j, obtain_executable(&j, cached, err));
 }
 
 lks_status lks_check_step(lks_compilation *source, const lks_request *request, lks_error *err) {
@@ -250,6 +256,7 @@ lks_status lks_prepare_interpreted(lks_compilation *source, const lks_request *r
     if (status != LKS_OK) return finish(&j, status);
     *out = j.executable;
     out->interpreted = j.lowered;
+    source->is_interpreted = true;
     j.lowered->graph->module->arena = arena;
     lks_give_memory(arena, &j.scratch);
     return LKS_OK;

@@ -16,6 +16,7 @@ typedef struct lks_compilation {
     const char *cache; /* a folder, made if need be, or NULL for none */
     lks_arena arena;   /* for the module; starts as {0}, and the owner releases it */
     struct lks_module *module;
+    bool is_interpreted; /* so an executable refers to the module */
 } lks_compilation;
 
 bool lks_has_compiler(void);
@@ -30,6 +31,9 @@ lks_status lks_compile_interface(lks_compilation *source, lks_blob *out, lks_err
 /* An lks_executable. The options must have the interface's probes. `cached` says whether the cache had all its code. */
 lks_status lks_compile_executable(lks_compilation *source, const lks_request *request, lks_blob *out, bool *cached,
                                   lks_error *err);
+
+/* Gives the memory that compiling has left behind back to the system. The module is elaborated again if need be. */
+void lks_release_compiler(lks_compilation *source);
 
 /* Types, places and differentiates a step, without generating code. */
 lks_status lks_check_step(lks_compilation *source, const lks_request *request, lks_error *err);

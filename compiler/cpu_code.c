@@ -2,13 +2,9 @@
 
 #include "compiler/compiler.h"
 #include "generator_id.h"
-#include "support/memory.h"
 #include "support/module.h"
 
 #include <string.h>
-
-/* LLVM's code takes 50 MB. A step this large has better use for that, and takes far longer than to map it again. */
-enum { LARGE_STEP_BYTES = 64 << 20 };
 
 lks_status lks_load_generator(const lks_generator **generator, lks_error *err) {
     const void *found = NULL;
@@ -56,10 +52,5 @@ static lks_status compile(void *context, int number, lks_blob *out, lks_error *e
 
 lks_status lks_compile_plan(const lks_plan *plan, lks_code_format format, lks_build *build, lks_error *err) {
     job j = {.plan = plan, .format = format};
-    LKS_TRY(lks_run_build(build, &(lks_object_compiler){plan->options.cpu.name, start, compile, &j}, err));
-    const void *in_llvm = NULL;
-    if (j.generator && plan->shared_bytes + plan->replicas * plan->private_bytes >= LARGE_STEP_BYTES &&
-        lks_load_module(LKS_GENERATOR_FILE, "LLVMContextCreate", &in_llvm, NULL) == LKS_OK)
-        lks_page_out_code(in_llvm);
-    return LKS_OK;
+    return lks_run_build(build, &(lks_object_compiler){plan->options.cpu.name, start, compile, &j}, err);
 }

@@ -6,6 +6,7 @@
 #include <malloc.h>
 #include <math.h>
 #include <stdbool.h>
+#include <string.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/sysinfo.h>
@@ -39,22 +40,21 @@ void lks_trim_heap(void) {
 #endif
 }
 
-static int page_out_segment(struct dl_phdr_info *library, size_t size, void *address) {
+static int page_out_segments(struct dl_phdr_info *library, size_t size, void *name) {
     (void)size;
+    const char *file = strrchr(library->dlpi_name, '/');
+    if (!file || strncmp(file + 1, name, strlen(name)) != 0) return 0;
     const uintptr_t page = (uintptr_t)sysconf(_SC_PAGESIZE);
-    for (const ElfW(Phdr) *segment = library->dlpi_phdr; segment < library->dlpi_phdr + library->dlpi_phnum;
-         segment++) {
-        const uintptr_t before = (uintptr_t)address - (library->dlpi_addr + segment->p_vaddr);
-        if (segment->p_type != PT_LOAD || segment->p_flags & PF_W || before >= segment->p_memsz) continue;
-        char *start = (char *)address - before;
-        const uintptr_t skipped = -(uintptr_t)start % page;
-        if (segment->p_memsz > skipped)
-            madvise(start + skipped, (segment->p_memsz - skipped) / page * page, MADV_DONTNEED);
-        return 1;
+    for (int i = 0; i < library->dlpi_phnum; i++) {
+        const ElfW(Phdr) *segment = &library->dlpi_phdr[i];
+        const uintptr_t start = library->dlpi_addr + segment->p_vaddr, skipped = -start % page;
+        if (segment->p_type != PT_LOAD || segment->p_flags != (PF_R | PF_X) || segment->p_memsz < skipped) continue;
+        char *first_page = (char *)library->dlpi_phdr + (start + skipped - (uintptr_t)library->dlpi_phdr);
+        madvise(first_page, (segment->p_memsz - skipped) / page * page, MADV_DONTNEED);
     }
     return 0;
 }
 
-void lks_page_out_code(const void *function) {
-    dl_iterate_phdr(page_out_segment, (void *)function);
+void lks_page_out_code(const char *name) {
+    dl_iterate_phdr(page_out_segments, (void *)name);
 }

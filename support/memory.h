@@ -12,7 +12,7 @@ typedef struct lks_memory_limit {
 lks_memory_limit lks_find_memory_limit(void);
 /* Returns to the system what the C library holds of memory that has been freed. */
 void lks_trim_heap(void);
-/* Gives up the pages of the library's code that holds `function`. They come back from its file when they are needed. */
-void lks_page_out_code(const void *function);
+/* Gives up the code of the loaded libraries whose file names start so. It comes back from its file when it runs. */
+void lks_page_out_code(const char *name);
 
 #endif

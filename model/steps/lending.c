@@ -3,18 +3,17 @@
 #include "model/steps/footprint.h"
 #include "model/steps/initial_values.h"
 #include "model/workers/workers.h"
-#include "support/memory.h"
 
-enum { MOST_KEPT_SOURCE_BYTES = 32 << 20 }; /* chosen, not tuned */
+enum { LARGE_SOURCE_BYTES = 32 << 20, LARGE_STEP_BYTES = 64 << 20 }; /* chosen, not tuned */
 
-/* All that the step needs has been compiled, and its working memory is not touched yet. The graphs of a large model
- * would add to the peak, so they are elaborated again if another step needs them. */
-static void drop_large_source(const lks_model *model, lks_compilation *source) {
-    if (model->settings.mode == LKS_MODE_INTERPRETED || source->arena.work <= MOST_KEPT_SOURCE_BYTES) return;
-    lks_arena_release(&source->arena);
-    source->arena = (lks_arena){0};
-    source->module = NULL;
-    lks_trim_heap();
+/* All that the step needs has been compiled, and its working memory is not touched yet. The compiler would add to a
+ * large model's peak, and takes little of its time to come back if another step needs it. */
+static void make_room(const lks_program *program) {
+    lks_compilation *source = &program->elaboration->source;
+    const lks_executor *executor = program->prepared->executor;
+    if (executor &&
+        (source->arena.work > LARGE_SOURCE_BYTES || lks_executor_describe(executor).host_bytes > LARGE_STEP_BYTES))
+        lks_release_compiler(source);
 }
 
 lks_status lks_lend_variables(lks_model *model, lks_program *program, lks_error *err) {
@@ -26,7 +25,7 @@ lks_status lks_lend_variables(lks_model *model, lks_program *program, lks_error 
         LKS_TRY(lks_check_program_fits(model, program, model->settings.check_numerics, err));
         LKS_TRY(lks_initialize_used_variables(model, program->elaboration, executable, err));
         LKS_TRY(lks_follow_first(model, interface, false, err));
-        drop_large_source(model, &program->elaboration->source);
+        make_room(program);
     }
     LKS_TRY(lks_store_lend(&model->store, interface, executable, program->variables, err));
     for (const lks_variable_use *use = executable->uses.items; use < executable->uses.items + executable->uses.count;
