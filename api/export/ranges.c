@@ -2,6 +2,8 @@
  * parts. */
 #include "api/export/export.h"
 
+#include "compiler/compiler.h"
+
 #include <inttypes.h>
 
 lks_dim_binding lks_exported_dim(const lks_export *e, int dim) {
@@ -26,6 +28,16 @@ static _Noreturn void refuse_many_parts(lks_export *e, const lks_dim_binding *di
               LKS_MAX_ELABORATIONS, *where ? "\nwhile that size varies: " : "", where);
 }
 
+/* The passes may need a size that the front end does not. */
+static bool passes_accept(const lks_export *e, lks_elaboration *part) {
+    for (int i = 0; i < e->programs.count; i++) {
+        const lks_program *program = &part->programs[e->programs.items[i]->entry->position];
+        const lks_request request = lks_request_for(e->model, program, e->bundle.batch);
+        if (lks_check_step(&part->source, &request, NULL) != LKS_OK) return false;
+    }
+    return true;
+}
+
 static lks_elaboration *add_part(lks_export *e, const lks_dim_binding *dims) {
     if (e->parts.count == LKS_MAX_ELABORATIONS) refuse_many_parts(e, dims);
     lks_dim_binding *wanted = copy_of(e, dims);
@@ -33,7 +45,11 @@ static lks_elaboration *add_part(lks_export *e, const lks_dim_binding *dims) {
     lks_elaboration **part = &e->parts.items[e->parts.count - 1];
     lks_error err;
     *part = lks_elaborate_widely(e->model, wanted);
-    if (*part || lks_elaboration_open(e->model, wanted, part, &err) == LKS_OK) return *part;
+    if (*part && passes_accept(e, *part)) return *part;
+    lks_elaboration_close(*part);
+    *part = NULL;
+    for (int dim = 0; dim < e->model->dims.count; dim++) wanted[dim].least = wanted[dim].most = 0;
+    if (lks_elaboration_open(e->model, wanted, part, &err) == LKS_OK) return *part;
     for (int dim = 0; dim < e->model->dims.count; dim++)
         lks_add_line(&err, "with %s = %" PRId64, dims[dim].name, dims[dim].size);
     lks_raise_error(&e->arena, &err);

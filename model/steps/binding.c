@@ -50,7 +50,8 @@ static bool agrees(const request *r, const lks_elaboration *elaboration, bool ge
         const lks_dim_binding *own = &elaboration->dims[dim];
         const int64_t size = bound_size(r->sizes, dim);
         if (!lks_varies(own)) {
-            if (size != LKS_UNBOUND && size != own->size) return false;
+            const int64_t wanted = r->sizes ? size : r->model->current->dims[dim].size;
+            if (wanted != LKS_UNBOUND && wanted != own->size) return false;
         } else if (size == LKS_UNBOUND) {
             if (r->as_given && !should_vary(r, dim)) return false;
         } else if (!general || size < own->least || size > own->most || (r->as_given && !should_vary(r, dim))) {

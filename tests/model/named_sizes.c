@@ -280,6 +280,29 @@ START_TEST(a_bundle_takes_a_range) {
     lks_model_close(truth);
 }
 
+START_TEST(an_export_has_the_last_size) {
+    lks_model *model = open_body("y = sum(x, 1)", OPTIONS("replicas=1")), *bundle = NULL;
+    lks_model *truth = open_body("y = sum(x, 1)", OPTIONS("mode=interpreted"));
+    for (int64_t length = 5; length <= 7; length++) ck_assert(call_both(model, truth, input_of(2, length), length));
+    ASSERT_OK(lks_model_export(model, "b", OPTIONS("name=m"), &err));
+    ASSERT_OK(lks_model_open("b/libm.so", NULL, &bundle, &err));
+    ck_assert(call_both(bundle, truth, input_of(2, 7), 7));
+    lks_model_close(bundle);
+    lks_model_close(model);
+    lks_model_close(truth);
+}
+
+START_TEST(a_bundle_has_each_size_that_the_passes_need) {
+    const char *body = "y = sort(reshape(x, [-1]))[1]";
+    lks_model *model = open_body(body, OPTIONS("dim=T=2..3")), *truth = open_body(body, OPTIONS("mode=interpreted"));
+    ASSERT_OK(lks_model_export(model, "b", OPTIONS("name=m"), &err));
+    lks_model_close(model);
+    ASSERT_OK(lks_model_open("b/libm.so", NULL, &model, &err));
+    for (int64_t length = 2; length <= 3; length++) ck_assert(call_both(model, truth, input_of(2, length), length));
+    lks_model_close(model);
+    lks_model_close(truth);
+}
+
 START_TEST(a_range_that_cannot_be_had_is_refused) {
     lks_model *model = open_body("y = stack([x[:, t] for t in range(T)])", OPTIONS("dim=T=1..50"));
     ASSERT_FAILS(lks_model_export(model, "b", NULL, &err), LKS_INVALID, "give --dim a narrower range");
@@ -312,6 +335,8 @@ Suite *test_suite(void) {
     tcase_add_test(all, only_the_latest_sizes_keep_large_frozen_values);
     tcase_add_loop_test(all, a_stream_may_change_its_length, 0, 2);
     tcase_add_test(all, a_bundle_takes_a_range);
+    tcase_add_test(all, an_export_has_the_last_size);
+    tcase_add_test(all, a_bundle_has_each_size_that_the_passes_need);
     tcase_add_test(all, a_range_that_cannot_be_had_is_refused);
     suite_add_tcase(suite, all);
     return suite;
