@@ -15,7 +15,7 @@ static bool is_flushed(const lks_writer *w, lks_expr x, int budget) {
     case LKS_EXPR_FMA:
     case LKS_EXPR_SQRT:
     case LKS_EXPR_CAST: return true;
-    case LKS_EXPR_CONSTANT: return x->number == 0;
+    case LKS_EXPR_CONSTANT: return x->number == 0 && lks_place_in_table(w->kernel, x) < 0;
     case LKS_EXPR_STATE: return w->kernel->accumulators.items[x->number].merge->op == LKS_EXPR_ADD;
     case LKS_EXPR_NEG:
     case LKS_EXPR_ABS:
