@@ -5,7 +5,7 @@
 
 /* For the gradient, each pixel looks at the taps of every window that may hold it. Past so many, a pool goes along one
  * axis at a time, and a window is put together from blocks. So the work grows only with the logarithm of its size. */
-enum { MOST_JOINT_TAPS = 9, MOST_TAPS = 16, BLOCK = 8 };
+enum { MOST_JOINT_TAPS = 4, MOST_TAPS = 16, BLOCK = 8 };
 
 /* So many windows on one axis of a tensor. What lies outside that is padding. */
 typedef struct {
@@ -27,15 +27,22 @@ static lks_value *pass_over_padding(lks_builder *b, lks_value *maxima, lks_value
                                     const sliding *along) {
     const lks_type places = lks_with_dtype(maxima->type, LKS_I32), taps = lks_with_dtype(windows->type, LKS_I32);
     lks_value *first_pixel = NULL, *tap = NULL;
+    int64_t count = 1;
     for (int i = 0; i < within.count; i++) {
         const lks_window_axis *a = &along[i].window;
         lks_value *start = lks_with_number(b, LKS_OP_MUL, lks_iota(b, places, along[i].axis), (double)a->stride);
         lks_value *skipped = lks_binary(b, LKS_OP_SUB, lks_integer(b, LKS_I32, a->before + a->dilation - 1), start);
         if (a->dilation > 1) skipped = lks_with_number(b, LKS_OP_FLOOR_DIV, skipped, (double)a->dilation);
         first_pixel = scale_and_add(b, first_pixel, a->size, lks_unary(b, LKS_OP_RELU, skipped));
+        count *= a->size;
         tap = scale_and_add(b, tap, a->size, lks_iota(b, taps, within.at[i]));
     }
     lks_value *winner = lks_binary(b, LKS_OP_MAXIMUM, lks_reduce(b, LKS_OP_ARGMAX, windows, within), first_pixel);
+    /* This is what the backward pass keeps. */
+    if (count <= UINT8_MAX) {
+        winner = lks_cast(b, winner, LKS_U8);
+        tap = lks_cast(b, tap, LKS_U8);
+    }
     lks_value *wins = lks_binary(b, LKS_OP_EQ, lks_broadcast(b, winner, taps, lks_other_axes(&within, taps.rank)), tap);
     lks_value *picked = lks_where(b, wins, windows, lks_number(b, windows->type.dtype, 0));
     return lks_binary(b, LKS_OP_READ, maxima, lks_reduce(b, LKS_OP_SUM, picked, within));
