@@ -121,7 +121,7 @@ lks_status lks_read_entries(lks_model *model, lks_error *err);
  * `sizes` is NULL, keeps its last size, else takes the options', else the default, with a note if `entry` has it or is
  * NULL. */
 lks_status lks_elaborate(lks_model *model, const lks_entry *entry, const int64_t *sizes, lks_error *err);
-/* The same, but no dimension varies unless an option gives it a range. */
+/* The same, but a dimension varies only in a bundle, or if `sizes` is NULL and an option gives it a range. */
 lks_status lks_elaborate_as_given(lks_model *model, const lks_entry *entry, const int64_t *sizes, lks_error *err);
 /* Tells the observer of likely mistakes in the program, as soon as there are both, and only once. */
 void lks_note_warnings(lks_model *model);

@@ -28,7 +28,8 @@ static int64_t chosen_size(const lks_model *model, const int64_t *sizes, int dim
 static bool should_vary(const request *r, int dim) {
     const int64_t size = bound_size(r->sizes, dim);
     if (size == 0 || size > INT32_MAX || (r->entry && r->entry->specialises)) return false;
-    if (r->model->dims.items[dim].range.most || r->model->bundle) return true;
+    if (r->model->bundle) return true;
+    if (r->model->dims.items[dim].range.most) return !r->as_given || !r->sizes;
     return !r->as_given && size != LKS_UNBOUND && lks_is_new_to(r->model, r->entry, dim, size);
 }
 

@@ -251,6 +251,8 @@ START_TEST(a_stream_may_change_its_length) {
                                                                 : "replicas=2"));
         ASSERT_OK(lks_model_train_from(model, supply, NULL, rows, OPTIONS("epochs=2"), histories[way], &err));
         ck_assert_int_eq(capacity_of(model), way == 0 ? 0 : _i ? 20 : 16);
+        ASSERT_OK(lks_model_train(model, rows, NULL, NULL, NULL, &err));
+        ck_assert_int_eq(capacity_of(model), 0);
         ASSERT_OK(lks_model_predict(model, rows, OPTIONS("batch=2"), predictions[way], &err));
         lks_model_close(model);
     }
