@@ -13,8 +13,11 @@ enum {
     RECOMPUTED_BYTES = 4 << 20   /* less than this is fetched sooner than all of it is computed again */
 };
 
+enum { MOST_ROUNDS = 4 }; /* in which tiles are computed; a second derivative takes so many */
+
 typedef struct {
     lks_arena *arena;
+    int node_count;
     lks_bulks all;
     bool *is_weight; /* by value id: it comes from variables and constants alone */
     bool *is_read;   /* by value id: an earlier node takes it */
@@ -165,6 +168,25 @@ static bool is_masked_by_row(const finder *f, const lks_bulk *bulk) {
            lks_has_role(lks_before_broadcast(&f->all, lks_align(bulk, bulk->mask->operands[0])), lks_row_role(bulk));
 }
 
+/* A sink that needs another's result starts a new round, as each product of an iterative method does. A mask costs
+ * nothing to compute again. */
+static bool takes_many_rounds(const finder *f, const lks_bulk *bulk) {
+    if (bulk->sinks.count <= MOST_ROUNDS || bulk->members.items[0]->op != LKS_OP_DOT) return false;
+    const lks_block *block = bulk->sinks.items[0]->results[0]->block;
+    int *rounds = LKS_NEW(f->arena, int, f->node_count);
+    for (int i = 0; i < block->nodes.count; i++) {
+        const lks_node *node = block->nodes.items[i];
+        const lks_values inputs = lks_node_inputs(f->arena, node);
+        int *own = &rounds[node->id];
+        for (int k = 0; k < inputs.count; k++)
+            if (inputs.items[k]->node && *own < rounds[inputs.items[k]->node->id])
+                *own = rounds[inputs.items[k]->node->id];
+        *own += f->all.is_sink[node->id] && f->all.of[node->id] == bulk;
+        if (*own > MOST_ROUNDS) return true;
+    }
+    return false;
+}
+
 /* As few axes as bring a tile into the cache. Rows are also cut where that may let a tile leave out columns. */
 static bool choose_tile(const finder *f, lks_bulk *bulk) {
     lks_type tile = bulk->shape;
@@ -172,7 +194,7 @@ static bool choose_tile(const finder *f, lks_bulk *bulk) {
     bulk->by_rows = goes_by_rows(bulk);
     bulk->mask = bulk->by_rows ? find_mask(f, bulk) : NULL;
     const bool pays = bulk->grows && (bulk->sinks.count == 1 || bytes_of(f, &tile) >= RECOMPUTED_BYTES);
-    if (!pays && !is_masked_by_row(f, bulk)) return false;
+    if ((!pays && !is_masked_by_row(f, bulk)) || takes_many_rounds(f, bulk)) return false;
     while (count_long(&bulk->shape, bulk->cut) < bulk->axes && bulk->cut < row && bytes_of(f, &tile) > TILE_BYTES)
         tile.dims[bulk->cut++] = lks_fixed(1);
     if (bytes_of(f, &tile) < LEAST_TILE_BYTES) return false;
@@ -200,6 +222,7 @@ static void survey(finder *f, const lks_block *block) {
 lks_bulks lks_find_bulk(const lks_graph *graph, const lks_pass_options *options) {
     lks_arena *arena = graph->module->arena;
     finder f = {.arena = arena,
+                .node_count = graph->node_count,
                 .all = {.of = LKS_NEW(arena, lks_bulk *, graph->node_count),
                         .is_sink = LKS_NEW(arena, bool, graph->node_count),
                         .sizes = lks_global_sizes(options)},

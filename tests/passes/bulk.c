@@ -96,6 +96,21 @@ START_TEST(the_scores_are_never_whole) {
 }
 END_TEST
 
+/* Each of Sinkhorn's products needs the one before, so each would compute all the tiles again. */
+START_TEST(what_is_wanted_again_and_again_is_stored) {
+    char text[512];
+    snprintf(text, sizeof text,
+             "step s(x: f32[batch, 512, 4], v: f32[batch, 512, 2]) {\n"
+             "kernel = exp(x @ transpose(x, [0, 2, 1]))\n"
+             "for i in range(%d) { v = 1 / (kernel @ v) }\nreturn v }",
+             _i ? 10 : 2);
+    test_run *run = test_open(
+        text, (test_way){.batch = 1, .capacity = CAPACITY, .replicas = 1, .optimize = true, .stage = LKS_STAGE_FUSED});
+    ck_assert_int_eq(lks_any_node(run->step->graph->body, is_parallel, NULL), !_i);
+    test_close(run);
+}
+END_TEST
+
 START_TEST(tiles_agree_with_the_interpreter) {
     compare(forms[_i].y, "f32", compiled(1 + _i % 2, 3 - _i % 2), 2e-5);
 }
@@ -203,6 +218,7 @@ Suite *test_suite(void) {
     Suite *suite = suite_create("bulk");
     TCase *cases = tcase_create("all");
     tcase_add_loop_test(cases, the_scores_are_never_whole, 0, LKS_COUNT(forms));
+    tcase_add_loop_test(cases, what_is_wanted_again_and_again_is_stored, 0, 2);
     tcase_add_loop_test(cases, tiles_agree_with_the_interpreter, 0, LKS_COUNT(forms));
     tcase_add_loop_test(cases, in_other_types, 0, 3);
     tcase_add_test(cases, on_every_instruction_set);
