@@ -114,7 +114,7 @@ static const char *const views[] = {
     "unfold(T[batch, 19, 5], axis=1, size=3, step=2, dilation=3)",
     "unfold(T[37], axis=0, size=19, step=1, dilation=1)",
     "update(T[batch, 37], T[batch, 19], i32 = 17, axis=1)",
-    "scatter_set(T[7, 19], T[3 * batch, 19], i32[3 * batch] < 7)",
+    "scatter_set(T[3, 19], T[batch, 19], i32[batch] < 3)",
     "scatter_set(T[19], T[37], i64[37] < 19)",
     "update(copy(T[7, 19]), T[1, 19], i64 = 6, axis=0)",
     NULL,
