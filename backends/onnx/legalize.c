@@ -197,8 +197,8 @@ static lks_value *replacement(lks_builder *b, const lks_node *node, lks_value *c
     if (lks_ops[node->op].op_class == LKS_CLASS_REDUCTION) return reduce(b, node->op, x[0], attrs->axes);
     if (lks_is_conv(node) && !lks_onnx_convolves(node))
         return node->op == LKS_OP_CONV_INPUT && attrs->type.dtype == LKS_F64
-                   ? lks_expand_transposed_conv(b, node, x[0], x[1])
-                   : lks_cast(b, lks_expand_conv(b, node, x[0], x[1]), attrs->type.dtype);
+                   ? lks_expand_transposed_conv(b, node, x[0], x[1], false)
+                   : lks_cast(b, lks_expand_conv(b, node, x[0], x[1], false), attrs->type.dtype);
     switch (node->op) {
     case LKS_OP_FOLD: return fold(b, node, x[0]);
     case LKS_OP_SCATTER_SET: return set_by_taking(b, x[0], x[1], x[2]);

@@ -114,8 +114,10 @@ static lks_value *contract(lks_builder *b, const lks_node *node, lks_value *cons
         result = lks_emit(b, LKS_OP_DOT, lks_widen(b, first), lks_widen(b, second), NULL, &node->attrs);
         break;
     case LKS_OP_CONV:
-    case LKS_OP_CONV_WEIGHT: result = lks_expand_conv(b, node, first, second); break;
-    case LKS_OP_CONV_INPUT: result = lks_expand_transposed_conv(b, node, first, second); break;
+    case LKS_OP_CONV_WEIGHT: result = lks_expand_conv(b, node, first, second, !options->target.has_gpu); break;
+    case LKS_OP_CONV_INPUT:
+        result = lks_expand_transposed_conv(b, node, first, second, !options->target.has_gpu);
+        break;
     }
     return lks_cast(b, result, operands[0]->type.dtype);
 }

@@ -13,8 +13,9 @@ lks_value *lks_split_axis(lks_builder *b, lks_value *x, int axis, int64_t outer)
 lks_value *lks_place_on_axis(lks_builder *b, lks_value *x, int axis, int64_t start, int64_t size, int64_t step);
 lks_value *lks_unfold_axis(lks_builder *b, lks_value *x, int axis, int64_t size, int64_t step, int64_t dilation);
 
-/* Any of the three convolutions, as one product over windows. These give f32 for a half type. */
-lks_value *lks_expand_conv(lks_builder *b, const lks_node *conv, lks_value *first, lks_value *second);
+/* Any of the three convolutions, as one product over windows. These give f32 for a half type. `for_cpu` allows copies
+ * that suit its vectors. */
+lks_value *lks_expand_conv(lks_builder *b, const lks_node *conv, lks_value *first, lks_value *second, bool for_cpu);
 
 /* A `conv_weight` of one group, as [filters, height, width, channels]. */
 lks_value *lks_expand_filters_first(lks_builder *b, const lks_node *conv, lks_value *x, lks_value *y);
@@ -27,7 +28,7 @@ lks_value *lks_leave_conv(lks_builder *b, const lks_node *conv, lks_value *first
                           const lks_pass_options *options);
 
 /* A `conv_input`, in which an infinity or a NaN of the filter reaches only the results that it is a term of. */
-lks_value *lks_expand_transposed_conv(lks_builder *b, const lks_node *conv, lks_value *y, lks_value *w);
+lks_value *lks_expand_transposed_conv(lks_builder *b, const lks_node *conv, lks_value *y, lks_value *w, bool for_cpu);
 
 /* Gives y, the mean and the variance. */
 void lks_expand_batch_norm(lks_builder *b, lks_value *const *operands, bool across_replicas, lks_value **results);

@@ -40,7 +40,7 @@ static lks_value *shorten(lks_builder *b, lks_attrs *conv, lks_type *input, int6
 }
 
 /* For each element of the result: 1, or infinity or NaN if the filter gives it such a term. */
-static lks_value *scales(lks_builder *b, const lks_node *conv, lks_value *w) {
+static lks_value *scales(lks_builder *b, const lks_node *conv, lks_value *w, bool for_cpu) {
     const int64_t groups = conv->attrs.window.groups;
     lks_value *marks = lks_cast(b, lks_unary(b, LKS_OP_NOT, lks_unary(b, LKS_OP_ISFINITE, w)), w->type.dtype);
     marks = lks_where(b, lks_unary(b, LKS_OP_ISNAN, w), lks_full(b, w->type, NAN_MARK), marks);
@@ -54,7 +54,7 @@ static lks_value *scales(lks_builder *b, const lks_node *conv, lks_value *w) {
         places[i] =
             lks_broadcast(b, along, lks_remove_axis(lks_remove_axis(conv->attrs.type, 3), 0), lks_axis_range(i, i + 1));
     }
-    lks_value *met = lks_expand_conv(b, &single, lks_full(b, lks_with_dtype(input, w->type.dtype), 1), marks);
+    lks_value *met = lks_expand_conv(b, &single, lks_full(b, lks_with_dtype(input, w->type.dtype), 1), marks, for_cpu);
     lks_value *unless_finite = lks_where(b, lks_with_number(b, LKS_OP_LT, met, NAN_MARK),
                                          lks_full(b, met->type, INFINITY), lks_full(b, met->type, NAN));
     met = lks_where(b, lks_with_number(b, LKS_OP_EQ, met, 0), lks_full(b, met->type, 1), unless_finite);
@@ -66,9 +66,11 @@ static lks_value *scales(lks_builder *b, const lks_node *conv, lks_value *w) {
     return lks_emit(b, LKS_OP_TAKE, met, place, NULL, NULL);
 }
 
-lks_value *lks_expand_transposed_conv(lks_builder *b, const lks_node *conv, lks_value *y, lks_value *w) {
-    if (lks_dim_is(w->type.dims[0], 1) && lks_dim_is(w->type.dims[1], 1)) return lks_expand_conv(b, conv, y, w);
+lks_value *lks_expand_transposed_conv(lks_builder *b, const lks_node *conv, lks_value *y, lks_value *w, bool for_cpu) {
+    if (lks_dim_is(w->type.dims[0], 1) && lks_dim_is(w->type.dims[1], 1))
+        return lks_expand_conv(b, conv, y, w, for_cpu);
     if (w->type.dtype == LKS_F16) w = lks_widen(b, w); /* its largest number outweighs too little */
-    lks_value *factors = scales(b, conv, lks_widen(b, w)), *x = lks_expand_conv(b, conv, y, finite_stand_in(b, w));
+    lks_value *factors = scales(b, conv, lks_widen(b, w), for_cpu),
+              *x = lks_expand_conv(b, conv, y, finite_stand_in(b, w), for_cpu);
     return lks_binary(b, LKS_OP_MUL, x, factors);
 }

@@ -142,20 +142,27 @@ term write_convolution(writer *w, term x) {
     return NO_TERM;
 }
 
-/* With enough pixels and channels for Winograd's algorithm. That is more than fits, so only a sample of it is kept. */
+/* With enough pixels and channels for Winograd's algorithm, or enough groups for one in each lane. That is more than
+ * fits, so only a sample of it is kept. */
 term write_wide_convolution(writer *w, term x) {
     x = as_float(w, x);
     if (w->longest < 100 && !one_in(w, 3)) return NO_TERM;
     lks_type type = {x.type.dtype, 4, {one_in(w, 6) ? lks_fixed(3) : lks_symbolic(LKS_BATCH)}};
     for (int i = 1; i < 4; i++)
         type.dims[i] = lks_fixed(i < 3 ? 7 + draw(w, w->longest < 100 ? 6 : 14) : 16 + draw(w, 18));
-    const lks_type filters = {type.dtype, 4, {lks_fixed(3), lks_fixed(3), type.dims[3], lks_fixed(16 + draw(w, 18))}};
+    lks_type filters = {type.dtype, 4, {lks_fixed(3), lks_fixed(3), type.dims[3], lks_fixed(16 + draw(w, 18))}};
+    const int groups = type.dims[3].offset % 4 == 0 ? 16 : 1;
+    if (groups > 1) {
+        filters.dims[2] = lks_fixed(1 + draw(w, 4));
+        filters.dims[3] = lks_fixed(groups * (int64_t)(1 + draw(w, 4)));
+        type.dims[3] = lks_fixed(groups * filters.dims[2].offset);
+    }
     const char *image = mention(w, new_input(w, type)).text;
     const int before = draw(w, 4), after = draw(w, 3), step = 2 + draw(w, 3);
     for (int i = 1; i < 3; i++) type.dims[i] = lks_fixed(lks_divide_up(type.dims[i].offset + before + after - 2, step));
     type.dims[3] = lks_fixed(lks_divide_up(filters.dims[3].offset, 7));
-    const char *y =
-        TEXT("conv2d(%s, %s, 1, [[%d, %d], [%d, %d]])", image, weights(w, filters), before, after, after, before);
+    const char *y = TEXT("conv2d(%s, %s, 1, [[%d, %d], [%d, %d]], groups=%d)", image, weights(w, filters), before,
+                         after, after, before, groups);
     return scaled_down(w, TERM(type, "%s[:, ::%d, ::%d, ::7]", y, step, step), 9 * filters.dims[2].offset);
 }
 
