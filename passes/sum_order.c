@@ -230,17 +230,41 @@ bool lks_matrix_unit_pays(const lks_sum *sum, uint32_t row_axes, uint32_t column
     return with < depth * (rows * columns / u->vector_rate + fmax(rows, columns) / u->vector_terms);
 }
 
-bool lks_order_for_skinny_product(const lks_sum *sum, uint32_t row_axes, int column_axis, bool dots,
+/* Where a few rows meet a matrix that comes from memory, as measured on Zen 5. */
+enum {
+    LARGE_MATRIX = 1 << 20, /* elements */
+    MOST_DOT_ROWS = 12,     /* for which dot products beat a tile, which has to transpose the matrix */
+    MOST_F16_DOT_ROWS = 24, /* and to widen it */
+    MOST_STREAMED_ROWS = 64,
+    MOST_STREAMED_BF16_ROWS = 24, /* each strip pairs its terms again */
+    LEAST_STREAMED_BYTES = 2048,  /* of its rows: a narrower matrix is read nearly in order anyway */
+    STREAMED_TERMS = 64
+};
+
+static bool has_large_matrix(const lks_sum *sum, int column_axis) {
+    return global_points(sum, sum->axes | UINT32_C(1) << column_axis) >= LARGE_MATRIX;
+}
+
+bool lks_order_for_skinny_product(const lks_sum *sum, uint32_t row_axes, int column_axis, bool dots, lks_dtype matrix,
                                   lks_sum_order *order) {
     const double rows = global_points(sum, row_axes);
     const int axis = __builtin_ctz(sum->axes);
     const int64_t depth = sum->global_extents[axis], columns = sum->global_extents[column_axis];
+    const int most_rows = !dots || !has_large_matrix(sum, column_axis) ? LKS_SKINNY_ROWS
+                          : matrix == LKS_F16                          ? MOST_F16_DOT_ROWS
+                                                                       : MOST_DOT_ROWS;
     const bool pays = dots ? depth >= 2LL * DOT_LANES : columns >= LEAST_SKINNY_COLUMNS && depth >= DOT_LANES;
-    if (rows > LKS_SKINNY_ROWS || !pays || sum->amplified) return false;
+    if (rows > most_rows || !pays || sum->amplified) return false;
     *order = lks_order_for_lanes(sum, dots ? axis : -1, DOT_LANES);
     order->contracted = true;
     if (sum->widened || depth > (int64_t)SHORT_RUN_TERMS * order->lanes.count) order->runs.length = SHORT_RUN_TERMS;
     return true;
+}
+
+int64_t lks_streamed_depth(const lks_sum *sum, uint32_t row_axes, int column_axis, lks_dtype matrix) {
+    const int most_rows = matrix == LKS_BF16 ? MOST_STREAMED_BF16_ROWS : MOST_STREAMED_ROWS;
+    const bool wide = sum->global_extents[column_axis] * (int64_t)lks_dtype_bytes(matrix) >= LEAST_STREAMED_BYTES;
+    return global_points(sum, row_axes) <= most_rows && wide && has_large_matrix(sum, column_axis) ? STREAMED_TERMS : 0;
 }
 
 static int count_gpu_threads(const lks_sum *sum, int64_t points, bool contiguous, double steps) {

@@ -108,10 +108,12 @@ lks_sum_order lks_order_for_cpu_tiles(const lks_sum *sum, int64_t depth_block, i
 bool lks_matrix_unit_pays(const lks_sum *sum, uint32_t row_axes, uint32_t column_axes, lks_bf16_unit unit);
 /* Whether a CPU takes the product as one of a few rows, and if so in what order. With `dots`, the terms of both factors
  * are neighbours in memory. */
-bool lks_order_for_skinny_product(const lks_sum *sum, uint32_t row_axes, int column_axis, bool dots,
+bool lks_order_for_skinny_product(const lks_sum *sum, uint32_t row_axes, int column_axis, bool dots, lks_dtype matrix,
                                   lks_sum_order *order);
-/* The most rows that it may have. */
+/* The most rows that it may have, unless it takes dot products with a large matrix. */
 enum { LKS_SKINNY_ROWS = 8 };
+/* The most terms in a block of the depth, if the rows are so few that tiles should stream the matrix; or else 0. */
+int64_t lks_streamed_depth(const lks_sum *sum, uint32_t row_axes, int column_axis, lks_dtype matrix);
 
 /* For a GPU's loops over `points` such sums. If the terms are `contiguous` in memory, one sum's threads are neighbours,
  * and would like `width` terms at once. Else neighbours have different sums. */

@@ -25,7 +25,7 @@ static bool choose_form(lks_schedule *schedule, const lks_product *product, lks_
     const bool dots = product->left.strides[depth] == 1 && product->right.strides[depth] == 1;
     if (!dots && product->right.strides[s->column_axis] != 1) return false;
     return lks_order_for_skinny_product(&schedule->kernel->sum, product->row_axes, s->column_axis, dots,
-                                        &schedule->order);
+                                        product->right.dtype, &schedule->order);
 }
 
 /* Half of the registers hold the sums of dot products, or else elements of the left factor. */

@@ -19,6 +19,7 @@ enum {
     KEPT_BYTES = 10 << 10,        /* and what the sums of a strip may, or twice that with the widest vectors */
     KEPT_CACHES = 2,              /* how many times the second level the sums may take between blocks of the depth */
     SAFE_WAYS = 7,                /* of a set, for the left factor */
+    STREAMED_PANEL = 512,         /* columns, whose runs of memory are long enough to prefetch well */
     WIDE_PANEL = 256              /* columns that make reading the left factor again cheap */
 };
 
@@ -96,9 +97,21 @@ static lks_packing plan_packing(const search *s, const lks_product_operand *fact
     return packing;
 }
 
+/* A few rows can't pay for packing a large matrix, nor hide the wait for a deep panel's scattered lines. They take it
+ * in wide and shallow blocks, in nearly the order of the memory. Gives the most terms of such a block, or 0. */
+static int64_t streamed_depth(const search *s, const lks_tiling *t) {
+    if (s->multiplier.rows > 1 || s->first_inner != s->last_inner || t->right->strides[t->column_axis] != 1 ||
+        lks_is_lanewise(t))
+        return 0;
+    const lks_product *product = s->kernel->product;
+    const uint32_t rows =
+        product->column_axes & LKS_AXIS_BIT(t->column_axis) ? product->row_axes : product->column_axes;
+    return lks_streamed_depth(&s->kernel->sum, rows, t->column_axis, t->right->dtype);
+}
+
 static bool packs_right(const search *s, const lks_tiling *t) {
     if (s->multiplier.rows > 1 || !lks_extent_divides(&s->kernel->axes[t->column_axis], columns_of(t))) return true;
-    if (lks_lies_in_groups(s->kernel, t)) return false;
+    if (lks_lies_in_groups(s->kernel, t) || streamed_depth(s, t)) return false;
     if (t->right->strides[t->column_axis] != 1) return true;
     const int64_t down = bytes_apart(t->right, s->last_inner);
     const bool scattered =
@@ -271,7 +284,7 @@ static void choose_unroll(const search *s, lks_tiling *t) {
     }
 }
 
-/* Of the first inner axis, or 0 to take it whole. */
+/* How much of the first inner axis a panel may have. */
 static int64_t fitting_depth(const search *s, const lks_tiling *t, int64_t budget) {
     const int64_t columns = round_up(capacity_of(s, t->column_axis), columns_of(t));
     const int64_t wide = columns < WIDE_PANEL ? columns : WIDE_PANEL, first = capacity_of(s, s->first_inner);
@@ -281,8 +294,15 @@ static int64_t fitting_depth(const search *s, const lks_tiling *t, int64_t budge
     const bool narrow = !t->packed_left.group && sums_bytes > 2 * (double)budget &&
                         column_bytes * (double)(2 * columns_of(t)) <= (double)budget;
     const int64_t wanted = narrow ? columns_of(t) : wide;
-    if (column_bytes * (double)wanted <= (double)budget) return 0;
-    const int64_t most = (int64_t)((double)budget / (column_bytes / (double)first * (double)wanted));
+    if (column_bytes * (double)wanted <= (double)budget) return first;
+    return (int64_t)((double)budget / (column_bytes / (double)first * (double)wanted));
+}
+
+/* Of the first inner axis, or 0 to take it whole. */
+static int64_t choose_depth_block(const search *s, const lks_tiling *t, int64_t budget) {
+    const int64_t first = capacity_of(s, s->first_inner), streamed = streamed_depth(s, t);
+    const int64_t most = streamed ? streamed : fitting_depth(s, t, budget);
+    if (most >= first) return 0;
     const bool in_vectors = s->first_inner == t->packed_right.depth_axis || s->first_inner == t->packed_left.depth_axis;
     const bool is_last = s->first_inner == s->last_inner;
     const int64_t unit = in_vectors ? terms_per_vector(s) : is_last ? s->multiplier.terms : 1;
@@ -313,7 +333,7 @@ static void choose_panel(const search *s, lks_tiling *t, int64_t budget) {
                   kept = KEPT_BYTES * lks_divide_up(s->schedule->cpu->vector_bytes, 32) /
                          (t->rows * columns_of(t) * s->sum_bytes);
     /* Each panel packs the left factor again, which costs more than sums in the second level do. */
-    const int64_t most = t->packed_left.group ? 4 * kept : kept;
+    const int64_t most = streamed_depth(s, t) ? STREAMED_PANEL / columns_of(t) : t->packed_left.group ? 4 * kept : kept;
     int64_t panels = lks_divide_up(tiles, lks_even_part(tiles, fitting < most ? fitting : most, 1));
     /* The threads divide the largest of the three matrices, so that each needs only a part of it. */
     const double columns = (double)capacity_of(s, t->column_axis), rows = row_tiles(s, t) * t->rows;
@@ -352,7 +372,7 @@ void lks_choose_blocks(lks_schedule *schedule) {
     const int64_t budget = lks_panel_budget(schedule, row_tiles(&s, t) * t->rows), threads = schedule->threads.count;
     choose_unroll(&s, t);
     schedule->order =
-        lks_order_for_cpu_tiles(&s.kernel->sum, fitting_depth(&s, t, budget), s.multiplier.terms, t->unroll);
+        lks_order_for_cpu_tiles(&s.kernel->sum, choose_depth_block(&s, t, budget), s.multiplier.terms, t->unroll);
     const int64_t depth = lay_out(&s, &t->packed_right, columns_of(t));
     lay_out(&s, &t->packed_left, t->rows);
     choose_panel(&s, t, budget);

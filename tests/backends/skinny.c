@@ -4,6 +4,7 @@
 #include "tests/helpers/suite.h"
 
 #include <math.h>
+#include <stdio.h>
 #include <string.h>
 
 typedef struct {
@@ -52,6 +53,46 @@ START_TEST(they_give_the_product) {
     test_close(only.run);
 }
 
+/* With more rows, a large matrix is streamed in shallow blocks, or as dot products. The sums are exact. */
+static const struct {
+    const char *dtype;
+    int capacity, batch, depth, columns;
+    bool dots;
+} large[] = {
+    {"f32", 16, 9, 1030, 1088, false},  {"f32", 40, 13, 1025, 1031, false}, {"f32", 12, 3, 8200, 512, false},
+    {"f16", 20, 10, 1001, 1088, false}, {"bf16", 16, 9, 1001, 1088, false}, {"f32", 12, 10, 1030, 1021, true},
+    {"f16", 24, 13, 1030, 1021, true},
+};
+
+START_TEST(a_large_matrix_is_streamed_for_more_rows) {
+    char text[256];
+    const bool dots = large[_i].dots;
+    const int depth = large[_i].depth, columns = large[_i].columns;
+    snprintf(text, sizeof text, "step s(x: %s[batch, %d], w: %s[%d, %d]) { y = x @ %s; return y }", large[_i].dtype,
+             depth, large[_i].dtype, dots ? columns : depth, dots ? depth : columns, dots ? "transpose(w)" : "w");
+    const only_kernel only = lower_only_kernel(text, large[_i].capacity);
+    const lks_cpu cpu = cpu_called("avx512_bf16-amd");
+    const lks_schedule schedule = schedule_on(only.kernel, &cpu, 2);
+    ck_assert_int_eq(schedule.order.lanes.count, dots ? 16 : 1);
+    ck_assert(dots || (schedule.order.depth_block > 0 && schedule.order.depth_block <= 64));
+    test_close(only.run);
+    const test_way way = {.engine = &test_compiled,
+                          .cpu = test_cpu(test_cpu(1) ? _i % 2 : 0),
+                          .threads = 1 + _i % 3,
+                          .batch = large[_i].batch,
+                          .capacity = large[_i].capacity};
+    test_run *runs[2];
+    for (int i = 0; i < 2; i++) {
+        runs[i] = test_open(text, i ? test_reference(way) : way);
+        const test_tensor *x = test_input(runs[i], "x"), *w = test_input(runs[i], "w");
+        for (int64_t k = 0; k < x->count; k++) test_put(x, k, (double)(k * k % 13 % 3 - 1));
+        for (int64_t k = 0; k < w->count; k++) test_put(w, k, (double)(k * k % 1009 % 5 - 2));
+        test_call(runs[i]);
+    }
+    test_assert_same(runs[0], runs[1], 0);
+    for (int i = 0; i < 2; i++) test_close(runs[i]);
+}
+
 /* What is read in place of the lanes, rows and columns past the end must not reach a result. */
 START_TEST(an_infinity_stays_in_its_own_sums) {
     test_run *runs[2];
@@ -86,6 +127,7 @@ Suite *test_suite(void) {
     Suite *suite = suite_create("skinny");
     TCase *all = tcase_create("all");
     test_add_costly_loop(all, they_give_the_product, LKS_COUNT(examples));
+    test_add_costly_loop(all, a_large_matrix_is_streamed_for_more_rows, LKS_COUNT(large));
     tcase_add_loop_test(all, an_infinity_stays_in_its_own_sums, 0, 2);
     tcase_add_loop_test(all, the_global_batch_decides, 0, 2);
     suite_add_tcase(suite, all);
