@@ -8,7 +8,8 @@
 #include <stdint.h>
 
 /* The i64 values that a thread is given for a call. */
-typedef enum lks_scalar { /* NOLINT(cert-int09-c,readability-enum-initial-value): it ends in a run */
+/* NOLINTNEXTLINE(cert-int09-c,readability-enum-initial-value): it ends in a run */
+typedef enum lks_scalar {
     LKS_SCALAR_BATCH,
     LKS_SCALAR_LOCAL_BATCH,
     LKS_SCALAR_TRIPS,

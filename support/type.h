@@ -6,7 +6,8 @@
 #include "support/dtype.h"
 #include "support/limits.h"
 
-typedef enum lks_symbol { /* NOLINT(cert-int09-c,readability-enum-initial-value): it ends in two runs */
+/* NOLINTNEXTLINE(cert-int09-c,readability-enum-initial-value): it ends in two runs */
+typedef enum lks_symbol {
     LKS_FIXED,
     LKS_BATCH,       /* rows in the whole call, at least 1 */
     LKS_LOCAL_BATCH, /* this replica's rows, perhaps 0 */

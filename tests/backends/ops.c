@@ -155,11 +155,11 @@ static void note_run(coverage seen, test_run *run) {
 
 static bool needs_a_case(lks_op op, lks_dtype dtype) {
     switch (op) {
+    case LKS_OP_TRANSFORM: /* the suite for Winograd's algorithm has it */
     case LKS_OP_READ:
     case LKS_OP_VARY:
     case LKS_OP_COMPOSITE:
-    case LKS_OP_FUSION: return false;    /* passes make these, and they compute nothing */
-    case LKS_OP_TRANSFORM: return false; /* the suite for Winograd's algorithm has it */
+    case LKS_OP_FUSION: return false; /* passes make these, and they compute nothing */
     case LKS_OP_GRAD:
     case LKS_OP_JVP:
     case LKS_OP_VARIABLE: return dtype == LKS_F32; /* no back end meets these */
