@@ -149,7 +149,9 @@ static lks_group own_form(const lks_node *root) {
                lks_picks_from_long_rows(root)) {
         form.kind = LKS_GROUP_CLOSED;
     }
-    const lks_sizes ample = lks_with_all_named((lks_sizes){.of = {0, 1 << 20, 1 << 20, 1, 1}}, 1 << 20);
+    const lks_sizes ample = lks_with_all_named(
+        (lks_sizes){.of = {[LKS_BATCH] = 1 << 20, [LKS_LOCAL_BATCH] = 1 << 20, [LKS_TRIPS] = 1, [LKS_ENTRIES] = 1}},
+        1 << 20);
     const bool is_empty = lks_element_count(&form.shape, &ample) == 0;
     if (is_empty) form.kind = LKS_GROUP_CLOSED;
     return form;

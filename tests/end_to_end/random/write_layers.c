@@ -47,9 +47,10 @@ term write_product(writer *w, term x) {
 }
 
 static bool is_fixed_from(const lks_type *type, int first) {
+    if (first < 0) return false;
     for (int i = first; i < type->rank; i++)
         if (type->dims[i].symbol || type->dims[i].offset == 0) return false;
-    return first >= 0;
+    return true;
 }
 
 /* `x`, if it has this rank and its later axes are fixed; else a new input that does, with `x` added. */
