@@ -237,7 +237,10 @@ static lks_status obtain_executable(job *j, bool *cached, lks_error *err) {
 lks_status lks_compile_executable(lks_compilation *source, const lks_request *request, lks_blob *out, bool *cached,
                                   lks_error *err) {
     job j = {.source = source, .out = out, .request = request};
-    return finish(&j, obtain_executable(&j, cached, err));
+    const lks_status status = finish(&j, obtain_executable(&j, cached, err));
+    /* Variables are mapped apart, so they would never take the place of what the passes have freed. */
+    if (j.lowered && !request->is_formula) lks_trim_heap();
+    return status;
 }
 
 lks_status lks_check_step(lks_compilation *source, const lks_request *request, lks_error *err) {
