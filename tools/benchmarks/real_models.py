@@ -9,6 +9,7 @@ import os
 import statistics
 import subprocess
 import sys
+import time
 from contextlib import ExitStack
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -17,6 +18,7 @@ from real import CONFIGS, WORKLOADS
 from speed import BUILD, HERE, heading, row
 
 NEW_LENGTHS = 24
+PAUSE_SECONDS = 0.25  # PyTorch's threads spin for 0.2 s after a turn
 ENVIRONMENT = os.environ | {
     "PYTHONPATH": f"{HERE}:{BUILD.parent / 'python'}",
     "LOCKSTEP_LIBRARY": str(BUILD / "liblockstep.so"),
@@ -39,6 +41,7 @@ def import_model(name: str, folder: str) -> None:
 
 def take_turn(process: subprocess.Popen[str]) -> tuple[float, float]:
     assert process.stdout
+    time.sleep(PAUSE_SECONDS)
     print(file=process.stdin, flush=True)
     step_ms, mib = (process.stdout.readline() or sys.exit(f"{process.args!r} failed")).split()
     return float(step_ms), float(mib)
