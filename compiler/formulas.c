@@ -89,7 +89,8 @@ static bool visit(lks_rewriter *r, const lks_node *node) {
 
 static lks_step *extract(lks_arena *arena, const lks_variable *variable, lks_initial_value *initial) {
     const lks_graph *old = variable->initializer;
-    lks_module *module = lks_duplicate(arena, &(lks_module){.arena = arena, .replicas = 1}, 1, sizeof(lks_module));
+    const lks_module alone = {.arena = arena, .replicas = 1, .exact = old->module->exact};
+    lks_module *module = lks_duplicate(arena, &alone, 1, sizeof alone);
     extraction x = {LKS_NEW(arena, lks_step, 1), initial, is_elementwise(old, &variable->type)};
     lks_rewriter r = {.b = lks_new_graph(module),
                       .map = LKS_NEW(arena, lks_value *, old->value_count),

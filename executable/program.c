@@ -125,6 +125,7 @@ void lks_serialize_device_program(lks_serializer *s, lks_device_program *program
     lks_serialize_text(s, &program->group);
     LKS_SERIALIZE(s, program->replicas);
     LKS_SERIALIZE(s, program->all_replicas);
+    LKS_SERIALIZE(s, program->exact);
     LKS_SERIALIZE(s, program->threads);
     for (int symbol = 0; symbol < LKS_SYMBOL_COUNT; symbol++) LKS_SERIALIZE(s, program->capacity.of[symbol]);
     LKS_SERIALIZE(s, program->profile);

@@ -93,7 +93,8 @@ typedef struct lks_code_object {
 typedef struct lks_device_program {
     const char *group;          /* the kind that it is for, as lks_group_text gives it */
     int replicas, all_replicas; /* in the group, and in the job */
-    int threads;                /* for each replica on a CPU */
+    bool exact;
+    int threads; /* for each replica on a CPU */
     lks_sizes capacity;
     bool profile;
     bool own_rows; /* the feeds may lack the rows of other groups */

@@ -39,7 +39,7 @@ static const char *name_for(lks_arena *arena, const char *what, const lks_fronte
     for (int i = 0; i < options->dim_count; i++)
         set(text->arena, &dims, options->dims[i].name,
             lks_format(arena, "%" PRId64 " of %s", options->dims[i].size, lks_binding_text(arena, &options->dims[i])));
-    lks_append(text, "%s, replicas %d", what, options->replicas);
+    lks_append(text, "%s, replicas %d%s", what, options->replicas, options->exact ? ", exact" : "");
     append_sorted(text, "define", defines);
     append_sorted(text, "dim", dims);
     if (options->lora) lks_append(text, " lora %s", options->lora);

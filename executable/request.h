@@ -35,6 +35,7 @@ typedef LKS_LIST(lks_probe) lks_probes;
 
 typedef struct lks_frontend_options {
     int replicas;
+    bool exact; /* the option of that name */
     const lks_define *defines;
     int define_count;
     const char *const *import_paths;

@@ -96,6 +96,7 @@ typedef struct lks_step {
 struct lks_module {
     lks_arena *arena; /* owns the module and all that it points to */
     int replicas;
+    bool exact;            /* see passes/exact/orders.h */
     int64_t default_batch; /* or 0 */
     LKS_LIST(lks_variable) variables;
     LKS_LIST(lks_step *) steps;

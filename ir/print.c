@@ -151,10 +151,10 @@ static void print_attribute(const printer *p, const lks_attrs *attrs, lks_attrib
     }
 }
 
-/* The type of the first result already says these, and most loops and products have none. */
+/* The type of the first result already says these, and most loops, sums and products have none. */
 static bool is_implied(const lks_node *node, lks_attribute attribute) {
-    if (node->op == LKS_OP_FOR) return attribute == LKS_ATTRIBUTE_STEP ? node->attrs.step == 0 : !node->attrs.flag;
-    if (node->op == LKS_OP_DOT && attribute == LKS_ATTRIBUTE_FLAG) return !node->attrs.flag;
+    if (lks_is_optional(node->op, attribute))
+        return attribute == LKS_ATTRIBUTE_STEP ? node->attrs.step == 0 : !node->attrs.flag;
     if (attribute == LKS_ATTRIBUTE_TYPE) return lks_same_type(&node->attrs.type, &node->results[0]->type);
     return attribute == LKS_ATTRIBUTE_DTYPE && node->attrs.dtype == node->results[0]->type.dtype;
 }
@@ -314,7 +314,8 @@ static void print_step(lks_text *text, const lks_step *step) {
 
 void lks_print_stage(lks_text *text, const lks_module *module, lks_step *const *steps, int count) {
     const lks_stage stage = count > 0 ? steps[0]->stage : LKS_STAGE_IR;
-    lks_append(text, "mir 1\nstage %s, replicas %d\n", lks_stage_words[stage], module->replicas);
+    lks_append(text, "mir 1\nstage %s, replicas %d%s\n", lks_stage_words[stage], module->replicas,
+               module->exact ? ", exact" : "");
     for (int i = 0; i < module->variables.count; i++) print_variable(text, &module->variables.items[i]);
     for (int i = 0; i < count; i++) print_step(text, steps[i]);
 }

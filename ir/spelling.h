@@ -13,4 +13,10 @@ void lks_print_string(lks_text *text, const char *string);
 /* The shortest text that reads back as the same element, whatever the locale. */
 void lks_print_element(lks_text *text, lks_dtype dtype, const void *data, size_t at);
 
+/* Whether the text leaves the attribute out where it is 0. */
+static inline bool lks_is_optional(lks_op op, lks_attribute attribute) {
+    return (op == LKS_OP_FOR || op == LKS_OP_SUM || op == LKS_OP_DOT) &&
+           (attribute == LKS_ATTRIBUTE_STEP || attribute == LKS_ATTRIBUTE_FLAG);
+}
+
 #endif

@@ -160,6 +160,7 @@ lks_status lks_read_settings(lks_arena *arena, const char *const *options, lks_s
         {"threads", .count = &threads, .least = 1, .most = LKS_MAX_THREADS},
         {"mode", .choice = &mode, .choices = modes},
         {"precision", .choice = &precision, .choices = precisions},
+        {"exact", .flag = &settings->frontend.exact},
         {"seed", .bits = &settings->seed},
         {.name = "define"},
         {.name = "import-path"},

@@ -30,6 +30,8 @@ compiler_sources += files(
   'composite/inline.c',
   'composite/outline.c',
   'composite/skip_guards.c',
+  'exact/fix_orders.c',
+  'exact/orders.c',
   'fuse/dissolve.c',
   'fuse/fuse.c',
   'fuse/groups.c',

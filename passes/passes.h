@@ -5,6 +5,7 @@
 
 #include "executable/target.h"
 #include "ir/graph.h"
+#include "passes/exact/orders.h"
 
 typedef struct lks_pass_options {
     bool optimize;         /* false for the interpreter: only the passes that give the program its meaning run */
@@ -13,6 +14,7 @@ typedef struct lks_pass_options {
     int64_t capacity;      /* the batch size to tune for; the result is right for any */
     lks_named_sizes named; /* likewise */
     lks_target target;
+    bool keeps_bits; /* set by the pipeline: it is exact mode, and past `fix_orders` */
     /* Whether the target has a kernel for this composite node, or for this gradient of one. NULL if it has none. */
     bool (*takes_composite)(const lks_target *target, const lks_node *node);
     /* For debugging, by the names of pipeline.h. Either may be NULL. */
@@ -32,6 +34,11 @@ static inline lks_sizes lks_global_sizes(const lks_pass_options *options) {
     lks_sizes sizes = lks_with_named(lks_batch_sizes(options->capacity), &options->named);
     sizes.of[LKS_TRIPS] = 1;
     return sizes;
+}
+
+/* Those by which a pass may choose between forms that round differently. */
+static inline lks_sizes lks_rounding_sizes(const lks_graph *graph, const lks_pass_options *options) {
+    return graph->module->exact ? lks_nominal_sizes() : lks_global_sizes(options);
 }
 
 typedef lks_graph *lks_pass_fn(const lks_graph *graph, const lks_pass_options *options);
@@ -65,6 +72,7 @@ lks_pass_fn lks_pass_simplify; /* valid before and after replication; leaves no 
 lks_pass_fn lks_pass_widen_sums;       /* half types add up over the replicas in f32 */
 lks_pass_fn lks_pass_one_hot_products; /* become lookups */
 lks_pass_fn lks_pass_partial_sorts;    /* only the ranks that are used get sorted */
+lks_pass_fn lks_pass_fix_orders;       /* of the sums, in exact mode */
 lks_pass_fn lks_pass_replicate;
 lks_pass_fn lks_pass_combine;     /* merges independent collectives of one kind */
 lks_pass_fn lks_pass_chunk_loops; /* so that a long `for` can be cancelled */

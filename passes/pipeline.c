@@ -56,6 +56,8 @@ static const pass pipeline[] = {
     PASS(partial_sorts, REPLICATED, IR),
     /* While a sum over the batch is still one op. */
     PASS(widen_sums, REPLICATED, IR, .need = "each replica would round its part of a half sum"),
+    /* The last pass that may change a bit in exact mode, and the last whose graph is the same on any devices. */
+    PASS(fix_orders, REPLICATED, IR, .need = "an exact sum would have no order", .prunes = true),
     /* Every later pass works on one replica's shapes. */
     PASS(replicate, REPLICATED, REPLICATED, .need = "it shares the batch out among the replicas"),
     /* Moves each `local` toward its source, so that no replica makes all the rows. */
@@ -192,10 +194,12 @@ static void run_pass(pipeline_run *run) {
     const pass *p = run->current;
     lks_step *step = run->step;
     const lks_graph *before = step->graph;
+    lks_pass_options options = *run->options;
+    options.keeps_bits = before->module->exact && p->obeys >= LKS_STAGE_REPLICATED;
     if (p->run)
-        step->graph = p->run(before, run->options);
+        step->graph = p->run(before, &options);
     else
-        lks_defer_checks(step, run->options);
+        lks_defer_checks(step, &options);
     if (step->graph == before && p->obeys == step->stage) return;
     step->stage = p->obeys;
     lks_arena *arena = step->graph->module->arena;

@@ -62,6 +62,8 @@ typedef struct lks_sum {
     bool sequential; /* the total is used after every term, as by `cumsum` or a scatter */
     bool widened;    /* it is a product, whose total has a wider type than its terms */
     bool amplified;  /* it is a product whose errors later ops amplify */
+    bool exact;      /* it has the one order of passes/exact/orders.h: that of a `dot`, or of a `sum` in `lanes` */
+    int lanes;       /* 0 if any order gives the same bits, as for integers and extremes */
 } lks_sum;
 
 /* The terms are in row-major order. Blocks, threads, lanes and runs each divide what those before them left, and every
@@ -92,6 +94,7 @@ typedef struct lks_sum_order {
     } runs;
     int64_t depth_block; /* a tile pauses after so much of the first axis, which ends a run; 0 for never */
     int at_once;         /* if not 0, an instruction takes so many terms of the last axis, in an order of its own */
+    int64_t stretch;     /* if not 0, the runs of so many terms are added up in their own type first */
     bool contracted;     /* each term is multiplied and added by one FMA, if the device has one */
 } lks_sum_order;
 

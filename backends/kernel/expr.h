@@ -66,6 +66,7 @@ struct lks_expr_node {
 
 /* Starts as {.known.arena = ...}. */
 typedef struct lks_exprs {
+    bool exact; /* every back end must give each expression the same bits */
     lks_map known;
     int count;
 } lks_exprs;

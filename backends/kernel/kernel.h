@@ -74,7 +74,7 @@ typedef struct lks_kernel {
 } lks_kernel;
 
 /* Raises if the fusion is not one that the `fuse` pass could have made. */
-lks_kernel *lks_lower_fusion(lks_arena *arena, const lks_node *fusion, const lks_sizes *capacity);
+lks_kernel *lks_lower_fusion(lks_arena *arena, const lks_node *fusion, const lks_sizes *capacity, bool exact);
 
 /* Splits the axes that are divided, and merges neighbours that are only used together. */
 void lks_normalise_axes(lks_kernel *kernel, const lks_sizes *capacity);

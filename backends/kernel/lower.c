@@ -137,6 +137,17 @@ static accumulating add_up(lks_lowering *l, lks_expr item, double most_terms) {
     return combine_with(l, LKS_OP_ADD, 0, lks_cast_expr(l->pool, item, lks_total_type(item->dtype, most_terms)));
 }
 
+/* In exact mode the capacity has no say in the type of a total, so a size that varies counts as long. */
+static double terms_along(const lks_lowering *l, lks_dim size) {
+    return l->pool->exact && size.symbol ? INFINITY : (double)lks_dim_size(size, l->capacity);
+}
+
+static lks_expr sum_items(lks_lowering *l, const lks_node *sum, lks_expr item) {
+    if (!l->pool->exact) return add_up(l, item, inner_points(l)).result;
+    if (lks_is_float(item->dtype)) l->kernel->sum.lanes = sum->attrs.step > 0 ? (int)sum->attrs.step : 1;
+    return add_up(l, item, sum->attrs.flag ? INFINITY : 0).result;
+}
+
 /* In words, since vectors of truths are slow to carry round a loop. */
 static lks_expr any_or_all(lks_lowering *l, bool all, lks_expr truth) {
     lks_exprs *pool = l->pool;
@@ -157,7 +168,7 @@ static void reduce(lks_lowering *l, const lks_node *node, const domain *full) {
     const lks_expr item = widened(l, x, &position);
     lks_expr result = NULL;
     switch ((lks_reduction_op)node->op) {
-    case LKS_OP_SUM: result = add_up(l, item, inner_points(l)).result; break;
+    case LKS_OP_SUM: result = sum_items(l, node, item); break;
     case LKS_OP_MAX: result = extreme(l, true, item); break;
     case LKS_OP_MIN: result = extreme(l, false, item); break;
     case LKS_OP_ARGMAX:
@@ -258,7 +269,7 @@ static void scatter(lks_lowering *l, const lks_node *node) {
 static void run_total(lks_lowering *l, const lks_node *node) {
     const lks_value *x = node->operands[0];
     const domain d = loop_over(l, &x->type, lks_axis_range(node->attrs.axis, node->attrs.axis + 1));
-    const accumulating total = add_up(l, widened(l, x, &d.position), inner_points(l));
+    const accumulating total = add_up(l, widened(l, x, &d.position), terms_along(l, x->type.dims[node->attrs.axis]));
     store(l, 0, &d.position, lks_cast_expr(l->pool, total.own, x->type.dtype), true);
 }
 
@@ -298,8 +309,7 @@ static void sparse(lks_lowering *l, const lks_node *node) {
                BINARY(MUL, lks_cast_expr(pool, value, dense->type.dtype), lks_element(l, dense, &by_row)));
         return;
     }
-    sum_products(l, node, widened(l, node->operands[2], &entry), widened(l, dense, &by_column),
-                 (double)lks_dim_size(width, l->capacity));
+    sum_products(l, node, widened(l, node->operands[2], &entry), widened(l, dense, &by_column), terms_along(l, width));
     store(l, 0, &by_row, lks_element(l, node->results[0], &by_row), false);
 }
 
@@ -393,6 +403,8 @@ static void describe_sum(lks_kernel *kernel, lks_sizes global) {
                             .terms = lks_point_count(kernel, inner),
                             .accumulators = kernel->accumulators.count,
                             .sequential = kernel->ordered,
+                            .exact = kernel->pool->exact,
+                            .lanes = kernel->sum.lanes,
                             .widened = kernel->product && kernel->product->total_dtype != kernel->product->dtype};
     global.of[LKS_LOCAL_BATCH] = global.of[LKS_BATCH];
     for (int i = 0; i < kernel->axis_count; i++) {
@@ -401,10 +413,11 @@ static void describe_sum(lks_kernel *kernel, lks_sizes global) {
     }
 }
 
-lks_kernel *lks_lower_fusion(lks_arena *arena, const lks_node *fusion, const lks_sizes *capacity) {
+lks_kernel *lks_lower_fusion(lks_arena *arena, const lks_node *fusion, const lks_sizes *capacity, bool exact) {
     lks_kernel *kernel = LKS_NEW(arena, lks_kernel, 1);
     kernel->pool = LKS_NEW(arena, lks_exprs, 1);
     kernel->pool->known.arena = arena;
+    kernel->pool->exact = exact;
     kernel->fusion = fusion;
     kernel->results = LKS_NEW(arena, lks_kernel_result, fusion->result_count);
     for (int i = 0; i < fusion->result_count; i++) LKS_PUSH(arena, kernel->buffers, fusion->results[i]);

@@ -73,6 +73,7 @@ lks_device_program lks_export_plan(const lks_plan *plan) {
     exporter e = {.arena = plan->arena, .allocations.arena = plan->arena, .types.arena = plan->arena};
     lks_device_program program = {.replicas = plan->replicas,
                                   .all_replicas = plan->all_replicas,
+                                  .exact = plan->exact,
                                   .threads = plan->options.threads,
                                   .capacity = plan->capacity,
                                   .profile = plan->options.profile,

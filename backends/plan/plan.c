@@ -10,6 +10,7 @@ lks_plan *lks_make_plan(lks_arena *arena, const lks_graph *graph, const lks_plan
     plan->options = *options;
     plan->replicas = options->replicas;
     plan->all_replicas = graph->module->replicas;
+    plan->exact = graph->module->exact;
     plan->capacity = (lks_sizes){.of = {[LKS_BATCH] = options->capacity,
                                         [LKS_LOCAL_BATCH] = lks_row_count(options->capacity, plan->all_replicas, 0),
                                         [LKS_TRIPS] = options->trips}};

@@ -87,7 +87,7 @@ typedef struct lks_plan {
     LKS_LIST(lks_launch) launches;
     LKS_LIST(lks_slot *) slots;
     int argument_count, collectives;
-    bool inlines;
+    bool inlines, exact;
     int last_check; /* the point after which the call can't fail */
     int64_t private_bytes, shared_bytes, trip_bytes, counter_bytes, scratch_bytes;
 } lks_plan;

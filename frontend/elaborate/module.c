@@ -97,7 +97,8 @@ static lks_module *elaborate_source(lks_arena *arena, const lks_source *source, 
         lks_raise_by(arena, LKS_MISUSE, lks_option_cause("lora"), "needs the model's source, not a printed stage");
     if (is_stage) return lks_read_stage(arena, source, options->replicas);
     lks_module *module = LKS_NEW(arena, lks_module, 1);
-    *module = (lks_module){.arena = arena, .replicas = options->replicas > 0 ? options->replicas : 1};
+    *module = (lks_module){
+        .arena = arena, .replicas = options->replicas > 0 ? options->replicas : 1, .exact = options->exact};
     lks_list_named_sizes(module, options);
     lks_shared shared = {
         .options = options, .variables.arena = arena, .builtins.arena = arena, .begun_at = arena->work};

@@ -110,8 +110,8 @@ static lks_values read_arguments(reader *r, lks_op op, lks_attrs *attrs) {
         LKS_PUSH(r->arena, operands, read_use(r));
     for (lks_attribute attribute = 0; attribute < LKS_ATTRIBUTE_COUNT; attribute++) {
         const char *word = lks_attribute_words[attribute];
-        const bool implied = op == LKS_OP_FOR || attribute == LKS_ATTRIBUTE_TYPE || attribute == LKS_ATTRIBUTE_DTYPE ||
-                             (op == LKS_OP_DOT && attribute == LKS_ATTRIBUTE_FLAG);
+        const bool implied =
+            lks_is_optional(op, attribute) || attribute == LKS_ATTRIBUTE_TYPE || attribute == LKS_ATTRIBUTE_DTYPE;
         if (!lks_op_has(op, attribute) || (implied && !(more && lks_looking_at(lexer, word)))) continue;
         if (!more)
             lks_raise_at(r->arena, r->b.where, "%s lacks its `%s`", lks_ops[op].text,
@@ -417,6 +417,8 @@ static void read_header(reader *r, int replicas) {
                      "this stage was printed for %d replica%s, not %d; use --replicas %d, or print it again from its "
                      "source",
                      printed, printed == 1 ? "" : "s", replicas, printed);
+    r->module->exact = lks_accept(lexer, ",");
+    if (r->module->exact) lks_expect(lexer, "exact");
     end_line(r);
 }
 

@@ -138,9 +138,10 @@ lks_graph *lks_pass_differentiate(const lks_graph *graph, const lks_pass_options
     if (derives) lks_infer_placements(graph, LKS_STAGE_SOURCE);
     lks_map tapes = {.arena = graph->module->arena};
     expansion pass = {.old = graph, .shared.tapes = &tapes};
+    const lks_sizes sizes = lks_rounding_sizes(graph, options);
+    const int64_t rows = sizes.of[LKS_BATCH] > 0 ? sizes.of[LKS_BATCH] : 1;
     for (int symbol = 0; symbol < LKS_SYMBOL_COUNT; symbol++)
-        pass.shared.typical.of[symbol] = options->capacity > 0 ? options->capacity : 1;
-    pass.shared.typical = lks_with_named(pass.shared.typical, &options->named);
+        pass.shared.typical.of[symbol] = lks_is_named(symbol) ? sizes.of[symbol] : rows;
     lks_graph *result = lks_rewrite(graph, derives ? expand : NULL, &pass);
     strip_markers(result, result->body);
     result->is_early = false;

@@ -122,18 +122,23 @@ static lks_value *contract(lks_builder *b, const lks_node *node, lks_value *cons
     return lks_cast(b, result, operands[0]->type.dtype);
 }
 
-static const lks_value *before_cast(const lks_value *value) {
-    return lks_made_by(value, LKS_OP_CAST) ? value->node->operands[0] : value;
+const lks_node *lks_product_before_bias(const lks_node *add, lks_dtype precision) {
+    if (add->op != LKS_OP_ADD || !lks_is_half(precision)) return NULL;
+    const lks_value *product = add->operands[0], *bias = add->operands[1];
+    if (lks_made_by(product, LKS_OP_CAST)) product = product->node->operands[0];
+    const bool matches = product->type.dtype == precision && product->node &&
+                         lks_ops[product->node->op].op_class == LKS_CLASS_CONTRACTION &&
+                         lks_made_by(bias, LKS_OP_BROADCAST) &&
+                         (bias->type.dtype == LKS_F32 || bias->type.dtype == precision);
+    return matches ? product->node : NULL;
 }
 
-/* Under mixed precision a product of ours takes its bias before it is rounded. NULL if the sum is no such thing. */
+/* NULL unless the product is one of ours. In exact mode `fix_orders` has done this. */
 static lks_value *add_bias(lks_rewriter *r, const lks_node *add, lks_value *bias) {
     const lks_pass_options *options = r->context;
-    const lks_value *product = before_cast(add->operands[0]), *made = lks_mapped(r, product);
-    if (!lks_is_half(options->precision) || product->type.dtype != options->precision || !product->node ||
-        lks_ops[product->node->op].op_class != LKS_CLASS_CONTRACTION || !lks_made_by(made, LKS_OP_CAST) ||
-        !lks_made_by(bias, LKS_OP_BROADCAST) || (bias->type.dtype != LKS_F32 && bias->type.dtype != options->precision))
-        return NULL;
+    const lks_node *product = options->keeps_bits ? NULL : lks_product_before_bias(add, options->precision);
+    const lks_value *made = product ? lks_mapped(r, product->results[0]) : NULL;
+    if (!made || !lks_made_by(made, LKS_OP_CAST)) return NULL;
     return lks_cast(&r->b, lks_binary(&r->b, LKS_OP_ADD, made->node->operands[0], lks_widen(&r->b, bias)),
                     bias->type.dtype);
 }
@@ -172,7 +177,9 @@ static bool visit(lks_rewriter *r, const lks_node *node) {
     const lks_op_class op_class = lks_ops[node->op].op_class;
     lks_value *result = NULL;
     if (op_class == LKS_CLASS_CONTRACTION) result = contract(b, node, operands, r->context);
-    if (op_class == LKS_CLASS_REDUCTION) result = lks_expand_reduction(b, node->op, operands[0], node->attrs.axes);
+    const bool has_order = node->op == LKS_OP_SUM && (node->attrs.step || node->attrs.flag);
+    if (op_class == LKS_CLASS_REDUCTION && !has_order)
+        result = lks_expand_reduction(b, node->op, operands[0], node->attrs.axes);
     if (node->op == LKS_OP_ADD) result = add_bias(r, node, operands[1]);
     if (lks_is_sort(node)) result = sort_last(b, node, operands[0]);
     if (node->op == LKS_OP_CONCAT && has_many_pieces(node, r->context))

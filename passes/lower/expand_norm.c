@@ -2,6 +2,7 @@
  * far from zero, and the sum of the deviations corrects its rounding. The squares are summed twice, as they are and
  * shrunk, so that one of the two sums is in range. */
 #include "passes/lower/expand.h"
+#include "passes/spmd/gather.h"
 
 enum { LEAST_PIXELS = 64 }; /* of an image whose moments are worth taking by themselves; chosen, not tuned */
 
@@ -38,23 +39,27 @@ static lks_value *over_rows(lks_builder *b, lks_value *channels, const lks_value
     return lks_broadcast(b, channels, like->type, lks_axis_range(like->type.rank - 1, like->type.rank));
 }
 
+static lks_value *sum_over(lks_builder *b, lks_value *x, lks_axes axes) {
+    return b->graph->module->exact ? lks_sum_in_order(b, x, axes) : lks_expand_reduction(b, LKS_OP_SUM, x, axes);
+}
+
 static lks_value *sum_rows(lks_builder *b, lks_value *x) {
-    return lks_expand_reduction(b, LKS_OP_SUM, x, lks_axis_range(0, x->type.rank - 1));
+    return sum_over(b, x, lks_axis_range(0, x->type.rank - 1));
 }
 
 /* Over the axes from `first` up to the channels. */
 static moments measure(lks_builder *b, lks_value *x, int first) {
     const lks_axes axes = lks_axis_range(first, x->type.rank - 1);
     moments m;
-    lks_value *sum = lks_expand_reduction(b, LKS_OP_SUM, x, axes);
+    lks_value *sum = sum_over(b, x, axes);
     m.count = lks_splat(b, lks_count(b, &x->type, axes, x->type.dtype), sum->type);
     m.centre = average(b, sum, m.count);
     lks_value *deviation =
         lks_binary(b, LKS_OP_SUB, x, lks_broadcast(b, m.centre, x->type, lks_other_axes(&axes, x->type.rank)));
-    m.deviations = lks_expand_reduction(b, LKS_OP_SUM, deviation, axes);
-    m.squares = lks_expand_reduction(b, LKS_OP_SUM, multiply(b, deviation, deviation), axes);
+    m.deviations = sum_over(b, deviation, axes);
+    m.squares = sum_over(b, multiply(b, deviation, deviation), axes);
     lks_value *small = shrunk(b, deviation);
-    m.shrunk_squares = lks_expand_reduction(b, LKS_OP_SUM, multiply(b, small, small), axes);
+    m.shrunk_squares = sum_over(b, multiply(b, small, small), axes);
     return m;
 }
 
@@ -85,6 +90,15 @@ static bool has_images(const lks_type *type) {
     return lks_is_fixed(&pixels) && lks_element_count(&pixels, NULL) >= LEAST_PIXELS;
 }
 
+/* In exact mode the replicas gather each image's moments, or else the rows, and go on as one device does. */
+static moments moments_of(lks_builder *b, lks_value *x, bool across_replicas) {
+    const bool as_one = across_replicas && b->graph->module->exact;
+    if (as_one && !has_images(&x->type)) return measure(b, lks_gather(b, x), 0);
+    if (as_one) return merge(b, gather(b, measure(b, x, 1)));
+    const moments own = has_images(&x->type) ? merge(b, measure(b, x, 1)) : measure(b, x, 0);
+    return across_replicas ? merge(b, gather(b, own)) : own;
+}
+
 static lks_value *variance_of(lks_builder *b, lks_value *squares, lks_value *count, lks_value *correction) {
     lks_value *spread = lks_binary(b, LKS_OP_SUB, average(b, squares, count), multiply(b, correction, correction));
     return lks_with_number(b, LKS_OP_MAXIMUM, spread, 0);
@@ -92,8 +106,7 @@ static lks_value *variance_of(lks_builder *b, lks_value *squares, lks_value *cou
 
 void lks_expand_batch_norm(lks_builder *b, lks_value *const *operands, bool across_replicas, lks_value **results) {
     lks_value *x = operands[0], *gamma = operands[1], *beta = operands[2], *eps = operands[3];
-    moments m = has_images(&x->type) ? merge(b, measure(b, x, 1)) : measure(b, x, 0);
-    if (across_replicas) m = merge(b, gather(b, m));
+    const moments m = moments_of(b, x, across_replicas);
     /* The moments of no rows at all are NaN. */
     lks_value *correction = lks_binary(b, LKS_OP_DIV, m.deviations, m.count);
     lks_value *corrected = add(b, m.centre, correction);

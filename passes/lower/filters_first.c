@@ -5,13 +5,11 @@
 #include "ir/reshape.h"
 #include "ir/rewrite.h"
 #include "passes/lower/expand.h"
-#include "passes/sum_order.h"
 
 enum { CHANNELS = 2, FILTERS = 3, LEAST_CHANNELS = 32 }; /* the channels are the product's columns */
 
 typedef struct {
-    const lks_target *target;
-    lks_sizes sizes;
+    const lks_pass_options *options;
     lks_axes *orders; /* by value id: that in which it is to be computed, if it has any axes */
 } marker;
 
@@ -22,7 +20,7 @@ static lks_axes mark_gradient(const marker *m, const lks_value *value, lks_axes 
     if (lks_made_by(value, LKS_OP_CAST) || lks_made_by(value, LKS_OP_ALL_REDUCE))
         *order = mark_gradient(m, node->operands[value->position], wanted);
     if (!lks_made_by(value, LKS_OP_CONV_WEIGHT) || order->count > 0) return *order;
-    if (lks_winograd_tile(m->target, node, &m->sizes))
+    if (lks_winograd_side(m->options, node))
         *order = wanted;
     else if (node->attrs.window.groups == 1 && value->type.dims[CHANNELS].offset >= LEAST_CHANNELS)
         *order = LKS_AXES(FILTERS, 0, 1, CHANNELS);
@@ -40,7 +38,7 @@ bool lks_has_filters_first(const lks_value *w) {
 static bool needs_copy(const marker *m, const lks_node *node) {
     if (node->op != LKS_OP_CONV || !lks_has_filters_first(node->operands[1])) return false;
     const lks_dim *dims = node->operands[1]->type.dims;
-    return dims[0].offset * dims[1].offset > 1 && !lks_winograd_tile(m->target, node, &m->sizes);
+    return dims[0].offset * dims[1].offset > 1 && !lks_winograd_side(m->options, node);
 }
 
 static bool survey(const marker *m, const lks_block *block) {
@@ -65,7 +63,7 @@ static bool visit(lks_rewriter *r, const lks_node *node) {
     lks_value **operands = lks_mapped_operands(r, node);
     if (node->op == LKS_OP_CONV_WEIGHT) {
         const lks_axes *order = &m->orders[node->results[0]->id];
-        lks_value *w = lks_winograd_tile(m->target, node, &m->sizes)
+        lks_value *w = lks_winograd_side(m->options, node)
                            ? lks_transpose(b, lks_copy_node(r, node)->results[0], *order)
                            : lks_expand_filters_first(b, node, operands[0], operands[1]);
         lks_bind(r, node->results[0],
@@ -89,7 +87,6 @@ static bool visit(lks_rewriter *r, const lks_node *node) {
 }
 
 lks_graph *lks_pass_filters_first(const lks_graph *graph, const lks_pass_options *options) {
-    marker m = {&options->target, lks_global_sizes(options),
-                LKS_NEW(graph->module->arena, lks_axes, graph->value_count)};
+    marker m = {options, LKS_NEW(graph->module->arena, lks_axes, graph->value_count)};
     return !options->target.has_gpu && survey(&m, graph->body) ? lks_rewrite(graph, visit, &m) : (lks_graph *)graph;
 }

@@ -227,6 +227,7 @@ static lks_value *solve_in_blocks(const problem *p) {
 /* Filters go in blocks if they are too many for the cache, or if threads can divide them and they outnumber the tiles.
  */
 static division choose_division(const problem *p, const lks_node *conv, bool is_frozen) {
+    if (p->options->target.has_gpu) return WHOLE;
     const lks_conv_types types = lks_types_of_conv(conv);
     const lks_sizes sizes = lks_tuning_sizes(p->b->graph, p->options);
     const int64_t channels = p->attrs.type.dims[3].offset, images = lks_dim_size(types.y->dims[0], &sizes);
@@ -248,9 +249,10 @@ typedef struct {
     const lks_constancy *constancy;
 } context;
 
-static int tile_side(const lks_pass_options *options, const lks_node *node) {
-    const lks_sizes sizes = lks_global_sizes(options);
-    return lks_is_conv(node) ? lks_winograd_tile(&options->target, node, &sizes) : 0;
+int lks_winograd_side(const lks_pass_options *options, const lks_node *node) {
+    const lks_sizes sizes = options->keeps_bits ? lks_nominal_sizes() : lks_global_sizes(options);
+    const lks_target any_cpu = {0};
+    return lks_is_conv(node) ? lks_winograd_tile(options->keeps_bits ? &any_cpu : &options->target, node, &sizes) : 0;
 }
 
 /* A filter's gradient that is transposed is made once more, in that order. The other goes if nothing uses it. */
@@ -259,7 +261,7 @@ static bool visit(lks_rewriter *r, const lks_node *node) {
     const lks_pass_options *options = c->options;
     const bool transposes = node->op == LKS_OP_TRANSPOSE && lks_made_by(node->operands[0], LKS_OP_CONV_WEIGHT);
     const lks_node *conv = transposes ? node->operands[0]->node : node;
-    const int side = tile_side(options, conv);
+    const int side = lks_winograd_side(options, conv);
     if (!side) return false;
     const bool is_local = lks_find_axis(&conv->operands[0]->type, LKS_LOCAL_BATCH) >= 0;
     problem p = {.b = &r->b,
@@ -278,7 +280,7 @@ static bool visit(lks_rewriter *r, const lks_node *node) {
 }
 
 static bool gains(const lks_node *node, const void *options) {
-    return tile_side(options, node) > 0;
+    return lks_winograd_side(options, node) > 0;
 }
 
 lks_graph *lks_pass_winograd(const lks_graph *graph, const lks_pass_options *options) {

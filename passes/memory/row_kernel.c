@@ -36,8 +36,10 @@ static bool node_goes_by_rows(const lks_module *module, const lks_node *node, co
         return false;
     if (node->op == LKS_OP_RESHAPE && reads_rows(module, node) && !reshapes_by_rows(module, node)) return false;
     int label = lks_row_axis(module, result);
-    const bool adds = ((node->op == LKS_OP_SUM || node->op == LKS_OP_DOT) && !lks_is_half(result->type.dtype)) ||
-                      (node->op == LKS_OP_MAX && result->type.dtype == LKS_BOOL);
+    /* In exact mode a product's terms, and a total in f64, must go on from row to row. */
+    const bool adds =
+        ((node->op == LKS_OP_SUM || node->op == LKS_OP_DOT) && !lks_is_half(result->type.dtype) && !module->exact) ||
+        (node->op == LKS_OP_MAX && result->type.dtype == LKS_BOOL);
     for (int k = 0; k < node->operand_count; k++) {
         const lks_value *operand = node->operands[k];
         if (!has_plain_size(module, operand)) return false;

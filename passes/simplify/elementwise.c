@@ -73,7 +73,7 @@ static lks_value *cast(lks_simplifier *s, const lks_draft *d, lks_value *x) {
 }
 
 static lks_value *add(lks_simplifier *s, lks_op op, lks_value *x, lks_value *y) {
-    if (constant_of(y) == 0) return x;
+    if (constant_of(y) == 0 && lks_may_round_anew(s, x)) return x; /* -0 + 0 is 0 */
     if (lks_made_by(y, LKS_OP_NEG))
         return lks_make_binary(s, op == LKS_OP_ADD ? LKS_OP_SUB : LKS_OP_ADD, x, source_of(y));
     return op == LKS_OP_ADD && lks_made_by(x, LKS_OP_NEG) ? lks_make_binary(s, LKS_OP_SUB, y, source_of(x)) : NULL;
@@ -158,8 +158,8 @@ static lks_value *algebra(lks_simplifier *s, const lks_draft *d) {
     case LKS_OP_MUL: return multiply(s, x, y);
     case LKS_OP_DIV: return divide(s, x, constant_of(y));
     case LKS_OP_CHAIN_MUL:
-    case LKS_OP_CHAIN_DIV: return chain(s, d->op, x, y);
-    case LKS_OP_POW: return power(s, x, constant_of(y));
+    case LKS_OP_CHAIN_DIV: return lks_may_round_anew(s, x) ? chain(s, d->op, x, y) : NULL;
+    case LKS_OP_POW: return lks_may_round_anew(s, x) ? power(s, x, constant_of(y)) : NULL;
     case LKS_OP_AND:
     case LKS_OP_OR: return logic(d->op, x, y);
     case LKS_OP_MAXIMUM:

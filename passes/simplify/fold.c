@@ -60,5 +60,6 @@ lks_value *lks_fold(lks_simplifier *s, const lks_draft *d) {
         lks_is_fixed(&d->type))
         return make_constant(s, d->type, d->operands[0]->node->attrs.data);
     const bool computes = lks_ops[d->op].op_class == LKS_CLASS_ELEMENTWISE && !lks_op_is(d->op, LKS_TRAIT_IDENTITY);
+    if (computes && !lks_op_is(d->op, LKS_TRAIT_CHEAP) && !lks_may_round_anew(s, d->operands[0])) return NULL;
     return computes ? fold_elementwise(s, d) : NULL;
 }

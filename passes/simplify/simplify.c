@@ -50,6 +50,8 @@ static void simplify_op(lks_simplifier *s, const lks_node *node) {
     }
 }
 
+static lks_graph *simplify(const lks_graph *graph, bool for_cpu, bool keeps_bits);
+
 static bool visit(lks_rewriter *r, const lks_node *node) {
     lks_simplifier *s = r->context;
     if (node->op == LKS_OP_FOR && node->attrs.step) /* of a printed stage; nothing with its margin may leave it */
@@ -59,27 +61,33 @@ static bool visit(lks_rewriter *r, const lks_node *node) {
     else if (lks_is_loop(node))
         lks_simplify_loop(s, node);
     else if (node->op == LKS_OP_COMPOSITE)
-        lks_replace_body(r, node, lks_pass_simplify(lks_body_of(r->b.graph, node), NULL));
+        lks_replace_body(r, node, simplify(lks_body_of(r->b.graph, node), false, s->keeps_bits));
     else
         simplify_op(s, node);
     return true;
 }
 
 /* The rules for control flow judge a block before they simplify it, so they may find more in another round. */
-lks_graph *lks_pass_simplify(const lks_graph *graph, const lks_pass_options *options) {
+static lks_graph *simplify(const lks_graph *graph, bool for_cpu, bool keeps_bits) {
     lks_arena *arena = graph->module->arena;
     for (int round = 1;; round++) {
         lks_simplifier s = {.made.arena = arena,
                             .ranges.arena = arena,
                             .uses = LKS_NEW(arena, int, graph->value_count),
-                            .for_cpu = options && !options->target.has_gpu};
+                            .for_cpu = for_cpu,
+                            .keeps_bits = keeps_bits};
         const bool nests = count_uses(s.uses, graph->body);
         s.r = lks_new_rewriter(graph, visit, &s);
         lks_copy_params(&s.r, graph->body);
         lks_rewrite_nodes(&s.r, graph->body);
         lks_copy_yields(&s.r, graph->body);
-        lks_graph *simpler = lks_pass_remove_dead(s.r.b.graph, options);
+        lks_graph *simpler = lks_pass_remove_dead(s.r.b.graph, NULL);
         if (!nests || simpler->value_count == graph->value_count || round == MAX_ROUNDS) return simpler;
         graph = simpler;
     }
+}
+
+lks_graph *lks_pass_simplify(const lks_graph *graph, const lks_pass_options *options) {
+    if (!options) return simplify(graph, false, false);
+    return simplify(graph, !options->target.has_gpu || graph->module->exact, options->keeps_bits);
 }

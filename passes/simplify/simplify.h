@@ -19,8 +19,13 @@ typedef struct lks_simplifier {
     lks_map made;   /* from an op, its attributes and its operands to the latest such node */
     lks_map ranges; /* from a new value's id to its range, where that is narrower than its type's */
     int *uses;      /* by the old value's id */
-    bool for_cpu;
+    bool for_cpu, keeps_bits;
 } lks_simplifier;
+
+/* Whether a rule may change the last bit of an op on `x`, or the sign of a zero. */
+static inline bool lks_may_round_anew(const lks_simplifier *s, const lks_value *x) {
+    return !s->keeps_bits || !lks_is_float(x->type.dtype);
+}
 
 /* An op that is about to be built. */
 typedef struct lks_draft {

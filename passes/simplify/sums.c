@@ -85,6 +85,7 @@ lks_value *lks_simplify_product(lks_simplifier *s, const lks_draft *d) {
                                squeezed(&d->operands[1]->type, &d->attrs.other_axes),
                                squeezed(&d->type, &result_labels)};
     lks_value *result = absorb_transposes(s, d);
+    if (!lks_may_round_anew(s, d->operands[0])) return result;
     for (int widest = 2; widest >= 0 && !result; widest--) result = multiply_and_sum(s, d, parts, widest);
     return result;
 }
@@ -136,7 +137,7 @@ static lks_value *compare_with_places(lks_simplifier *s, const lks_draft *d) {
 }
 
 lks_value *lks_simplify_scatter(lks_simplifier *s, const lks_draft *d) {
-    if (d->op != LKS_OP_SCATTER_ALONG) return NULL;
+    if (d->op != LKS_OP_SCATTER_ALONG || !lks_may_round_anew(s, d->operands[0])) return NULL;
     lks_value *result = skip_padding(s, d);
     return result ? result : compare_with_places(s, d);
 }

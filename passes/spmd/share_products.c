@@ -35,7 +35,7 @@ static lks_value *multiply(lks_builder *b, const sharing *s, const lks_node *dot
     lks_attrs attrs = dot->attrs;
     const int label = (side ? attrs.other_axes : attrs.axes).at[0];
     const bool has_room = x->type.rank < LKS_MAX_RANK && w->type.rank < LKS_MAX_RANK && y->type.rank < LKS_MAX_RANK;
-    const int parts = lks_depth_parts(y->type.dtype, w->type.dims[0].offset, s->threads);
+    const int parts = b->graph->module->exact ? 1 : lks_depth_parts(y->type.dtype, w->type.dims[0].offset, s->threads);
     if (label < attrs.rank || !has_room || parts == 1 ||
         count_of(s, w) < count_of(s, x) + s->threads * count_of(s, y) || count_of(s, w) > s->threads * MOST_KEPT)
         return lks_emit(b, LKS_OP_DOT, factors[0], factors[1], NULL, &attrs);

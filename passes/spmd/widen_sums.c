@@ -38,6 +38,7 @@ static bool visit(lks_rewriter *r, const lks_node *node) {
 }
 
 lks_graph *lks_pass_widen_sums(const lks_graph *graph, const lks_pass_options *options) {
-    if (graph->module->replicas == 1 || lks_is_half(options->precision)) return (lks_graph *)graph;
+    if (graph->module->replicas == 1 || graph->module->exact || lks_is_half(options->precision))
+        return (lks_graph *)graph;
     return lks_rewrite_if(graph, may_need_widening, visit, NULL);
 }

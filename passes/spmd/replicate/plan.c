@@ -48,6 +48,12 @@ static bool has_own_part(const planner *p, const lks_node *node) {
            (node->result_count > 0 && lks_find_axis(&node->results[0]->type, LKS_LOCAL_BATCH) >= 0);
 }
 
+/* In exact mode no sum of floats is cut where the replicas' rows end, so it takes all the rows. */
+static bool may_reduce_apart(const planner *p, const lks_node *node) {
+    return !p->graph->module->exact || !lks_is_float(node->results[0]->type.dtype) || node->op == LKS_OP_MAX ||
+           node->op == LKS_OP_MIN;
+}
+
 /* The elements that splitting `label` would gather, at a typical batch size. A reduced label costs an all-reduce too,
  * so it is only taken to spare an operand that is already split on it; if there is none, this gives -1. */
 static double cost_of(const planner *p, const lks_node *node, int label) {
@@ -65,7 +71,8 @@ static double cost_of(const planner *p, const lks_node *node, int label) {
             cost += (double)lks_element_count(&node->operands[i]->type, &typical);
     }
     if (label < LKS_REDUCED) return cost;
-    return spares ? cost + (double)lks_element_count(&node->results[0]->type, &typical) : -1;
+    return spares && may_reduce_apart(p, node) ? cost + (double)lks_element_count(&node->results[0]->type, &typical)
+                                               : -1;
 }
 
 static int cheapest_label(const planner *p, const lks_node *node) {

@@ -43,6 +43,8 @@ static lks_value *make_share(lks_rewriter *r, lks_builder *b, const lks_value *o
         lks_value *x = node->operand_count ? share_of(r, node->operands[0], lks_axes_find(&attrs.axes, axis)) : NULL;
         return lks_emit(b, node->op, x, NULL, NULL, &attrs);
     }
+    if (axis == ALL_AXES && lks_made_by(old, LKS_OP_CAST) && lks_is_half(node->operands[0]->type.dtype))
+        return lks_cast(b, share_of(r, node->operands[0], ALL_AXES), old->type.dtype); /* gathers fewer bytes */
     if (axis == ALL_AXES) return lks_unary(b, LKS_OP_ALL_GATHER, lks_mapped(r, old));
     return lks_emit(b, LKS_OP_LOCAL, share_of(r, old, ALL_AXES), NULL, NULL, &(lks_attrs){.axis = axis});
 }

@@ -1,0 +1,39 @@
+/* Exact mode: a step's bits follow from its program and its inputs alone. So no rounding may depend on the replicas,
+ * the threads, the instruction set, the capacity or what was fused.
+ *
+ * The passes up to `fix_orders` see one device and no capacity, and so make one graph for all of those. From there on
+ * every op has one result to the last bit, and every pass and kernel must keep it:
+ *
+ * - A `sum` takes its terms in row-major order. They are dealt in turn to `step` lanes, or with 0 to one. Each lane
+ *   adds its own one by one to 0, in f64 if `flag` is set. Then the upper half of the lanes is added to the lower,
+ *   until one is left. A sum with lanes has one axis, or else its last is a multiple of the lanes.
+ * - A `dot` takes its terms in row-major order of the summed labels. A *run* of them is one chain of FMAs from 0. The
+ *   runs of a *stretch* are added one by one, in the terms' type; and the stretches one by one, in f64. An f64 product
+ *   is one stretch. A result of -0 becomes 0, so terms of 0 may be added at the end, or left out there.
+ * - A scatter and a `cumsum` take their terms one by one, in the order of the whole batch.
+ *
+ * None of these looks at an extent, so a sum's order is the same in code for any capacity. */
+#ifndef LKS_PASSES_EXACT_ORDERS_H
+#define LKS_PASSES_EXACT_ORDERS_H
+
+#include "ir/builder.h"
+
+enum {
+    LKS_EXACT_LANES = 16,
+    LKS_EXACT_RUN = 256,
+    LKS_EXACT_AMPLIFIED_RUN = 32, /* of a `dot` with its `flag` */
+    LKS_EXACT_STRETCH = 8192
+};
+
+/* What a choice that changes rounding takes the symbols to be. */
+static inline lks_sizes lks_nominal_sizes(void) {
+    enum { ROWS = 64, LENGTH = 128 };
+    lks_sizes sizes = lks_with_all_named(lks_batch_sizes(ROWS), LENGTH);
+    sizes.of[LKS_TRIPS] = 1;
+    return sizes;
+}
+
+/* A sum of f32 or f64, as one or more `sum` ops whose attributes say their order. */
+lks_value *lks_sum_in_order(lks_builder *b, lks_value *x, lks_axes axes);
+
+#endif
