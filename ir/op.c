@@ -45,3 +45,16 @@ lks_axes lks_other_axes(const lks_axes *axes, int rank) {
         if (lks_axes_find(axes, axis) < 0) others.at[others.count++] = axis;
     return others;
 }
+
+lks_axes lks_long_axes(const lks_type *type) {
+    lks_axes axes = {0};
+    for (int axis = 0; axis < type->rank; axis++)
+        if (!lks_dim_is(type->dims[axis], 1)) axes.at[axes.count++] = axis;
+    return axes;
+}
+
+lks_type lks_pick_axes(const lks_type *type, lks_axes axes) {
+    lks_type picked = lks_scalar_type(type->dtype);
+    for (int i = 0; i < axes.count; i++) picked.dims[picked.rank++] = type->dims[axes.at[i]];
+    return picked;
+}

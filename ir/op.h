@@ -137,5 +137,9 @@ lks_axes lks_axis_range(int first, int end);
 int lks_axes_find(const lks_axes *axes, int axis);
 /* The axes below `rank` that are not in `axes`. */
 lks_axes lks_other_axes(const lks_axes *axes, int rank);
+/* The axes whose size is not 1. */
+lks_axes lks_long_axes(const lks_type *type);
+/* The type with only `axes`, in their order. */
+lks_type lks_pick_axes(const lks_type *type, lks_axes axes);
 
 #endif

@@ -75,6 +75,8 @@ static const pass pipeline[] = {
     {"defer_checks", NULL, LKS_STAGE_FUSED, LKS_STAGE_REPLICATED, "a GPU or a worker can't stop half way", true},
     /* Before `gather`, which can then take a gradient's factors from the rows that are gathered already. */
     PASS(share_products, FUSED, REPLICATED),
+    /* Before `filters_first`, which would make one product of it, and only for CPUs. */
+    PASS(sum_images, FUSED, REPLICATED, .need = "it is a part of exact mode's order"),
     /* Before `gather`, while the sum of the replicas' gradients is one op. */
     PASS(filters_first, FUSED, REPLICATED),
     /* Before `expand`, while a gradient is still the one product or scatter that it looks for. */

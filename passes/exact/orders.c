@@ -1,7 +1,5 @@
 #include "passes/exact/orders.h"
 
-#include "passes/simplify/simplify.h"
-
 /* Chosen, not tuned. To change any is to change every exact result. */
 enum {
     MOST_LANE_TERMS = 256,   /* that a lane adds up in f32 */

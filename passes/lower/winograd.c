@@ -34,8 +34,9 @@ static lks_value *transform(lks_builder *b, const lks_small_matrix *m, lks_value
     return lks_emit(b, LKS_OP_TRANSFORM, x, NULL, NULL, &(lks_attrs){.type = type, .axes = axes, .data = data});
 }
 
-/* What goes through the transforms and the product at once: all images, a band of one, or a block of the filters. */
-typedef enum { WHOLE, IN_BANDS, IN_BLOCKS } division;
+/* What goes through the transforms and the product at once: all images, a band of one, or a block of the filters.
+ * Those give the same bits. In exact mode a filter's gradient may go by images, which is another sum. */
+typedef enum { WHOLE, IN_BANDS, IN_BLOCKS, BY_IMAGES } division;
 
 /* One of the three convolutions, on its way into the new graph. */
 typedef struct {
@@ -185,19 +186,36 @@ static lks_value *solve_for_image(const problem *p) {
     return image;
 }
 
-static lks_value *solve_for_weights(const problem *p) {
+/* Which of a filter's axes its gradient's products have for rows. */
+static int row_axis(const problem *p) {
+    return lks_axes_find(&p->order, CHANNELS) < lks_axes_find(&p->order, FILTERS) ? CHANNELS : FILTERS;
+}
+
+/* Gives [point, row, column]. */
+static lks_value *correlate_tiles(lks_builder *b, const void *context, lks_value *x, lks_value *y) {
     enum { POINT, ROW, COLUMN, IMAGE, TILE };
+    const problem *p = context;
+    const lks_winograd_matrices *a = &p->algorithm;
+    const int64_t tiles[] = {tiles_along(p, &y->type, 1), tiles_along(p, &y->type, 2)};
+    x = transform_tiles(p, &a->from_x, pad_to_tiles(p, x, p->attrs.window.before, tiles, TAPS - 1));
+    y = transform_tiles(p, &a->from_y, pad_to_tiles(p, y, (int64_t[2]){0}, tiles, 0));
+    const int channel = row_axis(p) == CHANNELS ? ROW : COLUMN, filter = ROW + COLUMN - channel;
+    return multiply(b, x, LKS_AXES(IMAGE, TILE, POINT, channel), y, LKS_AXES(IMAGE, TILE, POINT, filter), COLUMN + 1);
+}
+
+static lks_value *correlate_images(const problem *p) {
+    const lks_dim *dims = p->attrs.type.dims, points = lks_fixed((int64_t)p->algorithm.points * p->algorithm.points);
+    const lks_type type = {LKS_F32, 3, {points, dims[row_axis(p)], dims[CHANNELS + FILTERS - row_axis(p)]}};
+    return lks_sum_images(p->b, &(lks_image_sum){p->operands[0], p->operands[1], type, correlate_tiles, p}, p->options);
+}
+
+static lks_value *solve_for_weights(const problem *p) {
     lks_builder *b = p->b;
     const lks_winograd_matrices *a = &p->algorithm;
-    const int64_t tiles[] = {tiles_along(p, &p->operands[1]->type, 1), tiles_along(p, &p->operands[1]->type, 2)};
-    lks_value *x =
-        transform_tiles(p, &a->from_x, pad_to_tiles(p, p->operands[0], p->attrs.window.before, tiles, TAPS - 1));
-    lks_value *y = transform_tiles(p, &a->from_y, pad_to_tiles(p, p->operands[1], (int64_t[2]){0}, tiles, 0));
-    const int rows = lks_axes_find(&p->order, CHANNELS) < lks_axes_find(&p->order, FILTERS) ? CHANNELS : FILTERS;
-    const int channel = rows == CHANNELS ? ROW : COLUMN, filter = rows == CHANNELS ? COLUMN : ROW;
     lks_value *points =
-        multiply(b, x, LKS_AXES(IMAGE, TILE, POINT, channel), y, LKS_AXES(IMAGE, TILE, POINT, filter), COLUMN + 1);
-    points = lks_transpose(b, lks_move_axis(b, lks_split_axis(b, points, POINT, a->points), CHANNELS, rows), p->order);
+        p->division == BY_IMAGES ? correlate_images(p) : correlate_tiles(b, p, p->operands[0], p->operands[1]);
+    points =
+        lks_transpose(b, lks_move_axis(b, lks_split_axis(b, points, 0, a->points), CHANNELS, row_axis(p)), p->order);
     const int down = lks_axes_find(&p->order, 0), across = lks_axes_find(&p->order, 1);
     lks_value *w = transform(b, &a->to_w, points, down < across ? LKS_AXES(down, across) : LKS_AXES(across, down));
     return repair(p, w, lks_with_dtype(p->attrs.type, LKS_F32));
@@ -227,14 +245,17 @@ static lks_value *solve_in_blocks(const problem *p) {
 /* Filters go in blocks if they are too many for the cache, or if threads can divide them and they outnumber the tiles.
  */
 static division choose_division(const problem *p, const lks_node *conv, bool is_frozen) {
-    if (p->options->target.has_gpu) return WHOLE;
     const lks_conv_types types = lks_types_of_conv(conv);
+    const int64_t image_tiles = tiles_along(p, types.y, 1) * tiles_along(p, types.y, 2);
+    const int64_t filters = types.w->dims[CHANNELS].offset * types.w->dims[FILTERS].offset;
+    if (lks_sums_by_images(p->options, conv, image_tiles, filters * p->algorithm.points * p->algorithm.points))
+        return BY_IMAGES;
+    if (p->options->target.has_gpu) return WHOLE;
     const lks_sizes sizes = lks_tuning_sizes(p->b->graph, p->options);
     const int64_t channels = p->attrs.type.dims[3].offset, images = lks_dim_size(types.y->dims[0], &sizes);
     const int64_t tiles = tiles_along(p, &p->attrs.type, 1) * tiles_along(p, &p->attrs.type, 2);
-    const double filter_bytes = transformed_bytes(p, types.w->dims[CHANNELS].offset * types.w->dims[FILTERS].offset);
-    const int64_t all_tiles = images * tiles_along(p, types.y, 1) * tiles_along(p, types.y, 2);
-    if (filter_bytes > CACHED_BYTES || (p->threads > 1 && all_tiles < channels)) {
+    const double filter_bytes = transformed_bytes(p, filters);
+    if (filter_bytes > CACHED_BYTES || (p->threads > 1 && images * image_tiles < channels)) {
         const bool divides = channels % BLOCK_CHANNELS == 0 && channels / BLOCK_CHANNELS >= p->threads;
         return divides && !(is_frozen && filter_bytes <= KEPT_BYTES) ? IN_BLOCKS : WHOLE;
     }

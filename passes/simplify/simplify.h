@@ -60,11 +60,6 @@ lks_value *lks_make_broadcast(lks_simplifier *s, lks_value *x, lks_type shape, l
 lks_value *lks_make_reshape(lks_simplifier *s, lks_value *x, lks_type shape);
 lks_value *lks_make_transpose(lks_simplifier *s, lks_value *x, lks_axes order);
 
-/* The axes whose size is not 1. */
-lks_axes lks_long_axes(const lks_type *type);
-/* The type with only `axes`, in their order. */
-lks_type lks_pick_axes(const lks_type *type, lks_axes axes);
-
 /* The product, giving its result's axes in `order`. */
 lks_value *lks_reorder_product(lks_simplifier *s, const lks_node *dot, lks_axes order);
 

@@ -2,19 +2,6 @@
  * reshape. */
 #include "passes/simplify/simplify.h"
 
-lks_axes lks_long_axes(const lks_type *type) {
-    lks_axes axes = {0};
-    for (int axis = 0; axis < type->rank; axis++)
-        if (!lks_dim_is(type->dims[axis], 1)) axes.at[axes.count++] = axis;
-    return axes;
-}
-
-lks_type lks_pick_axes(const lks_type *type, lks_axes axes) {
-    lks_type picked = lks_scalar_type(type->dtype);
-    for (int i = 0; i < axes.count; i++) picked.dims[picked.rank++] = type->dims[axes.at[i]];
-    return picked;
-}
-
 static bool same_long_axes(const lks_type *a, const lks_type *b) {
     const lks_type first = lks_pick_axes(a, lks_long_axes(a)), second = lks_pick_axes(b, lks_long_axes(b));
     return lks_same_shape(&first, &second);
