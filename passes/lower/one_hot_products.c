@@ -110,7 +110,7 @@ static bool visit(lks_rewriter *r, const lks_node *dot) {
 }
 
 lks_graph *lks_pass_one_hot_products(const lks_graph *graph, const lks_pass_options *options) {
-    lks_sizes sizes = lks_global_sizes(options);
+    lks_sizes sizes = lks_rounding_sizes(graph, options);
     /* Replicas that have parted could not agree on the check. */
     if (!lks_any_node(graph->body, is_one_hot_product, &sizes) || lks_any_node(graph->body, lks_sees_replicas, NULL))
         return (lks_graph *)graph;

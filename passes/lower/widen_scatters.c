@@ -1,34 +1,22 @@
 /* A scatter adds into memory, so it has no accumulator that could be wider than its result. Where one place may get
- * very many items, the places are made f64 instead. */
+ * very many items, the places are made f64 instead. In exact mode that follows the items of the call. */
+#include "passes/lower/widen_scatters.h"
+
 #include "ir/rewrite.h"
 #include "passes/passes.h"
 #include "passes/sum_order.h"
 
-/* Beyond this, widening the whole table is taken to cost more than sorting the ids. Chosen, not tuned. */
+/* Beyond this, widening the whole table is taken to cost more than widening a row for each id. Chosen, not tuned. */
 enum { MOST_ROWS_AN_ID = 4 };
 
-static lks_value *scatter_add(lks_builder *b, lks_value *table, lks_value *rows, lks_value *ids) {
-    return lks_emit(b, LKS_OP_SCATTER_ADD, table, rows, ids, NULL);
-}
-
-static lks_value *take(lks_builder *b, lks_value *table, lks_value *ids) {
-    return lks_emit(b, LKS_OP_TAKE, table, ids, NULL, NULL);
-}
-
-/* The rows of equal ids are added up first, in a table with a row for each id. Its spare rows add 0 to row 0. */
-static lks_value *scatter_totals(lks_builder *b, lks_value *const *operands, lks_dim count) {
-    const lks_type line = {.rank = 1, .dims = {count}};
-    lks_value *ids = lks_reshape(b, operands[2], line);
-    lks_value *rows = lks_reshape(b, operands[1], lks_with_dim(operands[0]->type, 0, count));
-    lks_value *order = lks_emit(b, LKS_OP_ARGSORT, ids, NULL, NULL, &(lks_attrs){.axis = 0});
-    lks_value *sorted = take(b, ids, order);
-    lks_value *is_first = lks_binary(b, LKS_OP_NE, sorted, lks_pad(b, sorted, -1, 0, lks_fixed(1), count, 1));
-    lks_value *firsts = lks_emit(b, LKS_OP_CUMSUM, lks_cast(b, is_first, LKS_I32), NULL, NULL, &(lks_attrs){.axis = 0});
-    lks_value *places = lks_with_number(b, LKS_OP_SUB, firsts, 1), *none = lks_full(b, ids->type, 0);
-    lks_value *wide = lks_cast(b, take(b, rows, order), LKS_F64);
-    lks_value *totals = scatter_add(b, lks_full(b, wide->type, 0), wide, places);
-    lks_value *distinct = scatter_add(b, none, lks_where(b, is_first, sorted, none), places);
-    return scatter_add(b, operands[0], lks_cast(b, totals, LKS_F32), distinct);
+/* The rows of equal ids are added up at the last of those, which gives the bits that a wide table would. */
+static lks_value *widen_touched_rows(lks_builder *b, lks_value *const *operands, lks_dim count) {
+    lks_value *table = operands[0], *ids = lks_reshape(b, operands[2], (lks_type){.rank = 1, .dims = {count}});
+    lks_value *before = lks_cast(b, lks_take_rows(b, table, ids), LKS_F64);
+    lks_value *rows = lks_cast(b, lks_reshape(b, operands[1], before->type), LKS_F64);
+    lks_value *lasts = lks_last_occurrences(b, ids, table->type.dims[0]);
+    lks_value *totals = lks_emit(b, LKS_OP_SCATTER_ADD, before, rows, lasts, NULL);
+    return lks_emit(b, LKS_OP_SCATTER_SET, table, lks_cast(b, totals, LKS_F32), ids, NULL);
 }
 
 /* The axes of the operands along which items can meet. */
@@ -52,24 +40,53 @@ static int64_t meeting_items(const lks_node *node, const lks_sizes *sizes) {
     return lks_element_count(&meeting, sizes);
 }
 
-static bool is_long(const lks_node *node, const void *sizes) {
-    const int64_t items = meeting_items(node, sizes);
-    return items > 1 && lks_total_type(node->results[0]->type.dtype, (double)items) != node->results[0]->type.dtype;
+lks_value *lks_is_long_scatter(lks_builder *b, const lks_node *scatter) {
+    const lks_type meeting = meeting_axes(scatter);
+    lks_value *items = lks_count(b, &meeting, lks_axis_range(0, meeting.rank), LKS_I64);
+    return lks_with_number(b, LKS_OP_GT, items, LKS_EXACT_STRETCH);
 }
 
-static bool visit(lks_rewriter *r, const lks_node *node) {
-    const lks_sizes *sizes = r->context;
-    if (!is_long(node, sizes)) return false;
+typedef struct {
+    lks_sizes sizes;
+    bool exact;
+} widener;
+
+static bool may_be_long(const lks_node *node, const void *context) {
+    const widener *w = context;
+    const int64_t items = meeting_items(node, &w->sizes);
+    if (items <= 1 || node->results[0]->type.dtype != LKS_F32) return false;
+    return w->exact ? items > LKS_EXACT_STRETCH : lks_total_type(LKS_F32, (double)items) != LKS_F32;
+}
+
+static lks_value *widened(lks_rewriter *r, const lks_node *node, const lks_sizes *sizes) {
     lks_dim count;
     if (node->op == LKS_OP_SCATTER_ADD && as_one_size(&node->operands[2]->type, &count) &&
         lks_dim_size(node->operands[0]->type.dims[0], sizes) / MOST_ROWS_AN_ID > meeting_items(node, sizes))
-        lks_bind(r, node->results[0], scatter_totals(&r->b, lks_mapped_operands(r, node), count));
-    else
-        lks_copy_widened(r, node, LKS_F64);
+        return widen_touched_rows(&r->b, lks_mapped_operands(r, node), count);
+    lks_copy_widened(r, node, LKS_F64);
+    return lks_mapped(r, node->results[0]);
+}
+
+static lks_value *widened_if_long(lks_rewriter *r, const lks_node *node, const lks_sizes *sizes) {
+    lks_builder *b = &r->b;
+    lks_value *is_long = lks_is_long_scatter(b, node);
+    lks_block *sides[2];
+    for (int i = 0; i < 2; i++) {
+        sides[i] = lks_begin_block(b);
+        lks_yield(b, i == 0 ? widened(r, node, sizes) : lks_copy_node(r, node)->results[0]);
+        lks_end_block(b);
+    }
+    return lks_emit_control(b, LKS_OP_IF, &is_long, 1, sides[0], sides[1])->results[0];
+}
+
+static bool visit(lks_rewriter *r, const lks_node *node) {
+    const widener *w = r->context;
+    if (!may_be_long(node, w)) return false;
+    lks_bind(r, node->results[0], (w->exact ? widened_if_long : widened)(r, node, &w->sizes));
     return true;
 }
 
 lks_graph *lks_pass_widen_scatters(const lks_graph *graph, const lks_pass_options *options) {
-    lks_sizes sizes = lks_tuning_sizes(graph, options);
-    return lks_rewrite_if(graph, is_long, visit, &sizes);
+    widener w = {lks_tuning_sizes(graph, options), options->keeps_bits};
+    return lks_rewrite_if(graph, may_be_long, visit, &w);
 }

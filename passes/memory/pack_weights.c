@@ -200,7 +200,7 @@ lks_graph *lks_pass_pack_weights(const lks_graph *graph, const lks_pass_options 
     packer p = {.sizes = lks_tuning_sizes(graph, options),
                 .constancy = lks_find_constancy(graph, NULL),
                 .layouts = lks_alloc(arena, (size_t)graph->value_count, sizeof *p.layouts),
-                .has_pairs = multiplies_pairs(&options->target),
+                .has_pairs = !options->keeps_bits && multiplies_pairs(&options->target),
                 .streamed = LKS_NEW(arena, bool, graph->value_count)};
     p.global_sizes = p.sizes;
     p.global_sizes.of[LKS_LOCAL_BATCH] = p.sizes.of[LKS_BATCH];

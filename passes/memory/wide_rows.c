@@ -243,7 +243,7 @@ lks_wide_rows lks_find_wide_rows(const lks_graph *graph, const lks_sizes *sizes)
                 .inputs = LKS_NEW(arena, lks_values, graph->node_count),
                 .rows.roles = LKS_NEW(arena, lks_block_role, graph->value_count)};
     origin best = {0};
-    search(&t, graph->body, &best);
+    if (!graph->module->exact) search(&t, graph->body, &best);
     return best.product && try_axis(&t, best) > 0 ? t.rows : (lks_wide_rows){0};
 }
 

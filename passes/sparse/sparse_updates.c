@@ -240,7 +240,7 @@ lks_graph *lks_pass_sparse_updates(const lks_graph *graph, const lks_pass_option
                       .loads = LKS_NEW(arena, const lks_value *, count),
                       .stored = LKS_NEW(arena, const lks_value *, count)};
     s.r = lks_new_rewriter(graph, visit, &s);
-    if (!survey(&s, graph->body, &options->target)) return (lks_graph *)graph;
+    if (options->keeps_bits || !survey(&s, graph->body, &options->target)) return (lks_graph *)graph;
     find_whole_uses(&s, graph->body);
     lks_copy_params(&s.r, graph->body);
     lks_rewrite_nodes(&s.r, graph->body);
