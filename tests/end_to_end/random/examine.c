@@ -17,6 +17,7 @@ typedef struct {
     examination how;
     finding *found; /* the parent sees it */
     lks_arena arena;
+    record first; /* of several configurations */
 } child;
 
 static void note_ops(const lks_block *block, bool *reached) {
@@ -51,17 +52,28 @@ static void run_stages(const child *c, reference *wanted, const lks_step *source
     }
 }
 
-static void run_ways(void *context) {
-    child *c = context;
+/* Raises with the verdict REFUSED if the program is invalid. */
+static const lks_step *read_reference(child *c) {
     const trial *t = c->t;
     begin(c, "the reference");
     c->found->verdict = REFUSED;
-    const lks_step *source = read_step(&c->arena, t->program, t->replicas);
-    const lks_step *step = reference_step(t, t->aware ? source : read_step(&c->arena, t->program, 1));
-    note_ops(source->graph->body, c->found->reached);
+    const lks_step *step = reference_step(t, read_step(&c->arena, t->program, t->aware ? t->on->replicas : 1, false));
     note_ops(step->graph->body, c->found->reached);
     if (t->onnx && c->found->reached[LKS_OP_UNIFORM]) lks_raise(&c->arena, LKS_INVALID, "ONNX has no random numbers");
     c->found->verdict = FAULTY;
+    return step;
+}
+
+static void conclude(const child *c, reference *wanted) {
+    measure_sharpness(wanted, c->how.shakes_fully, c->found->sharpness);
+    c->found->verdict = wanted->unsettled || c->found->sharpness[BLUNT] > 0.5 ? ILL_CONDITIONED : AGREED;
+}
+
+static void run_ways(void *context) {
+    child *c = context;
+    const trial *t = c->t;
+    const lks_step *step = read_reference(c), *source = read_step(&c->arena, t->program, t->on->replicas, t->exact);
+    note_ops(source->graph->body, c->found->reached);
     reference wanted = make_reference(t, step);
     if (t->stages) run_stages(c, &wanted, source);
     if (t->onnx) {
@@ -69,16 +81,65 @@ static void run_ways(void *context) {
         const record got = run_in_onnx_runtime(t, step);
         judge(&wanted, &got);
     }
-    static const char *const names[] = {[FUSED] = "fused code", [UNFUSED] = "unfused code", [ON_GPUS] = "GPU code"};
-    const int asked[] = {[FUSED] = t->fused, [UNFUSED] = t->unfused, [ON_GPUS] = t->gpu};
-    for (compiled_way way = FUSED; way <= ON_GPUS; way++) {
-        if (!asked[way]) continue;
-        begin(c, names[way]);
-        const record got = run_compiled(t, source, way);
+    const struct {
+        const char *name;
+        int asked, unfused, gpu;
+    } ways[] = {{"fused code", .asked = t->fused},
+                {"unfused code", t->on->unfused, .unfused = 1},
+                {"GPU code", t->on->gpu, .gpu = t->on->gpu}};
+    for (int i = 0; i < LKS_COUNT(ways); i++) {
+        if (!ways[i].asked) continue;
+        begin(c, ways[i].name);
+        configuration on = *t->on;
+        on.unfused = ways[i].unfused;
+        on.gpu = ways[i].gpu;
+        const record got = run_compiled(t, &on, source);
         judge(&wanted, &got);
     }
-    measure_sharpness(&wanted, c->how.shakes_fully, c->found->sharpness);
-    c->found->verdict = wanted.unsettled || c->found->sharpness[BLUNT] > 0.5 ? ILL_CONDITIONED : AGREED;
+    conclude(c, &wanted);
+}
+
+static void run_configurations(void *context) {
+    child *c = context;
+    const trial *t = c->t;
+    begin(c, "compiled code");
+    c->found->verdict = FAULTY;
+    note_features(t, c->found->features);
+    for (const configuration *on = t->on; on < t->on + t->configurations; on++) {
+        const char *name = configuration_text(&c->arena, *on);
+        snprintf(c->found->on, sizeof c->found->on, "%s", name);
+        const record got = run_compiled(t, on, read_step(&c->arena, t->program, on->replicas, t->exact));
+        if (on == t->on) c->first = got;
+        const char *difference = first_difference(&c->arena, &got, &c->first);
+        if (difference)
+            lks_raise(&c->arena, LKS_FAILED, "other bits: %s as on %s", difference,
+                      configuration_text(&c->arena, *t->on));
+    }
+    *c->found->on = '\0';
+    c->found->hash = hash_of_record(&c->first);
+    c->found->verdict = AGREED;
+}
+
+static void judge_first_configuration(void *context) {
+    child *c = context;
+    reference wanted = make_reference(c->t, read_reference(c));
+    begin(c, "all configurations");
+    judge(&wanted, &c->first);
+    conclude(c, &wanted);
+}
+
+static void check_validity(void *context) {
+    read_reference(context);
+}
+
+/* The interpreter is slow, so it is asked only if need be. */
+static lks_status compare_configurations(child *c, lks_error *err) {
+    const lks_status status = lks_guard(&c->arena, err, run_configurations, c);
+    if (status == LKS_OK && c->t->judged) return lks_guard(&c->arena, err, judge_first_configuration, c);
+    if (status != LKS_INVALID) return status;
+    LKS_TRY(lks_guard(&c->arena, err, check_validity, c));
+    begin(c, "compiled code");
+    return status;
 }
 
 static _Noreturn void run_child(child *c) {
@@ -87,7 +148,8 @@ static _Noreturn void run_child(child *c) {
     setrlimit(RLIMIT_CORE, &(struct rlimit){0});
     alarm((unsigned)(WAIT_FACTOR * c->how.cpu_seconds));
     lks_error err;
-    const lks_status status = lks_guard(&c->arena, &err, run_ways, c);
+    const lks_status status =
+        c->t->configurations > 1 ? compare_configurations(c, &err) : lks_guard(&c->arena, &err, run_ways, c);
     if (status != LKS_OK) snprintf(c->found->message, sizeof c->found->message, "%.1000s", err.message);
     if (status != LKS_OK && status != LKS_INVALID) c->found->verdict = FAULTY;
     _exit(0);

@@ -77,7 +77,7 @@ typedef struct {
 static void check_draft(void *context) {
     draft *d = context;
     const char *text = program_text(d->w, d->w->outer.items[0]->name.text);
-    const lks_step *step = read_step(d->w->arena, text, d->w->trial->replicas);
+    const lks_step *step = read_step(d->w->arena, text, d->w->trial->on->replicas, false);
     d->elaborated = true;
     lks_check_placements(step->graph, LKS_STAGE_SOURCE);
 }
@@ -141,31 +141,53 @@ static const char *write_outputs(writer *w) {
 static void draw_settings(writer *w, trial *t, trial_kind kind) {
     const int scale = kind == LARGE ? 99 : kind == BF16_PRODUCTS ? 90 : draw(w, 100);
     w->most_elements = scale < 88 ? 1500 : scale < 98 ? 25000 : 300000;
-    w->longest = scale < 88 ? 34 : scale < 98 ? 200 : 1100;
+    w->longest = scale < 88 ? 34 : scale < 98 ? 200 : LONGEST_AXIS;
     const int most_rows = !is_large(w) && !one_in(w, 5) ? 9 : one_in(w, 4) ? 130 : 36;
     t->batch = 1 + draw(w, most_rows);
     t->batch2 = scale >= 98 && !one_in(w, 3) ? 0 : 1 + draw(w, most_rows);
     t->batch3 = is_large(w) || one_in(w, 2) ? 0 : 1 + draw(w, 3);
-    t->spare = one_in(w, 2) ? 0 : draw(w, 8);
-    t->replicas = one_in(w, 4) ? 1 : 1 + draw(w, one_in(w, 2) ? 4 : MOST_REPLICAS);
-    t->threads = t->replicas > 4 || one_in(w, is_large(w) ? 4 : 2) ? 1 : 2 + draw(w, t->replicas == 1 ? 5 : 2);
-    t->folded = one_in(w, 2);
+    t->on->spare = one_in(w, 2) ? 0 : draw(w, 8);
+    t->on->replicas = one_in(w, 4) ? 1 : 1 + draw(w, one_in(w, 2) ? 4 : USUAL_REPLICAS);
+    t->on->threads =
+        t->on->replicas > 4 || one_in(w, is_large(w) ? 4 : 2) ? 1 : 2 + draw(w, t->on->replicas == 1 ? 5 : 2);
+    t->on->folded = one_in(w, 2);
     t->aware = w->replica_ops = one_in(w, 6);
-    t->uneven = !t->aware && one_in(w, 8);
+    t->on->uneven = !t->aware && one_in(w, 8);
     t->half = one_in(w, 30) ? 1 + draw(w, 2) : 0;
-    t->cpu = one_in(w, 4) ? 1 + draw(w, 2) : 0;
+    t->on->cpu = one_in(w, 4) ? 1 + draw(w, 2) : 0;
     t->stages = scale < 98;
     t->fused = true;
     t->named = t->seed % 3 == 0;
-    t->unfused = one_in(w, 5);
-    t->without = one_in(w, 2) ? 0 : draw(w, 32);
+    t->on->room = t->named ? 1 + t->seed % 23 : 0;
+    t->on->unfused = one_in(w, 5);
+    t->on->without = one_in(w, 2) ? 0 : draw(w, 32);
     w->wild = one_in(w, 6);
     w->real = one_in(w, 5) ? LKS_F64 : one_in(w, 20) ? (lks_dtype)(LKS_F16 + draw(w, 2)) : LKS_F32;
     if (kind == BF16_PRODUCTS) w->real = LKS_BF16;
 }
 
+static void write_body(writer *w) {
+    write_statements(w, 2 + draw(w, is_large(w) ? 4 : one_in(w, 8) ? 14 : 6));
+    if (w->trial->seed % SEEDS_PER_TURN == 0) try_rule(w, write_function_in_turn, last_float(w));
+    if (one_in(w, 2)) try_rule(w, one_in(w, 4) ? write_training : write_gradient, last_float(w));
+}
+
+/* Around one statement that is large enough for a long sum, or for a pass that needs bulk. Each is costly to compile.
+ */
+static void write_bulky_body(writer *w) {
+    static rule *const bulky[] = {write_long_sum,     write_long_sum,     write_long_sum,       write_long_sum,
+                                  write_long_product, write_long_product, write_long_product,   write_long_scatter,
+                                  write_token_layer,  write_token_layer,  write_image_layers,   write_wide_convolution,
+                                  write_attention,    write_output_layer, write_table_training, write_wide_dense};
+    rule *write = NULL;
+    do write = bulky[draw(w, LKS_COUNT(bulky))];
+    while (!try_rule(w, write, pick(w)));
+    if (write == write_attention || write == write_wide_convolution) try_rule(w, write_gradient, last_float(w));
+    write_statements(w, draw(w, 2));
+}
+
 trial generate_trial(lks_arena *arena, int seed, trial_kind kind) {
-    trial t = {.seed = seed};
+    trial t = {.seed = seed, .on = {plain_configuration()}, .configurations = 1};
     writer state = {.arena = arena,
                     .trial = &t,
                     .outputs = "",
@@ -173,17 +195,22 @@ trial generate_trial(lks_arena *arena, int seed, trial_kind kind) {
                     .inputs.arena = arena,
                     .body.arena = arena};
     writer *w = &state;
-    draw_settings(w, &t, kind);
+    if (kind == EXACT_TRIAL)
+        draw_exact_settings(w, &t);
+    else
+        draw_settings(w, &t, kind);
     lks_append(&w->variables, "import nn\nimport optim\n"
                               "fn attend(x, causal, mask=None) { return nn.attention(x, x, tanh(x), causal, mask) }\n");
     lks_append(&w->body, "%s", "");
     new_input(w, draw_type(w, one_in(w, 5) ? draw_dtype(w) : w->real, !one_in(w, 10)));
     if (kind == BF16_PRODUCTS) try_rule(w, one_in(w, 3) ? write_convolution : write_product, pick(w));
-    write_statements(w, 2 + draw(w, is_large(w) ? 4 : one_in(w, 8) ? 14 : 6));
-    if (seed % SEEDS_PER_TURN == 0) try_rule(w, write_function_in_turn, last_float(w));
-    if (one_in(w, 2)) try_rule(w, one_in(w, 4) ? write_training : write_gradient, last_float(w));
+    if (kind == EXACT_TRIAL && w->longest == LONGEST_AXIS)
+        write_bulky_body(w);
+    else
+        write_body(w);
     if (!is_large(w) && one_in(w, 12)) bind_term(w, write_failure(w));
     if (w->reach.count == 0) bind_term(w, mention(w, pick(w)));
     t.program = program_text(w, write_outputs(w));
+    if (kind == EXACT_TRIAL) draw_configurations(w, &t);
     return t;
 }

@@ -1,15 +1,24 @@
 # Random programs against the interpreter; see README.md.
-shaken_ops = []
+wrapped = []
 foreach name : ['all_reduce', 'batch_norm', 'contraction', 'elementwise', 'reduction', 'scatter', 'sequence', 'sparse', 'view']
-  shaken_ops += '-Wl,--wrap=lks_eval_' + name
+  wrapped += '-Wl,--wrap=lks_eval_' + name
 endforeach
+foreach name : ['fix_orders', 'slice_rows', 'slice_bulk', 'block_rows', 'sparse_updates', 'fuse']
+  wrapped += '-Wl,--wrap=lks_pass_' + name
+endforeach
+wrapped += '-Wl,--wrap=lks_describe_target'
 
 random_programs = executable('random-programs', files(
+  'configurations.c',
+  'coverage.c',
+  'devices.c',
   'examine.c',
   'generate.c',
   'inputs.c',
-  'main.c', 'named.c',
+  'main.c',
+  'named.c',
   'operands.c',
+  'record.c',
   'reference.c',
   'run.c',
   'shake.c',
@@ -21,11 +30,12 @@ random_programs = executable('random-programs', files(
   'write_elementwise.c',
   'write_extremes.c',
   'write_layers.c',
+  'write_long_sums.c',
   'write_replicas.c',
   'write_tables.c',
   'write_variables.c',
   'writer.c',
-), link_with: test_helpers, dependencies: [emulators, core, check], link_args: shaken_ops)
+), link_with: test_helpers, dependencies: [emulators, core, check], link_args: wrapped)
 
 # What the generator once found, shrunk.
 cases = files(

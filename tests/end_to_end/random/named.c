@@ -10,7 +10,7 @@
 typedef struct {
     lks_arena *arena;
     const char *program;
-    int replicas;
+    const lks_module *plain;
     int64_t size;
     const lks_step *step;
 } attempt;
@@ -35,20 +35,21 @@ static void elaborate(void *context) {
     attempt *a = context;
     const char *text = with_name(a);
     const lks_dim_binding dim = {"T", a->size, 1, INT32_MAX};
-    const lks_frontend_options options = {.replicas = a->replicas, .dims = &dim, .dim_count = 1};
+    const lks_frontend_options options = {
+        .replicas = a->plain->replicas, .exact = a->plain->exact, .dims = &dim, .dim_count = 1};
     const lks_step *step = lks_read_module(a->arena, "trial.mir", text, strlen(text), &options)->steps.items[0];
     lks_run_passes(step, LKS_STAGE_IR, &(lks_pass_options){.precision = LKS_F32, .last_pass = "unflatten"});
     a->step = step;
 }
 
-named_step name_a_size(const char *program, const lks_step *source, int seed) {
+named_step name_a_size(const char *program, const lks_step *source, int room) {
     const lks_module *module = source->graph->module;
     for (const lks_input *input = source->inputs.items; input < source->inputs.items + source->inputs.count; input++) {
         for (int axis = 0; axis < input->type.rank; axis++) {
-            attempt a = {module->arena, program, module->replicas, .size = input->type.dims[axis].offset};
+            attempt a = {module->arena, program, module, .size = input->type.dims[axis].offset};
             if (a.size < 2 || lks_guard(module->arena, NULL, elaborate, &a) != LKS_OK) continue;
             const lks_dim_binding *range = a.step->graph->module->named.items;
-            const int64_t ample = a.size + 1 + seed % 23;
+            const int64_t ample = a.size + room;
             if (range->most > a.size)
                 return (named_step){a.step, {{a.size}}, {{ample < range->most ? ample : range->most}}};
         }

@@ -21,9 +21,9 @@ static double distance(const test_tensor *a, const test_tensor *b, int64_t at) {
 }
 
 static void shake(reference *wanted) {
-    allow((allowances){.half_parts = wanted->t->half && wanted->t->replicas > 1,
-                       .half_parts_in_loops = wanted->t->replicas > 1,
-                       .convolves_padding = wanted->t->gpu});
+    allow((allowances){.half_parts = wanted->t->half && wanted->t->on->replicas > 1,
+                       .half_parts_in_loops = wanted->t->on->replicas > 1,
+                       .convolves_padding = wanted->t->on->gpu});
     set_shaking(++wanted->shakes);
     const record shaken = interpret(wanted->t, wanted->step);
     set_shaking(0);
@@ -83,13 +83,6 @@ static void judge_tensor(reference *wanted, int call, int position, const test_t
                           got->name, at, test_get(got, at), test_get(exact, at), MARGIN * spreads[at]);
             shake(wanted);
         }
-}
-
-/* Stages may number their variables in another order. */
-static const test_tensor *counterpart(const record *got, int call, int position, const char *name) {
-    for (int i = got->outputs; position >= got->outputs && i < got->count; i++)
-        if (strcmp(got->tensors[call][i].name, name) == 0) position = i;
-    return &got->tensors[call][position];
 }
 
 void judge(reference *wanted, const record *got) {

@@ -1,15 +1,14 @@
 #include "tests/end_to_end/random/run.h"
-#include "tests/emulators/emulators.h"
 
 #include "backends/interpreter/interpreter.h"
 #include "executable/extent.h"
 #include "frontend/frontend.h"
 #include "ir/print.h"
 #include "runtime/execution/executor.h"
+#include "tests/end_to_end/random/devices.h"
 #include "tests/end_to_end/random/inputs.h"
 #include "tests/end_to_end/random/named.h"
 #include "tests/end_to_end/random/shake.h"
-#include "tests/helpers/compiled.h"
 #include "tests/helpers/loaded.h"
 #include "tests/helpers/onnx_runtime.h"
 
@@ -18,10 +17,11 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-enum { UNWRITTEN = 0x7B, PATIENCE_SECONDS = 100 };
+enum { UNWRITTEN = 0x7B };
 
 typedef struct {
     const trial *t;
+    const configuration *on;
     const lks_step *step;
     lks_arena *arena;
     lks_devices *devices; /* NULL for the interpreter */
@@ -66,9 +66,9 @@ static void initialize_variables(runner *r) {
 
 static const int64_t *first_rows(const runner *r, int batch) {
     const int replicas = r->step->graph->module->replicas;
-    if (!r->t->uneven || replicas != r->t->replicas) return NULL;
+    if (!r->on->uneven || replicas != r->on->replicas) return NULL;
     int64_t *rows = LKS_NEW(r->arena, int64_t, replicas + 1);
-    const int64_t room = lks_row_count(trial_capacity(r->t), replicas, 0);
+    const int64_t room = lks_row_count(trial_capacity(r->t, r->on), replicas, 0);
     for (int i = 0; i <= replicas; i++) rows[i] = i * room < batch ? i * room : batch;
     return rows;
 }
@@ -76,7 +76,7 @@ static const int64_t *first_rows(const runner *r, int batch) {
 static test_tensor read_variable(runner *r, int index) {
     const lks_variable *variable = &r->step->graph->module->variables.items[index];
     const test_tensor copy = test_new_tensor(r->arena, variable->name, variable->type, NULL);
-    for (int replica = 0; r->devices && lks_devices_target(r->devices)->distributed && replica < r->t->replicas;
+    for (int replica = 0; r->devices && lks_devices_target(r->devices)->distributed && replica < r->on->replicas;
          replica++) {
         require(r, lks_devices_read(r->devices, replica, r->variables[index], bytes_of(&copy), copy.data, &r->err));
         if (memcmp(copy.data, r->variables[index], bytes_of(&copy)) != 0)
@@ -147,7 +147,7 @@ static record make_calls(runner *r) {
 }
 
 record interpret(const trial *t, const lks_step *step) {
-    runner r = {.t = t, .step = step, .arena = step->graph->module->arena};
+    runner r = {.t = t, .on = t->on, .step = step, .arena = step->graph->module->arena};
     const int shaking = set_shaking(0);
     initialize_variables(&r);
     set_shaking(shaking);
@@ -155,28 +155,28 @@ record interpret(const trial *t, const lks_step *step) {
 }
 
 record run_in_onnx_runtime(const trial *t, const lks_step *step) {
-    runner r = {.t = t, .step = step, .arena = step->graph->module->arena, .exports = true};
+    runner r = {.t = t, .on = t->on, .step = step, .arena = step->graph->module->arena, .exports = true};
     initialize_variables(&r);
     return make_calls(&r);
 }
 
-static lks_pass_options options_for(const trial *t, bool optimize) {
+static lks_pass_options options_for(const trial *t, const configuration *on, bool optimize) {
     static const lks_dtype precisions[] = {LKS_F32, LKS_F16, LKS_BF16};
     return (lks_pass_options){.optimize = optimize,
                               .fuse = true,
                               .precision = precisions[t->half % LKS_COUNT(precisions)],
-                              .capacity = trial_capacity(t)};
+                              .capacity = trial_capacity(t, on)};
 }
 
-lks_step *read_step(lks_arena *arena, const char *text, int replicas) {
-    const lks_module *module =
-        lks_read_module(arena, "trial.mir", text, strlen(text), &(lks_frontend_options){.replicas = replicas});
+lks_step *read_step(lks_arena *arena, const char *text, int replicas, bool exact) {
+    const lks_module *module = lks_read_module(arena, "trial.mir", text, strlen(text),
+                                               &(lks_frontend_options){.replicas = replicas, .exact = exact});
     if (module->steps.count != 1) lks_raise(arena, LKS_INVALID, "a trial has one step");
     return module->steps.items[0];
 }
 
 lks_step *reference_step(const trial *t, const lks_step *source) {
-    const lks_pass_options options = options_for(t, false);
+    const lks_pass_options options = options_for(t, t->on, false);
     return lks_run_passes(source, LKS_STAGE_IR, &options);
 }
 
@@ -188,54 +188,40 @@ static const char *printed(lks_step *step) {
 
 lks_step *reprinted_step(const trial *t, const lks_step *source, lks_stage stage, bool optimize) {
     lks_arena *arena = source->graph->module->arena;
-    const lks_pass_options options = options_for(t, optimize);
+    const lks_pass_options options = options_for(t, t->on, optimize);
     const char *text = printed(lks_run_passes(source, stage, &options));
-    lks_step *again = lks_run_passes(read_step(arena, text, t->replicas), stage, &options);
+    lks_step *again = lks_run_passes(read_step(arena, text, t->on->replicas, t->exact), stage, &options);
     if (strcmp(printed(again), text) != 0) lks_raise(arena, LKS_INTERNAL, "the stage changed when it was read back");
     return again;
 }
 
-static void open_compiled(runner *r, const lks_step *source, compiled_way way) {
-    const trial *t = r->t;
-    const char *cpu = t->emulated ? test_emulated_cpu(t->emulated - 1) : t->cpu ? test_cpu(t->cpu) : NULL;
-    lks_device list[MOST_REPLICAS] = {0};
-    const int gpus = way != ON_GPUS ? 0 : t->replicas - (t->gpu == 2 && t->replicas > 1);
-    for (int i = 0; i < t->replicas; i++)
-        list[i] = (lks_device){.is_gpu = i < gpus, .ordinal = i < gpus ? i : i - gpus};
-    lks_device_options devices = {
-        .list = list, .count = t->replicas, .threads = t->threads, .timeout = PATIENCE_SECONDS, .cpu = cpu};
-    for (int part = 0; part < LKS_PART_COUNT; part++) devices.without[part] = t->without >> part & 1;
-    require(r, lks_devices_open(&devices, &r->devices, &r->err));
-    const lks_pass_options options = options_for(t, true);
+static void open_compiled(runner *r, const lks_step *source) {
+    const configuration *on = r->on;
+    require(r, open_devices(on, &r->devices, &r->err));
+    const lks_pass_options options = options_for(r->t, on, true);
     r->loaded = (test_loaded){r->devices,
                               source,
-                              {way == UNFUSED ? LKS_MODE_UNFUSED : LKS_MODE_FUSED, options.precision,
-                               .capacity = options.capacity, .named = r->named.capacity},
-                              .folds = t->folded && !t->uneven,
+                              {on->unfused ? LKS_MODE_UNFUSED : LKS_MODE_FUSED, options.precision,
+                               .capacity = options.capacity, .trips = on->trips, .named = r->named.capacity},
+                              .folds = on->folded && !on->uneven,
                               .cache = getenv("LOCKSTEP_CACHE")};
     require(r, test_load(&r->loaded, &r->err));
     r->step = r->loaded.fused;
 }
 
-record run_compiled(const trial *t, const lks_step *source, compiled_way way) {
-    runner r = {.t = t, .arena = source->graph->module->arena, .plain = source};
-    if (t->named) r.named = name_a_size(t->program, source, t->seed);
-    open_compiled(&r, r.named.step ? r.named.step : source, way);
-    record rounds[2];
-    for (int i = 0; i < LKS_COUNT(rounds); i++) {
+record run_compiled(const trial *t, const configuration *on, const lks_step *source) {
+    runner r = {.t = t, .on = on, .arena = source->graph->module->arena, .plain = source};
+    if (t->named) r.named = name_a_size(t->program, source, on->room);
+    open_compiled(&r, r.named.step ? r.named.step : source);
+    record rounds[2] = {0};
+    for (int i = 0; i < (t->configurations > 1 ? 1 : LKS_COUNT(rounds)); i++) {
         initialize_variables(&r);
         rounds[i] = make_calls(&r);
     }
     char remark[LKS_NOTE_BYTES];
     if (lks_devices_take_note(r.devices, remark)) lks_raise(r.arena, LKS_INTERNAL, "%s", remark);
     test_unload(&r.loaded);
-    for (int call = 0; call < rounds[0].calls; call++)
-        for (int i = 0; i < rounds[0].count; i++) {
-            const test_tensor *first = &rounds[0].tensors[call][i], *second = &rounds[1].tensors[call][i];
-            if (first->count != second->count ||
-                (first->count > 0 && memcmp(first->data, second->data, bytes_of(first)) != 0))
-                lks_raise(r.arena, LKS_INTERNAL, "the same calls gave other bits the second time: %s of call %d",
-                          first->name, call + 1);
-        }
+    const char *difference = rounds[1].calls ? first_difference(r.arena, &rounds[0], &rounds[1]) : NULL;
+    if (difference) lks_raise(r.arena, LKS_INTERNAL, "the same calls gave other bits the second time: %s", difference);
     return rounds[0];
 }

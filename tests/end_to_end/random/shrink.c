@@ -8,7 +8,7 @@
 
 #define TEXT(...) lks_format(s->arena, __VA_ARGS__)
 
-enum { MOST_ROUNDS = 6 };
+enum { MOST_ROUNDS = 6, LARGEST_SIZE = 100000 };
 
 enum { SECONDS_FOR_AN_ATTEMPT = 5 }; /* a program that is cut down may hang where the whole one was only wrong */
 
@@ -91,14 +91,22 @@ static bool try_program(shrinker *s, const char *program) {
     return strcmp(t.program, s->best.program) != 0 && try_trial(s, t);
 }
 
+static void drop_configurations(shrinker *s) {
+    for (int i = s->best.configurations; i-- > 0 && s->best.configurations > 2;) {
+        trial t = s->best;
+        t.on[i] = t.on[--t.configurations];
+        try_trial(s, t);
+    }
+}
+
 static void lower_settings(shrinker *s) {
     for (int i = 0; trial_setting(&s->best, i).name; i++)
         for (bool lowered = true; lowered;) {
             trial t = s->best;
             const setting one = trial_setting(&t, i);
             const int old = *one.value, lower[] = {one.least, (old + one.least) / 2, old - 1};
-            /* Without `aware` the reference is another, and the seed is as good as any. */
-            if (one.value == &t.aware || one.value == &t.seed) break;
+            /* Without `aware` the reference is another, without `exact` bits may differ, and any seed is as good. */
+            if (one.value == &t.aware || one.value == &t.exact || one.value == &t.seed) break;
             lowered = false;
             for (int k = 0; k < LKS_COUNT(lower) && !lowered && old > one.least; k++) {
                 *one.value = lower[k];
@@ -190,10 +198,18 @@ static const char *with_size(shrinker *s, const char *text, long old, long new) 
     return result.chars;
 }
 
+static long largest_number_below(const char *text, long bound) {
+    long largest = 0;
+    for (const char *at = text + 1; *at; at++) {
+        const long number = isdigit((unsigned char)*at) && !in_word(at[-1]) ? strtol(at, NULL, 10) : 0;
+        if (number < bound && number > largest) largest = number;
+    }
+    return largest;
+}
+
 static void lower_sizes(shrinker *s) {
-    for (long size = 1100; size > 2; size--) {
-        const long lower[] = {2, size / 2, size - 1};
-        if (!occurrences(s->best.program, TEXT("%ld", size))) continue;
+    for (long size = LARGEST_SIZE; (size = largest_number_below(s->best.program, size)) > 2;) {
+        const long lower[] = {2, size / 2, size - 1 - size / 16};
         for (int k = 0; k < LKS_COUNT(lower); k++)
             if (try_program(s, with_size(s, s->best.program, size, lower[k]))) break;
     }
@@ -204,6 +220,7 @@ trial shrink(lks_arena *arena, trial t, finding *found, examination how) {
     shrinker s = {.arena = arena, .how = how, .best = t, .found = found, .gains = 1};
     for (int round = 0; round < MOST_ROUNDS && s.gains > 0; round++) {
         s.gains = 0;
+        drop_configurations(&s);
         narrow_outputs(&s);
         lower_settings(&s);
         for (int number = line_count(s.best.program); number-- > 0;)

@@ -289,13 +289,13 @@ term write_attention(writer *w, term x) {
 
 /* Just enough logits to be taken in blocks of rows, or else to be computed again by the backward pass. */
 term write_output_layer(writer *w, term x) {
-    const int64_t batch = trial_capacity(w->trial),
-                  length = lks_divide_up(w->trial->replicas * (512 + (int64_t)draw(w, 40)), batch);
+    const int64_t batch = trial_capacity(w->trial, w->trial->on),
+                  length = lks_divide_up(w->trial->on->replicas * (512 + (int64_t)draw(w, 40)), batch);
     const lks_type rows = {.rank = 2, .dims = {lks_symbolic(LKS_BATCH), lks_fixed(length)}};
     const lks_type table = {
         .dtype = w->real, .rank = 2, .dims = {lks_fixed(512 + draw(w, 9)), lks_fixed(2 + draw(w, 5))}};
     const lks_type features = lks_with_dtype(lks_insert_axis(rows, 2, table.dims[1]), w->real);
-    if (w->depth > 0 || w->replica_ops || w->trial->replicas > 2 || w->most_elements < 512 * INT64_C(512))
+    if (w->depth > 0 || w->replica_ops || w->trial->on->replicas > 2 || w->most_elements < 512 * INT64_C(512))
         return NO_TERM;
     x = named(w, TERM(features, "tanh(%s) + %s", fitted(w, x, features).text, operand(w, features)));
     const term weight = named(w, TERM(table, "%s * 1", weights(w, table)));

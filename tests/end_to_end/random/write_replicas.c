@@ -23,7 +23,7 @@ static term joined(writer *w, term x) {
 }
 
 static term write_collective(writer *w, term x) {
-    const int count = w->trial->replicas;
+    const int count = w->trial->on->replicas;
     const lks_type copies = lks_insert_axis(x.type, 0, lks_fixed(count));
     if (one_in(w, 4) && fits(w, &copies)) return joined(w, TERM(copies, "all_gather(%s)", x.text));
     if (one_in(w, 4)) return joined(w, TERM(x.type, "broadcast(%s, %d %% num_replicas())", x.text, draw(w, count)));
@@ -46,7 +46,7 @@ term write_replica_op(writer *w, term x) {
 
 /* Replica ops, used so that their number cancels out. Their gradients are thus held to the one-device result too. */
 term write_own_work(writer *w, term x) {
-    if (w->replica_ops || (x.type.dtype != LKS_F32 && x.type.dtype != LKS_F64)) return NO_TERM;
+    if (w->replica_ops || w->trial->exact || (x.type.dtype != LKS_F32 && x.type.dtype != LKS_F64)) return NO_TERM;
     const int axis = row_axis(&x.type, LKS_BATCH);
     if (axis < 0 && !lks_is_fixed(&x.type)) return NO_TERM;
     x = named(w, x);

@@ -53,7 +53,7 @@ lks_type draw_type(writer *w, lks_dtype dtype, bool with_batch) {
 }
 
 int64_t largest_count(const writer *w, const lks_type *type) {
-    const int64_t rows = trial_capacity(w->trial);
+    const int64_t rows = trial_capacity(w->trial, w->trial->on);
     return lks_element_count(type, &(lks_sizes){.of = {[LKS_BATCH] = rows, [LKS_LOCAL_BATCH] = rows}});
 }
 

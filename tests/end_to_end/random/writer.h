@@ -44,6 +44,8 @@ typedef struct writer {
     bool per_replica;              /* that statement is so, whatever it mentions */
 } writer;
 
+enum { LONGEST_AXIS = 1100 }; /* that is drawn */
+
 typedef term rule(writer *w, term x);
 
 #define NO_TERM ((term){0})
@@ -111,6 +113,7 @@ rule write_wide_convolution, write_wide_dense, write_output_layer, write_store, 
 rule write_for, write_while, write_if, write_gradient, write_training;
 rule write_one_hot_product, write_table_training;
 rule write_replica_op, write_own_work;
+rule write_long_sum, write_long_product, write_long_scatter, write_token_layer, write_image_layers;
 term write_failure(writer *w);
 /* The op table's functions take turns in every few programs, so that a short run is sure to reach each one. */
 enum { SEEDS_PER_TURN = 4 };
@@ -118,6 +121,10 @@ rule write_function_in_turn;
 
 /* write_control.c: a scalar for a branch or a loop. */
 const char *condition(writer *w);
+
+/* configurations.c: for exact mode. The settings come before the program, and the configurations after it. */
+void draw_exact_settings(writer *w, trial *t);
+void draw_configurations(writer *w, trial *t);
 
 /* generate.c */
 void write_statements(writer *w, int count);
