@@ -55,6 +55,10 @@ static bool split_one(lks_kernel *kernel, const lks_sizes *capacity) {
         const int axis = (int)x->args[0]->number;
         const lks_dim size = kernel->axes[axis].size;
         if (size.symbol == LKS_ENTRIES || size.scale % x->number != 0 || size.offset % x->number != 0) continue;
+        /* The last inner axis alone must go on saying which lane a term has. */
+        if (kernel->sum.lanes > 1 && axis == lks_last_axis(lks_axis_set(kernel, true)) &&
+            x->number % kernel->sum.lanes != 0)
+            continue;
         split(kernel, axis, x->number, capacity);
         return true;
     }

@@ -253,7 +253,7 @@ static lks_expr compute(lks_lowering *l, const lks_node *node, const lks_positio
     if (op_class == LKS_CLASS_SOURCE) return source(l, node, position);
     if (op_class == LKS_CLASS_VIEW) return view(l, node, position);
     if (op_class != LKS_CLASS_ELEMENTWISE || (node->op == LKS_OP_CHECK && node != l->kernel->check)) return NULL;
-    const int product = lks_contracted_operand(node);
+    const int product = l->pool->exact ? -1 : lks_contracted_operand(node);
     if (product >= 0) {
         lks_value *const *factors = node->operands[product]->node->operands;
         const lks_expr first = lks_element(l, factors[0], position), second = lks_element(l, factors[1], position);

@@ -4,6 +4,8 @@
 #include "backends/kernel/index.h"
 #include "backends/kernel/notation.h"
 #include "backends/kernel/product.h"
+#include "passes/exact/orders.h"
+#include "passes/fuse/fuse.h"
 
 #include <math.h>
 
@@ -142,9 +144,26 @@ static double terms_along(const lks_lowering *l, lks_dim size) {
     return l->pool->exact && size.symbol ? INFINITY : (double)lks_dim_size(size, l->capacity);
 }
 
+/* Which zero comes out can depend on the order, so in exact mode it is always the positive one. */
+static lks_expr with_one_zero(lks_lowering *l, lks_expr x) {
+    lks_exprs *pool = l->pool;
+    return pool->exact && lks_is_float(x->dtype) ? BINARY(ADD, x, lks_real(pool, x->dtype, 0)) : x;
+}
+
+/* Whether the last inner axis alone says which of so many lanes a term goes to. */
+static bool suits_lanes(const lks_kernel *kernel, int lanes) {
+    const uint32_t inner = lks_axis_set(kernel, true);
+    return __builtin_popcount(inner) <= 1 || lks_extent_divides(&kernel->axes[lks_last_axis(inner)], lanes);
+}
+
 static lks_expr sum_items(lks_lowering *l, const lks_node *sum, lks_expr item) {
+    lks_kernel *kernel = l->kernel;
     if (!l->pool->exact) return add_up(l, item, inner_points(l)).result;
-    if (lks_is_float(item->dtype)) l->kernel->sum.lanes = sum->attrs.step > 0 ? (int)sum->attrs.step : 1;
+    const int lanes = lks_lanes_of(sum);
+    if (lanes && ((kernel->sum.lanes && kernel->sum.lanes != lanes) || !suits_lanes(kernel, lanes) ||
+                  (lanes != 1 && lanes != LKS_EXACT_LANES)))
+        lks_raise_at(l->pool->known.arena, sum->where, "the loops of this fusion can't deal a sum to %d lanes", lanes);
+    if (lanes) kernel->sum.lanes = lanes;
     return add_up(l, item, sum->attrs.flag ? INFINITY : 0).result;
 }
 
@@ -159,7 +178,8 @@ static lks_expr any_or_all(lks_lowering *l, bool all, lks_expr truth) {
 
 static lks_expr extreme(lks_lowering *l, bool largest, lks_expr item) {
     if (item->dtype == LKS_BOOL) return any_or_all(l, !largest, item);
-    return combine_with(l, largest ? LKS_OP_MAXIMUM : LKS_OP_MINIMUM, search_start(largest, item->dtype), item).result;
+    const lks_op op = largest ? LKS_OP_MAXIMUM : LKS_OP_MINIMUM;
+    return with_one_zero(l, combine_with(l, op, search_start(largest, item->dtype), item).result);
 }
 
 static void reduce(lks_lowering *l, const lks_node *node, const domain *full) {
@@ -179,7 +199,8 @@ static void reduce(lks_lowering *l, const lks_node *node, const domain *full) {
 
 static void sum_products(lks_lowering *l, const lks_node *node, lks_expr first, lks_expr second, double most_terms) {
     const lks_expr item = lks_apply(l->pool, LKS_OP_MUL, (lks_expr[]){first, second});
-    const lks_expr total = add_up(l, item, most_terms).result;
+    const lks_expr total = with_one_zero(l, lks_cast_expr(l->pool, add_up(l, item, most_terms).result, item->dtype));
+    if (l->pool->exact && lks_is_float(item->dtype)) l->kernel->sum.lanes = 1;
     lks_define_swept(l, node->results[0], lks_cast_expr(l->pool, total, node->results[0]->type.dtype));
 }
 
@@ -327,8 +348,10 @@ static void check(lks_lowering *l, const lks_node *node) {
     store_results(l, NULL, &d);
 }
 
-/* The fusion's hero: the first op that needs loops of its own kind, if any. */
+/* The fusion's hero: a sum in lanes, whose axes suit those, or else the first op that needs loops of its own kind. */
 static const lks_node *find_hero(const lks_block *body) {
+    for (int i = 0; i < body->nodes.count; i++)
+        if (lks_lanes_of(body->nodes.items[i]) > 1) return body->nodes.items[i];
     for (int i = 0; i < body->nodes.count; i++) {
         const lks_node *node = body->nodes.items[i];
         const lks_op_class op_class = lks_ops[node->op].op_class;

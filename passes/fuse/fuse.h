@@ -39,6 +39,7 @@ struct lks_group {
     const lks_block *block;
     lks_type shape;
     lks_axes reduced;
+    int lanes; /* that its sums of floats all have in exact mode, or 0 */
     bool mirrored;
     LKS_LIST(const lks_node *) roots;
     lks_groups followers; /* the groups that must come after it */
@@ -77,8 +78,10 @@ bool lks_picks_from_long_rows(const lks_node *node);
 
 /* The operand that a scalar sum takes as a product, without rounding it; or -1. A scalar loop is one chain of
  * latencies, which this shortens. Such a sum is computed in one place only, since a copy might find the product already
- * rounded. */
+ * rounded. Exact mode rounds them all. */
 int lks_contracted_operand(const lks_node *node);
+/* To how many lanes a sum of floats deals its terms in exact mode; 0 for any other op. */
+int lks_lanes_of(const lks_node *node);
 
 static inline bool lks_inlines(const lks_fusion *fusion, const lks_node *user, int position) {
     const lks_node *source = user->operands[position]->node;

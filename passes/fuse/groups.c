@@ -140,6 +140,7 @@ static lks_group own_form(const lks_node *root) {
         form.kind = LKS_GROUP_REDUCTION;
         form.shape = root->operands[0]->type;
         form.reduced = root->attrs.axes;
+        form.lanes = lks_lanes_of(root);
     } else if (root->op == LKS_OP_DOT) {
         form.kind = LKS_GROUP_PRODUCT;
     } else if (root->op == LKS_OP_UPDATE) {
@@ -170,7 +171,8 @@ static lks_level fit(const lks_group *group, const lks_group *form) {
     if (form->kind == LKS_GROUP_REDUCTION) {
         if (group->kind == LKS_GROUP_MAP) return same_count ? LKS_LEVEL_FULL : LKS_LEVEL_NONE;
         const bool alike = group->kind == LKS_GROUP_REDUCTION && reduces_alike(group, &form->shape, &form->reduced);
-        return alike ? LKS_LEVEL_FULL : LKS_LEVEL_NONE;
+        return alike && (!group->lanes || !form->lanes || group->lanes == form->lanes) ? LKS_LEVEL_FULL
+                                                                                       : LKS_LEVEL_NONE;
     }
     if (form->kind != LKS_GROUP_MAP) return LKS_LEVEL_NONE;
     if (same_count) return LKS_LEVEL_FULL;
@@ -278,6 +280,7 @@ static void place_root(grouper *g, const lks_node *root) {
         group->kind = form.kind;
         group->shape = form.shape;
         group->reduced = form.reduced;
+        if (form.lanes) group->lanes = form.lanes;
     }
     group->size += read.size;
     LKS_PUSH(fusion->arena, group->roots, root);

@@ -55,6 +55,11 @@ int lks_contracted_operand(const lks_node *node) {
     return -1;
 }
 
+int lks_lanes_of(const lks_node *node) {
+    if (node->op != LKS_OP_SUM || !lks_is_float(node->results[0]->type.dtype)) return 0;
+    return node->attrs.step > 1 ? (int)node->attrs.step : 1;
+}
+
 /* These only change the address that is read. */
 static bool is_strided_view(lks_op op) {
     return op == LKS_OP_BROADCAST || op == LKS_OP_RESHAPE || op == LKS_OP_TRANSPOSE || op == LKS_OP_SLICE ||
