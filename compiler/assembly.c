@@ -155,7 +155,7 @@ static lks_status generate(generation *g, const char *cache, lks_error *err) {
     const lks_nvrtc_product product = g->request->options.cubins_only ? LKS_NVRTC_CUBIN : LKS_NVRTC_MODULE;
     LKS_TRY(lks_guard_sheltered(arena, err, plan, g));
     g->build.cache = cache;
-    LKS_TRY(g->cuda ? lks_compile_cuda(g->group->capability, product, &g->build, err)
+    LKS_TRY(g->cuda ? lks_compile_cuda(g->group->capability, g->plan->exact, product, &g->build, err)
                     : lks_compile_plan(g->plan, LKS_CODE_OBJECT, &g->build, err));
     return lks_guard(arena, err, add_program, g);
 }

@@ -12,6 +12,7 @@ typedef struct {
     lks_nvrtc_product product;
     bool has_cache; /* of its own, from 12.9 */
     char architecture[40];
+    const char *subnormals;
 } job;
 
 static lks_status fetch(const job *j, void *program, lks_nvrtc_product product, lks_blob *out, lks_error *err) {
@@ -42,9 +43,10 @@ static lks_status explain(const job *j, void *program, int code, lks_error *err)
 
 static lks_status compile(void *context, int number, lks_blob *out, lks_error *err) {
     const job *j = context;
-    /* A value has one result, so only the FMAs that we write are fused. Subnormals go as they do on the CPU. */
-    const char *const options[] = {j->architecture,      "--fmad=false", "--ftz=true", "--std=c++17", "-w",
-                                   "--ptxas-options=-v", "--no-cache"};
+    /* A value has one result, so only the FMAs that we write are fused, and nothing is approximated. */
+    const char *const options[] = {j->architecture,    j->subnormals, "--fmad=false", "--prec-div=true",
+                                   "--prec-sqrt=true", "--std=c++17", "-w",           "--ptxas-options=-v",
+                                   "--no-cache"};
     /* The last two are for a report, which stays empty if NVRTC's cache spares it the assembler. */
     const int unwanted = j->product == LKS_NVRTC_REPORT ? !j->has_cache : 2;
     void *program = NULL;
@@ -84,21 +86,23 @@ int lks_nvrtc_version(lks_arena *arena, int capability) {
     return 1000 * major + minor;
 }
 
-lks_status lks_compile_cuda(int capability, lks_nvrtc_product product, lks_build *build, lks_error *err) {
+lks_status lks_compile_cuda(int capability, bool exact, lks_nvrtc_product product, lks_build *build, lks_error *err) {
     lks_nvidia loaded = {0}, *api = &loaded;
-    char flavour[64];
+    char flavour[80];
     int major = 0, minor = 0, known = 0;
     LKS_TRY(load_nvrtc(api, capability, &major, &minor, err));
     LKS_TRY(find_architecture(api, capability, &known, err));
     if (known == 0 && major > 12 && capability >= LKS_LEAST_CAPABILITY)
         return lks_fail(err, LKS_UNAVAILABLE, "NVRTC %d.%d has dropped sm_%d; install the NVRTC of CUDA 12", major,
                         minor, capability);
-    job j = {.api = api, .sources = build->texts, .product = product};
+    /* Subnormals go as they do on the CPU. */
+    job j = {
+        .api = api, .sources = build->texts, .product = product, .subnormals = exact ? "--ftz=false" : "--ftz=true"};
     j.has_cache = major > 12 || (major == 12 && minor >= 9);
     if (product == LKS_NVRTC_MODULE && (known == capability || known == 0)) j.product = LKS_NVRTC_CUBIN;
     const char *kind = j.product == LKS_NVRTC_MODULE ? "compute" : "sm";
     const int target = j.product == LKS_NVRTC_MODULE ? known : capability;
     snprintf(j.architecture, sizeof j.architecture, "--gpu-architecture=%s_%d", kind, target);
-    snprintf(flavour, sizeof flavour, "%s_%d, NVRTC %d.%d", kind, target, major, minor);
+    snprintf(flavour, sizeof flavour, "%s_%d, NVRTC %d.%d %s", kind, target, major, minor, j.subnormals);
     return lks_run_build(build, &(lks_object_compiler){.flavour = flavour, .compile = compile, .context = &j}, err);
 }

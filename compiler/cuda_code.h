@@ -15,6 +15,6 @@ typedef enum lks_nvrtc_product {
 /* Of the NVRTC that would compile for that card. Raises if there is none. */
 int lks_nvrtc_version(lks_arena *arena, int capability);
 /* Fills the blobs of a `build` whose texts are the sources. A report has each kernel's registers and spills. */
-lks_status lks_compile_cuda(int capability, lks_nvrtc_product product, lks_build *build, lks_error *err);
+lks_status lks_compile_cuda(int capability, bool exact, lks_nvrtc_product product, lks_build *build, lks_error *err);
 
 #endif

@@ -64,9 +64,9 @@ static lks_status compile(job *j, lks_error *err) {
     switch (j->listing) {
     case LKS_LISTING_LLVM: return lks_compile_plan(j->plan, LKS_CODE_LLVM, &j->build, err);
     case LKS_LISTING_ASM: return lks_compile_plan(j->plan, LKS_CODE_ASSEMBLY, &j->build, err);
-    case LKS_LISTING_PTX: return lks_compile_cuda(capability, LKS_NVRTC_PTX, &j->build, err);
-    case LKS_LISTING_CUBIN: return lks_compile_cuda(capability, LKS_NVRTC_CUBIN, &j->build, err);
-    case LKS_LISTING_REGISTERS: return lks_compile_cuda(capability, LKS_NVRTC_REPORT, &j->build, err);
+    case LKS_LISTING_PTX: return lks_compile_cuda(capability, j->plan->exact, LKS_NVRTC_PTX, &j->build, err);
+    case LKS_LISTING_CUBIN: return lks_compile_cuda(capability, j->plan->exact, LKS_NVRTC_CUBIN, &j->build, err);
+    case LKS_LISTING_REGISTERS: return lks_compile_cuda(capability, j->plan->exact, LKS_NVRTC_REPORT, &j->build, err);
     case LKS_LISTING_KERNELS:
     case LKS_LISTING_CUDA: break;
     }

@@ -318,6 +318,8 @@ static void infer_reduce(inference *in) {
     lks_type result = *operand(in, 0);
     const lks_axes *axes = rising_axes(in, result.rank);
     for (int i = axes->count; i-- > 0;) result = lks_remove_axis(result, axes->at[i]);
+    const int64_t lanes = in->node->op == LKS_OP_SUM ? in->node->attrs.step : 0;
+    require(in, lanes == 0 || lanes == 16, "a sum's step, its number of lanes, must be 0 or 16");
     if (in->node->op == LKS_OP_ARGMAX || in->node->op == LKS_OP_ARGMIN) result.dtype = LKS_I32;
     give(in, result);
 }

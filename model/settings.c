@@ -191,6 +191,9 @@ lks_status lks_read_settings(lks_arena *arena, const char *const *options, lks_s
     const int each = (threads ? (int)threads : lks_usable_cores() / sharers) / settings->devices.count;
     settings->devices.threads = each > 1 ? each : 1;
     settings->devices.tf32 = strcmp(precisions[precision], "tf32") == 0;
+    settings->devices.exact = settings->frontend.exact;
+    if (settings->devices.exact)
+        settings->devices.without[LKS_PART_CUBLAS] = settings->devices.without[LKS_PART_CUDNN] = true;
     settings->precision = precision_types[precision];
     return lks_guard(arena, err, copy_texts, &(copying){arena, options, settings});
 }

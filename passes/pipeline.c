@@ -198,6 +198,8 @@ static void run_pass(pipeline_run *run) {
     const lks_graph *before = step->graph;
     lks_pass_options options = *run->options;
     options.keeps_bits = before->module->exact && p->obeys >= LKS_STAGE_REPLICATED;
+    if (before->module->exact) /* libraries and communicators add up in orders of their own */
+        options.target.library_products = options.target.library_convolutions = options.target.sums = false;
     if (p->run)
         step->graph = p->run(before, &options);
     else

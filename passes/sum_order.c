@@ -1,6 +1,7 @@
 #include "passes/sum_order.h"
 
 #include "executable/cuda.h"
+#include "passes/exact/orders.h"
 #include "support/parts.h"
 #include "support/text.h"
 
@@ -43,6 +44,9 @@ enum {
     LEAST_TILE_STEPS = 16,        /* that each block of a split product is left */
     MOST_SHARED_ACCUMULATORS = 16 /* that fit a block's shared memory */
 };
+
+/* Where blocks share an exact product, one thread adds up a result's pieces, and all results' lie in the scratch. */
+enum { MOST_GPU_RUNS = 2048, MOST_KEPT_RUNS = 1 << 23, MOST_KEPT_STRETCHES = 1 << 27 };
 
 lks_dtype lks_total_type(lks_dtype term, double terms) {
     return term == LKS_F32 && terms > LONG_SUM ? LKS_F64 : term;
@@ -280,7 +284,13 @@ static int count_gpu_threads(const lks_sum *sum, int64_t points, bool contiguous
 lks_sum_order lks_order_for_gpu_loops(const lks_sum *sum, int64_t points, bool contiguous, int width) {
     lks_sum_order order = lks_sequential_order();
     if (sum->sequential || !sum->axes) return order;
+    if (sum->lanes > 1) {
+        order.lanes.count = sum->lanes;
+        order.lanes.axis = 31 - __builtin_clz(sum->axes);
+        return order;
+    }
     order.threads.unit = contiguous ? width : 1;
+    if (sum->lanes == 1) return order;
     const double steps = sum->terms / (double)order.threads.unit;
     const int threads = order.threads.count = count_gpu_threads(sum, points, contiguous, steps);
     /* Those that share a warp. */
@@ -306,8 +316,25 @@ lks_sum_order lks_order_for_gpu_tiles(const lks_sum *sum, double tiles, int tile
     return order;
 }
 
+lks_sum_order lks_exact_order_for_gpu(const lks_sum *sum, lks_dtype dtype, double blocks, double points) {
+    lks_sum_order order = lks_sequential_order();
+    order.contracted = true;
+    order.runs.length = sum->amplified ? LKS_EXACT_AMPLIFIED_RUN : LKS_EXACT_RUN;
+    order.stretch = dtype == LKS_F32 ? LKS_EXACT_STRETCH : 0;
+    const double runs = sum->terms / (double)order.runs.length;
+    const bool by_runs = !order.stretch || (runs <= MOST_GPU_RUNS && runs * points <= MOST_KEPT_RUNS);
+    const int64_t unit = by_runs ? order.runs.length : order.stretch;
+    const double pieces = ceil(sum->terms / (double)unit);
+    if (pieces < 2 || 2 * blocks > BUSY_TILES ||
+        pieces * fmax(1, points) > (by_runs ? MOST_KEPT_RUNS : MOST_KEPT_STRETCHES))
+        return order;
+    order.blocks.count = (int)pieces;
+    order.blocks.unit = unit;
+    return order;
+}
+
 bool lks_library_may_sum(const lks_sum *sum, lks_dtype dtype) {
-    return dtype == LKS_F64 || sum->terms <= MOST_LIBRARY_TERMS;
+    return !sum->exact && (dtype == LKS_F64 || sum->terms <= MOST_LIBRARY_TERMS);
 }
 
 const char *lks_sum_order_text(lks_arena *arena, const lks_sum_order *order) {

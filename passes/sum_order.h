@@ -119,10 +119,13 @@ enum { LKS_SKINNY_ROWS = 8 };
 int64_t lks_streamed_depth(const lks_sum *sum, uint32_t row_axes, int column_axis, lks_dtype matrix);
 
 /* For a GPU's loops over `points` such sums. If the terms are `contiguous` in memory, one sum's threads are neighbours,
- * and would like `width` terms at once. Else neighbours have different sums. */
+ * and would like `width` terms at once. Else neighbours have different sums. Each lane of an exact sum is a thread. */
 lks_sum_order lks_order_for_gpu_loops(const lks_sum *sum, int64_t points, bool contiguous, int width);
 /* For so many `tiles` on a GPU, which hold `tile_depth` terms at once. */
 lks_sum_order lks_order_for_gpu_tiles(const lks_sum *sum, double tiles, int tile_depth);
+/* For an exact product of so many `points`, which fill so many `blocks`. If those are few, each takes just one run or
+ * one stretch, which changes no bit. */
+lks_sum_order lks_exact_order_for_gpu(const lks_sum *sum, lks_dtype dtype, double blocks, double points);
 /* Whether cuBLAS may take a product of that type, in an order of its own. */
 bool lks_library_may_sum(const lks_sum *sum, lks_dtype dtype);
 

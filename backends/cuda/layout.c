@@ -43,7 +43,7 @@ static int choose_width(const lks_cuda_writer *w, lks_accesses all, int axis) {
 }
 
 static void choose_holding(const lks_cuda_writer *w, lks_thread_layout *layout, lks_accesses all, double steps) {
-    const double held = ceil(steps / layout->order.threads.count), lanes = held * layout->width;
+    const double held = ceil(steps / layout->group), lanes = held * layout->width;
     int arrays = 2;
     for (int i = 0; i < all.count; i++) arrays += (all.items[i].offset->axes & lks_axis_set(w->kernel, true)) != 0;
     if (layout->order.blocks.count == 1 && w->kernel->sweep_count > 1 && lanes <= MOST_HELD_LANES &&
@@ -69,12 +69,14 @@ lks_thread_layout lks_lay_out_threads(const lks_cuda_writer *w) {
     const int inner = lks_last_axis(lks_axis_set(kernel, true)), outer = lks_last_axis(lks_axis_set(kernel, false));
     lks_thread_layout layout = {.owners = 1};
     layout.contiguous =
-        !kernel->ordered && inner >= 0 && count_contiguous(kernel, all, inner) >= count_contiguous(kernel, all, outer);
+        !kernel->ordered && inner >= 0 &&
+        (kernel->sum.lanes > 1 || count_contiguous(kernel, all, inner) >= count_contiguous(kernel, all, outer));
     const int axis = layout.contiguous ? inner : outer;
     layout.width = choose_width(w, all, axis);
     layout.points =
         (int64_t)lks_point_count(kernel, lks_axis_set(kernel, false)) / (layout.contiguous ? 1 : layout.width);
     layout.order = lks_order_for_gpu_loops(&kernel->sum, layout.points, layout.contiguous, layout.width);
+    layout.group = layout.order.threads.count * layout.order.lanes.count;
     if (layout.contiguous) layout.width = (int)layout.order.threads.unit;
     layout.vector_axis = layout.width > 1 ? axis : -1;
     const double steps = kernel->sum.terms / (double)layout.order.threads.unit;

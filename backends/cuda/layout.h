@@ -7,6 +7,7 @@
 
 typedef struct lks_thread_layout {
     lks_sum_order order;
+    int group;              /* so many threads share a point, as the order's threads or as its lanes */
     int vector_axis, width; /* -1 and 1 for single elements */
     bool contiguous;        /* memory runs along the inner axes, so a group's threads are neighbours */
     int held;               /* if not 0, a thread keeps this many vectors in registers through all the sweeps */

@@ -8,10 +8,6 @@
     for (int i = 0; (i) < (w)->kernel->accumulators.count; (i)++) \
         if ((w)->kernel->accumulators.items[i].sweep == (number))
 
-static int group_of(const lks_thread_layout *layout) {
-    return layout->order.threads.count;
-}
-
 static const char *state_type(const lks_cuda_writer *w, int accumulator) {
     return lks_cuda_type(w->kernel->accumulators.items[accumulator].item->dtype);
 }
@@ -80,9 +76,10 @@ static void take_step(lks_cuda_writer *w, int sweep) {
     lks_cuda_stores(w, sweep, NULL);
 }
 
-static void merge_warp(lks_cuda_writer *w, int sweep, int first, int end) {
+/* `distances` is the head of a loop over `apart`. */
+static void merge_warp(lks_cuda_writer *w, int sweep, const char *distances) {
     const char **others = texts_by_accumulator(w);
-    lks_cuda_open(w, "ROLLED for (int apart = %d; apart < %d; apart *= 2)", first, end);
+    lks_cuda_open(w, "ROLLED for (int %s)", distances);
     EACH_ACCUMULATOR(i, w, sweep) {
         others[i] = TEXT("later%d", i);
         lks_cuda_line(w, "const %s later%d = trade(%s, apart);", state_type(w, i), i, own(w, i));
@@ -94,9 +91,9 @@ static void merge_warp(lks_cuda_writer *w, int sweep, int first, int end) {
 /* Each warp stores its partial result for each of its `across` points. */
 static void merge_warps(lks_cuda_writer *w, int sweep, const lks_thread_layout *layout, int across) {
     const int stride = across > LKS_WARP_THREADS ? across : LKS_WARP_THREADS, rows = LKS_BLOCK_THREADS / stride;
-    const int count = group_of(layout) / layout->order.threads.tree;
+    const int count = layout->group / layout->order.threads.tree;
     const char **partials = texts_by_accumulator(w);
-    const char *first = layout->contiguous ? TEXT("threadIdx.x / %d * %d", group_of(layout), count) : "0";
+    const char *first = layout->contiguous ? TEXT("threadIdx.x / %d * %d", layout->group, count) : "0";
     EACH_ACCUMULATOR(i, w, sweep) {
         partials[i] = TEXT("partials%d[%s + k][threadIdx.x %% %d]", i, first, across);
         lks_cuda_line(w, "__shared__ %s partials%d[%d][%d];", state_type(w, i), i, rows, across);
@@ -111,11 +108,13 @@ static void merge_warps(lks_cuda_writer *w, int sweep, const lks_thread_layout *
 
 /* Afterwards all of a group's threads have the same bits. */
 static void merge_group(lks_cuda_writer *w, int sweep, const lks_thread_layout *layout) {
-    if (group_of(layout) == 1 || !accumulates(w, sweep)) return;
-    const int across = layout->contiguous ? 1 : LKS_BLOCK_THREADS / group_of(layout), tree = layout->order.threads.tree;
+    if (layout->group == 1 || !accumulates(w, sweep)) return;
+    const int across = layout->contiguous ? 1 : LKS_BLOCK_THREADS / layout->group, tree = layout->order.threads.tree;
+    const int lanes = layout->order.lanes.count;
     lks_cuda_open(w, "EACH(%d)", state_lanes(w));
-    if (tree > 1) merge_warp(w, sweep, across, across * tree);
-    if (tree < group_of(layout)) merge_warps(w, sweep, layout, across);
+    if (lanes > 1) merge_warp(w, sweep, TEXT("apart = %d; apart > 0; apart /= 2", lanes / 2));
+    if (tree > 1) merge_warp(w, sweep, TEXT("apart = %d; apart < %d; apart *= 2", across, across * tree));
+    if (tree < layout->order.threads.count) merge_warps(w, sweep, layout, across);
     lks_cuda_close(w);
 }
 
@@ -135,7 +134,7 @@ static void merge_blocks(lks_cuda_writer *w, int sweep, const lks_thread_layout 
     if (accumulates(w, sweep))
         merge(w, sweep,
               TEXT("ROLLED for (u32 k = member; on && k < %d; k += %d) EACH(%d) ", layout->order.blocks.count,
-                   group_of(layout), state_lanes(w)),
+                   layout->group, state_lanes(w)),
               partials);
 }
 
@@ -171,8 +170,8 @@ static void run_sweep(lks_cuda_writer *w, int sweep, const lks_thread_layout *la
         return;
     }
     lks_cuda_open(w, "for (%s step = %smember; on && step < steps; step += %d)", w->counter_type,
-                  layout->order.blocks.count > 1 ? TEXT("split * %d + ", group_of(layout)) : "",
-                  group_of(layout) * layout->order.blocks.count);
+                  layout->order.blocks.count > 1 ? TEXT("split * %d + ", layout->group) : "",
+                  layout->group * layout->order.blocks.count);
     lks_cuda_bind(w, lks_axis_set(w->kernel, true), "step");
     take_step(w, sweep);
     lks_cuda_close(w);
@@ -191,7 +190,7 @@ static void set_lanes(lks_cuda_writer *w, const lks_thread_layout *layout) {
 static void open_points(lks_cuda_writer *w, const lks_thread_layout *layout, int splits) {
     const char *type = w->counter_type;
     const uint32_t outer = lks_axis_set(w->kernel, false), inner = lks_axis_set(w->kernel, true);
-    const int across = LKS_BLOCK_THREADS / group_of(layout);
+    const int across = LKS_BLOCK_THREADS / layout->group;
     lks_cuda_line(w, "const %s points = %s;", type, lks_cuda_count(w, outer));
     if (w->kernel->ordered || w->kernel->sweep_count == 0) {
         lks_cuda_open(w, "for (%s at = block * %d + threadIdx.x; at < points * %d; at += blocks * %d)", type, across,
@@ -202,16 +201,16 @@ static void open_points(lks_cuda_writer *w, const lks_thread_layout *layout, int
     }
     lks_cuda_line(w, "const %s steps = %s;", type, lks_cuda_count(w, inner));
     lks_cuda_line(w, "const u32 member = threadIdx.x %s %d, split = block %% %d;", layout->contiguous ? "%" : "/",
-                  layout->contiguous ? group_of(layout) : across, splits);
+                  layout->contiguous ? layout->group : across, splits);
     lks_cuda_open(w, "ROLLED for (%s first = block / %d * %d; first < points; first += blocks / %d * %d)", type, splits,
                   across, splits, across);
     lks_cuda_line(w, "const %s point = first + threadIdx.x %s %d;", type, layout->contiguous ? "/" : "%",
-                  layout->contiguous ? group_of(layout) : across);
+                  layout->contiguous ? layout->group : across);
     lks_cuda_line(w, "const bool on = point < points;");
     lks_cuda_bind(w, outer, "point");
     w->active = "on";
     if (!layout->held) return;
-    const char *step = TEXT("(member + l / %d * %d)", layout->width, group_of(layout));
+    const char *step = TEXT("(member + l / %d * %d)", layout->width, layout->group);
     lks_cuda_line(w, "bool in[%d]; EACH(%d) in[l] = on && %s < steps;", w->lanes, w->lanes, step);
     lks_cuda_bind(w, inner, step);
     w->lane_on = "in";
@@ -237,11 +236,11 @@ static void write_part(lks_cuda_writer *w, const lks_thread_layout *layout, int 
                       own(w, i));
     } else if (stores_in(w->kernel, sweeps)) {
         /* They may replace what the others have yet to read. */
-        if (group_of(layout) > 1 && !accumulates(w, sweeps - 1)) lks_cuda_line(w, "__syncthreads();");
-        lks_cuda_stores(w, sweeps, group_of(layout) > 1 ? "member == 0" : NULL);
+        if (layout->group > 1 && !accumulates(w, sweeps - 1)) lks_cuda_line(w, "__syncthreads();");
+        lks_cuda_stores(w, sweeps, layout->group > 1 ? "member == 0" : NULL);
     }
     lks_cuda_close(w);
-    const int64_t blocks = lks_divide_up(layout->points * group_of(layout) * layout->owners, LKS_BLOCK_THREADS);
+    const int64_t blocks = lks_divide_up(layout->points * layout->group * layout->owners, LKS_BLOCK_THREADS);
     lks_cuda_end_part(w, (blocks < 1 ? 1 : blocks < LKS_MOST_BLOCKS ? blocks : LKS_MOST_BLOCKS) * splits);
 }
 

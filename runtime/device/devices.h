@@ -30,6 +30,7 @@ typedef struct lks_device_options {
     int threads;    /* in each CPU device */
     double timeout; /* seconds that one replica waits for the others */
     bool tf32, without[LKS_PART_COUNT];
+    bool exact;          /* steps will be compiled in exact mode, in which all devices round alike */
     const char *cpu;     /* the instruction set that steps will be compiled for, or NULL for this machine's */
     struct lks_job *job; /* NULL unless other workers have devices too. Its replicas have been numbered. */
 } lks_device_options;

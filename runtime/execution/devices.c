@@ -91,7 +91,7 @@ static lks_status set_up(lks_devices *devices, const lks_device_options *options
         if (lks_is_gpu(devices->groups[i])) devices->cancellation = lks_pinned_word(devices->groups[i]);
     lks_set_cancelled(devices->cancellation, false);
     devices->job = options->job;
-    LKS_TRY(lks_describe_target(devices, err));
+    LKS_TRY(lks_describe_target(devices, options->exact, err));
     return devices->count > 1 || options->job ? connect_groups(devices, options, err) : LKS_OK;
 }
 

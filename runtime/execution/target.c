@@ -22,15 +22,16 @@ typedef struct {
     "may round differently, so each step ends by sending the first one's variables to all, which is slower"
 
 /* Gives whether there is a GPU. */
-static bool compare_groups(lks_devices *devices) {
+static bool compare_groups(lks_devices *devices, bool exact) {
     lks_target *target = &devices->target;
     const lks_device_group *first = NULL, *unlike = NULL;
     bool all_have_dnn = true;
     for (int i = 0; i < devices->count; i++) {
         const lks_device_group *group = devices->groups[i];
-        target->mixed |= group->kind != devices->groups[0]->kind;
         all_have_dnn &= lks_gpu_has(group, LKS_DNN);
         if (lks_is_gpu(group) && !first) first = group;
+        if (exact) continue;
+        target->mixed |= group->kind != devices->groups[0]->kind;
         if (lks_is_gpu(group) && lks_gpu_rounding(group) != lks_gpu_rounding(first)) unlike = group;
     }
     if (!first) return false;
@@ -52,7 +53,7 @@ static int64_t nvrtc_version(lks_devices *devices) {
     return (int64_t)major << 32 | minor;
 }
 
-static void describe_first_group(lks_devices *devices, worker_target *own) {
+static void describe_first_group(lks_devices *devices, bool exact, worker_target *own) {
     const lks_device_group *group = devices->groups[0];
     char details[400];
     if (lks_is_gpu(group)) {
@@ -66,7 +67,9 @@ static void describe_first_group(lks_devices *devices, worker_target *own) {
         snprintf(details, sizeof details, "%s %s %" PRId64 " %s", LKS_GENERATOR_ID, own->kind, target.cache_bytes,
                  gnu_get_libc_version());
     }
-    own->rounding = XXH3_64bits(details, strlen(details));
+    /* In exact mode only another build of Lockstep might round otherwise. */
+    const char *decisive = exact ? LKS_GENERATOR_ID : details;
+    own->rounding = XXH3_64bits(decisive, strlen(decisive));
 }
 
 /* As within a process, a GPU's target serves the CPUs too. */
@@ -91,8 +94,8 @@ static void agree_on_target(lks_devices *devices, const worker_target *all) {
         lks_devices_add_note(devices, "the devices of one worker " ROUNDING_NOTE);
 }
 
-static lks_status compare_all(lks_devices *devices, lks_error *err) {
-    const bool has_gpu = compare_groups(devices);
+static lks_status compare_all(lks_devices *devices, bool exact, lks_error *err) {
+    const bool has_gpu = compare_groups(devices, exact);
     lks_job *job = devices->job;
     if (!job) return LKS_OK;
     worker_target *all = calloc((size_t)job->workers, sizeof *all);
@@ -100,7 +103,7 @@ static lks_status compare_all(lks_devices *devices, lks_error *err) {
     worker_target *own = &all[job->worker];
     own->target = devices->target;
     own->has_gpu = has_gpu;
-    describe_first_group(devices, own);
+    describe_first_group(devices, exact, own);
     const lks_status status = lks_job_all_gather(job, all, sizeof *all, err);
     if (status == LKS_OK) agree_on_target(devices, all);
     free(all);
@@ -113,8 +116,8 @@ static void list_groups(void *context) {
         lks_add_group(&devices->arena, &devices->target, devices->groups[i]->target);
 }
 
-lks_status lks_describe_target(lks_devices *devices, lks_error *err) {
-    LKS_TRY(compare_all(devices, err));
+lks_status lks_describe_target(lks_devices *devices, bool exact, lks_error *err) {
+    LKS_TRY(compare_all(devices, exact, err));
     return lks_guard(&devices->arena, err, list_groups, devices);
 }
 

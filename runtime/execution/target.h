@@ -5,6 +5,6 @@
 
 /* Compares the open groups with each other and with the other workers', and gives all one target, since they must
  * run one graph. */
-lks_status lks_describe_target(lks_devices *devices, lks_error *err);
+lks_status lks_describe_target(lks_devices *devices, bool exact, lks_error *err);
 
 #endif
