@@ -5,7 +5,7 @@
  * A tile has one place on the leading axes, and perhaps only a block of the rows. If a mask hides some columns from all
  * of those rows, the tile leaves them out. find.c finds bulk and chooses its tiles, mask.c proves that hidden columns
  * add nothing, tile.c copies the ops for one tile, loops.c writes the loops, and slice_bulk.c puts them in their
- * places. */
+ * places. In exact mode keep_order.c allows only the tiles that change no bit. */
 #ifndef LKS_PASSES_BULK_BULK_H
 #define LKS_PASSES_BULK_BULK_H
 
@@ -32,7 +32,7 @@ typedef struct lks_bulks {
     lks_bulk **of; /* by node id: for members and sinks */
     bool *is_sink; /* by node id */
     lks_sizes sizes;
-    bool any;
+    bool any, keeps_bits;
 } lks_bulks;
 
 lks_bulks lks_find_bulk(const lks_graph *graph, const lks_pass_options *options);
@@ -67,7 +67,30 @@ lks_aligned lks_align_operand(const lks_bulks *all, lks_aligned x, int position)
 /* What `x` is a broadcast of, or `x`. */
 lks_aligned lks_before_broadcast(const lks_bulks *all, lks_aligned x);
 
+/* How tiles divide a sink's terms. */
+typedef enum lks_sum_division {
+    LKS_SUM_IN_ONE_TILE,
+    LKS_SUM_BY_TERMS, /* a tile has one term of a `sum` */
+    LKS_SUM_BY_RUNS,  /* a tile has one run of a product, if it has so many rows */
+    LKS_SUM_REORDERED
+} lks_sum_division;
+
+/* A `tiling` is a copy of a bulk, whose `cut` and `rows` are those of one loop. */
+lks_sum_division lks_divide_sum(const lks_bulks *all, const lks_bulk *tiling, const lks_node *sink);
+bool lks_divides_any_sum(const lks_bulks *all, const lks_bulk *tiling, lks_bulk_nodes sinks, lks_sum_division how);
+static inline bool lks_is_one_stretch(const lks_bulk *bulk) {
+    return bulk->shape.dtype == LKS_F64;
+}
+/* Enlarges the tiles until they keep the order of these sinks. False if that leaves only one tile. */
+bool lks_tile_in_order(const lks_bulks *all, lks_bulk *tiling, lks_bulk_nodes sinks);
+/* Whether the terms that remain would keep their lanes and runs, if they began at the column that the next gives. */
+bool lks_may_leave_out_columns(const lks_bulks *all, lks_bulk_nodes sinks);
+lks_value *lks_first_column_in_order(lks_builder *b, lks_value *first, lks_value *end);
+
 typedef enum lks_premise_kind { LKS_IS_FINITE, LKS_IS_DIVISOR, LKS_IS_LOWEST } lks_premise_kind;
+
+/* In exact mode a premise asks for more: that x, or a divisor's inverse, is at most this large. */
+enum { LKS_MOST_PREMISED = 1 << 24 };
 
 /* That all of x is finite; is neither 0 nor NaN; or is -inf. */
 typedef struct lks_premise {

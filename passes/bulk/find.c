@@ -219,13 +219,22 @@ static void survey(finder *f, const lks_block *block) {
     }
 }
 
+static void drop_rejected(finder *f) {
+    f->all.any = false;
+    for (int id = 0; id < f->node_count; id++) {
+        if (f->all.of[id] && f->all.of[id]->axes == 0) f->all.of[id] = NULL;
+        f->all.any |= f->all.of[id] != NULL;
+    }
+}
+
 lks_bulks lks_find_bulk(const lks_graph *graph, const lks_pass_options *options) {
     lks_arena *arena = graph->module->arena;
     finder f = {.arena = arena,
                 .node_count = graph->node_count,
                 .all = {.of = LKS_NEW(arena, lks_bulk *, graph->node_count),
                         .is_sink = LKS_NEW(arena, bool, graph->node_count),
-                        .sizes = lks_global_sizes(options)},
+                        .sizes = lks_global_sizes(options),
+.keeps_bits = options->keeps_bits},
                 .is_weight = LKS_NEW(arena, bool, graph->value_count),
                 .is_read = LKS_NEW(arena, bool, graph->value_count)};
     survey(&f, graph->body);
@@ -233,9 +242,13 @@ lks_bulks lks_find_bulk(const lks_graph *graph, const lks_pass_options *options)
         lks_bulk *bulk = f.all.of[id];
         if (bulk && bulk->axes > 0 && bulk->members.items[0]->id == id && !choose_tile(&f, bulk)) bulk->axes = 0;
     }
-    for (int id = 0; id < graph->node_count; id++) {
-        if (f.all.of[id] && f.all.of[id]->axes == 0) f.all.of[id] = NULL;
-        f.all.any |= f.all.of[id] != NULL;
+    drop_rejected(&f);
+    for (int id = 0; id < graph->node_count && options->keeps_bits; id++) {
+        lks_bulk *bulk = f.all.of[id];
+        if (!bulk || bulk->members.items[0]->id != id) continue;
+        lks_bulk tiling = *bulk;
+        if (!lks_tile_in_order(&f.all, &tiling, bulk->sinks)) bulk->axes = 0;
     }
+    drop_rejected(&f);
     return f.all;
 }

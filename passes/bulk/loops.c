@@ -4,7 +4,9 @@
  *         for each tile of that part, in order:
  *             for the columns that its rows see, and then for all if a premise has failed:
  *                 compute the tile, and add to the sinks
- *     add up the parts */
+ *     add up the parts
+ *
+ * In exact mode a sum has no parts but the stretches of a product. */
 #include "ir/loop.h"
 #include "passes/bulk/bulk.h"
 #include "passes/lower/expand.h"
@@ -13,6 +15,7 @@
 #include <math.h>
 
 enum { MOST_PART_ELEMENTS = 32 << 20 }; /* in all the parts of one sum, if it has more than two; chosen, not tuned */
+enum { STRETCH_RUNS = LKS_EXACT_STRETCH / LKS_EXACT_RUN };
 
 typedef struct {
     lks_builder *b;
@@ -22,6 +25,7 @@ typedef struct {
      * rest. */
     lks_axes kept, dealt, rest;
     int parts;
+    bool by_stretches; /* a part has neighbouring tiles; else they are dealt in turn */
     lks_value *part;
     const lks_masking *masking; /* may be NULL */
     lks_value *seen[2];         /* for each row of the mask, its first column and the one after its last */
@@ -91,6 +95,7 @@ static total total_of(const nest *n, int sink) {
     total t = {sum.value->type, sum.roles, lks_order_of_sum(&n->tile, sum.value->node),
                lacks_any(&sum.roles, &n->dealt) || lacks_any(&sum.roles, &n->rest), lacks_any(&sum.roles, &n->dealt)};
     if (lks_is_half(t.type.dtype)) t.type.dtype = LKS_F32;
+    if (t.accumulates && sum.value->node->op == LKS_OP_SUM && sum.value->node->attrs.flag) t.type.dtype = LKS_F64;
     for (int i = 0; i < t.type.rank; i++) {
         t.roles.at[i] = sum.roles.at[t.order.at[i]];
         const bool is_padded = t.roles.at[i] == lks_row_role(bulk) && lks_overhangs(bulk);
@@ -125,7 +130,7 @@ static lks_value *write_piece(const nest *n, total t, lks_value *whole, lks_valu
         starts[axis] = is_cut ? n->tile.starts[role] : axis < t.has_parts ? n->part : number(n, 0);
         piece = lks_emit(b, LKS_OP_DYNAMIC_SLICE, piece, starts[axis], NULL, &(lks_attrs){.axis = axis, .size = size});
     }
-    operands[1] = addend ? lks_reshape(b, addend, piece->type) : lks_full(b, piece->type, 0);
+    operands[1] = addend ? lks_reshape(b, lks_cast(b, addend, t.type.dtype), piece->type) : lks_full(b, piece->type, 0);
     if (addend && t.accumulates) operands[1] = lks_binary(b, LKS_OP_ADD, piece, operands[1]);
     return t.type.rank == 0 ? operands[1]
                             : lks_emit_node(b, LKS_OP_UPDATE, operands, 2 + t.type.rank, NULL)->results[0];
@@ -133,16 +138,22 @@ static lks_value *write_piece(const nest *n, total t, lks_value *whole, lks_valu
 
 static lks_value *finish_total(const nest *n, total t, lks_value *whole, const lks_type *wanted) {
     const int row = lks_axes_find(&t.roles, lks_row_role(n->tile.bulk));
-    if (t.has_parts) whole = lks_expand_reduction(n->b, LKS_OP_SUM, whole, lks_axis_range(0, 1));
+    const lks_attrs parts = {.axes = lks_axis_range(0, 1), .flag = true};
+    if (t.has_parts)
+        whole = n->by_stretches ? lks_emit(n->b, LKS_OP_SUM, whole, NULL, NULL, &parts)
+                                : lks_expand_reduction(n->b, LKS_OP_SUM, whole, parts.axes);
     if (row >= 0) whole = lks_slice(n->b, whole, row, lks_fixed(0), wanted->dims[t.order.at[row]], 1);
     return lks_cast(n->b, lks_transpose(n->b, whole, t.order), wanted->dtype);
 }
 
-static lks_value *test(lks_builder *b, lks_premise_kind kind, lks_value *x) {
-    lks_value *holds = kind == LKS_IS_FINITE    ? lks_unary(b, LKS_OP_ISFINITE, x)
-                       : kind == LKS_IS_DIVISOR ? lks_with_number(b, LKS_OP_GT, lks_unary(b, LKS_OP_ABS, x), 0)
-                                                : lks_with_number(b, LKS_OP_EQ, x, -INFINITY);
-    return reduce_all(b, LKS_OP_MIN, holds);
+static lks_value *satisfies(const nest *n, lks_premise_kind kind, lks_value *x) {
+    lks_builder *b = n->b;
+    const bool bounded = n->tile.all->keeps_bits;
+    if (kind == LKS_IS_LOWEST) return lks_with_number(b, LKS_OP_EQ, x, -INFINITY);
+    if (kind == LKS_IS_FINITE && !bounded) return lks_unary(b, LKS_OP_ISFINITE, x);
+    lks_value *size = lks_unary(b, LKS_OP_ABS, bounded ? lks_widen(b, x) : x);
+    return kind == LKS_IS_FINITE ? lks_with_number(b, LKS_OP_LE, size, LKS_MOST_PREMISED)
+                                 : lks_with_number(b, LKS_OP_GT, size, bounded ? 1.0 / LKS_MOST_PREMISED : 0);
 }
 
 static lks_value *visible_edge(lks_builder *b, const lks_masking *masking, lks_value *condition, int axis, bool end) {
@@ -168,8 +179,9 @@ static lks_value *edges_of_rows(const nest *n, lks_map *shared, bool end) {
 static lks_value *test_premises(const nest *n, lks_tile *tile, lks_value *sound) {
     for (int i = 0; i < n->masking->premises.count; i++) {
         const lks_premise *premise = &n->masking->premises.items[i];
-        if (lks_has_role(premise->x, lks_column_role(tile->bulk)) == (tile == n->tile.trip))
-            sound = lks_binary(n->b, LKS_OP_AND, sound, test(n->b, premise->kind, lks_tile_of(tile, premise->x)));
+        if (lks_has_role(premise->x, lks_column_role(tile->bulk)) != (tile == n->tile.trip)) continue;
+        lks_value *holds = satisfies(n, premise->kind, lks_tile_of(tile, premise->x));
+        sound = lks_binary(n->b, LKS_OP_AND, sound, reduce_all(n->b, LKS_OP_MIN, holds));
     }
     return sound;
 }
@@ -207,6 +219,7 @@ static void add_visible(nest *n, lks_values totals) {
     lks_value *all = lks_size(b, n->tile.bulk->shape.dims[column], LKS_I32);
     lks_value *end = lks_binary(b, LKS_OP_MAXIMUM, edge_of_tile(n, true), number(n, 1));
     lks_value *first = lks_binary(b, LKS_OP_MINIMUM, edge_of_tile(n, false), lks_with_number(b, LKS_OP_SUB, end, 1));
+    if (n->tile.all->keeps_bits) first = lks_first_column_in_order(b, first, end);
     lks_values carried = {0};
     for (int i = 0; i < count; i++) LKS_PUSH(b->arena, carried, totals.items[i]);
     LKS_PUSH(b->arena, carried, first);
@@ -225,6 +238,21 @@ static void add_visible(nest *n, lks_values totals) {
     for (int i = 0; i < count; i++) totals.items[i] = results.items[i];
 }
 
+/* How many of the `dealt` tiles the part has. The last has what a batch past the capacity would add. */
+static lks_value *count_share(const nest *n, lks_value *dealt) {
+    lks_builder *b = n->b;
+    if (!n->by_stretches) return divide_up(n, lks_binary(b, LKS_OP_SUB, dealt, n->part), n->parts);
+    lks_value *left = lks_binary(b, LKS_OP_SUB, dealt, lks_with_number(b, LKS_OP_MUL, n->part, STRETCH_RUNS));
+    lks_value *is_last = lks_with_number(b, LKS_OP_EQ, n->part, n->parts - 1);
+    return lks_where(b, is_last, left, lks_with_number(b, LKS_OP_MINIMUM, left, STRETCH_RUNS));
+}
+
+static lks_value *dealt_tile(const nest *n, lks_value *round) {
+    lks_builder *b = n->b;
+    return n->by_stretches ? lks_binary(b, LKS_OP_ADD, lks_with_number(b, LKS_OP_MUL, n->part, STRETCH_RUNS), round)
+                           : lks_binary(b, LKS_OP_ADD, lks_with_number(b, LKS_OP_MUL, round, n->parts), n->part);
+}
+
 static lks_values run_loops(nest *n, lks_values totals) {
     lks_builder *b = n->b;
     lks_value *dealt = count_tiles(n, &n->dealt, 1), *rest = count_tiles(n, &n->rest, 1), *parts = number(n, n->parts);
@@ -239,11 +267,11 @@ static lks_values run_loops(nest *n, lks_values totals) {
     for (int i = 0; i < n->sinks.count; i++)
         if (is_cleared_by_trips(n, total_of(n, i)))
             trips.carried.items[i] = write_piece(n, total_of(n, i), trips.carried.items[i], NULL);
-    lks_value *share = divide_up(n, lks_binary(b, LKS_OP_SUB, dealt, n->part), n->parts);
+    lks_value *share = count_share(n, dealt);
     lks_for turns =
         lks_begin_for(b, number(n, 0), lks_binary(b, LKS_OP_MUL, share, rest), (lks_attrs){0}, trips.carried);
     lks_value *round = lks_binary(b, LKS_OP_FLOOR_DIV, turns.counter, rest);
-    place_tile(n, &n->dealt, lks_binary(b, LKS_OP_ADD, lks_binary(b, LKS_OP_MUL, round, parts), n->part));
+    place_tile(n, &n->dealt, dealt_tile(n, round));
     place_tile(n, &n->rest, lks_binary(b, LKS_OP_MOD, turns.counter, rest));
     if (n->masking)
         add_visible(n, turns.carried);
@@ -272,6 +300,20 @@ static void choose_parts(nest *n) {
     }
 }
 
+/* The rows are the last of the `rest`. */
+static void choose_parts_in_order(nest *n) {
+    const lks_bulks *all = n->tile.all;
+    const lks_bulk *bulk = n->tile.bulk;
+    const int64_t rows = lks_dim_size(bulk->shape.dims[lks_row_role(bulk)], &all->sizes);
+    if (!lks_divides_any_sum(all, bulk, n->sinks, LKS_SUM_BY_RUNS)) {
+        if (!lks_divides_any_sum(all, bulk, n->sinks, LKS_SUM_BY_TERMS)) choose_parts(n);
+    } else if (rows > LKS_EXACT_STRETCH && !lks_is_one_stretch(bulk)) {
+        n->by_stretches = true;
+        n->parts = (int)lks_divide_up(rows, LKS_EXACT_STRETCH);
+        n->dealt.at[n->dealt.count++] = n->rest.at[--n->rest.count];
+    }
+}
+
 static void divide_axes(nest *n) {
     const lks_bulk *bulk = n->tile.bulk;
     for (int role = 0; role <= lks_row_role(bulk); role++) {
@@ -293,13 +335,15 @@ static bool has_bounded_columns(const lks_bulk *bulk) {
 
 void lks_emit_tiled(lks_rewriter *r, const lks_bulks *all, lks_bulk_nodes sinks, lks_map *shared) {
     lks_arena *arena = r->b.arena;
-    const lks_bulk *bulk = all->of[sinks.items[0]->id];
+    lks_bulk *bulk = lks_duplicate(arena, all->of[sinks.items[0]->id], 1, sizeof *bulk);
+    if (all->keeps_bits) lks_tile_in_order(all, bulk, sinks);
     nest n = {.b = &r->b, .tile = {r, all, bulk, .made.arena = arena}, .sinks = sinks, .parts = 1};
     /* Then vectors run along the block of rows, which has a fixed size, and no product packs the columns' factors. */
     n.tile.transposed = bulk->rows > 0 && !lks_reads_matrix(arena, all, bulk);
-    n.masking = has_bounded_columns(bulk) ? lks_find_masking(arena, all, sinks) : NULL;
+    const bool may_skip = has_bounded_columns(bulk) && (!all->keeps_bits || lks_may_leave_out_columns(all, sinks));
+    n.masking = may_skip ? lks_find_masking(arena, all, sinks) : NULL;
     divide_axes(&n);
-    choose_parts(&n);
+    (all->keeps_bits ? choose_parts_in_order : choose_parts)(&n);
     for (int end = 0; end < 2 && n.masking; end++) n.seen[end] = edges_of_rows(&n, shared, end);
     lks_values totals = {0};
     for (int i = 0; i < sinks.count; i++) LKS_PUSH(arena, totals, start_total(&n, total_of(&n, i)));

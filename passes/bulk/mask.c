@@ -1,9 +1,11 @@
 /* Works out what each value is in a column that the mask hides: in attention -inf, then 0. If that leaves every sum as
  * it is, the column need not be computed. But 0 * x is 0 only for a finite x, so the proof has premises, which are
- * tested as the step runs. It takes for granted only that sums and products of finite numbers don't overflow there. */
+ * tested as the step runs. It takes for granted only that sums and products of finite numbers don't overflow there.
+ * In exact mode it proves that too, from bounds on the premises. */
 #include "ir/casts.h"
 #include "passes/bulk/bulk.h"
 
+#include <float.h>
 #include <math.h>
 #include <string.h>
 
@@ -13,7 +15,7 @@ typedef struct {
     const lks_bulk *bulk;
     const lks_value *fill;
     lks_masking masking;
-    lks_map numbers, finite, visited; /* by value id */
+    lks_map numbers, bounds, visited; /* by value id */
 } prover;
 
 static double hidden_number(prover *p, lks_aligned x);
@@ -47,30 +49,58 @@ static bool is_finite_part(const lks_value *value) {
            lks_is_splat_of(operands[2], 0);
 }
 
-static bool is_finite(prover *p, lks_aligned x);
+static double bound_of(prover *p, lks_aligned x);
 
-static bool stays_finite(prover *p, lks_aligned x) {
+static double bound_of_result(prover *p, lks_aligned x) {
     const lks_node *node = x.value->node;
-    if (node->op == LKS_OP_DIV || node->op == LKS_OP_CHAIN_DIV)
-        return is_finite(p, lks_align_operand(p->all, x, 0)) && is_divisor(p, lks_align_operand(p->all, x, 1));
-    if (node->op != LKS_OP_DOT && node->op != LKS_OP_BROADCAST && !lks_op_is(node->op, LKS_TRAIT_CHEAP)) return false;
-    for (int k = 0; k < node->operand_count; k++)
-        if (!is_finite(p, lks_align_operand(p->all, x, k))) return false;
-    return node->op != LKS_OP_BITCAST;
+    if (node->op == LKS_OP_DIV || node->op == LKS_OP_CHAIN_DIV) {
+        const lks_aligned divisor = lks_align_operand(p->all, x, 1);
+        const double dividend = bound_of(p, lks_align_operand(p->all, x, 0));
+        if (isinf(dividend) || !is_divisor(p, divisor)) return INFINITY;
+        return dividend * fmax(LKS_MOST_PREMISED, 1 / fabs(hidden_number(p, divisor)));
+    }
+    if (node->op != LKS_OP_DOT && node->op != LKS_OP_BROADCAST && !lks_op_is(node->op, LKS_TRAIT_CHEAP))
+        return INFINITY;
+    const bool multiplies = node->op == LKS_OP_DOT || node->op == LKS_OP_MUL || node->op == LKS_OP_CHAIN_MUL;
+    double bound = multiplies;
+    for (int k = 0; k < node->operand_count && !isinf(bound); k++) {
+        const double operand = fmax(1, bound_of(p, lks_align_operand(p->all, x, k)));
+        bound = multiplies ? bound * operand : bound + operand;
+    }
+    for (int i = 0; node->op == LKS_OP_DOT && i < node->attrs.axes.count; i++)
+        if (node->attrs.axes.at[i] >= node->attrs.rank)
+            bound *= fmax(1, (double)lks_dim_size(node->operands[0]->type.dims[i], &p->all->sizes));
+    return node->op == LKS_OP_BITCAST ? INFINITY : bound;
+}
+
+/* Half of the type's largest number leaves room for rounding. */
+static double unless_overflowing(const prover *p, double bound, lks_dtype dtype) {
+    enum { MOST_F16 = 65504 };
+    if (!p->all->keeps_bits) return isinf(bound) ? bound : 1;
+    return 2 * bound <= (dtype == LKS_F64 ? DBL_MAX : dtype == LKS_F16 ? MOST_F16 : FLT_MAX) ? bound : INFINITY;
+}
+
+/* On the size of x in a hidden column; infinite unless x is finite there. Only exact mode heeds how large it is. */
+static double bound_of(prover *p, lks_aligned x) {
+    x = lks_before_broadcast(p->all, x);
+    const int id = x.value->id;
+    const lks_dtype dtype = x.value->type.dtype;
+    if (!lks_is_float(dtype)) return dtype == LKS_BOOL ? 1 : (double)INT64_MAX;
+    if (is_finite_part(x.value) && !p->all->keeps_bits) return 1;
+    const double *found = lks_map_get(&p->bounds, &id, sizeof id), known = hidden_number(p, x);
+    if (found) return *found;
+    if (!isnan(known)) return fabs(known);
+    if (!lks_is_widening(x.value) && !(lks_bulk_of(p->all, x.value) && has_columns(p, x)))
+        return assume(p, LKS_IS_FINITE, x) ? LKS_MOST_PREMISED : INFINITY;
+    const double bound = unless_overflowing(p, bound_of_result(p, x), dtype);
+    /* Any other value may come again with other roles. */
+    if (lks_bulk_of(p->all, x.value))
+        lks_map_put(&p->bounds, &id, sizeof id, lks_duplicate(p->arena, &bound, 1, sizeof bound));
+    return bound;
 }
 
 static bool is_finite(prover *p, lks_aligned x) {
-    x = lks_before_broadcast(p->all, x);
-    const int id = x.value->id;
-    if (!lks_is_float(x.value->type.dtype) || is_finite_part(x.value) || lks_map_get(&p->finite, &id, sizeof id))
-        return true;
-    const double known = hidden_number(p, x);
-    if (!isnan(known)) return isfinite(known);
-    const bool follows = lks_is_widening(x.value) || (lks_bulk_of(p->all, x.value) && has_columns(p, x));
-    if (!(follows ? stays_finite(p, x) : assume(p, LKS_IS_FINITE, x))) return false;
-    /* Any other value may come again with other roles. */
-    if (lks_bulk_of(p->all, x.value)) lks_map_put(&p->finite, &id, sizeof id, p);
-    return true;
+    return !isinf(bound_of(p, x));
 }
 
 /* Only these come out alike in every type. */
@@ -154,7 +184,7 @@ const lks_masking *lks_find_masking(lks_arena *arena, const lks_bulks *all, lks_
                 .fill = mask->operands[hides ? 1 : 2],
                 .masking = {.condition = lks_before_broadcast(all, lks_align(bulk, mask->operands[0])), .hides = hides},
                 .numbers.arena = arena,
-                .finite.arena = arena,
+                .bounds.arena = arena,
                 .visited.arena = arena};
     if (!has_columns(&p, p.masking.condition) || !lks_is_float(p.fill->type.dtype)) return NULL;
     for (int i = 0; i < sinks.count; i++)

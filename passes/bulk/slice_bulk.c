@@ -53,7 +53,7 @@ static bool visit(lks_rewriter *r, const lks_node *node) {
 }
 
 lks_graph *lks_pass_slice_bulk(const lks_graph *graph, const lks_pass_options *options) {
-    if (!options->fuse || options->keeps_bits || options->target.has_gpu) return (lks_graph *)graph;
+    if (!options->fuse || options->target.has_gpu) return (lks_graph *)graph;
     lks_arena *arena = graph->module->arena;
     slicer s = {lks_find_bulk(graph, options), LKS_NEW(arena, bool, graph->node_count), {.arena = arena}};
     if (!s.all.any) return (lks_graph *)graph;

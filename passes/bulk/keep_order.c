@@ -1,0 +1,77 @@
+/* Which tiles leave every sum in its order of passes/exact/orders.h. */
+#include "passes/analysis/axis_labels.h"
+#include "passes/bulk/bulk.h"
+#include "passes/sum_order.h"
+
+/* The roles of the sink's summed axes that are not 1. An axis that no tile cuts may have -1. */
+static lks_axes summed_roles(const lks_bulks *all, const lks_node *sink) {
+    const int position = lks_bulk_of(all, sink->operands[0]) ? 0 : 1;
+    const lks_value *terms = sink->operands[position];
+    const lks_axes roles = lks_align(all->of[sink->id], terms).roles;
+    lks_axes summed = {0};
+    for (int axis = 0; axis < roles.count; axis++)
+        if (lks_axis_label(sink, position, axis) >= LKS_REDUCED && !lks_dim_is(terms->type.dims[axis], 1))
+            summed.at[summed.count++] = roles.at[axis];
+    return summed;
+}
+
+lks_sum_division lks_divide_sum(const lks_bulks *all, const lks_bulk *tiling, const lks_node *sink) {
+    const lks_axes summed = summed_roles(all, sink);
+    const lks_dtype dtype = sink->results[0]->type.dtype;
+    const bool cuts_rows = tiling->rows > 0 && lks_axes_find(&summed, lks_row_role(tiling)) >= 0;
+    int places = 0;
+    for (int i = 0; i < summed.count; i++) places += summed.at[i] >= 0 && summed.at[i] < tiling->cut;
+    if (places == 0 && !cuts_rows) return LKS_SUM_IN_ONE_TILE;
+    if (sink->op == LKS_OP_SUM) return places == summed.count && !sink->attrs.step ? LKS_SUM_BY_TERMS : LKS_SUM_REORDERED;
+    const bool has_runs = lks_is_float(dtype) && !sink->attrs.flag && (dtype == LKS_F64) == lks_is_one_stretch(tiling);
+    return cuts_rows && summed.count == 1 && has_runs ? LKS_SUM_BY_RUNS : LKS_SUM_REORDERED;
+}
+
+bool lks_divides_any_sum(const lks_bulks *all, const lks_bulk *tiling, lks_bulk_nodes sinks, lks_sum_division how) {
+    for (int i = 0; i < sinks.count; i++)
+        if (lks_divide_sum(all, tiling, sinks.items[i]) == how) return true;
+    return false;
+}
+
+/* A run may be cut short where no call has more rows. */
+static int64_t rows_of_a_run(const lks_bulks *all, const lks_bulk *bulk) {
+    const lks_dim rows = bulk->shape.dims[lks_row_role(bulk)];
+    const int64_t most = lks_dim_size(rows, &all->sizes);
+    if (most >= LKS_EXACT_RUN || (rows.symbol && !lks_is_named(rows.symbol))) return LKS_EXACT_RUN;
+    return lks_divide_up(most, LKS_EXACT_LANES) * LKS_EXACT_LANES;
+}
+
+bool lks_tile_in_order(const lks_bulks *all, lks_bulk *tiling, lks_bulk_nodes sinks) {
+    const int64_t wanted_rows = tiling->rows;
+    for (; tiling->cut >= 0; tiling->cut--) {
+        tiling->rows = wanted_rows;
+        if (lks_divides_any_sum(all, tiling, sinks, LKS_SUM_REORDERED)) tiling->rows = 0;
+        if (lks_divides_any_sum(all, tiling, sinks, LKS_SUM_REORDERED)) continue;
+        if (lks_divides_any_sum(all, tiling, sinks, LKS_SUM_BY_RUNS)) tiling->rows = rows_of_a_run(all, tiling);
+        const lks_axes long_axes = lks_long_axes(&tiling->shape);
+        return tiling->rows > 0 || (long_axes.count > 0 && long_axes.at[0] < tiling->cut);
+    }
+    return false;
+}
+
+bool lks_may_leave_out_columns(const lks_bulks *all, lks_bulk_nodes sinks) {
+    for (int i = 0; i < sinks.count; i++) {
+        const lks_node *sink = sinks.items[i];
+        const lks_axes summed = summed_roles(all, sink);
+        if (lks_axes_find(&summed, lks_column_role(all->of[sink->id])) >= 0 &&
+            (summed.count > 1 || (sink->op == LKS_OP_DOT && sink->attrs.flag)))
+            return false;
+    }
+    return true;
+}
+
+lks_value *lks_first_column_in_order(lks_builder *b, lks_value *first, lks_value *end) {
+    static const int units[] = {LKS_EXACT_LANES, LKS_EXACT_RUN, LKS_EXACT_STRETCH};
+    lks_value *last = lks_with_number(b, LKS_OP_SUB, end, 1), *start = NULL;
+    for (int i = 0; i < LKS_COUNT(units); i++) {
+        lks_value *edge = lks_binary(b, LKS_OP_SUB, first, lks_with_number(b, LKS_OP_MOD, first, units[i]));
+        lks_value *is_within = lks_with_number(b, LKS_OP_LT, lks_binary(b, LKS_OP_SUB, last, edge), units[i]);
+        start = start ? lks_where(b, is_within, start, edge) : edge;
+    }
+    return start;
+}
