@@ -6,6 +6,7 @@
 #include "tests/helpers/feeds.h"
 
 #include <check.h>
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -51,12 +52,12 @@ static void prepare(void *context) {
     test_run *run = o->run;
     const test_way *way = &run->way;
     run->module = LKS_NEW(&run->arena, lks_module, 1);
-    *run->module = (lks_module){.arena = &run->arena, .replicas = way->replicas};
+    *run->module = (lks_module){.arena = &run->arena, .replicas = way->replicas, .exact = way->exact};
     if (o->make) {
         o->make(run->module, o->context);
     } else {
         run->module = lks_read_module(&run->arena, "test.mir", o->context, strlen(o->context),
-                                      &(lks_frontend_options){.replicas = way->replicas});
+                                      &(lks_frontend_options){.replicas = way->replicas, .exact = way->exact});
     }
     const lks_pass_options options = {
         .optimize = way->optimize, .fuse = !way->unfused, .precision = way->precision, .capacity = way->capacity};
@@ -175,6 +176,24 @@ void test_assert_same(const test_run *got, const test_run *wanted, double tolera
     ck_assert_msg(wanted->outputs.count + wanted->variables.count > 0, "there is nothing to compare");
     assert_all_close(&got->outputs, &wanted->outputs, tolerance);
     assert_all_close(&got->variables, &wanted->variables, tolerance);
+}
+
+static void assert_same_signs(const test_tensors *got, const test_tensors *wanted) {
+    for (int i = 0; i < got->count; i++) {
+        int64_t at = 0;
+        for (; at < got->items[i].count; at++) {
+            const double x = test_get(&got->items[i], at);
+            if (x == 0 && !signbit(x) != !signbit(test_get(&wanted->items[i], at))) break;
+        }
+        ck_assert_msg(at == got->items[i].count, "element %lld of %s is the other zero", (long long)at,
+                      got->items[i].name);
+    }
+}
+
+void test_assert_same_bits(const test_run *got, const test_run *wanted) {
+    test_assert_same(got, wanted, 0);
+    assert_same_signs(&got->outputs, &wanted->outputs);
+    assert_same_signs(&got->variables, &wanted->variables);
 }
 
 test_way test_reference(test_way way) {

@@ -31,6 +31,7 @@ typedef struct test_way {
     int64_t batch; /* 5 if 0 */
     uint64_t seed;
     lks_dtype precision; /* a half type asks for mixed precision */
+    bool exact;
 
     int replicas;              /* any count but 0 takes the step through replication */
     bool optimize;             /* always so with an engine */
@@ -78,6 +79,8 @@ lks_status test_try_call(test_run *run);
 
 /* Every output and variable. */
 void test_assert_same(const test_run *got, const test_run *wanted, double tolerance);
+/* To the bit, signs of zeros too. Any NaN matches any. */
+void test_assert_same_bits(const test_run *got, const test_run *wanted);
 /* The same step, batch, seed and precision, in the reference way. */
 test_way test_reference(test_way way);
 /* Calls the step twice in `way` and in its reference, and compares them each time. */
