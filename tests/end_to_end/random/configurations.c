@@ -4,16 +4,16 @@
 
 void draw_exact_settings(writer *w, trial *t) {
     const int scale = draw(w, 100);
-    w->most_elements = scale < 45 ? 1500 : scale < 70 ? 25000 : 300000;
-    w->longest = scale < 45 ? 34 : scale < 70 ? 300 : LONGEST_AXIS;
-    const int most_rows = one_in(w, scale < 45 ? 8 : 3) ? 130 : one_in(w, 2) ? 36 : 9;
+    w->most_elements = scale < 40 ? 1500 : scale < 65 ? 25000 : 300000;
+    w->longest = scale < 40 ? 34 : scale < 65 ? 300 : LONGEST_AXIS;
+    const int most_rows = one_in(w, scale < 40 ? 6 : 3) ? 130 : one_in(w, 4) ? 9 : 36;
     t->batch = 1 + draw(w, most_rows);
-    t->batch2 = scale >= 70 && one_in(w, 2) ? 0 : 1 + draw(w, most_rows);
-    t->batch3 = scale >= 45 || one_in(w, 2) ? 0 : 1 + draw(w, 3);
+    t->batch2 = scale >= 65 && one_in(w, 2) ? 0 : 1 + draw(w, most_rows);
+    t->batch3 = scale >= 40 || one_in(w, 2) ? 0 : 1 + draw(w, 3);
     t->exact = true;
     t->half = one_in(w, 10) ? 1 + draw(w, 2) : 0;
     t->named = one_in(w, 4);
-    t->judged = one_in(w, scale < 45 ? 5 : scale < 70 ? 15 : 40);
+    t->judged = one_in(w, scale < 40 ? 5 : scale < 65 ? 15 : 40);
     w->wild = one_in(w, 7);
     w->real = one_in(w, 7) ? LKS_F64 : one_in(w, 12) ? (lks_dtype)(LKS_F16 + draw(w, 2)) : LKS_F32;
 }
@@ -44,8 +44,11 @@ static configuration draw_configuration(writer *w, const trial *t) {
     return on;
 }
 
+/* Most orders would follow the replicas or the vectors, so the second configuration seldom has the first one's. */
 void draw_configurations(writer *w, trial *t) {
-    t->configurations = one_in(w, 25) ? 3 + draw(w, MOST_CONFIGURATIONS - 2) : 2;
+    t->configurations = one_in(w, 40) ? 3 + draw(w, MOST_CONFIGURATIONS - 2) : 2;
     for (int i = 0; i < t->configurations; i++) t->on[i] = draw_configuration(w, t);
-    t->on[t->configurations - 1].unfused = one_in(w, 7);
+    while ((t->on[1].replicas == t->on->replicas || t->on[1].cpu == t->on->cpu) && !one_in(w, 10))
+        t->on[1] = draw_configuration(w, t);
+    t->on[t->configurations - 1].unfused = one_in(w, 10);
 }

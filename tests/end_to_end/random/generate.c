@@ -5,10 +5,12 @@
 
 #include <string.h>
 
-static const struct {
+typedef struct {
     rule *write;
     int weight, in_large; /* large programs are there for the tiled kernels, and for the passes that need bulk */
-} rules[] = {
+} weighted_rule;
+
+static const weighted_rule rules[] = {
     {write_unary, 9, 6},
     {write_binary, 14, 10},
     {write_comparison, 2, 0},
@@ -56,11 +58,11 @@ static bool is_large(const writer *w) {
     return w->longest > 100;
 }
 
-static rule *draw_rule(writer *w) {
+static rule *draw_rule(writer *w, const weighted_rule *among, int count) {
     enum { MOST_WEIGHT = 24 };
     for (;;) {
-        const int i = draw(w, LKS_COUNT(rules));
-        if (draw(w, MOST_WEIGHT) < (is_large(w) ? rules[i].in_large : rules[i].weight)) return rules[i].write;
+        const int i = draw(w, count);
+        if (draw(w, MOST_WEIGHT) < (is_large(w) ? among[i].in_large : among[i].weight)) return among[i].write;
     }
 }
 
@@ -109,7 +111,7 @@ static bool try_rule(writer *w, rule *write, binding *from) {
 
 void write_statements(writer *w, int count) {
     while (count > 0) {
-        rule *write = draw_rule(w);
+        rule *write = draw_rule(w, rules, LKS_COUNT(rules));
         if (!try_rule(w, write, pick(w))) continue;
         count--;
         /* The gradients of windows and of attention are ops of their own. */
@@ -123,6 +125,16 @@ static binding *last_float(writer *w) {
     for (int i = w->reach.count; i-- > 0;)
         if (lks_is_float(w->reach.items[i]->name.type.dtype)) return w->reach.items[i];
     return pick(w);
+}
+
+static binding *largest_float(writer *w) {
+    binding *best = last_float(w);
+    for (int i = 0; i < w->reach.count; i++) {
+        const lks_type *type = &w->reach.items[i]->name.type;
+        if (lks_is_float(type->dtype) && largest_count(w, type) > largest_count(w, &best->name.type))
+            best = w->reach.items[i];
+    }
+    return best;
 }
 
 /* All that nothing has used, and a few others, which must then be stored as well as passed on. */
@@ -172,18 +184,29 @@ static void write_body(writer *w) {
     if (one_in(w, 2)) try_rule(w, one_in(w, 4) ? write_training : write_gradient, last_float(w));
 }
 
-/* Around one statement that is large enough for a long sum, or for a pass that needs bulk. Each is costly to compile.
- */
+/* Each kernel costs time in LLVM, so these are short. */
+static void write_exact_body(writer *w) {
+    write_statements(w, 1 + draw(w, one_in(w, 12) ? 8 : is_large(w) ? 2 : 3));
+    if (w->trial->seed % SEEDS_PER_TURN == 0) try_rule(w, write_function_in_turn, last_float(w));
+    if (one_in(w, 2)) try_rule(w, one_in(w, 4) ? write_training : write_gradient, last_float(w));
+    if (!one_in(w, 4)) try_rule(w, write_total, largest_float(w));
+}
+
+/* One statement that is large enough for a long sum, or for a pass that needs bulk. */
 static void write_bulky_body(writer *w) {
-    static rule *const bulky[] = {write_long_sum,     write_long_sum,     write_long_sum,       write_long_sum,
-                                  write_long_product, write_long_product, write_long_product,   write_long_scatter,
-                                  write_token_layer,  write_token_layer,  write_image_layers,   write_wide_convolution,
-                                  write_attention,    write_output_layer, write_table_training, write_wide_dense};
+    static const weighted_rule bulky[] = {
+        {write_long_sum, .in_large = 24},      {write_long_product, .in_large = 12},
+        {write_long_scatter, .in_large = 4},   {write_token_layer, .in_large = 6},
+        {write_image_layers, .in_large = 6},   {write_wide_convolution, .in_large = 3},
+        {write_attention, .in_large = 4},      {write_output_layer, .in_large = 3},
+        {write_table_training, .in_large = 2}, {write_wide_dense, .in_large = 4},
+        {write_one_hot_product, .in_large = 1}};
     rule *write = NULL;
-    do write = bulky[draw(w, LKS_COUNT(bulky))];
+    do write = draw_rule(w, bulky, LKS_COUNT(bulky));
     while (!try_rule(w, write, pick(w)));
-    if (write == write_attention || write == write_wide_convolution) try_rule(w, write_gradient, last_float(w));
-    write_statements(w, draw(w, 2));
+    if ((write == write_attention || write == write_wide_convolution) && one_in(w, 2))
+        try_rule(w, write_gradient, last_float(w));
+    write_statements(w, one_in(w, 5));
 }
 
 trial generate_trial(lks_arena *arena, int seed, trial_kind kind) {
@@ -202,12 +225,14 @@ trial generate_trial(lks_arena *arena, int seed, trial_kind kind) {
     lks_append(&w->variables, "import nn\nimport optim\n"
                               "fn attend(x, causal, mask=None) { return nn.attention(x, x, tanh(x), causal, mask) }\n");
     lks_append(&w->body, "%s", "");
-    new_input(w, draw_type(w, one_in(w, 5) ? draw_dtype(w) : w->real, !one_in(w, 10)));
+    new_input(w, draw_type(w, one_in(w, t.exact ? 15 : 5) ? draw_dtype(w) : w->real, !one_in(w, 10)));
     if (kind == BF16_PRODUCTS) try_rule(w, one_in(w, 3) ? write_convolution : write_product, pick(w));
-    if (kind == EXACT_TRIAL && w->longest == LONGEST_AXIS)
-        write_bulky_body(w);
-    else
+    if (kind != EXACT_TRIAL)
         write_body(w);
+    else if (w->longest < LONGEST_AXIS)
+        write_exact_body(w);
+    else
+        write_bulky_body(w);
     if (!is_large(w) && one_in(w, 12)) bind_term(w, write_failure(w));
     if (w->reach.count == 0) bind_term(w, mention(w, pick(w)));
     t.program = program_text(w, write_outputs(w));

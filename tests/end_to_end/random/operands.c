@@ -32,7 +32,7 @@ binding *new_input_like(writer *w, lks_type type, const char *kind) {
 }
 
 binding *new_input(writer *w, lks_type type) {
-    return new_input_like(w, type, w->wild && one_in(w, 2) ? "n" : one_in(w, 6) ? "q" : "x");
+    return new_input_like(w, type, w->wild && one_in(w, 2) ? "n" : one_in(w, w->trial->exact ? 16 : 6) ? "q" : "x");
 }
 
 static const char *noise(writer *w, lks_type type) {

@@ -73,6 +73,17 @@ term write_long_sum(writer *w, term x) {
     }
 }
 
+/* Over the first axis, which is mostly the batch, and some others. A sum may hide a bit, so `x` stays unused. */
+term write_total(writer *w, term x) {
+    if (x.type.rank == 0 || !lks_is_float(x.type.dtype)) return NO_TERM;
+    lks_axes axes = {0};
+    for (int axis = 0; axis < x.type.rank; axis++)
+        if (axis == 0 || !one_in(w, 3)) axes.at[axes.count++] = axis;
+    const lks_type result = lks_pick_axes(&x.type, lks_other_axes(&axes, x.type.rank));
+    w->mentioned.count = 0;
+    return TERM(result, "sum(%s, %s)", x.text, axes_text(w, axes));
+}
+
 static term matrix(writer *w, lks_dim rows, lks_dim columns) {
     const bool turned = !rows.symbol && one_in(w, 2);
     const lks_type type = {w->real, 2, {turned ? columns : rows, turned ? rows : columns}};
