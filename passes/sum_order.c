@@ -10,12 +10,11 @@
 
 /* These keep a sum's error from growing with its length. They are chosen, not tuned. */
 enum {
-    LONG_SUM = 8192,             /* more terms of f32 are added up in f64 */
-    RUN_TERMS = 1024,            /* which a tile still adds up in f32: equal ones are then off by 1e-5 */
-    SHORT_RUN_TERMS = 256,       /* the same where the total is not wider; this halves a deep network's error */
-    AMPLIFIED_RUNS = 8,          /* to one other, where errors are amplified up to 7 times; this takes off half */
-    MOST_AMPLIFIED_ROWS = 64,    /* whose parts of such a sum are added up in f32 */
-    MOST_LIBRARY_TERMS = 1 << 20 /* cuBLAS may add them all in one f32 */
+    LONG_SUM = LKS_EXACT_STRETCH, /* more terms of f32 are added up in f64 */
+    RUN_TERMS = 1024,             /* which a tile still adds up in f32: equal ones are then off by 1e-5 */
+    AMPLIFIED_RUNS = 8,           /* to one other, where errors are amplified up to 7 times; this takes off half */
+    MOST_AMPLIFIED_ROWS = 64,     /* whose parts of such a sum are added up in f32 */
+    MOST_LIBRARY_TERMS = 1 << 20  /* cuBLAS may add them all in one f32 */
 };
 
 enum { MOST_UNROLLED_TERMS = 9 }; /* enough for a window of 3 by 3; chosen, not tuned */
@@ -164,14 +163,24 @@ lks_sum_order lks_sequential_order(void) {
 }
 
 static bool may_divide(const lks_sum *sum, int axis) {
-    return !sum->sequential && axis >= 0 && sum->axes >> axis & 1;
+    return !sum->sequential && !lks_has_fixed_order(sum) && axis >= 0 && sum->axes >> axis & 1;
+}
+
+lks_sum_order lks_order_of_product(const lks_sum *sum) {
+    const int run = sum->amplified ? LKS_EXACT_AMPLIFIED_RUN : LKS_EXACT_RUN;
+    lks_sum_order order = lks_sequential_order();
+    order.contracted = true;
+    order.runs.length = sum->terms > run ? run : 0;
+    order.stretch = sum->widened ? LKS_EXACT_STRETCH : 0;
+    return order;
 }
 
 lks_sum_order lks_order_for_lanes(const lks_sum *sum, int axis, int width) {
     lks_sum_order order = lks_sequential_order();
-    if (!may_divide(sum, axis)) return order;
-    order.lanes.count = width;
-    order.lanes.axis = axis;
+    const bool fixed = lks_has_fixed_order(sum);
+    if (fixed ? sum->lanes == 1 : !may_divide(sum, axis)) return order;
+    order.lanes.count = fixed ? sum->lanes : width;
+    order.lanes.axis = fixed ? 31 - __builtin_clz(sum->axes) : axis;
     return order;
 }
 
@@ -183,16 +192,16 @@ lks_sum_order lks_order_for_threads(const lks_sum *sum, lks_sum_order order, int
     return order;
 }
 
-/* Runs take whole axes from the last on, and an even part of the first one that is too long. */
+/* Only half types come several `terms` at once, and their own rounding dwarfs a run's. Those runs take whole axes from
+ * the last on, and an even part of the first one that is too long. */
 lks_sum_order lks_order_for_cpu_tiles(const lks_sum *sum, int64_t depth_block, int terms, int unroll) {
-    lks_sum_order order = lks_sequential_order();
+    lks_sum_order order = terms == 1 ? lks_order_of_product(sum) : lks_sequential_order();
     order.contracted = true;
     order.depth_block = depth_block;
-    order.at_once = terms > 1 ? terms : 0;
-    /* Only half types come several at once. Their own rounding dwarfs a run's. */
-    int64_t most = sum->widened || order.at_once ? RUN_TERMS : SHORT_RUN_TERMS, unit = (int64_t)unroll * terms;
-    if (sum->amplified) most /= AMPLIFIED_RUNS;
-    if (sum->terms <= (double)most && !sum->widened && !(order.at_once && depth_block)) return order;
+    if (terms == 1) return order;
+    order.at_once = terms;
+    int64_t most = sum->amplified ? RUN_TERMS / AMPLIFIED_RUNS : RUN_TERMS, unit = (int64_t)unroll * terms;
+    if (sum->terms <= (double)most && !depth_block) return order;
     for (int axis = LKS_COUNT(sum->extents); axis-- > 0;) {
         if (!(sum->axes >> axis & 1)) continue;
         const int64_t length = depth_block && axis == __builtin_ctz(sum->axes) ? depth_block : sum->extents[axis];
@@ -258,10 +267,10 @@ bool lks_order_for_skinny_product(const lks_sum *sum, uint32_t row_axes, int col
                           : matrix == LKS_F16                          ? MOST_F16_DOT_ROWS
                                                                        : MOST_DOT_ROWS;
     const bool pays = dots ? depth >= 2LL * DOT_LANES : columns >= LEAST_SKINNY_COLUMNS && depth >= DOT_LANES;
-    if (rows > most_rows || !pays || sum->amplified) return false;
-    *order = lks_order_for_lanes(sum, dots ? axis : -1, DOT_LANES);
+    if (rows > most_rows || !pays || sum->amplified || (dots && sum->exact)) return false;
+    *order = dots ? lks_order_for_lanes(sum, axis, DOT_LANES) : lks_order_of_product(sum);
     order->contracted = true;
-    if (sum->widened || depth > (int64_t)SHORT_RUN_TERMS * order->lanes.count) order->runs.length = SHORT_RUN_TERMS;
+    if (dots && depth > (int64_t)LKS_EXACT_RUN * DOT_LANES) order->runs.length = LKS_EXACT_RUN;
     return true;
 }
 
@@ -350,6 +359,7 @@ const char *lks_sum_order_text(lks_arena *arena, const lks_sum_order *order) {
                    order->threads.unit, order->threads.tree);
     if (order->lanes.count > 1) lks_append(&text, "%d lanes along axis %d, ", order->lanes.count, order->lanes.axis);
     if (order->depth_block) lks_append(&text, "depth blocks of %" PRId64 ", ", order->depth_block);
+    if (order->stretch) lks_append(&text, "stretches of %" PRId64 ", ", order->stretch);
     if (order->runs.axis >= 0)
         lks_append(&text, "runs of %" PRId64 " along axis %d, ", order->runs.length, order->runs.axis);
     else if (order->runs.length)

@@ -92,7 +92,7 @@ typedef struct lks_sum_order {
         int64_t length;
         int axis;
     } runs;
-    int64_t depth_block; /* a tile pauses after so much of the first axis, which ends a run; 0 for never */
+    int64_t depth_block; /* if not 0, a tile pauses after so much of the first axis, which ends a run along an axis */
     int at_once;         /* if not 0, an instruction takes so many terms of the last axis, in an order of its own */
     int64_t stretch;     /* if not 0, the runs of so many terms are added up in their own type first */
     bool contracted;     /* each term is multiplied and added by one FMA, if the device has one */
@@ -100,6 +100,13 @@ typedef struct lks_sum_order {
 
 /* One by one. */
 lks_sum_order lks_sequential_order(void);
+
+/* That of passes/exact/orders.h, less the levels that so few terms don't reach. A CPU's FMAs take it in either mode. */
+lks_sum_order lks_order_of_product(const lks_sum *sum);
+/* Whether exact mode leaves no choice. */
+static inline bool lks_has_fixed_order(const lks_sum *sum) {
+    return sum->exact && sum->lanes > 0 && sum->axes && !sum->sequential;
+}
 
 /* For a CPU's loops that would like vectors of `width` along `axis`, and then `count` threads to share an axis. */
 lks_sum_order lks_order_for_lanes(const lks_sum *sum, int axis, int width);

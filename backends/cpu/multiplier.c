@@ -52,7 +52,7 @@ static bool has_contiguous_batch(const lks_product *product) {
 
 lks_multiplier lks_choose_multiplier(const lks_kernel *kernel, const lks_cpu *cpu) {
     const lks_product *product = kernel->product;
-    const bool both_bf16 = product->dtype == LKS_F32 && product->left.dtype == LKS_BF16 &&
+    const bool both_bf16 = !kernel->sum.exact && product->dtype == LKS_F32 && product->left.dtype == LKS_BF16 &&
                            product->right.dtype == LKS_BF16 && !has_contiguous_batch(product);
     if (both_bf16 && lks_matrix_unit_pays(&kernel->sum, product->row_axes, product->column_axes, cpu->bf16))
         return cpu->bf16 == LKS_BF16_AMX

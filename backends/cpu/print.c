@@ -38,6 +38,10 @@ static void print_tiling(lks_text *text, const lks_kernel *kernel, const lks_til
     lks_append(text,
                "  scratch: sums at %" PRId64 " by %" PRId64 ", transposes at %" PRId64 ", totals at %" PRId64 "\n",
                t->sums_offset, t->kept_stride, t->transpose_offset, t->totals_offset);
+    if (t->runs.axis >= 0)
+        lks_append(text, "  a run: %" PRId64 " of axis %d%s\n", t->runs.length, t->runs.axis,
+                   t->runs.straddle ? ", across its loop's ends" : "");
+    if (t->runs.carried) lks_append(text, "  unfinished runs at %" PRId64 "\n", t->carried_offset);
     print_prefetches(text, t);
     if (t->kept_strips) lks_append(text, "  strips summed at a time: %" PRId64 "\n", t->kept_strips);
     if (t->packed_strips) lks_append(text, "  strips packed at a time: %d\n", t->packed_strips);

@@ -9,6 +9,7 @@ enum {
     CYCLES_PER_THREAD = 2500,  /* less work than this does not pay for a barrier and the moved cache lines */
     STEALABLE_CYCLES = 300000, /* in a share: a shorter one does not pay for its second call */
     MERGE_LANES_CYCLES = 20,
+    ADD_LATENCY = 2,
     SLOW_CYCLES = 8,
     LIBRARY_CALL_CYCLES = 40,
     BAND = 1024,            /* elements: a page */
@@ -68,14 +69,25 @@ int lks_unroll_for(double cost) {
 static bool can_vectorise(const lks_kernel *kernel, int axis) {
     for (int i = 0; i < kernel->axis_count; i++)
         if (kernel->axes[i].extent->axes & LKS_AXIS_BIT(axis)) return false;
+    /* A vector must hold neighbouring terms of a sum whose order is fixed. A product's chain has no use for them. */
+    if (lks_has_fixed_order(&kernel->sum) && kernel->axes[axis].inner)
+        return !kernel->product && axis == lks_last_axis(kernel->sum.axes);
     /* A check must find the first point that fails. */
     return !kernel->check || axis == kernel->axis_count - 1;
+}
+
+/* What a step takes besides, where the vector's lanes are not those of a fixed order. */
+static double reordering_cost(const lks_schedule *schedule, int axis) {
+    const lks_kernel *kernel = schedule->kernel;
+    if (!lks_has_fixed_order(&kernel->sum)) return 0;
+    if (axis < 0 || !kernel->axes[axis].inner) return kernel->sum.lanes > 1 ? kernel->accumulators.count : 0;
+    return kernel->sum.lanes > 1 ? 0 : ADD_LATENCY * fmin(lanes_of(schedule), (double)kernel->axes[axis].capacity);
 }
 
 static double loop_cycles(const lks_schedule *schedule, lks_expr_list exprs, int axis) {
     const lks_kernel *kernel = schedule->kernel;
     const double inner = fmax(1, lks_point_count(kernel, lks_axis_set(kernel, true))),
-                 step = step_cost(schedule, exprs, axis);
+                 step = step_cost(schedule, exprs, axis) + reordering_cost(schedule, axis);
     const bool across = axis < 0 || !kernel->axes[axis].inner;
     const double rest =
         lks_vector_cost(schedule, exprs, across ? axis : -1) - step_cost(schedule, exprs, across ? axis : -1);
@@ -104,6 +116,8 @@ static int choose_width(const lks_schedule *schedule, lks_expr_list exprs) {
     if (!axis->inner && kernel->sweep_count > 0) width = (int)fmax(width, width_for_columns(schedule, exprs));
     /* Wider vectors would waste lanes, or need a second copy of the body for their tail. */
     while (width > lanes && !lks_extent_divides(axis, width) && axis->capacity < 16 * (int64_t)width) width /= 2;
+    if (axis->inner && lks_has_fixed_order(&kernel->sum))
+        width = kernel->sum.lanes == 1 ? lanes : (int)fmax(width, kernel->sum.lanes);
     while (width > 2 && width / 2 >= axis->capacity) width /= 2;
     return width;
 }
@@ -127,7 +141,9 @@ lks_schedule lks_schedule_kernel(const lks_kernel *kernel, const lks_cpu *cpu) {
     const lks_expr_list exprs = lks_kernel_exprs(kernel);
     choose_vectors(&schedule, exprs, ~UINT32_C(0));
     schedule.order = lks_order_for_lanes(&kernel->sum, schedule.vector_axis, schedule.width);
-    if (schedule.order.lanes.count > 1) {
+    if (lks_has_fixed_order(&kernel->sum)) {
+        if (kernel->product) schedule.order = lks_order_of_product(&kernel->sum);
+    } else if (schedule.order.lanes.count > 1) {
         schedule.vector_axis = schedule.order.lanes.axis;
         schedule.width = schedule.order.lanes.count;
     } else if (schedule.vector_axis >= 0 && kernel->axes[schedule.vector_axis].inner) {
@@ -183,7 +199,7 @@ static void choose_split(lks_schedule *schedule, int threads, int available) {
 static void choose_band(lks_schedule *schedule) {
     const lks_kernel *kernel = schedule->kernel;
     if (schedule->tiling || schedule->vector_axis < 0 || kernel->sweep_count != 1 || kernel->ordered ||
-        schedule->order.threads.count > 1)
+        schedule->order.threads.count > 1 || schedule->order.lanes.count > 1 || schedule->order.contracted)
         return;
     const lks_loop_axis *axis = &kernel->axes[schedule->vector_axis];
     const uint32_t swept = lks_axis_set(kernel, true) | LKS_AXIS_BIT(schedule->vector_axis);

@@ -35,6 +35,14 @@ typedef struct lks_packing {
     int64_t offset;                      /* in bytes */
 } lks_packing;
 
+/* Where a tile's loops meet the ends of the order's runs. */
+typedef struct lks_tile_runs {
+    int axis;       /* -1 if there are none */
+    int64_t length; /* in items of the axis, each with all of the later axes */
+    bool straddle;  /* a run may go on past the end of that axis's loop */
+    bool carried;   /* and so past the end of a block of the depth, while its sums wait in the scratch */
+} lks_tile_runs;
+
 /* A product as tiles of `rows` by `vectors` registers. The left factor's elements are broadcast. The right one is
  * read in vectors, one cached panel of tiles and one block of the depth at a time. Packing only copies or widens. */
 typedef struct lks_tiling {
@@ -42,6 +50,7 @@ typedef struct lks_tiling {
     const lks_product_operand *left, *right;
     lks_packing packed_left, packed_right;
     lks_lookahead next_left, next_right;
+    lks_tile_runs runs;
     int row_axis, column_axis; /* the first is -1 if the left factor has no outer axis of its own */
     uint32_t row_axes;         /* the product's other row axes */
     uint32_t batch_axes;       /* the rest of the outer axes */
@@ -57,7 +66,7 @@ typedef struct lks_tiling {
     bool direct;                         /* the epilogue takes each tile from the registers */
     bool by_rows;                        /* the epilogue's vectors run along the rows */
     int64_t sums_offset, transpose_offset; /* in the scratch, after the packed factors */
-    int64_t totals_offset;                 /* they are laid out as the sums are */
+    int64_t totals_offset, carried_offset; /* they are laid out as the sums are */
 } lks_tiling;
 
 /* Whether each column has its own left factor, as each channel of a depthwise convolution has. That is then read in
@@ -80,8 +89,8 @@ typedef struct lks_skinny {
     int column_axis, depth_axis;
     int lanes, rows, streams;
     int64_t band;
-    int64_t ahead;         /* the right factor is prefetched so many streams on */
-    int64_t totals_offset; /* in the scratch, after the sums */
+    int64_t ahead;                           /* the right factor is prefetched so many streams on */
+    int64_t stretches_offset, totals_offset; /* in the scratch, after the sums */
 } lks_skinny;
 
 /* A costly f32 that one sweep leaves in the scratch, a row at a time, for the later ones. */

@@ -74,6 +74,7 @@ void lks_choose_skinny_bands(lks_schedule *schedule) {
     const int64_t stream_bytes =
         (dots ? kernel->axes[s->depth_axis].capacity : s->band) * (int64_t)lks_dtype_bytes(product->right.dtype);
     s->ahead = s->streams * lks_divide_up(AHEAD_BYTES, s->streams * stream_bytes);
-    s->totals_offset = s->band * column_bytes;
+    s->stretches_offset = s->band * column_bytes;
+    s->totals_offset = s->stretches_offset * (schedule->order.stretch ? 2 : 1);
     schedule->scratch_bytes = s->totals_offset + s->band * rows * (int64_t)lks_dtype_bytes(product->total_dtype);
 }

@@ -268,7 +268,31 @@ void lks_choose_tiles(lks_schedule *schedule) {
     try_axes(&s, lks_swap_factors(kernel));
 }
 
-/* A long depth is worth a second loop for what is left over. A trip must stay within a group of the left factor. */
+/* Flat runs take whole axes from the last on, for as long as they hold a whole number of those. */
+static lks_tile_runs find_runs(const search *s, const lks_sum_order *order) {
+    lks_tile_runs runs = {.axis = order->runs.axis, .length = order->runs.length};
+    if (runs.axis >= 0 || !runs.length) return runs;
+    for (runs.axis = s->last_inner; runs.axis > s->first_inner; runs.axis--) {
+        const lks_loop_axis *axis = &s->kernel->axes[runs.axis];
+        if (!axis->inner) continue;
+        if (axis->size.symbol || runs.length % axis->capacity != 0) break;
+        runs.length /= axis->capacity;
+    }
+    runs.straddle = runs.axis == s->first_inner ? order->depth_block % runs.length != 0
+                                                : !lks_extent_divides(&s->kernel->axes[runs.axis], runs.length);
+    runs.carried = runs.straddle && order->depth_block;
+    return runs;
+}
+
+/* Those that don't depend on the blocks and the unrolling, which must suit them. */
+static lks_tile_runs fixed_runs(const search *s) {
+    const lks_sum_order order =
+        s->multiplier.terms == 1 ? lks_order_of_product(&s->kernel->sum) : lks_sequential_order();
+    return find_runs(s, &order);
+}
+
+/* A long depth is worth a second loop for what is left over. A trip must stay within a run, and within a group of the
+ * left factor. */
 static void choose_unroll(const search *s, lks_tiling *t) {
     const lks_loop_axis *axis = &s->kernel->axes[s->last_inner];
     const int terms = s->multiplier.terms;
@@ -276,8 +300,12 @@ static void choose_unroll(const search *s, lks_tiling *t) {
     /* On AArch64 a row's term takes a register. LLVM loads later steps' early, and would spill a large tile's sums. */
     const lks_cpu *cpu = s->schedule->cpu;
     if (lks_is_aarch64(cpu) && s->multiplier.rows == 1 && 2 * t->rows * t->vectors > cpu->registers) return;
+    const lks_tile_runs runs = fixed_runs(s);
+    const bool cut = runs.axis == s->last_inner;
     for (int unroll = 2; unroll <= 4 && t->unroll * t->rows * t->vectors < 32; unroll++) {
-        if (t->packed_left.group > terms && t->packed_left.group % (unroll * terms) != 0) continue;
+        const bool starts_anywhere = cut && runs.straddle && !lks_extent_divides(axis, unroll);
+        if (cut && runs.length % unroll != 0) continue;
+        if (t->packed_left.group > terms && (starts_anywhere || t->packed_left.group % (unroll * terms) != 0)) continue;
         if (lks_extent_divides(axis, (int64_t)unroll * terms) ||
             (t->unroll == 1 && unroll == 4 && axis->capacity >= 16LL * terms))
             t->unroll = unroll;
@@ -305,8 +333,10 @@ static int64_t choose_depth_block(const search *s, const lks_tiling *t, int64_t 
     if (most >= first) return 0;
     const bool in_vectors = s->first_inner == t->packed_right.depth_axis || s->first_inner == t->packed_left.depth_axis;
     const bool is_last = s->first_inner == s->last_inner;
-    const int64_t unit = in_vectors ? terms_per_vector(s) : is_last ? s->multiplier.terms : 1;
-    const int64_t block = lks_even_part(first, most, unit * (is_last ? t->unroll : 1));
+    int64_t unit = (in_vectors ? terms_per_vector(s) : is_last ? s->multiplier.terms : 1) * (is_last ? t->unroll : 1);
+    const lks_tile_runs runs = fixed_runs(s);
+    if (runs.axis == s->first_inner && runs.length <= most && runs.length % unit == 0) unit = runs.length;
+    const int64_t block = lks_even_part(first, most, unit);
     return block < first ? block : 0;
 }
 
@@ -363,7 +393,8 @@ static void lay_out_scratch(const search *s, lks_tiling *t) {
     t->sums_offset = t->packed_left.offset + t->packed_strips * t->packed_left.size * s->term_bytes;
     t->transpose_offset = t->sums_offset + sums_bytes;
     t->totals_offset = t->transpose_offset + (int64_t)t->lanes * schedule->cpu->vector_bytes;
-    schedule->scratch_bytes = t->totals_offset + (s->kernel->sum.widened ? 2 * sums_bytes : 0);
+    t->carried_offset = t->totals_offset + (s->kernel->sum.widened ? 2 * sums_bytes : 0);
+    schedule->scratch_bytes = t->carried_offset + (t->runs.carried ? sums_bytes : 0);
 }
 
 void lks_choose_blocks(lks_schedule *schedule) {
@@ -373,6 +404,7 @@ void lks_choose_blocks(lks_schedule *schedule) {
     choose_unroll(&s, t);
     schedule->order =
         lks_order_for_cpu_tiles(&s.kernel->sum, choose_depth_block(&s, t, budget), s.multiplier.terms, t->unroll);
+    t->runs = find_runs(&s, &schedule->order);
     const int64_t depth = lay_out(&s, &t->packed_right, columns_of(t));
     lay_out(&s, &t->packed_left, t->rows);
     choose_panel(&s, t, budget);

@@ -38,6 +38,16 @@ void lks_emit_share(lks_writer *w, lks_ll count, lks_ll *begin, lks_ll *end);
 /* How many points those axes have in this call. */
 lks_ll lks_emit_point_count(lks_writer *w, uint32_t axes);
 
+/* ordered_sums.c, for a sum in plain loops whose order is not that of the vectors' own lanes. The last gives its
+ * result. */
+typedef struct lks_ordered_sum {
+    lks_ll lanes, stretch, total; /* variables; a product's run is its one lane */
+} lks_ordered_sum;
+bool lks_is_ordered_sum(const lks_writer *w, int accumulator);
+lks_ordered_sum lks_begin_ordered_sum(lks_writer *w, int accumulator);
+void lks_add_ordered_term(lks_writer *w, int accumulator, const lks_ordered_sum *sum);
+lks_ll lks_end_ordered_sum(lks_writer *w, int accumulator, const lks_ordered_sum *sum);
+
 /* product.c */
 void lks_emit_product(lks_writer *w);
 

@@ -5,7 +5,8 @@ typedef struct nest {
     int axes[LKS_MAX_AXES], count;
     void (*body)(lks_writer *w, const struct nest *n);
     int sweep;
-    lks_ll *variables; /* by accumulator, for those of the sweep */
+    lks_ll *variables;     /* by accumulator, for those of the sweep */
+    lks_ordered_sum *sums; /* likewise */
     lks_ll band_begin, band_end;
 } nest;
 
@@ -80,14 +81,16 @@ static nest nest_over(const lks_writer *w, bool inner) {
     return n;
 }
 
-/* The sweep's accumulators in turn. */
-static int next_of(const lks_writer *w, int sweep, int after) {
+/* The sweep's accumulators in turn: its `ordered` sums, or the others. */
+static int next_of(const lks_writer *w, int sweep, bool ordered, int after) {
     for (int i = after + 1; i < w->kernel->accumulators.count; i++)
-        if (w->kernel->accumulators.items[i].sweep == sweep) return i;
+        if (w->kernel->accumulators.items[i].sweep == sweep && lks_is_ordered_sum(w, i) == ordered) return i;
     return -1;
 }
-#define EACH_ACCUMULATOR(i, w, sweep) \
-    for (int i = next_of((w), (sweep), -1); (i) >= 0; (i) = next_of((w), (sweep), (i)))
+#define EACH_OF(i, w, sweep, ordered) \
+    for (int i = next_of((w), (sweep), (ordered), -1); (i) >= 0; (i) = next_of((w), (sweep), (ordered), (i)))
+#define EACH_ACCUMULATOR(i, w, sweep) EACH_OF(i, w, sweep, false)
+#define EACH_ORDERED_SUM(i, w, sweep) EACH_OF(i, w, sweep, true)
 
 /* Merges `incoming` into `own`, in the lanes of `mask`. */
 static void merge(lks_writer *w, int sweep, lks_ll mask) {
@@ -129,10 +132,11 @@ static void use_stashes(lks_writer *w, int sweep) {
 
 static void take_step(lks_writer *w, const nest *n) {
     use_stashes(w, n->sweep);
+    EACH_ORDERED_SUM(i, w, n->sweep) lks_add_ordered_term(w, i, &n->sums[i]);
     EACH_ACCUMULATOR(i, w, n->sweep)
     w->incoming[i] = lks_ll_splat(w, lks_emit_expr(w, w->kernel->accumulators.items[i].item), w->width);
     read_variables(w, n);
-    merge(w, n->sweep, w->schedule->order.lanes.count > 1 ? w->mask : NULL);
+    merge(w, n->sweep, lks_swept_lanes(w) > 1 ? w->mask : NULL);
     write_variables(w, n);
     lks_open_scope(w);
     w->walk.scope->axes |= LKS_RUNNING_BIT;
@@ -140,16 +144,11 @@ static void take_step(lks_writer *w, const nest *n) {
     lks_close_scope(w);
 }
 
-static lks_ll lanes_from(lks_writer *w, lks_ll x, int first, int count) {
-    if (count == 1) return LLVMBuildExtractElement(w->b, x, lks_ll_index(w, first), "");
-    return LLVMBuildShuffleVector(w->b, x, x, lks_ll_ramp(w, w->i32, first, 1, count), "");
-}
-
 static void merge_lanes(lks_writer *w, int sweep) {
-    for (int half = w->schedule->order.lanes.count / 2; half > 0; half /= 2) {
+    for (int half = lks_swept_lanes(w) / 2; half > 0; half /= 2) {
         EACH_ACCUMULATOR(i, w, sweep) {
-            w->incoming[i] = lanes_from(w, w->own[i], half, half);
-            w->own[i] = lanes_from(w, w->own[i], 0, half);
+            w->incoming[i] = lks_ll_lanes(w, w->own[i], half, half);
+            w->own[i] = lks_ll_lanes(w, w->own[i], 0, half);
         }
         merge(w, sweep, NULL);
     }
@@ -248,10 +247,13 @@ static void run_sweep(lks_writer *w, int sweep) {
     nest n = start_sweep(w, sweep, take_step);
     EACH_ACCUMULATOR(i, w, sweep) n.variables[i] = lks_ll_variable(w, LLVMTypeOf(w->own[i]));
     write_variables(w, &n);
+    n.sums = LKS_NEW(w->arena, lks_ordered_sum, w->kernel->accumulators.count);
+    EACH_ORDERED_SUM(i, w, sweep) n.sums[i] = lks_begin_ordered_sum(w, i);
     run_nest(w, &n, 0);
+    EACH_ORDERED_SUM(i, w, sweep) w->results[i] = lks_end_ordered_sum(w, i, &n.sums[i]);
     read_variables(w, &n);
     merge_lanes(w, sweep);
-    if (cooperates(w) && next_of(w, sweep, -1) >= 0) merge_threads(w, &n);
+    if (cooperates(w) && next_of(w, sweep, false, -1) >= 0) merge_threads(w, &n);
     /* After this barrier the partial results may be written again, and so may what the sweep read. */
     if (cooperates(w)) wait_for_threads(w);
     finish_sweep(w, sweep);

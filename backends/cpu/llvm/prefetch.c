@@ -165,10 +165,12 @@ void lks_prefetch_for(product *p, lks_ll first, lks_ll strip, lks_ll tile, lks_l
                        tiles_since(p, t->packed_strips ? p->first_strip : strip, strip, tile));
     }
     if (t->fetches_sums) {
-        const int64_t bytes = (int64_t)lks_dtype_bytes(w->kernel->product->total_dtype);
+        const bool to_totals = p->order->runs.length && !p->order->stretch;
+        const int64_t bytes =
+            (int64_t)lks_dtype_bytes(to_totals ? w->kernel->product->total_dtype : w->kernel->product->dtype);
         lks_ll next = after(p, kept, t->rows * t->kept_stride);
-        ask_for(p, p->order->runs.length ? totals_for(p, next) : next, t->rows,
-                lks_divide_up(p->columns * bytes, LKS_LINE_BYTES), t->kept_stride * bytes, 1, false);
+        ask_for(p, to_totals ? totals_for(p, next) : next, t->rows, lks_divide_up(p->columns * bytes, LKS_LINE_BYTES),
+                t->kept_stride * bytes, 1, false);
     }
     if (t->streams.count > 0) prefetch_epilogue(p, tile);
     if (t->paced && p->queue.most > 0) close_queue(p);

@@ -7,7 +7,6 @@
  *             after the last block, run the epilogue on the strip
  *
  * If the strips are many, the blocks take a part of them at a time, which bounds the sums that wait in the scratch.
- * A long product keeps its totals in f64, and adds each tile to them after every run of the depth.
  * A short epilogue runs on each tile instead, from the registers.
  * Where the rows don't divide, the first strips may each have one fewer. Failing that, the last overlaps the one
  * before, and its epilogue skips the rows that are done; or if it is packed, it runs past the end. */
@@ -32,12 +31,6 @@ static lks_ll bind_digits(const product *p, lks_ll ordinal, uint32_t axes, lks_l
         lks_bind_axis(p->w, i, axes & (LKS_AXIS_BIT(i) - 1) ? LLVMBuildURem(b, ordinal, base, "") : ordinal);
     }
     return last;
-}
-
-/* A strip's sums are kept row by row. */
-static lks_ll kept_vector(const product *p, LLVMTypeRef element, lks_ll kept, int position) {
-    const int64_t row = position / p->t->vectors, vector = position % p->t->vectors;
-    return lks_ll_advance(p->w, element, kept, number(p, row * p->t->kept_stride + vector * p->t->lanes));
 }
 
 /* Along the last axis of the depth, `unroll` steps in a trip. Each has so many `terms`. */
@@ -135,75 +128,29 @@ static void sum_range(const product *p, const tile_state *tile, int level, lks_l
     lks_end_loop(w, &loop);
 }
 
-static lks_dtype total_dtype(const product *p) {
-    return p->w->kernel->product->total_dtype;
-}
-
-static LLVMTypeRef total_vector(const product *p) {
-    return lks_ll_vector(lks_ll_type(p->w, total_dtype(p)), p->t->lanes);
-}
-
-static lks_ll total_at(const product *p, const tile_state *tile, int position) {
-    return kept_vector(p, lks_ll_type(p->w, total_dtype(p)), totals_for(p, tile->kept), position);
-}
-
 static void sum_depth(const product *p, const tile_state *tile, int level) {
-    lks_writer *w = p->w;
     const int axis = p->depth_axes[level];
-    lks_ll begin = depth_begin(p, axis), end = depth_end(p, axis);
-    if (!p->order->runs.length || axis != p->order->runs.axis) {
-        sum_range(p, tile, level, begin, end);
+    if (axis != p->t->runs.axis) {
+        sum_range(p, tile, level, depth_begin(p, axis), depth_end(p, axis));
         return;
     }
-    const lks_ll_loop run = lks_begin_loop(w, begin, end, p->order->runs.length);
-    lks_clear_sums(p, tile);
-    sum_range(p, tile, level, run.counter,
-              lks_ll_min(w, lks_ll_add(w, run.counter, number(p, p->order->runs.length)), end));
-    lks_settle_sums(p, tile);
-    for (int i = 0; i < tile->count; i++) {
-        lks_ll at = total_at(p, tile, i);
-        lks_ll sums = LLVMBuildFPCast(w->b, LLVMBuildLoad2(w->b, p->vector, tile->sums[i], ""), total_vector(p), "");
-        lks_ll_store(w,
-                     lks_emit_arithmetic(w, LKS_EXPR_ADD, total_dtype(p),
-                                         (lks_ll[]){lks_ll_load(w, total_vector(p), at, NULL), sums}),
-                     at, NULL);
-    }
-    lks_end_loop(w, &run);
-}
-
-static void start_tile(const product *p, const tile_state *tile) {
-    lks_writer *w = p->w;
-    lks_clear_sums(p, tile);
-    if (p->order->runs.length) {
-        LLVMBasicBlockRef begun = lks_begin_if(w, LLVMBuildIsNull(w->b, p->depth_begin, ""));
-        for (int i = 0; i < tile->count; i++)
-            lks_ll_store(w, LLVMConstNull(total_vector(p)), total_at(p, tile, i), NULL);
-        lks_end_if(w, begun);
-    } else if (p->order->depth_block) {
-        LLVMBasicBlockRef fresh = lks_begin_if(w, LLVMBuildIsNotNull(w->b, p->depth_begin, ""));
-        for (int i = 0; i < tile->count; i++)
-            LLVMBuildStore(w->b, lks_ll_load(w, p->vector, kept_vector(p, p->element, tile->kept, i), NULL),
-                           tile->sums[i]);
-        lks_end_if(w, fresh);
-    }
+    const tile_run run = lks_begin_runs(p, tile, level);
+    sum_range(p, tile, level, run.begin, run.end);
+    lks_end_runs(p, tile, &run);
 }
 
 static void end_tile(const product *p, const tile_state *tile) {
     lks_writer *w = p->w;
     const lks_tiling *t = p->t;
-    LLVMBasicBlockRef unfinished = p->order->runs.length ? lks_begin_if(w, is_last_block(p)) : NULL;
-    for (int i = 0; i < tile->count && p->order->runs.length; i++) {
-        lks_ll totals = lks_ll_load(w, total_vector(p), total_at(p, tile, i), NULL);
-        LLVMBuildStore(w->b, LLVMBuildFPCast(w->b, totals, p->vector, ""), tile->sums[i]);
-    }
-    LLVMBasicBlockRef later = lks_begin_if(w, t->direct ? is_last_block(p) : LLVMConstNull(w->i1));
+    LLVMBasicBlockRef unfinished = lks_begin_if(w, is_last_block(p));
+    lks_total_tile(p, tile);
     if (t->direct) finish_tile(p, tile->number, tile->sums, tile->rows);
-    later = lks_begin_else(w, later);
-    for (int i = 0; i < tile->count; i++)
+    for (int i = 0; i < tile->count && !t->direct; i++)
         lks_ll_store(w, LLVMBuildLoad2(w->b, p->vector, tile->sums[i], ""), kept_vector(p, p->element, tile->kept, i),
                      NULL);
-    lks_end_if(w, later);
-    if (p->order->runs.length) lks_end_if(w, unfinished);
+    unfinished = lks_begin_else(w, unfinished);
+    lks_pause_tile(p, tile);
+    lks_end_if(w, unfinished);
 }
 
 static void sum_tile(const product *p, tile_state tile) {
@@ -211,7 +158,7 @@ static void sum_tile(const product *p, tile_state tile) {
     tile.count = tile.rows * p->t->vectors;
     tile.sums = LKS_NEW(w->arena, lks_ll, tile.count);
     lks_place_sums(p, &tile);
-    start_tile(p, &tile);
+    lks_resume_tile(p, &tile);
     lks_open_scope(w);
     lks_bind_axis(w, p->t->row_axis, p->first_row);
     lks_bind_axis(w, p->t->column_axis, lks_ll_scale(w, tile.number, p->columns));

@@ -1,5 +1,5 @@
-/* What the parts of a tiled product share: product.c has its loops, multiply.c their innermost step, pack.c copies the
- * factors to the scratch, and prefetch.c asks for memory before it is needed. */
+/* What the parts of a tiled product share: product.c has its loops, multiply.c their innermost step, runs.c adds up the
+ * runs of the depth, pack.c copies the factors to the scratch, and prefetch.c asks for memory before it is needed. */
 #ifndef LKS_BACKENDS_CPU_LLVM_PRODUCT_H
 #define LKS_BACKENDS_CPU_LLVM_PRODUCT_H
 
@@ -58,6 +58,20 @@ void lks_settle_amx_sums(const product *p, const tile_state *tile);
 void lks_configure_amx(const product *p);
 void lks_release_amx(const product *p);
 
+/* runs.c. Around a tile's way through a block of the depth. The second ends the last block, and leaves the totals in
+ * the tile's `sums`; the third ends any other. */
+void lks_resume_tile(const product *p, const tile_state *tile);
+void lks_total_tile(const product *p, const tile_state *tile);
+void lks_pause_tile(const product *p, const tile_state *tile);
+/* A loop over the runs that meet the depth's axis number `level`. Its body adds the terms from `begin` to `end`. */
+typedef struct {
+    lks_ll_loop loop;
+    lks_ll begin, end;
+    lks_ll passed, all; /* the axis's items in all the depth: before this loop, and in total */
+} tile_run;
+tile_run lks_begin_runs(const product *p, const tile_state *tile, int level);
+void lks_end_runs(const product *p, const tile_state *tile, const tile_run *run);
+
 /* pack.c. The first of the strips is number `row_tile` along the row axis. */
 void lks_pack_right(const product *p);
 void lks_pack_left(const product *p, lks_ll row_tile);
@@ -107,6 +121,17 @@ static inline lks_ll totals_for(const product *p, lks_ll kept) {
     if (!w->kernel->sum.widened) return kept;
     lks_ll bytes = LLVMBuildPtrDiff2(w->b, w->i8, kept, scratch_at(p, p->t->sums_offset), "");
     return lks_ll_advance(w, w->i8, scratch_at(p, p->t->totals_offset), lks_ll_scale(w, bytes, 2));
+}
+
+/* And those of a run that goes on in the next block of the depth. */
+static inline lks_ll carried_for(const product *p, lks_ll kept) {
+    return lks_ll_advance(p->w, p->w->i8, kept, number(p, p->t->carried_offset - p->t->sums_offset));
+}
+
+/* A strip's sums are kept row by row. */
+static inline lks_ll kept_vector(const product *p, LLVMTypeRef element, lks_ll kept, int position) {
+    const int64_t row = position / p->t->vectors, vector = position % p->t->vectors;
+    return lks_ll_advance(p->w, element, kept, number(p, row * p->t->kept_stride + vector * p->t->lanes));
 }
 
 static inline lks_ll pick(const product *p, lks_ll condition, lks_ll x, lks_ll y) {

@@ -45,11 +45,19 @@ static LLVMTypeRef vector_of(const skinny *k, lks_dtype dtype) {
     return lks_ll_vector(lks_ll_type(k->w, dtype), k->s->lanes);
 }
 
-/* The sums, and the totals, lie row by row. `column` counts within the band. */
-static lks_ll in_scratch(const skinny *k, bool total, lks_ll row, lks_ll column) {
+/* The sums of a run, those of a stretch, and the totals. */
+typedef enum { RUN, STRETCH, TOTAL } level;
+
+static lks_dtype type_at(const skinny *k, level at) {
+    return at == TOTAL ? k->product->total_dtype : k->product->dtype;
+}
+
+/* They lie row by row. `column` counts within the band. */
+static lks_ll in_scratch(const skinny *k, level at, lks_ll row, lks_ll column) {
     lks_writer *w = k->w;
-    lks_ll start = lks_ll_advance(w, w->i8, w->scratch, lks_ll_index(w, total ? k->s->totals_offset : 0));
-    return lks_ll_advance(w, lks_ll_type(w, total ? k->product->total_dtype : k->product->dtype), start,
+    const int64_t offsets[] = {0, k->s->stretches_offset, k->s->totals_offset};
+    return lks_ll_advance(w, lks_ll_type(w, type_at(k, at)),
+                          lks_ll_advance(w, w->i8, w->scratch, lks_ll_index(w, offsets[at])),
                           lks_ll_add(w, lks_ll_scale(w, row, k->s->band), column));
 }
 
@@ -61,10 +69,13 @@ static lks_ll add_totals(const skinny *k, lks_ll x, lks_ll y) {
     return lks_emit_arithmetic(k->w, LKS_EXPR_ADD, k->product->total_dtype, (lks_ll[]){x, y});
 }
 
-static void add_to_total(const skinny *k, lks_ll total, lks_ll sum) {
-    LLVMTypeRef wide = vector_of(k, k->product->total_dtype);
-    lks_ll added = LLVMBuildFPCast(k->w->b, lks_ll_load(k->w, vector_of(k, k->product->dtype), sum, NULL), wide, "");
-    lks_ll_store(k->w, add_totals(k, lks_ll_load(k->w, wide, total, NULL), added), total, NULL);
+/* Adds a vector of sums to one of that type. */
+static void add_to(const skinny *k, lks_dtype dtype, lks_ll total, lks_ll sum) {
+    lks_writer *w = k->w;
+    LLVMTypeRef wide = vector_of(k, dtype);
+    lks_ll args[] = {lks_ll_load(w, wide, total, NULL),
+                     LLVMBuildFPCast(w->b, lks_ll_load(w, vector_of(k, k->product->dtype), sum, NULL), wide, "")};
+    lks_ll_store(w, lks_emit_arithmetic(w, LKS_EXPR_ADD, dtype, args), total, NULL);
 }
 
 static void clear(const skinny *k, lks_dtype dtype, lks_ll address) {
@@ -185,12 +196,12 @@ static void sum_dots(skinny *k) {
     const lks_ll_loop run = begin_runs(k, &end);
     for (int i = 0; i < count; i++) clear(k, term, k->sums[i] = lks_ll_variable(w, vector_of(k, term)));
     for_vectors(k, run.counter, end, add_to_dots);
-    for (int i = 0; i < count && totals != k->sums; i++) add_to_total(k, totals[i], k->sums[i]);
+    for (int i = 0; i < count && totals != k->sums; i++) add_to(k, total, totals[i], k->sums[i]);
     lks_end_loop(w, &run);
     for (int i = 0; i < count; i++) totals[i] = lks_ll_load(w, vector_of(k, total), totals[i], NULL);
     for (int r = 0; r < k->s->rows; r++)
         lks_ll_store(w, add_lanes(k, totals + (ptrdiff_t)r * streams, streams),
-                     in_scratch(k, true, plus(k, k->first_row, r), k->column), NULL);
+                     in_scratch(k, TOTAL, plus(k, k->first_row, r), k->column), NULL);
 }
 
 static lks_ll_loop begin_rows(skinny *k, int step) {
@@ -219,7 +230,7 @@ static void add_to_band(skinny *k, lks_ll column, int count, lks_ll mask) {
     for (int v = 0; v < count; v++, column = plus(k, column, k->s->lanes)) {
         for (int t = 0; t < k->terms; t++) right[t] = read_right(k, column, plus(k, k->first_term, t), mask, v == 0);
         for (int r = 0; r < k->s->rows; r++) {
-            lks_ll at = in_scratch(k, !k->order->runs.length, plus(k, k->first_row, r), column);
+            lks_ll at = in_scratch(k, k->order->runs.length ? RUN : TOTAL, plus(k, k->first_row, r), column);
             lks_ll sum = lks_ll_load(w, LLVMTypeOf(right[0]), at, NULL);
             for (int t = 0; t < k->terms; t++) sum = multiply_add(k, k->left[r * k->terms + t], right[t], sum);
             lks_ll_store(w, sum, at, NULL);
@@ -252,14 +263,34 @@ static void cross_band(skinny *k, void (*body)(skinny *k)) {
 }
 
 static void start_sums(skinny *k) {
-    clear(k, k->product->total_dtype, in_scratch(k, true, k->first_row, k->column));
-    clear(k, k->product->dtype, in_scratch(k, false, k->first_row, k->column));
+    for (level at = RUN; at <= TOTAL; at++)
+        if (at != STRETCH || k->order->stretch) clear(k, type_at(k, at), in_scratch(k, at, k->first_row, k->column));
+}
+
+static void pass_on(skinny *k, level from, level to) {
+    lks_ll sums = in_scratch(k, from, k->first_row, k->column);
+    add_to(k, type_at(k, to), in_scratch(k, to, k->first_row, k->column), sums);
+    clear(k, k->product->dtype, sums);
 }
 
 static void end_run(skinny *k) {
-    lks_ll sums = in_scratch(k, false, k->first_row, k->column);
-    add_to_total(k, in_scratch(k, true, k->first_row, k->column), sums);
-    clear(k, k->product->dtype, sums);
+    pass_on(k, RUN, k->order->stretch ? STRETCH : TOTAL);
+}
+
+static void end_stretch(skinny *k) {
+    pass_on(k, STRETCH, TOTAL);
+}
+
+/* After a run that goes up to `end`. */
+static void add_up_run(skinny *k, lks_ll end) {
+    lks_writer *w = k->w;
+    if (k->order->runs.length) cross_band(k, end_run);
+    if (!k->order->stretch) return;
+    lks_ll whole = LLVMBuildIsNull(w->b, LLVMBuildURem(w->b, end, lks_ll_index(w, k->order->stretch), ""), "");
+    LLVMBasicBlockRef within =
+        lks_begin_if(w, LLVMBuildOr(w->b, whole, LLVMBuildICmp(w->b, LLVMIntEQ, end, k->depth, ""), ""));
+    cross_band(k, end_stretch);
+    lks_end_if(w, within);
 }
 
 static void sum_by_terms(skinny *k) {
@@ -271,7 +302,7 @@ static void sum_by_terms(skinny *k) {
     lks_ll whole = LLVMBuildAnd(w->b, end, lks_ll_index(w, -terms), "");
     add_terms(k, run.counter, whole, terms);
     if (!lks_extent_divides(&w->kernel->axes[k->s->depth_axis], terms)) add_terms(k, whole, end, 1);
-    if (k->order->runs.length) cross_band(k, end_run);
+    add_up_run(k, end);
     lks_end_loop(w, &run);
 }
 
@@ -285,7 +316,7 @@ static void finish_vector(skinny *k) {
         w->mask = lks_ll_first_lanes(w, lks_ll_sub(w, k->columns, k->column), k->s->lanes);
     w->walk.scope->sweeps = 1;
     w->results[0] =
-        lks_ll_load(w, vector_of(k, k->product->total_dtype), in_scratch(k, true, k->first_row, k->column), NULL);
+        lks_ll_load(w, vector_of(k, k->product->total_dtype), in_scratch(k, TOTAL, k->first_row, k->column), NULL);
     lks_emit_stores(w, 1);
     w->mask = NULL;
 }

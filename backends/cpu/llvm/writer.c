@@ -91,6 +91,11 @@ lks_ll lks_ll_ramp(lks_writer *w, LLVMTypeRef type, int64_t first, int64_t step,
     return LLVMConstVector(lanes, (unsigned)width);
 }
 
+lks_ll lks_ll_lanes(lks_writer *w, lks_ll x, int first, int count) {
+    if (count == 1) return LLVMBuildExtractElement(w->b, x, lks_ll_index(w, first), "");
+    return LLVMBuildShuffleVector(w->b, x, x, lks_ll_ramp(w, w->i32, first, 1, count), "");
+}
+
 lks_ll lks_ll_first_lanes(lks_writer *w, lks_ll count, int width) {
     lks_ll few = LLVMBuildTrunc(w->b, lks_ll_min(w, count, lks_ll_index(w, width)), w->i32, "");
     return lks_ll_less(w, lks_ll_ramp(w, w->i32, 0, 1, width), lks_ll_splat(w, few, width));

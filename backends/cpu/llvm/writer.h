@@ -29,6 +29,11 @@ typedef struct lks_writer {
     lks_ll *own, *incoming, *results; /* by accumulator */
 } lks_writer;
 
+/* How many terms of each sum a vector holds. */
+static inline int lks_swept_lanes(const lks_writer *w) {
+    return w->vector_axis >= 0 && w->kernel->axes[w->vector_axis].inner ? w->width : 1;
+}
+
 /* Starts the module's entry function, whose parameters are pointers, the thread first. */
 void lks_begin_entry(lks_writer *w, LLVMTypeRef result, int parameters);
 LLVMBasicBlockRef lks_new_block(lks_writer *w);
@@ -56,6 +61,8 @@ lks_ll lks_ll_opaque(lks_writer *w, lks_ll x);
 lks_ll lks_ll_splat(lks_writer *w, lks_ll x, int width);
 /* first, first + step, ... */
 lks_ll lks_ll_ramp(lks_writer *w, LLVMTypeRef type, int64_t first, int64_t step, int width);
+/* So many lanes of x from `first` on; one is a scalar. */
+lks_ll lks_ll_lanes(lks_writer *w, lks_ll x, int first, int count);
 /* The mask of the first `count` lanes; `count` is not negative. */
 lks_ll lks_ll_first_lanes(lks_writer *w, lks_ll count, int width);
 lks_ll lks_ll_any(lks_writer *w, lks_ll mask);
