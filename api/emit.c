@@ -87,6 +87,9 @@ static const char *const *list_skipped(job *j) {
     lks_error err;
     for (int at = 0; (name = lks_next_option(j->options, "skip-pass", &at));) {
         if (lks_check_skippable(name, &err) != LKS_OK) lks_raise_error(&j->arena, &err);
+        if (j->source->graph->module->exact && lks_pass_changes_exact_bits(name))
+            lks_raise_by(&j->arena, LKS_MISUSE, lks_option_cause("skip-pass"),
+                         "%s would change an exact step's bits; only the passes after fix_orders keep them", name);
         LKS_PUSH(&j->arena, names, name);
     }
     LKS_PUSH(&j->arena, names, NULL);
@@ -128,9 +131,12 @@ static lks_status choose_step(job *j, lks_model *model, const char *step, int64_
     lks_entry *entry = NULL;
     LKS_TRY(lks_find_entry(model, step, &entry, err));
     LKS_TRY(lks_elaborate_as_given(model, entry, NULL, err));
-    LKS_TRY(lks_elaborate_source(&model->current->source, err));
-    j->source = model->current->source.module->steps.items[entry->position];
-    j->request = lks_request_for(model, &model->current->programs[entry->position], lks_takes_rows(entry) ? batch : 1);
+    lks_program *program = &model->current->programs[entry->position];
+    const int64_t capacity = lks_takes_rows(entry) ? batch : 1;
+    LKS_TRY(lks_program_settle_source(model, program, capacity, err));
+    LKS_TRY(lks_elaborate_source(lks_program_source(program), err));
+    j->source = lks_program_source(program)->module->steps.items[entry->position];
+    j->request = lks_request_for(model, program, capacity);
     return LKS_OK;
 }
 

@@ -57,6 +57,7 @@ static lks_status set_up(lks_model *model, const lks_bundle *bundle, const char 
     else
         LKS_TRY(model->text ? lks_guard(&model->arena, err, keep_source, model) : read_file(model, &options, err));
     LKS_TRY(lks_read_settings(&model->arena, options, &model->settings, err));
+    if (model->bundle) LKS_TRY(lks_check_bundled_exactness(model, err));
     LKS_TRY(lks_compare_settings(model, options, err));
     if (model->bundle && lks_job_of(model))
         return lks_fail(err, LKS_MISUSE,
@@ -132,8 +133,10 @@ lks_status lks_model_check(lks_model *model, lks_error *err) {
     LKS_REQUIRE(model, err);
     LKS_TRY(lks_elaborate_as_given(model, NULL, NULL, err));
     for (int i = 0; i < model->entries.count; i++) {
-        const lks_request request = lks_request_for(model, &model->current->programs[i], lks_default_batch(model));
-        LKS_TRY(lks_check_step(&model->current->source, &request, err));
+        lks_program *program = &model->current->programs[i];
+        LKS_TRY(lks_program_settle_source(model, program, lks_default_batch(model), err));
+        const lks_request request = lks_request_for(model, program, lks_default_batch(model));
+        LKS_TRY(lks_check_step(lks_program_source(program), &request, err));
     }
     return LKS_OK;
 }

@@ -28,7 +28,7 @@ typedef struct lks_entry {
     int port_count;
     uint64_t calls;
     lks_bounds *seen;       /* by named dimension: the sizes that it has been compiled for, or {0} */
-    bool specialises;       /* the passes have refused it with sizes that vary */
+    bool specialises;       /* the passes have refused it with sizes that vary; never in exact mode */
     const lks_item **given; /* scratch: what one call has for each port */
 } lks_entry;
 
@@ -121,20 +121,27 @@ lks_status lks_read_entries(lks_model *model, lks_error *err);
  * `sizes` is NULL, keeps its last size, else takes the options', else the default, with a note if `entry` has it or is
  * NULL. */
 lks_status lks_elaborate(lks_model *model, const lks_entry *entry, const int64_t *sizes, lks_error *err);
-/* The same, but a dimension varies only in a bundle, or if `sizes` is NULL and an option gives it a range. */
+/* The same, but a dimension varies only in a bundle, in exact mode, or if `sizes` is NULL and an option gives it a
+ * range. */
 lks_status lks_elaborate_as_given(lks_model *model, const lks_entry *entry, const int64_t *sizes, lks_error *err);
 /* Tells the observer of likely mistakes in the program, as soon as there are both, and only once. */
 void lks_note_warnings(lks_model *model);
 
 /* elaboration.c: with a binding for each named dimension. The result is not among the model's. */
 lks_status lks_elaboration_open(lks_model *model, const lks_dim_binding *dims, lks_elaboration **out, lks_error *err);
-/* The same, where as many of them vary as can. If none can, it gives NULL and leaves each binding one size. */
-lks_elaboration *lks_elaborate_widely(lks_model *model, lks_dim_binding *dims);
+/* The same, where as many of them vary as can. If none can, it gives NULL and leaves each binding one size. In exact
+ * mode only their sizes count, and not their ranges. */
+lks_status lks_elaborate_widely(lks_model *model, lks_dim_binding *dims, lks_elaboration **out, lks_error *err);
 /* Takes NULL. */
 void lks_elaboration_close(lks_elaboration *elaboration);
 
 /* program.c */
 lks_request lks_request_for(const lks_model *model, const lks_program *program, int64_t capacity);
+static inline lks_compilation *lks_program_source(const lks_program *program) {
+    return program->specialised ? program->specialised : &program->elaboration->source;
+}
+/* In exact mode, makes that source the one that a call would be compiled from. */
+lks_status lks_program_settle_source(const lks_model *model, lks_program *program, int64_t capacity, lks_error *err);
 /* Reads its vocabularies and tokenizers, unless it has. */
 lks_status lks_program_open_feeder(lks_model *model, lks_program *program, lks_error *err);
 /* Compiles the program, unless it has the capacity already. */

@@ -144,6 +144,15 @@ static lks_status read_parts(const char *const *options, bool *without, lks_erro
     return LKS_OK;
 }
 
+static lks_status check_exact(const lks_settings *settings, lks_error *err) {
+    if (settings->mode == LKS_MODE_INTERPRETED)
+        return lks_refuse_option(err, "exact", "needs compiled code, since the interpreter rounds in its own way");
+    if (settings->devices.tf32)
+        return lks_refuse_option(err, "exact",
+                                 "can't go with the precision tf32, which rounds as each kind of GPU likes");
+    return LKS_OK;
+}
+
 lks_status lks_read_settings(lks_arena *arena, const char *const *options, lks_settings *settings, lks_error *err) {
     static const char *const modes[] = {"fused", "unfused", "interpreted", NULL};
     static const char *const precisions[] = {"f32", "mixed_bf16", "mixed_f16", "tf32", NULL};
@@ -183,6 +192,8 @@ lks_status lks_read_settings(lks_arena *arena, const char *const *options, lks_s
     settings->mode = (lks_mode)mode;
     if (settings->trace && mode == LKS_MODE_INTERPRETED)
         return lks_fail(err, LKS_MISUSE, "the interpreter has no timeline: trace compiled code");
+    settings->devices.tf32 = strcmp(precisions[precision], "tf32") == 0;
+    if (settings->frontend.exact) LKS_TRY(check_exact(settings, err));
     settings->devices.timeout = (double)timeout;
     if (!alone) LKS_TRY(join_job((int)communicator, settings, err));
     LKS_TRY(choose_devices(devices, replicas, list, settings, err));
@@ -190,7 +201,6 @@ lks_status lks_read_settings(lks_arena *arena, const char *const *options, lks_s
     const int sharers = settings->devices.job ? settings->devices.job->local.count : 1;
     const int each = (threads ? (int)threads : lks_usable_cores() / sharers) / settings->devices.count;
     settings->devices.threads = each > 1 ? each : 1;
-    settings->devices.tf32 = strcmp(precisions[precision], "tf32") == 0;
     settings->devices.exact = settings->frontend.exact;
     if (settings->devices.exact)
         settings->devices.without[LKS_PART_CUBLAS] = settings->devices.without[LKS_PART_CUDNN] = true;

@@ -9,10 +9,6 @@ lks_variable_slot *lks_store_find(const lks_store *store, const char *name) {
     return lks_map_get(&store->by_name, name, strlen(name));
 }
 
-static size_t bytes_of(const lks_variable_slot *slot) {
-    return (size_t)lks_byte_count(&slot->declared->type, NULL);
-}
-
 static void list_slab(void *context) {
     lks_store *store = context;
     LKS_PUSH(&store->arena, store->slabs, (lks_host_buffer){0});
@@ -36,7 +32,7 @@ static void release_buffer(lks_variable_slot *slot) {
 }
 
 lks_status lks_slot_reserve(lks_store *store, lks_variable_slot *slot, lks_error *err) {
-    const size_t bytes = bytes_of(slot);
+    const size_t bytes = lks_slot_bytes(slot);
     if (slot->buffer.bytes && bytes <= slot->buffer.size) return LKS_OK;
     release_buffer(slot);
     slot->in_slab = bytes >= LEAST_IN_SLAB && bytes <= MOST_IN_SLAB;
@@ -51,7 +47,7 @@ lks_status lks_slot_reserve(lks_store *store, lks_variable_slot *slot, lks_error
 void lks_store_map(lks_store *store, lks_variable_slot *slot, lks_mapped_file *file, const void *values) {
     if (!file && !slot->file) return;
     if (file) lks_discard_pages(slot->buffer.bytes, slot->buffer.size);
-    if (slot->file && slot->mapped != values) lks_discard_pages(slot->mapped, bytes_of(slot));
+    if (slot->file && slot->mapped != values) lks_discard_pages(slot->mapped, lks_slot_bytes(slot));
     lks_release_mapped_file(slot->file);
     slot->file = file ? lks_retain_mapped_file(file) : NULL;
     slot->mapped = values;
@@ -72,13 +68,13 @@ lks_status lks_store_check_files(const lks_store *store, lks_error *err) {
 double lks_store_bytes(const lks_store *store) {
     double bytes = 0;
     for (int i = 0; i < store->slots.count; i++)
-        if (store->slots.items[i]->has_value) bytes += (double)bytes_of(store->slots.items[i]);
+        if (store->slots.items[i]->has_value) bytes += (double)lks_slot_bytes(store->slots.items[i]);
     return bytes;
 }
 
 static lks_status unmap(lks_store *store, lks_variable_slot *slot, lks_error *err) {
     LKS_TRY(lks_slot_reserve(store, slot, err));
-    memcpy(slot->buffer.bytes, slot->mapped, bytes_of(slot));
+    memcpy(slot->buffer.bytes, slot->mapped, lks_slot_bytes(slot));
     LKS_TRY(lks_check_mapped_file(slot->file, err));
     lks_store_map(store, slot, NULL, NULL);
     return LKS_OK;

@@ -46,6 +46,9 @@ lks_variable_slot *lks_store_find(const lks_store *store, const char *name);
 lks_status lks_store_find_as_declared(const lks_store *store, const lks_variable_interface *variable,
                                       lks_variable_slot **slot, lks_error *err);
 lks_status lks_slot_reserve(lks_store *store, lks_variable_slot *slot, lks_error *err);
+static inline size_t lks_slot_bytes(const lks_variable_slot *slot) {
+    return (size_t)lks_byte_count(&slot->declared->type, NULL);
+}
 /* Only a buffer may be written. */
 static inline void *lks_slot_values(const lks_variable_slot *slot) {
     return slot->file ? (void *)slot->mapped : slot->buffer.bytes;

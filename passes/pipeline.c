@@ -169,6 +169,12 @@ lks_status lks_check_skippable(const char *name, lks_error *err) {
     return LKS_OK;
 }
 
+bool lks_pass_changes_exact_bits(const char *name) {
+    for (const pass *p = pipeline; p->obeys < LKS_STAGE_REPLICATED; p++)
+        if (is_called(p, name)) return true;
+    return false;
+}
+
 static bool is_skipped(const pass *p, const lks_pass_options *options) {
     if (p->need) return false;
     for (const char *const *name = options->skipped; name && *name; name++)

@@ -9,6 +9,11 @@
 
 lks_status lks_choose_batch(const lks_model *model, int64_t *batch, int64_t micro_batch, lks_error *err) {
     if (*batch && micro_batch) return lks_fail(err, LKS_MISUSE, "give either a batch or a micro-batch, not both");
+    if (micro_batch && model->settings.frontend.exact)
+        return lks_refuse_option(err, "micro-batch",
+                                 "can't be exact, since the batch would follow the number of replicas; give the whole "
+                                 "batch, which here is %" PRId64,
+                                 micro_batch * model->settings.frontend.replicas);
     if (!*batch) *batch = micro_batch ? micro_batch * model->settings.frontend.replicas : lks_default_batch(model);
     return LKS_OK;
 }
@@ -98,6 +103,10 @@ static lks_status check_common_rows(lks_batch_loop *loop, lks_error *err) {
 
 lks_status lks_batch_loop_prepare(lks_batch_loop *loop, int64_t batch, const char *prefix, lks_error *err) {
     lks_job *job = lks_job_of(loop->model);
+    if (job && loop->own_rows && loop->model->settings.frontend.exact)
+        return lks_refuse_option(err, "shard",
+                                 "must be rows in exact mode, since with rows of their own the workers' batches depend "
+                                 "on their number");
     LKS_TRY(lks_compare_inputs(loop->model, loop->program, loop->items, loop->own_rows, err));
     LKS_TRY(lks_partition_open(&loop->partition, loop->own_rows ? job : NULL, loop->rows.count, batch, err));
     LKS_TRY(lks_program_prepare(loop->model, loop->program, loop->partition.batch, err));

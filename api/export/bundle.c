@@ -6,6 +6,7 @@
 #include "model/inputs/inputs.h"
 #include "model/steps/compiled.h"
 #include "model/steps/initial_values.h"
+#include "model/steps/named_sizes.h"
 #include "support/nvidia/libraries.h"
 
 #include <stdlib.h>
@@ -157,6 +158,7 @@ static lks_status add_step(lks_export *e, const lks_program *program, lks_error 
     lks_model *model = e->model;
     lks_request request = lks_request_for(model, program, lks_takes_rows(program->entry) ? e->bundle.batch : 1);
     request.options.trips = e->bundle.trips;
+    request.options.named = lks_named_capacity(model, program, true);
     if (e->target.library_convolutions) { /* the GPUs that are here tell which ones cuDNN declines */
         lks_prepared *trial = NULL;
         LKS_TRY(lks_obtain_executable(model, &program->elaboration->source, &request, model->devices, &trial, err));

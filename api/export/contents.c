@@ -99,6 +99,7 @@ static void add_options(lks_export *e) {
 void lks_archive_contents(lks_export *e) {
     add_text(e, LKS_ARCHIVE_FACT, "batch", lks_format(&e->arena, "%" PRId64, e->bundle.batch));
     add_text(e, LKS_ARCHIVE_FACT, "trips", lks_format(&e->arena, "%" PRId64, e->bundle.trips));
+    if (e->model->settings.frontend.exact) add_text(e, LKS_ARCHIVE_FACT, "exact", "true");
     add_options(e);
     add_sources(e);
     for (int part = 0; part < e->parts.count; part++)

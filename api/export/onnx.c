@@ -90,6 +90,8 @@ lks_status lks_export_onnx(lks_model *model, const char *path, const char *const
         {.name = "as"},
     };
     LKS_TRY(lks_parse_options(options, known, LKS_COUNT(known), err));
+    if (model->settings.frontend.exact)
+        return lks_refuse_option(err, "exact", "can't hold for an ONNX file, whose runtime chooses how to round");
     lks_entry *entry = NULL;
     LKS_TRY(choose_step(model, options, &entry, err));
     for (const lks_named_dim *dim = model->dims.items; dim < model->dims.items + model->dims.count; dim++)

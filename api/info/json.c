@@ -151,8 +151,8 @@ static json_t *model_json(const lks_model_info *model) {
     json_t *dims = json_object();
     for (const lks_dim_info *dim = model->dims; dim; dim = dim->next)
         dims = set(dims, dim->name, json_integer(dim->size));
-    return json_pack("{si si so so so}", "replicas", model->replicas, "threads", model->threads, "dims", dims,
-                     "variables", ARRAY_OF(variable_json, model->variables), "steps",
+    return json_pack("{si si sb so so so}", "replicas", model->replicas, "threads", model->threads, "exact",
+                     model->exact, "dims", dims, "variables", ARRAY_OF(variable_json, model->variables), "steps",
                      ARRAY_OF(step_json, model->steps));
 }
 

@@ -110,6 +110,7 @@ static void fill_model(lks_info *info, const void *subject) {
     lks_arena *arena = &info->arena;
     info->model.replicas = model->settings.frontend.replicas;
     info->model.threads = model->settings.devices.threads;
+    info->model.exact = model->settings.frontend.exact;
     lks_dim_info **dims = &info->model.dims;
     for (int i = 0; i < model->dims.count; i++)
         LKS_LINK(arena, dims,

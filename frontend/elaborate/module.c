@@ -91,11 +91,19 @@ static tasks list_tasks(lks_arena *arena, const lks_units *units, bool signature
     return all;
 }
 
+static lks_module *read_stage(lks_arena *arena, const lks_source *source, const lks_frontend_options *options) {
+    lks_module *module = lks_read_stage(arena, source, options->replicas);
+    if (options->exact && !module->exact)
+        lks_raise_by(arena, LKS_MISUSE, lks_option_cause("exact"),
+                     "needs a stage that was printed with it, and this one was not; print it again from its source");
+    return module;
+}
+
 static lks_module *elaborate_source(lks_arena *arena, const lks_source *source, const lks_frontend_options *options) {
     const bool is_stage = lks_is_printed_stage(arena, source);
     if (is_stage && options->lora)
         lks_raise_by(arena, LKS_MISUSE, lks_option_cause("lora"), "needs the model's source, not a printed stage");
-    if (is_stage) return lks_read_stage(arena, source, options->replicas);
+    if (is_stage) return read_stage(arena, source, options);
     lks_module *module = LKS_NEW(arena, lks_module, 1);
     *module = (lks_module){
         .arena = arena, .replicas = options->replicas > 0 ? options->replicas : 1, .exact = options->exact};

@@ -52,6 +52,13 @@ static wide extreme(const lks_elaborator *e, lks_dim dim, bool largest) {
     return (wide)dim.scale * (largest == (dim.scale > 0) ? range->most : range->least) + dim.offset;
 }
 
+/* Narrows its symbol's range to the size at hand, and gives its value there. */
+static wide set_apart(lks_elaborator *e, lks_dim dim) {
+    lks_dim_binding *range = &e->module->named.items[dim.symbol - LKS_NAMED];
+    range->least = range->most = range->size;
+    return extreme(e, dim, true);
+}
+
 static int64_t least_of(lks_symbol symbol) {
     return symbol == LKS_BATCH;
 }
@@ -68,6 +75,8 @@ static bool named_at_most(lks_elaborator *e, lks_dim a, lks_dim b) {
         return decide(e, a.symbol ? a.symbol : b.symbol, (wide)b.scale - a.scale, (wide)b.offset - a.offset);
     if (extreme(e, a, true) <= extreme(e, b, false)) return true;
     if (extreme(e, a, false) > extreme(e, b, true)) return false;
+    /* Such ranges depend on the sizes at hand, which exact mode's must not. So there both are set apart. */
+    if (e->module->exact) return set_apart(e, a) <= set_apart(e, b);
     /* Each of two dimensions keeps to its side of a number between them. */
     const lks_dim between = size_at_hand(e, b);
     const bool holds = named_at_most(e, a, between);

@@ -28,7 +28,7 @@ static int64_t chosen_size(const lks_model *model, const int64_t *sizes, int dim
 static bool should_vary(const request *r, int dim) {
     const int64_t size = bound_size(r->sizes, dim);
     if (size == 0 || size > INT32_MAX || (r->entry && r->entry->specialises)) return false;
-    if (r->model->bundle) return true;
+    if (r->model->bundle || r->model->settings.frontend.exact) return true;
     if (r->model->dims.items[dim].range.most) return !r->as_given || !r->sizes;
     return !r->as_given && size != LKS_UNBOUND && lks_is_new_to(r->model, r->entry, dim, size);
 }
@@ -131,10 +131,12 @@ static lks_status find_or_make(const request *r, lks_elaboration **found, lks_er
         if (*found) return LKS_OK;
     }
     *found = find(r, general, false);
-    if (*found && (!general || model->bundle || !holds_fixed(r, *found))) return LKS_OK;
+    const bool is_widest = model->bundle || model->settings.frontend.exact;
+    if (*found && (!general || is_widest || !holds_fixed(r, *found))) return LKS_OK;
     choose_bindings(r);
-    if (model->bundle) LKS_TRY(lks_bundled_ranges(model, model->wanted, err));
-    lks_elaboration *made = model->bundle ? NULL : lks_elaborate_widely(model, model->wanted);
+    lks_elaboration *made = NULL;
+    LKS_TRY(model->bundle ? lks_bundled_ranges(model, model->wanted, err)
+                          : lks_elaborate_widely(model, model->wanted, &made, err));
     if (!made && *found) return LKS_OK;
     const lks_status status = made ? LKS_OK : lks_elaboration_open(model, model->wanted, &made, err);
     if (status != LKS_OK) append_sizes(model, r->sizes, err);

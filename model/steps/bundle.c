@@ -61,6 +61,14 @@ lks_status lks_adopt_bundle(lks_model *model, const char *packed, size_t room, c
     return LKS_OK;
 }
 
+lks_status lks_check_bundled_exactness(const lks_model *model, lks_error *err) {
+    const bool exact = lks_archive_text(&model->bundle->archive, LKS_ARCHIVE_FACT, "exact") != NULL;
+    if (exact == model->settings.frontend.exact) return LKS_OK;
+    return lks_refuse_option(err, "exact", "%s",
+                             exact ? "can't be turned off, since the bundle was exported with it"
+                                   : "needs a bundle that was exported with it, and this one was not; export it again");
+}
+
 lks_status lks_bundled_capacity(const lks_model *model, const lks_entry *entry, int64_t batch, int64_t *capacity,
                                 lks_error *err) {
     const lks_archive *archive = &model->bundle->archive;

@@ -11,6 +11,7 @@ typedef struct opening {
     const lks_dim_binding *dims;
     lks_elaboration *made;
     lks_dim_binding *options; /* its source's */
+    unsigned set_apart;       /* a bit for each of the first dimensions that was to vary, but is left one size */
 } opening;
 
 static void bind_dims(void *context) {
@@ -27,17 +28,20 @@ static void bind_dims(void *context) {
 }
 
 /* Any size of a range gives the same module, so the least names its executables. */
-static lks_status narrow_ranges(const opening *job, lks_error *err) {
+static lks_status narrow_ranges(opening *job, lks_error *err) {
     const lks_bounds *found = job->made->interface.named;
+    lks_status status = LKS_OK;
     for (int dim = 0; dim < job->model->dims.count; dim++) {
         lks_dim_binding *own = &job->made->dims[dim];
         if (!lks_varies(own)) continue;
         *own = (lks_dim_binding){own->name, own->size, found->least, found->most};
         job->options[dim] = (lks_dim_binding){own->name, found->least, found->least, found->most};
-        if (!lks_varies(own)) return lks_fail(err, LKS_INVALID, "the model sets this size of %s apart", own->name);
         found++;
+        if (lks_varies(own)) continue;
+        if (dim < LKS_MAX_NAMED) job->set_apart |= 1U << dim;
+        if (status == LKS_OK) status = lks_fail(err, LKS_INVALID, "the model sets this size of %s apart", own->name);
     }
-    return LKS_OK;
+    return status;
 }
 
 static void make_programs(void *context) {
@@ -61,10 +65,10 @@ static lks_status elaborate(opening *job, lks_error *err) {
     return lks_guard(&job->made->arena, err, make_programs, job);
 }
 
-lks_status lks_elaboration_open(lks_model *model, const lks_dim_binding *dims, lks_elaboration **out, lks_error *err) {
-    lks_elaboration *made = calloc(1, sizeof *made);
+static lks_status open_for(opening *job, lks_elaboration **out, lks_error *err) {
+    lks_elaboration *made = job->made = calloc(1, sizeof *made);
     if (!made) return lks_no_memory(err);
-    const lks_status status = elaborate(&(opening){model, dims, .made = made}, err);
+    const lks_status status = elaborate(job, err);
     if (status == LKS_OK) {
         *out = made;
     } else {
@@ -72,6 +76,10 @@ lks_status lks_elaboration_open(lks_model *model, const lks_dim_binding *dims, l
         lks_elaboration_close(made);
     }
     return status;
+}
+
+lks_status lks_elaboration_open(lks_model *model, const lks_dim_binding *dims, lks_elaboration **out, lks_error *err) {
+    return open_for(&(opening){model, .dims = dims}, out, err);
 }
 
 void lks_elaboration_close(lks_elaboration *elaboration) {
@@ -82,7 +90,7 @@ void lks_elaboration_close(lks_elaboration *elaboration) {
     free(elaboration);
 }
 
-lks_elaboration *lks_elaborate_widely(lks_model *model, lks_dim_binding *dims) {
+static lks_elaboration *widen_in_turn(lks_model *model, lks_dim_binding *dims) {
     lks_elaboration *made = NULL;
     int wanted = 0, granted = 0;
     for (int dim = 0; dim < model->dims.count; dim++) wanted += lks_varies(&dims[dim]);
@@ -106,4 +114,41 @@ lks_elaboration *lks_elaborate_widely(lks_model *model, lks_dim_binding *dims) {
     free(trial);
     for (int dim = 0; dim < model->dims.count && !made; dim++) dims[dim].least = dims[dim].most = 0;
     return made;
+}
+
+/* Lets those of the first dimensions vary that have a bit in `symbols`, each over all sizes. */
+static void choose_symbols(const lks_model *model, unsigned symbols, lks_dim_binding *dims) {
+    for (int dim = 0; dim < model->dims.count; dim++) {
+        const bool varies = dim < LKS_MAX_NAMED && (symbols >> dim & 1);
+        dims[dim] = (lks_dim_binding){dims[dim].name, dims[dim].size, varies, varies ? INT32_MAX : 0};
+    }
+}
+
+/* A symbol and a number may round differently, and an elaboration serves its whole range. So every size in that range
+ * must lead to the same choice: the sets are tried from the largest down, and what is set apart stays a number. */
+static lks_status widen_exactly(lks_model *model, unsigned allowed, lks_dim_binding *dims, lks_elaboration **out,
+                                lks_error *err) {
+    for (int count = __builtin_popcount(allowed); count > 0; count--) {
+        for (unsigned symbols = 1; symbols <= allowed; symbols++) {
+            if ((symbols & ~allowed) || __builtin_popcount(symbols) != count) continue;
+            choose_symbols(model, symbols, dims);
+            opening job = {model, .dims = dims};
+            lks_error refusal;
+            const lks_status status = open_for(&job, out, &refusal);
+            if (status == LKS_OK) return LKS_OK;
+            if (status == LKS_NO_MEMORY) return lks_pass_error(err, &refusal);
+            if (job.set_apart) return widen_exactly(model, symbols & ~job.set_apart, dims, out, err);
+        }
+    }
+    choose_symbols(model, 0, dims);
+    return LKS_OK;
+}
+
+lks_status lks_elaborate_widely(lks_model *model, lks_dim_binding *dims, lks_elaboration **out, lks_error *err) {
+    *out = model->settings.frontend.exact ? NULL : widen_in_turn(model, dims);
+    if (!model->settings.frontend.exact) return LKS_OK;
+    unsigned allowed = 0;
+    for (int dim = 0; dim < model->dims.count && dim < LKS_MAX_NAMED; dim++)
+        if (dims[dim].size > 0 && dims[dim].size <= INT32_MAX) allowed |= 1U << dim;
+    return widen_exactly(model, allowed, dims, out, err);
 }

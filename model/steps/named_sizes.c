@@ -9,6 +9,12 @@ bool lks_has_dim(const lks_entry *entry, int dim) {
     return false;
 }
 
+bool lks_has_symbols(const lks_model *model, const lks_program *program) {
+    for (int dim = 0; dim < model->dims.count; dim++)
+        if (lks_varies(&program->elaboration->dims[dim]) && lks_has_dim(program->entry, dim)) return true;
+    return false;
+}
+
 /* The interpreter compiles nothing, and the tools that look into a step speak of its very sizes. */
 static bool may_vary(const lks_model *model) {
     const lks_settings *settings = &model->settings;
@@ -72,23 +78,26 @@ bool lks_has_room(const lks_model *model, const lks_program *program) {
     return true;
 }
 
-/* The end of a range that was given. Else a power of two, so that growing sizes are compiled for only a few times. */
+/* The end of a range that was given. Else a power of two, so that growing sizes are compiled for only a few times. But
+ * in exact mode a step's first size may well be its only one. */
 static int64_t capacity_of(const lks_model *model, const lks_program *program, int dim, int64_t size) {
     const int64_t seen = program->entry->seen[dim].most, given = model->dims.items[dim].range.most;
     const int64_t most = program->elaboration->dims[dim].most;
-    if (!lks_has_dim(program->entry, dim)) return program->elaboration->dims[dim].least;
-    if (model->bundle) return most;
     int64_t capacity = LEAST_CAPACITY;
     while (capacity < size || capacity < seen) capacity *= 2;
+    if (model->settings.frontend.exact && !lks_is_new_to(model, program->entry, dim, size)) capacity = size;
     if (size <= given) capacity = given;
     return capacity < most ? capacity : most;
 }
 
-lks_named_sizes lks_named_capacity(const lks_model *model, const lks_program *program) {
+lks_named_sizes lks_named_capacity(const lks_model *model, const lks_program *program, bool bundled) {
     lks_named_sizes capacity = {0};
     for (int dim = 0, count = 0; dim < model->dims.count && !program->specialised; dim++) {
-        if (!lks_varies(&program->elaboration->dims[dim])) continue;
-        capacity.of[count] = capacity_of(model, program, dim, program->named.of[count]);
+        const lks_dim_binding *own = &program->elaboration->dims[dim];
+        if (!lks_varies(own)) continue;
+        capacity.of[count] = !lks_has_dim(program->entry, dim) ? own->least
+                             : bundled                         ? own->most
+                                       : capacity_of(model, program, dim, program->named.of[count]);
         count++;
     }
     return capacity;

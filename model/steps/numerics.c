@@ -74,11 +74,11 @@ static lks_status repeat(lks_model *model, const lks_program *program, lks_call 
                          lks_error *err) {
     lks_elaboration *elaboration = program->elaboration;
     lks_request request = lks_request_for(model, program, program->capacity);
-    request.options.named = program->named;
+    if (!program->specialised) request.options.named = program->named;
     request.options.mode = LKS_MODE_INTERPRETED;
     request.target = &(lks_target){0};
     lks_prepared *plain = NULL;
-    LKS_TRY(lks_obtain_executable(model, &elaboration->source, &request, NULL, &plain, err));
+    LKS_TRY(lks_obtain_executable(model, lks_program_source(program), &request, NULL, &plain, err));
     void **variables = (void **)calloc((size_t)elaboration->interface.variables.count + 1, sizeof *variables);
     lks_status status =
         variables ? lks_initialize_used_variables(model, elaboration, &plain->executable, err) : lks_no_memory(err);

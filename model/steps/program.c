@@ -20,7 +20,7 @@ lks_request lks_request_for(const lks_model *model, const lks_program *program, 
                                      .capacity = capacity,
                                      .trips = model->bundle ? model->bundle->trips : LKS_DEFAULT_TRIPS,
                                      .profile = settings->profile || settings->trace,
-                                     .named = lks_named_capacity(model, program)},
+                                     .named = lks_named_capacity(model, program, model->bundle != NULL)},
                          .target = lks_devices_target(model->devices)};
 }
 
@@ -33,10 +33,9 @@ static void make_tables(void *context) {
 }
 
 static lks_status compile(const lks_model *model, lks_program *program, const lks_request *request, lks_error *err) {
-    lks_compilation *source = program->specialised ? program->specialised : &program->elaboration->source;
     lks_prepared *prepared = NULL;
     LKS_TRY(lks_devices_check_process(model->devices, err));
-    LKS_TRY(lks_obtain_executable(model, source, request, model->devices, &prepared, err));
+    LKS_TRY(lks_obtain_executable(model, lks_program_source(program), request, model->devices, &prepared, err));
     lks_status status = lks_compare_programs(model, program, &prepared->executable, err);
     if (status == LKS_OK) status = lks_load_prepared(prepared, model->devices, model->trace, err);
     lks_close_prepared(status == LKS_OK ? program->prepared : prepared);
@@ -58,6 +57,28 @@ static void specialise(void *context) {
     program->specialised = LKS_NEW(&elaboration->arena, lks_compilation, 1);
     *program->specialised = (lks_compilation){general->path, general->options, .cache = general->cache};
     program->specialised->options.dims = dims;
+    program->capacity = 0; /* the general code is of no more use */
+}
+
+/* With no room for larger named sizes. */
+static lks_request tight_request(const lks_model *model, const lks_program *program, int64_t capacity) {
+    lks_request request = lks_request_for(model, program, capacity);
+    if (!program->specialised) request.options.named = program->named;
+    return request;
+}
+
+lks_status lks_program_settle_source(const lks_model *model, lks_program *program, int64_t capacity, lks_error *err) {
+    if (!model->settings.frontend.exact || !program->named.of[0] || program->specialised) return LKS_OK;
+    const lks_request request = tight_request(model, program, capacity);
+    if (lks_check_step(&program->elaboration->source, &request, NULL) != LKS_INVALID) return LKS_OK;
+    return lks_guard(&program->elaboration->arena, err, specialise, program);
+}
+
+/* Numbers may round unlike symbols, so exact mode takes them only if the program needs them, and never to save room. */
+static lks_status compile_tightly(lks_model *model, lks_program *program, int64_t capacity, lks_error *err) {
+    LKS_TRY(lks_program_settle_source(model, program, capacity, err));
+    const lks_request request = tight_request(model, program, capacity);
+    return compile(model, program, &request, err);
 }
 
 /* Where the passes refuse sizes that vary, or their capacity is too large, the step may yet run with its very sizes. */
@@ -70,9 +91,9 @@ static lks_status compile_for(lks_model *model, lks_program *program, int64_t ca
     if (status == LKS_OK) return LKS_OK;
     if (status != LKS_INVALID && status != LKS_INTERNAL && status != LKS_NO_MEMORY)
         return lks_pass_error(err, &refusal);
+    if (model->settings.frontend.exact) return compile_tightly(model, program, capacity, err);
     if (status == LKS_INTERNAL) lks_note(model, "each size is compiled by itself, because of %s", refusal.message);
     LKS_TRY(lks_guard(&program->elaboration->arena, err, specialise, program));
-    program->capacity = 0; /* the general code is of no more use */
     request = lks_request_for(model, program, capacity);
     LKS_TRY(compile(model, program, &request, err));
     program->entry->specialises |= status != LKS_NO_MEMORY;

@@ -97,7 +97,7 @@ lks_status lks_check_variables(lks_model *model, const lks_data *variables, bool
     for (int i = 0; i < variables->count; i++) {
         lks_variable_slot *slot = NULL;
         if (find_slot(model, &variables->items[i]->array, &slot, NULL) == LKS_OK && !slot->has_value)
-            bytes += (double)lks_byte_count(&slot->declared->type, NULL);
+            bytes += (double)lks_slot_bytes(slot);
     }
     if (bytes > 0) LKS_TRY(lks_check_variables_fit(lks_store_bytes(&model->store) + bytes, 0, err));
     LKS_TRY(lks_compute_deferred_values(model, err));

@@ -53,6 +53,7 @@ static void list_options(void *context) {
 static void list_settings(void *context) {
     listing *l = context;
     lks_append(&l->facts, "the seed\t%" PRIu64 "\n", l->model->settings.seed);
+    lks_append(&l->facts, "the option exact\t%s\n", l->model->settings.frontend.exact ? "true" : "false");
     list_options(l);
 }
 

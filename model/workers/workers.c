@@ -57,10 +57,6 @@ static lks_status follow_labels(lks_model *model, lks_error *err) {
     return status;
 }
 
-static size_t bytes_of(const lks_variable_slot *slot) {
-    return (size_t)lks_byte_count(&slot->declared->type, NULL);
-}
-
 lks_status lks_follow_first(lks_model *model, const lks_interface *interface, bool again, lks_error *err) {
     lks_job *job = lks_job_of(model);
     uint64_t count = 0, layout = 0;
@@ -68,7 +64,7 @@ lks_status lks_follow_first(lks_model *model, const lks_interface *interface, bo
         lks_variable_slot *slot = lks_store_find(&model->store, interface->variables.items[i].name);
         slot->followed &= !again;
         count += !slot->followed;
-        layout = 31 * layout + bytes_of(slot);
+        layout = 31 * layout + lks_slot_bytes(slot);
     }
     if (!job || (count == 0 && !again)) return LKS_OK;
     LKS_TRY(follow_labels(model, err));
@@ -85,7 +81,7 @@ lks_status lks_follow_first(lks_model *model, const lks_interface *interface, bo
         if (slot->followed || !has_value) continue;
         LKS_TRY(lks_slot_reserve(&model->store, slot, err));
         slot->version++;
-        LKS_TRY(lks_job_broadcast(job, slot->buffer.bytes, bytes_of(slot), err));
+        LKS_TRY(lks_job_broadcast(job, slot->buffer.bytes, lks_slot_bytes(slot), err));
         slot->has_value = slot->followed = slot->settled = true;
         lks_devices_changed(model->devices, slot->buffer.bytes);
     }

@@ -21,17 +21,23 @@ _T = TypeVar("_T")
 Weights = Union[Path, Sequence[Path]]
 
 
-def load(path: Path, *, weights: Weights | None = None, **options: object) -> Model:
-    """Opens a `.mir` file or an exported bundle. The options are lks_model_open's, such as `replicas=2`."""
+def load(path: Path, *, weights: Weights | None = None, exact: bool | None = None, **options: object) -> Model:
+    """Opens a `.mir` file or an exported bundle. The options are lks_model_open's, such as `replicas=2`.
+
+    With `exact`, results have the same bits on any replicas, threads, workers and CPU. A bundle remembers it.
+    """
     handle = c_void_p()
-    c.model_open(c.c_text(path), c.c_options(options), byref(handle))
+    c.model_open(c.c_text(path), c.c_options({**options, "exact": exact}), byref(handle))
     return Model(handle, os.fspath(path), weights)
 
 
-def loads(text: str, *, path: Path | None = None, weights: Weights | None = None, **options: object) -> Model:
+def loads(
+    text: str, *, path: Path | None = None, weights: Weights | None = None, exact: bool | None = None, **options: object
+) -> Model:
     """The same from a program's text. `path` names it in errors, and locates its imports."""
     handle = c_void_p()
-    c.model_open_text(c.c_text(text), None if path is None else c.c_text(path), c.c_options(options), byref(handle))
+    given = c.c_options({**options, "exact": exact})
+    c.model_open_text(c.c_text(text), None if path is None else c.c_text(path), given, byref(handle))
     return Model(handle, "text" if path is None else os.fspath(path), weights)
 
 

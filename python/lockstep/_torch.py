@@ -57,6 +57,7 @@ def from_torch(
     lr: float = 0.001,
     steps: str | None = None,
     batch_axis: int = 0,
+    exact: bool | None = None,
     **options: object,
 ) -> TorchModel:
     """A model with the module's weights under the module's names, and the steps `train`, `evaluate` and `predict`.
@@ -81,4 +82,4 @@ def from_torch(
             (folder / name / f"{name}.mir").rename(folder / f"{name}.mir")
         program = Program(example.inputs, example.rows, exported)
         source = program.forward(variables) + (steps or program.steps(loss, optimizer, optimizer_args or {}, lr))
-        return TorchModel(module, source, folder / "model.mir", options)
+        return TorchModel(module, source, folder / "model.mir", {**options, "exact": exact})

@@ -378,6 +378,7 @@ typedef struct lks_model_info {
     lks_dim_info *dims;
     lks_tensor_info *variables;
     lks_step_info *steps;
+    int exact; /* whether it is, by that option or by its bundle */
 } lks_model_info;
 
 /* The devices and back ends of this machine, and why any is missing. */

@@ -1,4 +1,5 @@
 suites += [
+  'model/exact',
   'model/frozen',
   'model/mapped_weights',
   'model/named_sizes',

@@ -21,7 +21,8 @@ static void print_tables(const measurement *forms) {
     const measurement *last = &forms[forms[UNFUSED].step ? UNFUSED : INTERPRETED];
     printf("step %s", sanitized(last->step->name).text);
     if (last->step->capacity > 0) printf(", batch %" PRId64, last->step->capacity);
-    printf(", replicas %d, threads in each %d\n\n", last->model->replicas, last->model->threads);
+    printf(", replicas %d, threads in each %d%s\n\n", last->model->replicas, last->model->threads,
+           last->model->exact ? ", exact" : "");
     printf("%-12s %10s %9s %11s %8s %12s %10s\n", "", "step ms", "GFLOP/s", "compile ms", "kernels", "collectives",
            "memory");
     for (bench_form form = 0; form < FORM_COUNT; form++)

@@ -93,9 +93,10 @@ static void compare_metrics(comparison *c, const char *part, bool other_rows, bo
 }
 
 static void compare_program(comparison *c) {
-    /* The same source gives another graph with another library, or where it counts the replicas. */
+    /* The same source gives another graph with another library, in exact mode, or where it counts the replicas. */
     c->same_program = !differ(c->then, c->now, "source") && !differ(c->then, c->now, "step") &&
-                      (differ(c->then, c->now, "replicas") || differ(c->then, c->now, "version"));
+                      (differ(c->then, c->now, "replicas") || differ(c->then, c->now, "version") ||
+                       differ(json_object_get(c->then, "options"), json_object_get(c->now, "options"), "exact"));
     const bool changed = !c->same_program &&
                          differ(json_object_get(c->then, "training"), json_object_get(c->now, "training"), "updates");
     if (differ(c->then, c->now, "step"))
@@ -125,8 +126,8 @@ static bool decides(const comparison *c, const json_t *then, const json_t *now, 
 }
 
 static void compare_options(comparison *c) {
-    static const char *const names[] = {"batch",     "steps-per-epoch", "no-shuffle",      "drop-remainder",
-                                        "precision", "keep-best",       "validation-split"};
+    static const char *const names[] = {"batch",     "steps-per-epoch", "no-shuffle",       "drop-remainder",
+                                        "precision", "keep-best",       "validation-split", "exact"};
     const json_t *then = json_object_get(c->then, "options"), *now = json_object_get(c->now, "options");
     for (int i = 0; i < LKS_COUNT(names); i++)
         if (differ(then, now, names[i]))
@@ -177,6 +178,11 @@ static bool absorbs_validation(const comparison *c) {
 
 static lks_status check_changes(comparison *c, const lks_snapshot *file, lks_error *err) {
     lks_training *t = c->t;
+    /* A note would come too late: the next checkpoints replace the exact ones. */
+    if (member(c->then, "options", "exact") && !t->model->settings.frontend.exact)
+        return lks_fail(err, LKS_INVALID,
+                        "its run is exact, and this one is not; give --exact, or to go on without, give the checkpoint "
+                        "to --weights and choose a new folder");
     LKS_TRY(lks_guard(&c->arena, err, compare_all, c));
     if (c->decisive.length > 0 && !lks_has_steps_left(t)) return refuse_finished(c, err);
     const lks_status status = lks_restore_trained_rows(t, file, c->state, c->other_validation || !c->then, err);

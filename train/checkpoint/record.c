@@ -111,6 +111,7 @@ static void put_options(recorder *r, json_t *options) {
         put_text(r, options, "precision",
                  settings->devices.tf32 ? "tf32"
                                         : lks_format(&r->arena, "mixed_%s", lks_dtype_text(settings->precision)));
+    if (settings->frontend.exact) put_text(r, options, "exact", "given");
     if (config->keep_best)
         put_text(r, options, "keep-best",
                  lks_format(&r->arena, "by the %s %s, with a --min-delta of %s",
