@@ -47,7 +47,7 @@ compiler_sources += files(
   'lower/fix_orders.c',
   'lower/one_hot_products.c',
   'lower/partial_sorts.c',
-  'lower/sum_images.c',
+  'lower/sum_rows.c',
   'lower/widen_scatters.c',
   'lower/winograd.c',
   'lower/winograd_matrices.c',

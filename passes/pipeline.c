@@ -19,6 +19,7 @@ typedef struct {
     lks_stage obeys;  /* its result is verified by the rules of this one */
     const char *need; /* why no step can do without it; NULL if it only optimizes */
     bool prunes;      /* it drops what nothing needs, checks and loops too */
+    bool inexact;     /* exact mode does without it */
 } pass;
 
 #define PASS(id, on_way_to, verified_as, ...) \
@@ -64,8 +65,8 @@ static const pass pipeline[] = {
     PASS(replicate, REPLICATED, REPLICATED, .need = "it shares the batch out among the replicas"),
     /* Moves each `local` toward its source, so that no replica makes all the rows. */
     PASS(simplify, REPLICATED, REPLICATED, .prunes = true),
-    /* After `simplify` has dropped the collectives that are dead or repeated. */
-    PASS(combine, REPLICATED, REPLICATED),
+    /* After `simplify` has dropped the collectives that are dead or repeated. Exact mode has yet to make most. */
+    PASS(combine, REPLICATED, REPLICATED, .inexact = true),
     /* Before `defer_checks`, which makes a `while` watch for cancellation. */
     PASS(chunk_loops, REPLICATED, REPLICATED),
 
@@ -74,11 +75,12 @@ static const pass pipeline[] = {
     /* Once a composite has one replica's shapes, and before the passes that optimize what this inlines. */
     PASS(inline_composites, FUSED, REPLICATED, .need = "the target has no kernel for them", .prunes = true),
     /* Early too, as it adds gathers and selects. */
-    {"defer_checks", NULL, LKS_STAGE_FUSED, LKS_STAGE_REPLICATED, "a GPU or a worker can't stop half way", true},
+    {"defer_checks", NULL, LKS_STAGE_FUSED, LKS_STAGE_REPLICATED, "a GPU or a worker can't stop half way",
+     .prunes = true},
     /* Before `gather`, which can then take a gradient's factors from the rows that are gathered already. */
     PASS(share_products, FUSED, REPLICATED),
     /* Before `filters_first`, which would make one product of it, and only for CPUs. */
-    PASS(sum_images, FUSED, REPLICATED, .need = "it is a part of exact mode's order"),
+    PASS(sum_rows, FUSED, REPLICATED, .need = "it is a part of exact mode's order"),
     /* Before `gather`, while the sum of the replicas' gradients is one op. */
     PASS(filters_first, FUSED, REPLICATED),
     /* Before `expand`, while a gradient is still the one product or scatter that it looks for. */
@@ -234,8 +236,8 @@ static void run_all(void *context) {
     pipeline_run *run = context;
     int made = 0;
     for (run->effects = lks_find_effects(run->step->graph); run->current < run->end; run->current++) {
-        if (is_skipped(run->current, run->options)) continue;
         const lks_graph *before = run->step->graph;
+        if (is_skipped(run->current, run->options) || (run->current->inexact && before->module->exact)) continue;
         run_pass(run);
         if (run->step->graph == before) continue;
         /* The step's deferred checks are nodes of the graph before. */

@@ -39,18 +39,6 @@ lks_value *lks_expand_reduction(lks_builder *b, lks_op op, lks_value *x, lks_axe
 /* The side of the tiles in which the `winograd` pass takes the node, or 0. */
 int lks_winograd_side(const lks_pass_options *options, const lks_node *node);
 
-/* A filter's gradient as a sum of that `type`, with a `term` for each image of x and y. */
-typedef struct lks_image_sum {
-    lks_value *x, *y;
-    lks_type type;
-    lks_value *(*term)(lks_builder *b, const void *context, lks_value *x, lks_value *y);
-    const void *context;
-} lks_image_sum;
-
-/* Whether `conv` is to be such a sum, if an image gives so many `terms` to each of its `elements`. */
-bool lks_sums_by_images(const lks_pass_options *options, const lks_node *conv, int64_t terms, int64_t elements);
-lks_value *lks_sum_images(lks_builder *b, const lks_image_sum *sum, const lks_pass_options *options);
-
 /* Under mixed precision a product takes its bias before it is rounded. NULL if `add` is no such sum. */
 const lks_node *lks_product_before_bias(const lks_node *add, lks_dtype precision);
 

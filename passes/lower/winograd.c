@@ -7,7 +7,9 @@
 #include "ir/loop.h"
 #include "ir/rewrite.h"
 #include "passes/analysis/frozen.h"
+#include "passes/analysis/placement.h"
 #include "passes/lower/expand.h"
+#include "passes/lower/sum_rows.h"
 #include "passes/lower/winograd_matrices.h"
 #include "passes/sum_order.h"
 #include "support/parts.h"
@@ -43,6 +45,7 @@ typedef struct {
     lks_builder *b;
     const lks_pass_options *options;
     lks_winograd_matrices algorithm;
+    const lks_node *old;
     lks_op op;
     lks_attrs attrs;
     lks_value *operands[2];
@@ -206,7 +209,8 @@ static lks_value *correlate_tiles(lks_builder *b, const void *context, lks_value
 static lks_value *correlate_images(const problem *p) {
     const lks_dim *dims = p->attrs.type.dims, points = lks_fixed((int64_t)p->algorithm.points * p->algorithm.points);
     const lks_type type = {LKS_F32, 3, {points, dims[row_axis(p)], dims[CHANNELS + FILTERS - row_axis(p)]}};
-    return lks_sum_images(p->b, &(lks_image_sum){p->operands[0], p->operands[1], type, correlate_tiles, p}, p->options);
+    const lks_row_sum sum = {{p->operands[0], p->operands[1]}, .type = type, .term = correlate_tiles, .context = p};
+    return lks_sum_rows(p->b, p->old, &sum, p->options);
 }
 
 static lks_value *solve_for_weights(const problem *p) {
@@ -248,7 +252,8 @@ static division choose_division(const problem *p, const lks_node *conv, bool is_
     const lks_conv_types types = lks_types_of_conv(conv);
     const int64_t image_tiles = tiles_along(p, types.y, 1) * tiles_along(p, types.y, 2);
     const int64_t filters = types.w->dims[CHANNELS].offset * types.w->dims[FILTERS].offset;
-    if (lks_sums_by_images(p->options, conv, image_tiles, filters * p->algorithm.points * p->algorithm.points))
+    if (conv->op == LKS_OP_CONV_WEIGHT && lks_sums_by_rows(p->options, types.y->dims[0], image_tiles,
+                                                           filters * p->algorithm.points * p->algorithm.points))
         return BY_IMAGES;
     if (p->options->target.has_gpu) return WHOLE;
     const lks_sizes sizes = lks_tuning_sizes(p->b->graph, p->options);
@@ -288,6 +293,7 @@ static bool visit(lks_rewriter *r, const lks_node *node) {
     problem p = {.b = &r->b,
                  .options = options,
                  .algorithm = lks_winograd_matrices_for(side),
+                 .old = conv,
                  .op = conv->op,
                  .attrs = conv->attrs,
                  .operands = {lks_mapped(r, conv->operands[0]), lks_mapped(r, conv->operands[1])},
@@ -306,5 +312,6 @@ static bool gains(const lks_node *node, const void *options) {
 
 lks_graph *lks_pass_winograd(const lks_graph *graph, const lks_pass_options *options) {
     if (!lks_any_node(graph->body, gains, options)) return (lks_graph *)graph;
+    if (options->keeps_bits) lks_infer_placements(graph, LKS_STAGE_REPLICATED);
     return lks_rewrite(graph, visit, &(context){options, lks_find_constancy(graph, NULL)});
 }

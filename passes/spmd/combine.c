@@ -6,6 +6,8 @@
 
 #include <stdlib.h>
 
+enum { LARGE_BYTES = 256 << 10 }; /* chosen, not tuned */
+
 typedef enum { SUMS, MAXIMA, MINIMA, GATHERS, PLAIN } kind;
 
 typedef struct task {
@@ -15,9 +17,16 @@ typedef struct task {
     LKS_LIST(struct task *) inputs;
     int chain; /* the most collectives on a path from here, this one included */
     int round, last_round;
+    bool from_sizes; /* it follows from nothing but the sizes and the replica's number */
+    bool hurries;    /* it frees large operands, so it runs as soon as it can */
 } task;
 
 typedef LKS_LIST(int) round_list;
+
+typedef struct {
+    task *by_node;
+    lks_sizes sizes;
+} combining;
 
 static kind kind_of(const lks_node *node) {
     if (node->op == LKS_OP_ALL_GATHER) return GATHERS;
@@ -33,8 +42,28 @@ static int smaller(int a, int b) {
     return a < b ? a : b;
 }
 
-/* `by_node` is indexed by node id. */
-static task **list_tasks(lks_arena *arena, const lks_block *block, task *by_node) {
+/* Exact mode gathers the factors of a weight's gradient, or first asks whether it must. Merged with others, either
+ * would hold all the factors in memory until the end of the backward pass. */
+static void keep_in_place(task *t, const lks_sizes *sizes) {
+    const lks_node *node = t->node;
+    t->from_sizes = node->block_count == 0 && node->op != LKS_OP_LOAD && t->inputs.count == node->operand_count;
+    for (int k = 0; k < t->inputs.count; k++) {
+        const task *input = t->inputs.items[k];
+        t->from_sizes &= input->from_sizes;
+        t->hurries |= input->hurries && (!lks_computes(input->node) || input->node->op == LKS_OP_ALL_GATHER ||
+                                         input->node->op == LKS_OP_CAST);
+    }
+    const lks_type *rows = t->kind == GATHERS && node->operand_count == 1 ? &node->operands[0]->type : NULL;
+    const bool is_large =
+        rows && lks_find_axis(rows, LKS_LOCAL_BATCH) >= 0 && lks_byte_count(rows, sizes) >= LARGE_BYTES;
+    t->hurries |= is_large;
+    if (is_large || t->from_sizes) t->kind = PLAIN;
+}
+
+static task **list_tasks(const lks_rewriter *r, const lks_block *block) {
+    lks_arena *arena = r->b.arena;
+    const combining *c = r->context;
+    task *by_node = c->by_node;
     task **tasks = LKS_NEW(arena, task *, block->nodes.count);
     for (int i = 0; i < block->nodes.count; i++) {
         const lks_node *node = block->nodes.items[i];
@@ -44,6 +73,7 @@ static task **list_tasks(lks_arena *arena, const lks_block *block, task *by_node
         for (int k = 0; k < inputs.count; k++)
             if (inputs.items[k]->node && inputs.items[k]->block == block)
                 LKS_PUSH(arena, t->inputs, &by_node[inputs.items[k]->node->id]);
+        if (r->b.graph->module->exact) keep_in_place(t, &c->sizes);
     }
     return tasks;
 }
@@ -115,7 +145,7 @@ static void place_others(task *const *tasks, int count, int round_count) {
     for (int i = 0, reached = 0; i < count; i++) {
         task *t = tasks[i];
         if (t->kind != PLAIN) continue;
-        t->round = larger(ready_round(t), smaller(reached, t->last_round));
+        t->round = t->hurries ? ready_round(t) : larger(ready_round(t), smaller(reached, t->last_round));
         reached = larger(reached, t->round);
     }
 }
@@ -153,7 +183,7 @@ static void emit_plain(lks_rewriter *r, const lks_node *node) {
 
 static void combine_block(lks_rewriter *r, const lks_block *block) {
     const int count = block->nodes.count;
-    task **tasks = list_tasks(r->b.arena, block, r->context);
+    task **tasks = list_tasks(r, block);
     const int round_count = measure_chains(tasks, count);
     place_collectives(r->b.arena, tasks, count, round_count);
     place_others(tasks, count, round_count);
@@ -173,9 +203,9 @@ static void combine_block(lks_rewriter *r, const lks_block *block) {
 }
 
 lks_graph *lks_pass_combine(const lks_graph *graph, const lks_pass_options *options) {
-    (void)options;
     if (graph->module->replicas == 1) return (lks_graph *)graph;
-    lks_rewriter r = lks_new_rewriter(graph, NULL, LKS_NEW(graph->module->arena, task, graph->node_count));
+    combining c = {LKS_NEW(graph->module->arena, task, graph->node_count), lks_global_sizes(options)};
+    lks_rewriter r = lks_new_rewriter(graph, NULL, &c);
     combine_block(&r, graph->body);
     return r.b.graph;
 }
