@@ -293,13 +293,9 @@ static int count_gpu_threads(const lks_sum *sum, int64_t points, bool contiguous
 lks_sum_order lks_order_for_gpu_loops(const lks_sum *sum, int64_t points, bool contiguous, int width) {
     lks_sum_order order = lks_sequential_order();
     if (sum->sequential || !sum->axes) return order;
-    if (sum->lanes > 1) {
-        order.lanes.count = sum->lanes;
-        order.lanes.axis = 31 - __builtin_clz(sum->axes);
-        return order;
-    }
+    if (lks_has_fixed_order(sum) && sum->lanes > 1) return lks_order_for_lanes(sum, -1, 0);
     order.threads.unit = contiguous ? width : 1;
-    if (sum->lanes == 1) return order;
+    if (lks_has_fixed_order(sum)) return order;
     const double steps = sum->terms / (double)order.threads.unit;
     const int threads = order.threads.count = count_gpu_threads(sum, points, contiguous, steps);
     /* Those that share a warp. */
@@ -325,18 +321,14 @@ lks_sum_order lks_order_for_gpu_tiles(const lks_sum *sum, double tiles, int tile
     return order;
 }
 
-lks_sum_order lks_exact_order_for_gpu(const lks_sum *sum, lks_dtype dtype, double blocks, double points) {
-    lks_sum_order order = lks_sequential_order();
-    order.contracted = true;
-    order.runs.length = sum->amplified ? LKS_EXACT_AMPLIFIED_RUN : LKS_EXACT_RUN;
-    order.stretch = dtype == LKS_F32 ? LKS_EXACT_STRETCH : 0;
+lks_sum_order lks_exact_order_for_gpu(const lks_sum *sum, double blocks, double points) {
+    lks_sum_order order = lks_order_of_product(sum);
+    if (!order.runs.length || 2 * blocks > BUSY_TILES) return order;
     const double runs = sum->terms / (double)order.runs.length;
     const bool by_runs = !order.stretch || (runs <= MOST_GPU_RUNS && runs * points <= MOST_KEPT_RUNS);
     const int64_t unit = by_runs ? order.runs.length : order.stretch;
     const double pieces = ceil(sum->terms / (double)unit);
-    if (pieces < 2 || 2 * blocks > BUSY_TILES ||
-        pieces * fmax(1, points) > (by_runs ? MOST_KEPT_RUNS : MOST_KEPT_STRETCHES))
-        return order;
+    if (pieces * fmax(1, points) > (by_runs ? MOST_KEPT_RUNS : MOST_KEPT_STRETCHES)) return order;
     order.blocks.count = (int)pieces;
     order.blocks.unit = unit;
     return order;

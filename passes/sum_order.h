@@ -132,7 +132,7 @@ lks_sum_order lks_order_for_gpu_loops(const lks_sum *sum, int64_t points, bool c
 lks_sum_order lks_order_for_gpu_tiles(const lks_sum *sum, double tiles, int tile_depth);
 /* For an exact product of so many `points`, which fill so many `blocks`. If those are few, each takes just one run or
  * one stretch, which changes no bit. */
-lks_sum_order lks_exact_order_for_gpu(const lks_sum *sum, lks_dtype dtype, double blocks, double points);
+lks_sum_order lks_exact_order_for_gpu(const lks_sum *sum, double blocks, double points);
 /* Whether cuBLAS may take a product of that type, in an order of its own. */
 bool lks_library_may_sum(const lks_sum *sum, lks_dtype dtype);
 

@@ -4,6 +4,8 @@
  * A product that is too thin for tiles is left to loops.c, unless it is exact: then each thread sums one result. */
 #include "backends/cuda/writer.h"
 
+#include "passes/exact/orders.h"
+
 #include <inttypes.h>
 #include <math.h>
 
@@ -47,7 +49,8 @@ static lks_dtype partial_type(const lks_cuda_writer *w, const tiles *t) {
 static descent exact_descent(const tiles *t, int count, int64_t stride, double terms) {
     descent d = {.count = count, .stride = stride};
     add_level(&d, t->product->dtype, 0);
-    if (terms > (double)t->order.runs.length) add_level(&d, t->product->dtype, t->order.runs.length);
+    if (t->order.runs.length && terms > (double)t->order.runs.length)
+        add_level(&d, t->product->dtype, t->order.runs.length);
     if (t->order.stretch && terms > (double)t->order.stretch) add_level(&d, LKS_F64, t->order.stretch);
     return d;
 }
@@ -190,7 +193,7 @@ static int64_t open_results(lks_cuda_writer *w, const tiles *t, int splits) {
 
 static void sum_singly(lks_cuda_writer *w, const tiles *t) {
     const int64_t blocks = open_results(w, t, t->order.blocks.count);
-    const descent d = open_depth(w, t, 1, (int)t->order.runs.length);
+    const descent d = open_depth(w, t, 1, t->order.runs.length ? (int)t->order.runs.length : LKS_EXACT_RUN);
     lks_cuda_open(w, "for (%s k = deep; k < deep + %" PRId64 " && k < end; k++)", w->counter_type, d.stride);
     lks_cuda_bind(w, t->product->depth_axes, "k");
     const char *const terms[] = {lks_cuda_value(w, t->product->left.value), lks_cuda_value(w, t->product->right.value),
@@ -252,9 +255,9 @@ bool lks_cuda_product(lks_cuda_writer *w) {
     const double count = choose_tiles(kernel, &t), results = count_results(kernel);
     const bool is_tiled = t.sides[0].factor != NULL;
     if (!kernel->product || (!is_tiled && !kernel->sum.exact)) return false;
-    t.order = kernel->sum.exact ? lks_exact_order_for_gpu(&kernel->sum, t.product->dtype,
-                                                          is_tiled ? count : results / LKS_BLOCK_THREADS, results)
-                                : lks_order_for_gpu_tiles(&kernel->sum, count, DEPTH);
+    t.order = kernel->sum.exact
+                  ? lks_exact_order_for_gpu(&kernel->sum, is_tiled ? count : results / LKS_BLOCK_THREADS, results)
+                  : lks_order_for_gpu_tiles(&kernel->sum, count, DEPTH);
     lks_cuda_line(w, "// %s", lks_sum_order_text(w->arena, &t.order));
     if (is_tiled)
         sum_tiles(w, &t, count);
