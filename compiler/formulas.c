@@ -5,6 +5,7 @@
 #include "passes/analysis/digest.h"
 #include "support/map.h"
 
+#include <math.h>
 #include <string.h>
 
 /* The interpreter takes some 50 ns for an op on an element, so this many cost less than compiling a kernel. */
@@ -108,17 +109,24 @@ lks_step *lks_formula_step(lks_arena *arena, const lks_module *module, int varia
     return extract(arena, &module->variables.items[variable], &(lks_initial_value){0});
 }
 
+/* The interpreter's math functions are its host's, so exact mode leaves those to a kernel. */
 static bool is_small_constant(const lks_graph *graph) {
     int64_t elements = 0;
     for (int i = 0; i < graph->body->nodes.count && elements <= MOST_FOLDED_ELEMENTS; i++) {
         const lks_node *node = graph->body->nodes.items[i];
         const lks_op_class op_class = lks_ops[node->op].op_class;
         if (node->op == LKS_OP_SEED || node->block_count > 0 || op_class == LKS_CLASS_VARIABLE ||
-            op_class == LKS_CLASS_DERIVATIVE)
+            op_class == LKS_CLASS_DERIVATIVE || (graph->module->exact && lks_op_is(node->op, LKS_TRAIT_TRANSCENDENTAL)))
             return false;
         elements += lks_element_count(&node->results[0]->type, NULL);
     }
     return elements <= MOST_FOLDED_ELEMENTS;
+}
+
+/* Hosts give them unlike signs. */
+static void settle_nans(const lks_type *type, void *data) {
+    for (size_t at = 0; lks_is_float(type->dtype) && at < (size_t)lks_element_count(type, NULL); at++)
+        if (isnan(lks_get_float(type->dtype, data, at))) lks_set_float(type->dtype, data, at, NAN);
 }
 
 /* One that fails a check is left to its formula, so that it fails only if the value is needed. */
@@ -139,6 +147,7 @@ static bool fold(lks_arena *arena, const lks_variable *variable, lks_initial_val
         lks_error err;
         const lks_status status = lks_interpret(&graph, &(lks_call){.batch = 1, .outputs = &room}, &err);
         if (status == LKS_NO_MEMORY) lks_raise_error(arena, &err);
+        if (status == LKS_OK && alone.exact) settle_nans(&variable->type, room);
         data = status == LKS_OK ? room : NULL;
     }
     *initial = (lks_initial_value){.data = data, .data_bytes = data ? bytes : 0};

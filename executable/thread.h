@@ -1,4 +1,4 @@
-/* What generated code is given on each thread. It refers to nothing else but the C library's math functions. */
+/* What generated code is given on each thread. It refers to nothing else but the math functions below. */
 #ifndef LKS_EXECUTABLE_THREAD_H
 #define LKS_EXECUTABLE_THREAD_H
 
@@ -30,6 +30,8 @@ typedef enum lks_scalar {
     X(exp) X(exp2) X(expm1) X(log) X(log2) X(log10) X(log1p) X(pow) X(cbrt) X(hypot)      \
     X(sin) X(cos) X(tan) X(asin) X(acos) X(atan) X(atan2)                                 \
     X(sinh) X(cosh) X(tanh) X(asinh) X(acosh) X(atanh) X(erf) X(erfc) X(tgamma) X(fmod)
+/* What exact mode calls in their place, with lks_ before each name: see support/portable_math.h. fmod never rounds. */
+#define LKS_PORTABLE_FUNCTIONS(X) X(exp) X(expm1) X(log) X(log1p) X(pow) X(sin) X(cos) X(atan) X(tanh) X(erf)
 /* clang-format on */
 
 /* The threads that run something: the first `count` of each device, or of all the devices together. */

@@ -1,5 +1,7 @@
 #include "ir/elementwise.h"
 
+#include "support/portable_math.h"
+
 #include <math.h>
 
 /* The remainder takes the divisor's sign. */
@@ -71,6 +73,27 @@ double lks_compute_float(lks_op op, double a, double b) {
     case LKS_OP_ERF: return erf(a);
     }
     __builtin_unreachable();
+}
+
+static double compute_portably(lks_op op, double a, double b) {
+    switch ((lks_math_op)op) {
+    case LKS_OP_EXP: return lks_exp(a);
+    case LKS_OP_EXPM1: return lks_expm1(a);
+    case LKS_OP_LOG: return lks_log(a);
+    case LKS_OP_LOG1P: return lks_log1p(a);
+    case LKS_OP_SIN: return lks_sin(a);
+    case LKS_OP_COS: return lks_cos(a);
+    case LKS_OP_ATAN: return lks_atan(a);
+    case LKS_OP_TANH: return lks_tanh(a);
+    case LKS_OP_SIGMOID: return 1 / (1 + lks_exp(-a));
+    case LKS_OP_ERF: return lks_erf(a);
+    }
+    return op == LKS_OP_POW ? lks_pow(a, b) : lks_compute_float(op, a, b);
+}
+
+double lks_fold_float(lks_op op, double a, double b) {
+    const double result = compute_portably(op, a, b);
+    return isnan(result) ? NAN : result;
 }
 
 static int64_t negate(int64_t a) {

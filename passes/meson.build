@@ -33,6 +33,7 @@ compiler_sources += files(
   'composite/outline.c',
   'composite/skip_guards.c',
   'exact/orders.c',
+  'exact/settle_nans.c',
   'fuse/dissolve.c',
   'fuse/fuse.c',
   'fuse/groups.c',

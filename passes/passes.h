@@ -96,6 +96,7 @@ lks_pass_fn lks_pass_bucket;
 lks_pass_fn lks_pass_update_early;
 lks_pass_fn lks_pass_pair_trips;
 lks_pass_fn lks_pass_pack_weights;
+lks_pass_fn lks_pass_settle_nans; /* so that they have the same bits on every device, in exact mode */
 lks_pass_fn lks_pass_fuse;
 lks_pass_fn lks_pass_slice_rows;
 

@@ -111,6 +111,8 @@ static const pass pipeline[] = {
     PASS(pair_trips, FUSED, REPLICATED),
     /* Once the products and their loops are final, and no `simplify` can undo its transposes. */
     PASS(pack_weights, FUSED, REPLICATED),
+    /* After every pass that looks for a pattern of ops, as this puts others between them. */
+    PASS(settle_nans, FUSED, REPLICATED, .need = "an exact NaN would have the bits of the device that made it"),
     /* When the ops and their order are final. */
     PASS(fuse, FUSED, FUSED, .need = "code is made only for fusions"),
     /* It works on kernels, as only those show what goes through memory. */

@@ -16,6 +16,7 @@ runtime_sources += files(
   'memory.c',
   'module.c',
   'options.c',
+  'portable_math.c',
   'text.c',
   'thread.c',
   'type.c',

@@ -2,6 +2,7 @@
 
 #include "data/number.h"
 #include "model/inputs/inputs.h"
+#include "support/portable_math.h"
 #include "support/thread.h"
 
 #include <inttypes.h>
@@ -221,14 +222,14 @@ static double phase_at(const lks_input_schedule *s, const lks_epoch_map *epoch_m
 
 static double cosine_at(const lks_input_schedule *s, double phase) {
     if (phase < WARM) return s->first * phase;
-    return phase >= ENDED ? s->end : s->end + (s->first - s->end) * (1 + cos(M_PI * (phase - WARM))) / 2;
+    return phase >= ENDED ? s->end : s->end + (s->first - s->end) * (1 + lks_cos(M_PI * (phase - WARM))) / 2;
 }
 
 static double value_at(const lks_input_schedule *s, const lks_epoch_map *epoch_map, double step, int64_t epochs) {
     if (s->kind == COSINE) return cosine_at(s, phase_at(s, epoch_map, step));
     if (s->kind == EXPONENTIAL) {
         const double decays = times_passed(s->every, epoch_map, step);
-        return s->first * pow(s->rate, s->staircase ? floor(decays) : decays);
+        return s->first * lks_pow(s->rate, s->staircase ? floor(decays) : decays);
     }
     double value = s->first;
     for (int i = 0; i < s->stairs.count; i++)

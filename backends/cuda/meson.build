@@ -1,7 +1,7 @@
 # The CUDA C that generated code builds on becomes C strings.
 cuda_sources = configuration_data()
-foreach name : ['prelude', 'steer']
-  text = import('fs').read(name + '.cuh').replace('\\', '\\\\').replace('"', '\\"')
+foreach name, file : {'prelude': 'prelude.cuh', 'steer': 'steer.cuh', 'math': '../../support/portable_math.c'}
+  text = import('fs').read(file).replace('\\', '\\\\').replace('"', '\\"')
   cuda_sources.set('LKS_CUDA_' + name.to_upper(), '"' + text.replace('\n', '\\n') + '"')
 endforeach
 configure_file(output: 'sources.h', configuration: cuda_sources)

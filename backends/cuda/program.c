@@ -7,6 +7,9 @@
 
 #define CALLABLE(name) " FUNCTION(" #name ")"
 static const char prelude[] = LKS_CUDA_PRELUDE LKS_FUNCTIONS(CALLABLE) "\n";
+#define PORTABLY_CALLABLE(name) " using portable::lks_" #name "; FUNCTION(lks_" #name ")"
+static const char portable_math[] = "#define LOCAL INLINE\n#define PUBLIC INLINE\nnamespace portable {\n" LKS_CUDA_MATH
+                                    "}" LKS_PORTABLE_FUNCTIONS(PORTABLY_CALLABLE) "\n";
 
 typedef struct {
     const lks_cuda_options *options;
@@ -52,6 +55,8 @@ static int kernel_for(assembler *a, const lks_text *definition) {
     number = lks_duplicate(a->arena, &a->program->kernel_count, 1, sizeof(int));
     lks_map_put(&a->kernels, definition->chars, definition->length, number);
     if (a->source.length == 0) lks_append(&a->source, "%s", prelude);
+    if (strstr(definition->chars, "call_lks_") && !strstr(a->source.chars, portable_math))
+        lks_append(&a->source, "%s", portable_math);
     const char *rest = definition->chars;
     for (const char *mark = NULL; (mark = strchr(rest, '@')); rest = mark + 1)
         lks_append(&a->source, "%.*s%d", (int)(mark - rest), rest, *number);

@@ -122,11 +122,7 @@ static const char *listed(const lks_cuda_writer *w, const char *const *args, int
 }
 
 static const char *call(const lks_cuda_writer *w, use u) {
-    const char *name = lks_function_text((lks_math_function)u.x->number);
-    if (w->kernel->pool->exact && u.x->number != LKS_FUNCTION_fmod) /* which never rounds */
-        lks_raise_at(w->arena, w->kernel->fusion->where,
-                     "exact mode can't compute %s in f64 on a GPU, whose math library rounds otherwise than the CPU's",
-                     name);
+    const char *name = lks_function_text(w->kernel->pool, (lks_math_function)u.x->number);
     return TEXT("%s ? call_%s(%s) : 0.0", u.args[0], name, listed(w, u.args + 1, u.x->count - 1));
 }
 

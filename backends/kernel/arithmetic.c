@@ -84,6 +84,10 @@ static lks_expr narrow(lks_exprs *pool, lks_expr x, lks_dtype half) {
     return converted(pool, x, narrowing_formula(pool, x, half));
 }
 
+lks_expr lks_settled(lks_exprs *pool, lks_expr x) {
+    return pool->exact ? WHERE(is_nan(pool, widen(pool, x)), lks_number_expr(pool, x->dtype, NAN), x) : x;
+}
+
 static lks_expr saturate(lks_exprs *pool, lks_expr x, lks_dtype dtype) {
     const int bits = dtype == LKS_U8 ? 8 : 8 * (int)lks_dtype_bytes(dtype) - 1;
     const double end = ldexp(1, bits), start = dtype == LKS_U8 ? 0 : -end;

@@ -135,8 +135,10 @@ lks_expr_list lks_parts_of(const lks_exprs *pool, lks_expr root) {
     return parts;
 }
 
-const char *lks_function_text(lks_math_function function) {
+const char *lks_function_text(const lks_exprs *pool, lks_math_function function) {
 #define LKS_FUNCTION_TEXT(name) #name,
+#define LKS_PORTABLE_TEXT(name) [LKS_FUNCTION_##name] = "lks_" #name,
     static const char *const texts[] = {LKS_FUNCTIONS(LKS_FUNCTION_TEXT)};
-    return texts[function];
+    static const char *const portable[LKS_COUNT(texts)] = {LKS_PORTABLE_FUNCTIONS(LKS_PORTABLE_TEXT)};
+    return pool->exact && portable[function] ? portable[function] : texts[function];
 }

@@ -1,5 +1,6 @@
 /* Scalar expressions: what a kernel computes at one point of its loops. Equal expressions are one object, so a code
- * generator evaluates each once. They are pure and exact: nothing is reassociated, and only FMA may be contracted. */
+ * generator evaluates each once. They are pure and exact: nothing is reassociated, and only FMA may be contracted.
+ * In exact mode it must be. */
 #ifndef LKS_BACKENDS_KERNEL_EXPR_H
 #define LKS_BACKENDS_KERNEL_EXPR_H
 
@@ -102,6 +103,7 @@ void lks_collect(lks_arena *arena, lks_expr root, bool *seen, lks_expr_list *lis
 /* The same list for one root, which is its last item. */
 lks_expr_list lks_parts_of(const lks_exprs *pool, lks_expr root);
 
-const char *lks_function_text(lks_math_function function);
+/* The name that code calls it by. */
+const char *lks_function_text(const lks_exprs *pool, lks_math_function function);
 
 #endif

@@ -1,6 +1,6 @@
 /* Branch-free f32 functions within 4 ulp. Each reduces its argument to a short interval and evaluates a minimax
- * polynomial there. sin, cos and pow work in f64, and leave their rare arguments to the C library, as f64 always does.
- */
+ * polynomial there. sin, cos and pow work in f64, and leave their rare arguments to a library, as f64 always does: C's,
+ * or in exact mode support/portable_math.c. */
 #include "backends/kernel/arithmetic.h"
 #include "backends/kernel/notation.h"
 
@@ -55,19 +55,30 @@ static exponential split_exponential(lks_exprs *pool, lks_expr x, bool halved) {
     const lks_expr curve = POLYNOMIAL(r, 0.499999981, 0.166665433, 0.041667201, 0.00836655732, 0.00138825143);
     return (exponential){.scale = BITS(BINARY(SHL, BITS(biased, I32), I32(23)), F32),
                          .growth = FMA(FMA(curve, r, F32(1)), r, F32(1)),
-                         .excess = FMA(BINARY(MUL, r, r), curve, r)};
+                         .excess = FMA(BINARY(MUL, r, curve), r, r)};
 }
 
-/* For x that is not positive. At the limit the scale's bits are all zeros. */
+/* An exponent of at least -88, at which the scale's bits are all zeros. So is any whose power would be subnormal, which
+ * is slow to compute with wherever it is not flushed. */
+static lks_expr short_of_underflow(lks_exprs *pool, lks_expr x) {
+    return WHERE(BINARY(LT, x, F32(pool->exact ? -87.33654 : -88)), F32(-88), x);
+}
+
+/* For a polynomial. The addend is too small to change that, and keeps a tiny square from being subnormal. */
+static lks_expr square_of(lks_exprs *pool, lks_expr x) {
+    return FMA(x, x, F32(0x1p-100));
+}
+
+/* For x that is not positive. */
 static lks_expr decay(lks_exprs *pool, lks_expr x) {
-    const exponential e = split_exponential(pool, at_least(pool, x, -88), false);
+    const exponential e = split_exponential(pool, short_of_underflow(pool, x), false);
     return BINARY(MUL, e.scale, e.growth);
 }
 
 static lks_expr exp_of(lks_exprs *pool, lks_expr x) {
     /* 2^128 is no f32, though e^x may be. So a positive x borrows a factor of 2 from the scale. */
     const lks_expr positive = BINARY(LT, F32(1), x);
-    const exponential e = split_exponential(pool, at_most(pool, at_least(pool, x, -88), 89), false);
+    const exponential e = split_exponential(pool, at_most(pool, short_of_underflow(pool, x), 89), false);
     const lks_expr scale = BITS(BINARY(SUB, BITS(e.scale, I32), WHERE(positive, I32(1 << 23), I32(0))), F32);
     const lks_expr result = BINARY(MUL, scale, e.growth);
     return WHERE(positive, BINARY(ADD, result, result), result);
@@ -96,11 +107,11 @@ static lks_expr sigmoid_of(lks_exprs *pool, lks_expr x) {
     return BINARY(DIV, WHERE(BINARY(LT, x, lks_real(pool, x->dtype, 0)), small, one), BINARY(ADD, one, small));
 }
 
-/* log(x) + correction, where the correction is far smaller than 1, or NULL. */
-static lks_expr log_of(lks_exprs *pool, lks_expr x, lks_expr correction) {
+/* log(x) + correction, for an x whose exponent has that `bias`. The correction is far smaller than 1, or NULL. */
+static lks_expr biased_log(lks_exprs *pool, lks_expr x, lks_expr bias, lks_expr correction) {
     const lks_expr root_half = I32(0x3F3504F3);
     const lks_expr shifted = BINARY(ADD, BITS(x, I32), I32(0x3F800000 - 0x3F3504F3));
-    const lks_expr twos = CAST(BINARY(SUB, BINARY(SHR, shifted, I32(23)), I32(127)), F32);
+    const lks_expr twos = CAST(BINARY(SUB, BINARY(SHR, shifted, I32(23)), bias), F32);
     const lks_expr f = BINARY(SUB, BITS(BINARY(ADD, BINARY(AND, shifted, I32(0x7FFFFF)), root_half), F32), F32(1));
     const lks_expr curve = POLYNOMIAL(f, -0.499999883, 0.333333255, -0.250015869, 0.200019887, -0.166089952,
                                       0.141814721, -0.132433846, 0.129069673, -0.0762395647);
@@ -110,14 +121,20 @@ static lks_expr log_of(lks_exprs *pool, lks_expr x, lks_expr correction) {
     return WHERE(BINARY(LE, F32(FLT_MIN), x), WHERE(BINARY(LT, x, F32(INFINITY)), result, x), outside);
 }
 
+/* Only in exact mode is a subnormal more than 0. */
+static lks_expr log_of(lks_exprs *pool, lks_expr x) {
+    const lks_expr tiny = pool->exact ? BINARY(LT, x, F32(FLT_MIN)) : lks_int(pool, LKS_BOOL, 0);
+    return biased_log(pool, WHERE(tiny, BINARY(MUL, x, F32(0x1p23)), x), WHERE(tiny, I32(127 + 23), I32(127)), NULL);
+}
+
 static lks_expr log1p_of(lks_exprs *pool, lks_expr x) {
     const lks_expr rounded = BINARY(ADD, x, F32(1)), lost = BINARY(SUB, x, BINARY(SUB, rounded, F32(1)));
-    return WHERE(BINARY(EQ, rounded, F32(1)), x, log_of(pool, rounded, BINARY(DIV, lost, rounded)));
+    return WHERE(BINARY(EQ, rounded, F32(1)), x, biased_log(pool, rounded, I32(127), BINARY(DIV, lost, rounded)));
 }
 
 static lks_expr erf_of(lks_exprs *pool, lks_expr x) {
     const lks_expr size = at_most(pool, UNARY(ABS, x), 4), beyond = BINARY(SUB, size, F32(1));
-    const lks_expr near = POLYNOMIAL(BINARY(MUL, size, size), 1.128379166, -0.376126271, 0.112836002, -0.0268544446,
+    const lks_expr near = POLYNOMIAL(square_of(pool, size), 1.128379166, -0.376126271, 0.112836002, -0.0268544446,
                                      0.00518953545, -0.000802084226, 7.88912282e-05);
     const lks_expr log_erfc = POLYNOMIAL(beyond, -1.84960552, -2.63896682, -0.843118336, -0.0415006884, 0.00989089223,
                                          -0.00182616346, 0.000185574071);
@@ -128,7 +145,7 @@ static lks_expr erf_of(lks_exprs *pool, lks_expr x) {
 /* Beyond 1, atan(x) = π / 2 - atan(1 / x). */
 static lks_expr atan_of(lks_exprs *pool, lks_expr x) {
     const lks_expr size = UNARY(ABS, x), beyond = BINARY(LT, F32(1), size);
-    const lks_expr r = WHERE(beyond, BINARY(DIV, F32(1), size), size), square = BINARY(MUL, r, r);
+    const lks_expr r = WHERE(beyond, BINARY(DIV, F32(1), size), size), square = square_of(pool, r);
     const lks_expr curve = POLYNOMIAL(square, -0.333331527, 0.199937728, -0.142110552, 0.10666004, -0.075522128,
                                       0.0432118414, -0.0163679149, 0.00292068867);
     const lks_expr angle = BINARY(MUL, r, FMA(square, curve, F32(1)));
@@ -179,7 +196,7 @@ lks_expr lks_apply_math(lks_exprs *pool, lks_op op, lks_expr x, lks_expr y) {
     switch ((lks_math_op)op) {
     case LKS_OP_EXP: return LIBRARY_OR(exp, exp_of(pool, x));
     case LKS_OP_EXPM1: return LIBRARY_OR(expm1, expm1_of(pool, x));
-    case LKS_OP_LOG: return LIBRARY_OR(log, log_of(pool, x, NULL));
+    case LKS_OP_LOG: return LIBRARY_OR(log, log_of(pool, x));
     case LKS_OP_LOG1P: return LIBRARY_OR(log1p, log1p_of(pool, x));
     case LKS_OP_SIN: return LIBRARY_OR(sin, wave(pool, LKS_FUNCTION_sin, CAST(x, F64)));
     case LKS_OP_COS: return LIBRARY_OR(cos, wave(pool, LKS_FUNCTION_cos, CAST(x, F64)));

@@ -239,7 +239,7 @@ static void add_to(lks_lowering *l, const lks_position *position, lks_expr item)
     const lks_expr before = lks_intern(
         l->pool, (struct lks_expr_node){
                      .op = LKS_EXPR_LOAD, .dtype = item->dtype, .count = 2, .args = args, .axes = LKS_RUNNING_BIT});
-    store(l, 0, position, lks_apply(l->pool, LKS_OP_ADD, (lks_expr[]){before, item}), true);
+    store(l, 0, position, lks_settled(l->pool, lks_apply(l->pool, LKS_OP_ADD, (lks_expr[]){before, item})), true);
 }
 
 static void start_from_base(lks_lowering *l, int result, const lks_node *scatter) {

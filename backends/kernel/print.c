@@ -27,7 +27,7 @@ static const void *print_expr(void *context, lks_expr x, void *landing) {
     else if (x->op == LKS_EXPR_CONSTANT && x->dtype >= LKS_F32)
         lks_append(text, " %a", lks_real_of(x));
     else if (x->op == LKS_EXPR_CALL)
-        lks_append(text, " %s", lks_function_text((lks_math_function)x->number));
+        lks_append(text, " %s", lks_function_text(p->kernel->pool, (lks_math_function)x->number));
     else if (!lks_is_computed(x) && x->op != LKS_EXPR_INDEX)
         lks_append(text, " %" PRId64, x->number);
     if (x->axes & LKS_RUNNING_BIT && (x->count == 0 || x->op == LKS_EXPR_LOAD)) lks_append(text, " running");
@@ -65,6 +65,7 @@ void lks_print_kernel(lks_text *text, const lks_kernel *kernel) {
         lks_append(text, " buffer %d at %s = %s\n", store->buffer, name_of(&p, store->offset),
                    name_of(&p, store->value));
     }
+    if (kernel->pool->exact) lks_append(text, "  exact\n");
     if (kernel->tabled.count > 0) lks_append(text, "  the table is buffer %d\n", kernel->buffers.count);
     if (kernel->check)
         lks_append(text, "  fails if %s, with %s\n", name_of(&p, kernel->fails), name_of(&p, kernel->culprit));

@@ -5,7 +5,7 @@
 #include <math.h>
 
 static lks_object fold_floats(lks_op op, double a, double b) {
-    const double result = lks_compute_float(op, a, b);
+    const double result = lks_fold_float(op, a, b);
     return lks_op_is(op, LKS_TRAIT_PREDICATE) ? lks_of_bool(result != 0) : lks_of_float(result);
 }
 

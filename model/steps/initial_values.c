@@ -65,6 +65,11 @@ static lks_status prepare_formula(initialization *job, int index, int64_t trips,
     lks_request request = lks_formula_request(interface, index, lks_devices_target(job->host));
     request.options.trips = trips;
     const lks_status status = interpreted ? LKS_UNAVAILABLE : prepare(job, &request, err);
+    if (status == LKS_UNAVAILABLE && job->model->settings.frontend.exact) {
+        lks_add_context(err,
+                        "exact mode needs compiled code for initial values, as the interpreter rounds in its own way");
+        return status;
+    }
     request.options.mode = LKS_MODE_INTERPRETED;
     LKS_TRY(status == LKS_UNAVAILABLE && lks_has_compiler() ? prepare(job, &request, err) : status);
     const lks_prepared *prepared = job->formulas[index];

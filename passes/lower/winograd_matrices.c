@@ -1,6 +1,6 @@
 #include "passes/lower/winograd_matrices.h"
 
-#include <math.h>
+#include "support/portable_math.h"
 
 static lks_small_matrix transposed(const lks_small_matrix *m) {
     lks_small_matrix result = {.rows = m->columns, .columns = m->rows};
@@ -31,8 +31,8 @@ lks_winograd_matrices lks_winograd_matrices_for(int side) {
             if (i < last) value *= finite[i] - finite[other];
         }
         for (int k = 0; k < LKS_WINOGRAD_TAPS; k++)
-            a.from_w.at[i][k] = i < last ? pow(finite[i], k) / value : k == LKS_WINOGRAD_TAPS - 1;
-        for (int k = 0; k < side; k++) a.from_y.at[i][k] = i < last ? pow(finite[i], k) : k == side - 1;
+            a.from_w.at[i][k] = i < last ? lks_pow(finite[i], k) / value : k == LKS_WINOGRAD_TAPS - 1;
+        for (int k = 0; k < side; k++) a.from_y.at[i][k] = i < last ? lks_pow(finite[i], k) : k == side - 1;
     }
     a.to_w = transposed(&a.from_w);
     a.to_y = transposed(&a.from_y);

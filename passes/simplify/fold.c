@@ -20,7 +20,7 @@ static void fold_element(const lks_draft *d, elements x, elements y, void *data,
     const lks_dtype from = d->operands[0]->type.dtype;
     if (lks_is_float(from)) {
         const double a = lks_get_float(from, x.data, at * x.stride), b = lks_get_float(from, y.data, at * y.stride);
-        lks_set_float(d->type.dtype, data, at, lks_compute_float(d->op, a, b));
+        lks_set_float(d->type.dtype, data, at, lks_fold_float(d->op, a, b));
     } else {
         const int64_t a = lks_get_integer(from, x.data, at * x.stride);
         const int64_t b = lks_get_integer(from, y.data, at * y.stride);

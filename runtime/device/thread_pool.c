@@ -55,7 +55,8 @@ struct lks_thread_pool {
 
 #if defined(__x86_64__)
 #include <xmmintrin.h>
-enum { FLUSH_SUBNORMALS = 0x9FC0 }; /* also masks every exception, and rounds to nearest */
+/* Both also mask every exception, and round to nearest. */
+enum { KEEP_SUBNORMALS = 0x1F80, FLUSH_SUBNORMALS = 0x9FC0 };
 static void relax(void) {
     _mm_pause();
 }
@@ -65,7 +66,7 @@ static uint64_t swap_float_mode(uint64_t mode) {
     return before;
 }
 #elif defined(__aarch64__)
-enum { FLUSH_SUBNORMALS = 1 << 24 };
+enum { KEEP_SUBNORMALS = 0, FLUSH_SUBNORMALS = 1 << 24 };
 static void relax(void) {
     __asm__ volatile("isb");
 }
@@ -122,6 +123,10 @@ static bool arrive(barrier *b, int count, unsigned *seen) {
     return true;
 }
 
+void lks_pool_keep_subnormals(void) {
+    swap_float_mode(KEEP_SUBNORMALS);
+}
+
 bool lks_pool_can_help(const lks_thread_pool *pool) {
     return !pool->crowded && pool->running > 0;
 }
@@ -163,10 +168,10 @@ void lks_pool_abandon(lks_thread_pool *pool) {
 static void *serve(void *argument) {
     const worker *self = argument;
     lks_thread_pool *pool = self->pool;
-    swap_float_mode(FLUSH_SUBNORMALS);
     for (unsigned seen = 0;;) {
         seen = await_change(pool, &pool->started, seen, NULL);
         if (!pool->work) return NULL;
+        swap_float_mode(FLUSH_SUBNORMALS);
         pool->work(pool->context, self->member);
         arrive(&pool->finished, pool->running + 1, &(unsigned){0});
     }

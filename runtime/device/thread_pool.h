@@ -23,6 +23,8 @@ void lks_pool_regroup(lks_thread_pool *pool, int replicas);
 /* Runs `work` once on every thread, with subnormals flushed, and waits for them all. Thread `thread` of replica
  * `replica` is member `replica * threads + thread`. */
 void lks_pool_run(lks_thread_pool *pool, void (*work)(void *context, int member), void *context);
+/* Within a run: this thread flushes none for the rest of it. */
+void lks_pool_keep_subnormals(void);
 
 /* What a thread tries again and again while it waits. It gives whether it found something to do. */
 typedef struct lks_chore {

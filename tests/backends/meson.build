@@ -1,5 +1,6 @@
 suites += [
   'backends/codes',
+  'backends/exact_elements',
   'backends/fusion',
   'backends/halves',
   'backends/kernels',

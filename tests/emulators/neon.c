@@ -1,5 +1,6 @@
 /* The CPU back end's own cases, on AArch64. Unless all is asked for, each group of ops takes two of the types, and one
  * program in three is run. */
+#include "tests/backends/hard_elements.h"
 #include "tests/emulators/emulators.h"
 #include "tests/helpers/command.h"
 #include "tests/helpers/compiled.h"
@@ -36,6 +37,10 @@ START_TEST(programs_match_the_interpreter) {
     test_compare_program(test_wants_all() ? _i : 3 * _i, on_neon(2, 2, 29, 40));
 }
 
+START_TEST(exact_elements_have_the_bits_of_this_machine) {
+    assert_hard_rows_agree(float_types[_i], (test_way){.cpu = "neon"});
+}
+
 START_TEST(a_failed_check_names_the_value) {
     test_run *run =
         test_open("step s(ids: i32[batch]) { y = take(f32([5, 6, 7]), ids); return y }", on_neon(2, 1, 5, 5));
@@ -68,6 +73,9 @@ Suite *test_suite(void) {
     tcase_add_test(others, control_flow_and_variables_match_the_interpreter);
     tcase_add_test(others, a_failed_check_names_the_value);
     tcase_add_test(others, a_bundle_runs);
+    TCase *elements = tcase_create("elements");
+    test_add_costly_loop(elements, exact_elements_have_the_bits_of_this_machine, LKS_COUNT(float_types));
+    suite_add_tcase(suite, elements);
     suite_add_tcase(suite, ops);
     suite_add_tcase(suite, programs);
     suite_add_tcase(suite, others);

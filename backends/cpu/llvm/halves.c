@@ -4,9 +4,9 @@
 
 enum { BF16_LANES = 16, MOST_LOOKED_BACK = 6 /* expressions; bounds the search */ };
 
-/* Whether `x` is never subnormal, as no result of arithmetic is. */
+/* Whether `x` is never subnormal, as no result of arithmetic is outside exact mode. */
 static bool is_flushed(const lks_writer *w, lks_expr x, int budget) {
-    if (budget == 0) return false;
+    if (budget == 0 || w->kernel->pool->exact) return false;
     switch (x->op) {
     case LKS_EXPR_ADD:
     case LKS_EXPR_SUB:

@@ -1,4 +1,4 @@
-/* Calls into the C library. The test and the loop over lanes sit in a function of their own, which is inlined later,
+/* Calls of math functions. The test and the loop over lanes sit in a function of their own, which is inlined later,
  * so that writing an expression never ends a block. */
 #include "backends/cpu/llvm/emit.h"
 
@@ -13,7 +13,7 @@ static lks_ll declare(lks_writer *w, const char *name, LLVMTypeRef type) {
 static lks_ll call_scalar(lks_writer *w, lks_math_function which, lks_ll *args, int count) {
     LLVMTypeRef real = LLVMTypeOf(args[0]),
                 type = LLVMFunctionType(real, (LLVMTypeRef[]){real, real}, (unsigned)count, false);
-    lks_ll function = declare(w, lks_function_text(which), type);
+    lks_ll function = declare(w, lks_function_text(w->kernel->pool, which), type);
     /* LLVM would turn some calls into others, which round differently. */
     lks_add_attribute(w, function, "nobuiltin");
     return LLVMBuildCall2(w->b, type, function, args, (unsigned)count, "");
@@ -46,7 +46,8 @@ lks_ll lks_emit_library_call(lks_writer *w, lks_math_function function, lks_ll w
     LLVMTypeRef lanes = LLVMTypeOf(x);
     LLVMTypeRef type =
         LLVMFunctionType(lanes, (LLVMTypeRef[]){LLVMTypeOf(wanted), lanes, lanes}, 1 + (unsigned)count, false);
-    lks_ll callee = declare(w, lks_format(w->arena, "%s.%d", lks_function_text(function), lks_ll_width(x)), type);
+    lks_ll callee =
+        declare(w, lks_format(w->arena, "%s.%d", lks_function_text(w->kernel->pool, function), lks_ll_width(x)), type);
     if (LLVMIsDeclaration(callee)) define_lanes(w, callee, function, count);
     return LLVMBuildCall2(w->b, type, callee, (lks_ll[]){wanted, x, y}, 1 + (unsigned)count, "");
 }

@@ -118,11 +118,27 @@ static LLVMTypeRef result_type(const lks_writer *w, use u) {
     return lks_ll_vector(lks_ll_type(w, u.x->dtype), lks_ll_width(u.args[0]));
 }
 
+/* For AArch64, LLVM 19 converts a vector of i64 to f32 by way of f64, which would round twice. So where f64 has no room
+ * for the lowest bits, one above them says whether any is set. */
+static lks_ll fitted_to_f64(lks_writer *w, lks_ll x) {
+    const int width = lks_ll_width(x);
+    lks_ll lowest = lks_ll_splat(w, lks_ll_index(w, 0x7FF), width);
+    lks_ll limit = lks_ll_splat(w, lks_ll_index(w, INT64_C(1) << 53), width);
+    lks_ll sticky = LLVMBuildAdd(w->b, LLVMBuildAnd(w->b, x, lowest, ""), lowest, "");
+    lks_ll fitted = LLVMBuildAnd(w->b, LLVMBuildOr(w->b, x, sticky, ""), LLVMBuildNot(w->b, lowest, ""), "");
+    lks_ll fits =
+        LLVMBuildICmp(w->b, LLVMIntULT, LLVMBuildAdd(w->b, x, limit, ""), LLVMBuildAdd(w->b, limit, limit, ""), "");
+    return LLVMBuildSelect(w->b, fits, x, fitted, "");
+}
+
 static lks_ll cast(lks_writer *w, use u) {
     const lks_dtype from = u.x->args[0]->dtype, to = u.x->dtype;
     LLVMTypeRef type = result_type(w, u);
     if (is_real(from) && is_real(to)) return LLVMBuildFPCast(w->b, u.args[0], type, "");
     if (is_real(from)) return LLVMBuildCast(w->b, is_signed(to) ? LLVMFPToSI : LLVMFPToUI, u.args[0], type, "");
+    const bool is_long = u.x->args[0]->low == -LKS_UNBOUNDED || u.x->args[0]->high == LKS_UNBOUNDED;
+    if (from == LKS_I64 && to == LKS_F32 && is_long && lks_is_aarch64(w->schedule->cpu))
+        return LLVMBuildSIToFP(w->b, fitted_to_f64(w, u.args[0]), type, "");
     if (is_real(to)) return LLVMBuildCast(w->b, is_signed(from) ? LLVMSIToFP : LLVMUIToFP, u.args[0], type, "");
     return LLVMBuildIntCast2(w->b, u.args[0], type, is_signed(from), "");
 }
@@ -139,6 +155,12 @@ static lks_ll convert(lks_writer *w, use u) {
 
 static lks_ll call(lks_writer *w, use u) {
     return lks_emit_library_call(w, (lks_math_function)u.x->number, u.args[0], u.args[1], u.args[2]);
+}
+
+/* A CPU without the instruction rounds twice; or in exact mode, it calls the C library's slow `fma` for each lane. */
+static lks_ll multiply_add(lks_writer *w, use u) {
+    const char *name = w->kernel->pool->exact ? "llvm.fma" : "llvm.fmuladd";
+    return lks_ll_intrinsic(w, name, (LLVMTypeRef[]){result_type(w, u)}, 1, u.args, 3);
 }
 
 static lks_ll compare(lks_writer *w, use u, LLVMRealPredicate real, LLVMIntPredicate with_sign,

@@ -183,6 +183,7 @@ static void work(void *context, int number) {
     struct lks_member *member = &instance->members[number];
     int64_t *scalars = member->thread.scalars;
     const int replicas = instance->loaded.program->all_replicas, replica = (int)scalars[LKS_SCALAR_REPLICA];
+    if (instance->loaded.program->exact) lks_pool_keep_subnormals();
     member->pool = run->pool;
     member->thread.failed = 0;
     member->thread.in_device = number % instance->loaded.program->threads;

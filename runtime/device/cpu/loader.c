@@ -1,6 +1,7 @@
 #include "runtime/device/cpu/loader.h"
 
 #include "executable/thread.h"
+#include "support/portable_math.h"
 
 #include <elf.h>
 #include <errno.h>
@@ -11,12 +12,14 @@
 enum { MAX_SECTIONS = 32, STUB_BYTES = 16, LINE_BYTES = 64 };
 
 #define LIBRARY_FUNCTION(name) {#name, (lks_entry_fn *)(name)},
+#define PORTABLE_FUNCTION(name) LIBRARY_FUNCTION(lks_##name)
 /* Besides our own calls: what LLVM falls back on without an instruction for it. */
-#define FALLBACKS(X) X(floor) X(floorf) X(ceil) X(ceilf) X(nearbyint) X(nearbyintf) X(memset) X(memcpy) X(memmove)
+#define FALLBACKS(X) \
+    X(floor) X(floorf) X(ceil) X(ceilf) X(nearbyint) X(nearbyintf) X(fma) X(fmaf) X(memset) X(memcpy) X(memmove)
 static const struct {
     const char *name;
     lks_entry_fn *function;
-} library[] = {LKS_FUNCTIONS(LIBRARY_FUNCTION) FALLBACKS(LIBRARY_FUNCTION)};
+} library[] = {LKS_FUNCTIONS(LIBRARY_FUNCTION) LKS_PORTABLE_FUNCTIONS(PORTABLE_FUNCTION) FALLBACKS(LIBRARY_FUNCTION)};
 
 /* The library may be out of a call's reach, so calls go through a row of stubs at the start of the memory. */
 enum { STUBS_BYTES = LKS_COUNT(library) * STUB_BYTES };
