@@ -167,7 +167,7 @@ static bool may_divide(const lks_sum *sum, int axis) {
 }
 
 lks_sum_order lks_order_of_product(const lks_sum *sum) {
-    const int run = sum->amplified ? LKS_EXACT_AMPLIFIED_RUN : LKS_EXACT_RUN;
+    const int run = sum->run;
     lks_sum_order order = lks_sequential_order();
     order.contracted = true;
     order.runs.length = sum->terms > run ? run : 0;

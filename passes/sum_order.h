@@ -61,6 +61,7 @@ typedef struct lks_sum {
     int accumulators;
     bool sequential; /* the total is used after every term, as by `cumsum` or a scatter */
     bool widened;    /* it is a product, whose total has a wider type than its terms */
+    int run;         /* of a product, in terms */
     bool amplified;  /* it is a product whose errors later ops amplify */
     bool exact;      /* it has the one order of passes/exact/orders.h: that of a `dot`, or of a `sum` in `lanes` */
     int lanes;       /* 0 if any order gives the same bits, as for integers and extremes */

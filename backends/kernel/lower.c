@@ -455,5 +455,6 @@ lks_kernel *lks_lower_fusion(lks_arena *arena, const lks_node *fusion, const lks
         kernel->product = lks_describe_product(kernel);
     describe_sum(kernel, *capacity);
     kernel->sum.amplified = hero && hero->op == LKS_OP_DOT && hero->attrs.flag;
+    kernel->sum.run = hero && hero->op == LKS_OP_DOT ? lks_exact_run(hero) : LKS_EXACT_RUN;
     return kernel;
 }

@@ -94,3 +94,21 @@ lks_value *lks_sum_in_order(lks_builder *b, lks_value *x, lks_axes axes) {
         if (lks_dim_is(x->type.dims[axes.at[i]], 1)) axes = without(axes, i);
     return lks_reshape(b, axes.count > 0 ? over_long_axes(b, x, axes) : x, result);
 }
+
+bool lks_is_plain_product(const lks_node *node) {
+    if (node->op != LKS_OP_DOT) return false;
+    const lks_dtype dtype = node->results[0]->type.dtype;
+    int summed = 0;
+    for (int i = 0; i < node->attrs.axes.count; i++) summed += node->attrs.axes.at[i] >= node->attrs.rank;
+    return summed == 1 && lks_is_float(dtype) && !lks_is_half(dtype);
+}
+
+int64_t lks_choose_run(const lks_node *dot) {
+    const lks_type *x = &dot->operands[0]->type, *w = &dot->operands[1]->type;
+    if (!lks_is_plain_product(dot) || !lks_is_fixed(w) || dot->attrs.other_axes.at[0] < dot->attrs.rank) return 0;
+    const lks_sizes sizes = lks_nominal_sizes();
+    const int64_t depth = w->dims[0].offset;
+    const int64_t rows = lks_element_count(x, &sizes) + 2 * lks_element_count(&dot->results[0]->type, &sizes);
+    const bool is_short = depth == LKS_EXACT_RUN || depth == LKS_EXACT_RUN / 2;
+    return is_short && lks_element_count(w, NULL) >= rows ? depth / 2 : 0;
+}

@@ -10,6 +10,7 @@
  * - A `dot` takes its terms in row-major order of the summed labels. A *run* of them is one chain of FMAs from 0. The
  *   runs of a *stretch* are added one by one, in the terms' type; and the stretches one by one, in f64. An f64 product
  *   is one stretch. A result of -0 becomes 0, so terms of 0 may be added at the end, or left out there.
+ * - A `max` or `min` that is a zero gives 0, whichever zero it met first.
  * - A scatter and a `cumsum` take their terms one by one, in the order of the whole batch.
  *
  * None of these looks at an extent, so a sum's order is the same in code for any capacity. */
@@ -25,6 +26,11 @@ enum {
     LKS_EXACT_STRETCH = 8192
 };
 
+static inline int lks_exact_run(const lks_node *dot) {
+    if (dot->attrs.step > 0) return (int)dot->attrs.step;
+    return dot->attrs.flag ? LKS_EXACT_AMPLIFIED_RUN : LKS_EXACT_RUN;
+}
+
 /* What a choice that changes rounding takes the symbols to be. */
 static inline lks_sizes lks_nominal_sizes(void) {
     enum { ROWS = 64, LENGTH = 128 };
@@ -32,6 +38,12 @@ static inline lks_sizes lks_nominal_sizes(void) {
     sizes.of[LKS_TRIPS] = 1;
     return sizes;
 }
+
+/* Whether it is a `dot` of f32 or f64 over one axis. */
+bool lks_is_plain_product(const lks_node *node);
+/* The `step` for a product: 0, or half of a short depth that a few rows share with a weight. Two cores can then each
+ * keep half of the weight. */
+int64_t lks_choose_run(const lks_node *dot);
 
 /* A sum of f32 or f64, as one or more `sum` ops whose attributes say their order. */
 lks_value *lks_sum_in_order(lks_builder *b, lks_value *x, lks_axes axes);

@@ -26,6 +26,12 @@ static bool visit(lks_rewriter *r, const lks_node *node) {
         lks_bind(r, node->results[0], with_bias(r, node, product));
         return true;
     }
+    if (node->op == LKS_OP_DOT) {
+        lks_attrs attrs = node->attrs;
+        attrs.step = lks_choose_run(node);
+        lks_bind(r, node->results[0], lks_emit_node(b, node->op, lks_mapped_operands(r, node), 2, &attrs)->results[0]);
+        return true;
+    }
     if (node->op != LKS_OP_SUM || !lks_is_float(node->results[0]->type.dtype)) return false;
     lks_value *x = lks_mapped(r, node->operands[0]);
     lks_bind(r, node->results[0], lks_cast(b, lks_sum_in_order(b, lks_widen(b, x), node->attrs.axes), x->type.dtype));

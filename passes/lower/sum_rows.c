@@ -31,7 +31,7 @@ typedef struct {
     lks_value *first;  /* of its parts */
     int count;         /* of those */
     lks_value *offset; /* the row that the factors begin with */
-    bool parallel, in_stretches;
+    bool parallel, is_long;
 } share;
 
 static lks_value *integer(lks_builder *b, int64_t number) {
@@ -52,29 +52,32 @@ static lks_value *end_loop(lks_builder *b, const lks_for *loop, lks_value *next)
 }
 
 /* The first row starts the sum, which saves clearing it. */
-static lks_value *one_by_one(const share *s, lks_value *begin, lks_value *end) {
-    lks_builder *b = s->b;
-    const lks_for loop = begin_loop(b, begin, end, false, empty(b, s->sum.type));
+static lks_value *one_by_one(const lks_row_part *part, lks_type type, lks_row_term_fn *term, const void *context) {
+    lks_builder *b = part->b;
+    const lks_for loop = begin_loop(b, part->begin, part->end, false, empty(b, type));
     lks_value *row[2];
     for (int i = 0; i < 2; i++)
-        row[i] = lks_emit(b, LKS_OP_DYNAMIC_SLICE, s->sum.factors[i], loop.counter, NULL,
-                          &(lks_attrs){.axis = s->sum.axes[i], .size = lks_fixed(1)});
-    lks_value *term = s->sum.term(b, s->sum.context, row[0], row[1]), *zero = lks_number(b, term->type.dtype, 0);
-    lks_value *before = lks_where(b, lks_binary(b, LKS_OP_EQ, loop.counter, begin), zero, loop.carried.items[0]);
-    lks_value *total = end_loop(b, &loop, lks_binary(b, LKS_OP_ADD, before, term));
-    return lks_where(b, lks_binary(b, LKS_OP_LT, begin, end), total, lks_number(b, total->type.dtype, 0));
+        row[i] = lks_emit(b, LKS_OP_DYNAMIC_SLICE, part->factors[i], loop.counter, NULL,
+                          &(lks_attrs){.axis = part->axes[i], .size = lks_fixed(1)});
+    lks_value *added = term(b, context, row[0], row[1]),
+              *is_first = lks_binary(b, LKS_OP_EQ, loop.counter, part->begin);
+    lks_value *before = lks_where(b, is_first, lks_number(b, type.dtype, 0), loop.carried.items[0]);
+    lks_value *total = end_loop(b, &loop, lks_binary(b, LKS_OP_ADD, before, added));
+    return lks_where(b, lks_binary(b, LKS_OP_LT, part->begin, part->end), total, lks_number(b, type.dtype, 0));
 }
 
-static lks_value *in_stretches(const share *s, lks_value *begin, lks_value *end) {
-    lks_builder *b = s->b;
-    lks_value *count = lks_with_number(b, LKS_OP_ADD, lks_binary(b, LKS_OP_SUB, end, begin), STRETCH_ROWS - 1);
+lks_value *lks_add_rows(const lks_row_part *part, lks_type type, lks_row_term_fn *term, const void *context) {
+    if (!part->is_long) return one_by_one(part, type, term, context); /* a lone stretch has the same bits */
+    lks_builder *b = part->b;
+    lks_value *count =
+        lks_with_number(b, LKS_OP_ADD, lks_binary(b, LKS_OP_SUB, part->end, part->begin), STRETCH_ROWS - 1);
     const lks_for loop = begin_loop(b, integer(b, 0), lks_with_number(b, LKS_OP_FLOOR_DIV, count, STRETCH_ROWS), false,
-                                    lks_full(b, lks_with_dtype(s->sum.type, LKS_F64), 0));
-    begin = lks_binary(b, LKS_OP_ADD, begin, lks_with_number(b, LKS_OP_MUL, loop.counter, STRETCH_ROWS));
-    end = lks_binary(b, LKS_OP_MINIMUM, end, lks_with_number(b, LKS_OP_ADD, begin, STRETCH_ROWS));
-    lks_value *stretch = lks_cast(b, one_by_one(s, begin, end), LKS_F64);
-    return lks_cast(b, end_loop(b, &loop, lks_binary(b, LKS_OP_ADD, loop.carried.items[0], stretch)),
-                    s->sum.type.dtype);
+                                    lks_full(b, lks_with_dtype(type, LKS_F64), 0));
+    lks_row_part stretch = *part;
+    stretch.begin = lks_binary(b, LKS_OP_ADD, part->begin, lks_with_number(b, LKS_OP_MUL, loop.counter, STRETCH_ROWS));
+    stretch.end = lks_binary(b, LKS_OP_MINIMUM, part->end, lks_with_number(b, LKS_OP_ADD, stretch.begin, STRETCH_ROWS));
+    lks_value *added = lks_cast(b, one_by_one(&stretch, type, term, context), LKS_F64);
+    return lks_cast(b, end_loop(b, &loop, lks_binary(b, LKS_OP_ADD, loop.carried.items[0], added)), type.dtype);
 }
 
 /* Of the share's part number `own`. It is rounded up, as the end of the first replica's rows is. Parts past the last
@@ -99,11 +102,12 @@ static lks_value *sum_parts(const share *s) {
     lks_builder *b = s->b;
     const lks_for loop = begin_loop(b, integer(b, 0), integer(b, s->count), s->parallel,
                                     empty(b, lks_insert_axis(s->sum.type, 0, lks_fixed(s->count))));
-    lks_value *begin = lks_binary(b, LKS_OP_SUB, first_row(s, loop.counter), s->offset);
-    lks_value *end =
-        lks_binary(b, LKS_OP_SUB, first_row(s, lks_with_number(b, LKS_OP_ADD, loop.counter, 1)), s->offset);
-    lks_value *part = (s->in_stretches ? in_stretches : one_by_one)(s, begin, end);
-    lks_value *each = end_loop(b, &loop, lks_update_index(b, loop.carried.items[0], 0, loop.counter, part));
+    const lks_row_sum *sum = &s->sum;
+    lks_row_part part = {b, {sum->factors[0], sum->factors[1]}, {sum->axes[0], sum->axes[1]}, .is_long = s->is_long};
+    part.begin = lks_binary(b, LKS_OP_SUB, first_row(s, loop.counter), s->offset);
+    part.end = lks_binary(b, LKS_OP_SUB, first_row(s, lks_with_number(b, LKS_OP_ADD, loop.counter, 1)), s->offset);
+    lks_value *added = sum->of_part(&part, sum->context);
+    lks_value *each = end_loop(b, &loop, lks_update_index(b, loop.carried.items[0], 0, loop.counter, added));
     return PARTS % s->count == 0 ? in_pairs(b, each, 0, s->count) : each;
 }
 
@@ -150,7 +154,7 @@ lks_value *lks_sum_rows(lks_builder *b, const lks_node *old, const lks_row_sum *
                .count = (int)lks_divide_up(PARTS, replicas),
                .offset = integer(b, 0)};
     s.parallel = options->target.cpu_threads / replicas <= s.count;
-    s.in_stretches = lks_dim_size(s.rows, &capacity) > (int64_t)PARTS * STRETCH_ROWS; /* a lone one has the same bits */
+    s.is_long = lks_dim_size(s.rows, &capacity) > (int64_t)PARTS * STRETCH_ROWS;
     if (replicas == 1) return sum_parts(&s);
     s.first = lks_with_number(b, LKS_OP_MUL, lks_emit(b, LKS_OP_REPLICA_ID, NULL, NULL, NULL, NULL), s.count);
     lks_value *own = PARTS % replicas == 0 && lks_is_shareable(s.rows) ? sum_parts_in_place(&s) : sum_parts(&s);
@@ -194,12 +198,21 @@ static lks_value *multiply_row(lks_builder *b, const void *context, lks_value *x
     return lks_emit(b, LKS_OP_DOT, lks_widen(b, x), lks_widen(b, y), NULL, &node->attrs);
 }
 
+static lks_type total_type(const lks_node *product) {
+    const lks_type *type = &product->results[0]->type;
+    return lks_is_half(type->dtype) ? lks_with_dtype(*type, LKS_F32) : *type;
+}
+
+static lks_value *multiply_part(const lks_row_part *part, const void *product) {
+    return lks_add_rows(part, total_type(product), multiply_row, product);
+}
+
 static bool visit(lks_rewriter *r, const lks_node *node) {
     if (!goes_by_rows(node, r->context)) return false;
     const lks_type *type = &node->results[0]->type;
     lks_row_sum sum = {.factors = {lks_mapped(r, node->operands[0]), lks_mapped(r, node->operands[1])},
-                       .type = lks_is_half(type->dtype) ? lks_with_dtype(*type, LKS_F32) : *type,
-                       .term = multiply_row,
+                       .type = total_type(node),
+                       .of_part = multiply_part,
                        .context = node};
     if (node->op == LKS_OP_DOT) {
         sum.axes[0] = summed_rows(node);

@@ -4,12 +4,24 @@
 
 #include "passes/passes.h"
 
-typedef struct lks_row_sum {
+/* The rows of two factors from `begin` to `end`. */
+typedef struct lks_row_part {
+    lks_builder *b;
     lks_value *factors[2];
     int axes[2]; /* where they have their rows */
+    lks_value *begin, *end;
+    bool is_long; /* it may be, at the capacity */
+} lks_row_part;
+
+/* Of one row of each factor. */
+typedef lks_value *lks_row_term_fn(lks_builder *b, const void *context, lks_value *x, lks_value *y);
+lks_value *lks_add_rows(const lks_row_part *part, lks_type type, lks_row_term_fn *term, const void *context);
+
+typedef struct lks_row_sum {
+    lks_value *factors[2];
+    int axes[2];
     lks_type type;
-    /* Of one row of each factor. */
-    lks_value *(*term)(lks_builder *b, const void *context, lks_value *x, lks_value *y);
+    lks_value *(*of_part)(const lks_row_part *part, const void *context);
     const void *context;
 } lks_row_sum;
 

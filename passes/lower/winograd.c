@@ -52,6 +52,7 @@ typedef struct {
     lks_axes order; /* in which a filter's gradient is wanted */
     int threads;    /* that share it */
     division division;
+    const lks_row_part *part; /* of the images, if it goes by those */
 } problem;
 
 static double transformed_bytes(const problem *p, int64_t tiles) {
@@ -153,14 +154,20 @@ static lks_value *convolve_bands(const problem *p, lks_value *padded, lks_value 
                      loop.counter);
 }
 
+static lks_value *convolve_directly(lks_builder *b, const void *like, lks_value *x, lks_value *y) {
+    const lks_node *conv = like;
+    return lks_emit(b, conv->op, lks_widen(b, x), lks_widen(b, y), NULL, &conv->attrs);
+}
+
 /* `fast` where it is finite, and elsewhere the direct form, whose result has that `shape`. */
 static lks_value *repair(const problem *p, lks_value *fast, lks_type shape) {
     lks_builder *b = p->b;
     lks_value *spoilt = lks_unary(b, LKS_OP_NOT, lks_unary(b, LKS_OP_ISFINITE, fast));
     lks_value *any = lks_reduce(b, LKS_OP_MAX, spoilt, lks_axis_range(0, fast->type.rank));
     lks_block *repaired = lks_begin_block(b);
-    lks_value *direct = lks_emit(b, p->op, lks_widen(b, p->operands[0]), lks_widen(b, p->operands[1]), NULL,
-                                 &(lks_attrs){.type = shape, .window = p->attrs.window});
+    const lks_node like = {.op = p->op, .attrs = {.type = shape, .window = p->attrs.window}};
+    lks_value *direct = p->part ? lks_add_rows(p->part, shape, convolve_directly, &like)
+                                : convolve_directly(b, &like, p->operands[0], p->operands[1]);
     direct = lks_transpose(b, direct, p->order);
     lks_yield(b, lks_where(b, lks_unary(b, LKS_OP_ISFINITE, fast), fast, lks_reshape(b, direct, fast->type)));
     lks_end_block(b);
@@ -206,23 +213,34 @@ static lks_value *correlate_tiles(lks_builder *b, const void *context, lks_value
     return multiply(b, x, LKS_AXES(IMAGE, TILE, POINT, channel), y, LKS_AXES(IMAGE, TILE, POINT, filter), COLUMN + 1);
 }
 
-static lks_value *correlate_images(const problem *p) {
-    const lks_dim *dims = p->attrs.type.dims, points = lks_fixed((int64_t)p->algorithm.points * p->algorithm.points);
-    const lks_type type = {LKS_F32, 3, {points, dims[row_axis(p)], dims[CHANNELS + FILTERS - row_axis(p)]}};
-    const lks_row_sum sum = {{p->operands[0], p->operands[1]}, .type = type, .term = correlate_tiles, .context = p};
-    return lks_sum_rows(p->b, p->old, &sum, p->options);
+/* Gives the filter, in the order that is wanted. */
+static lks_value *filter_from(const problem *p, lks_value *points) {
+    lks_builder *b = p->b;
+    points = lks_move_axis(b, lks_split_axis(b, points, 0, p->algorithm.points), CHANNELS, row_axis(p));
+    const int down = lks_axes_find(&p->order, 0), across = lks_axes_find(&p->order, 1);
+    return transform(b, &p->algorithm.to_w, lks_transpose(b, points, p->order),
+                     down < across ? LKS_AXES(down, across) : LKS_AXES(across, down));
+}
+
+/* Each part is repaired by itself, so that no replica needs another's images for that. */
+static lks_value *solve_for_part(const lks_row_part *part, const void *context) {
+    problem p = *(const problem *)context;
+    const lks_dim *dims = p.attrs.type.dims, points = lks_fixed((int64_t)p.algorithm.points * p.algorithm.points);
+    const lks_type type = {LKS_F32, 3, {points, dims[row_axis(&p)], dims[CHANNELS + FILTERS - row_axis(&p)]}};
+    p.part = part;
+    return repair(&p, filter_from(&p, lks_add_rows(part, type, correlate_tiles, &p)),
+                  lks_with_dtype(p.attrs.type, LKS_F32));
 }
 
 static lks_value *solve_for_weights(const problem *p) {
-    lks_builder *b = p->b;
-    const lks_winograd_matrices *a = &p->algorithm;
-    lks_value *points =
-        p->division == BY_IMAGES ? correlate_images(p) : correlate_tiles(b, p, p->operands[0], p->operands[1]);
-    points =
-        lks_transpose(b, lks_move_axis(b, lks_split_axis(b, points, 0, a->points), CHANNELS, row_axis(p)), p->order);
-    const int down = lks_axes_find(&p->order, 0), across = lks_axes_find(&p->order, 1);
-    lks_value *w = transform(b, &a->to_w, points, down < across ? LKS_AXES(down, across) : LKS_AXES(across, down));
-    return repair(p, w, lks_with_dtype(p->attrs.type, LKS_F32));
+    const lks_type shape = lks_with_dtype(p->attrs.type, LKS_F32);
+    if (p->division != BY_IMAGES)
+        return repair(p, filter_from(p, correlate_tiles(p->b, p, p->operands[0], p->operands[1])), shape);
+    const lks_row_sum sum = {{p->operands[0], p->operands[1]},
+                             .type = lks_pick_axes(&shape, p->order),
+                             .of_part = solve_for_part,
+                             .context = p};
+    return lks_sum_rows(p->b, p->old, &sum, p->options);
 }
 
 static lks_value *solve(const problem *p) {

@@ -29,15 +29,24 @@ static lks_value *split(lks_builder *b, lks_value *x, lks_axes *labels, int labe
     return lks_reshape(b, x, lks_insert_axis(inner, axis, lks_fixed(parts)));
 }
 
+/* In exact mode the parts must be the product's runs, within one stretch. Gives 1 if those don't suit. */
+static int count_runs(const lks_node *dot, const lks_value *w, int threads) {
+    const int64_t depth = w->type.dims[0].offset, run = lks_exact_run(dot);
+    const bool suits =
+        lks_is_plain_product(dot) && depth % run == 0 && depth <= LKS_EXACT_STRETCH && depth / run % threads == 0;
+    return suits ? (int)(depth / run) : 1;
+}
+
 /* If the weight's first axis is summed over, there is one product for each part of it. */
 static lks_value *multiply(lks_builder *b, const sharing *s, const lks_node *dot, lks_value *const *factors, int side) {
     const lks_value *w = dot->operands[side], *x = dot->operands[!side], *y = dot->results[0];
     lks_attrs attrs = dot->attrs;
     const int label = (side ? attrs.other_axes : attrs.axes).at[0];
     const bool has_room = x->type.rank < LKS_MAX_RANK && w->type.rank < LKS_MAX_RANK && y->type.rank < LKS_MAX_RANK;
-    const int parts = b->graph->module->exact ? 1 : lks_depth_parts(y->type.dtype, w->type.dims[0].offset, s->threads);
-    if (label < attrs.rank || !has_room || parts == 1 ||
-        count_of(s, w) < count_of(s, x) + s->threads * count_of(s, y) || count_of(s, w) > s->threads * MOST_KEPT)
+    const int parts = b->graph->module->exact ? count_runs(dot, w, s->threads)
+                                              : lks_depth_parts(y->type.dtype, w->type.dims[0].offset, s->threads);
+    if (label < attrs.rank || !has_room || parts == 1 || count_of(s, w) < count_of(s, x) + parts * count_of(s, y) ||
+        count_of(s, w) > s->threads * MOST_KEPT)
         return lks_emit(b, LKS_OP_DOT, factors[0], factors[1], NULL, &attrs);
     lks_value *first = split(b, factors[0], &attrs.axes, label, parts);
     lks_value *second = split(b, factors[1], &attrs.other_axes, label, parts);
