@@ -87,6 +87,8 @@ static const pass pipeline[] = {
     PASS(gather, FUSED, REPLICATED, .need = "replicas that share memory have no all-reduce"),
     /* Before `expand`, which makes the direct form that it falls back on. */
     PASS(winograd, FUSED, REPLICATED),
+    /* Sums by rows leave gathers that nothing uses. `simplify` would use those again, in place of ones that seldom run. */
+    PASS(remove_dead, FUSED, REPLICATED, .prunes = true),
     /* After `gather` has brought every replica's ids together, and `defer_checks` has made the stores conditional. */
     PASS(sparse_updates, FUSED, REPLICATED, .prunes = true),
     /* After `replicate`, which knows convolutions and norms as whole ops. */
