@@ -57,7 +57,8 @@ static const pass pipeline[] = {
     PASS(partial_sorts, REPLICATED, IR),
     /* While a sum over the batch is still one op. */
     PASS(widen_sums, REPLICATED, IR, .need = "each replica would round its part of a half sum"),
-    /* Before `fix_orders`, which settles the order of the sums that this adds. */
+    /* These two before `fix_orders`, which settles the order of the sums that they add. */
+    PASS(settle_sparse, REPLICATED, IR, .prunes = true),
     PASS(split_heads, REPLICATED, IR),
     /* The last pass that may change a bit in exact mode, and the last whose graph is the same on any devices. */
     PASS(fix_orders, REPLICATED, IR, .need = "an exact sum would have no order", .prunes = true),

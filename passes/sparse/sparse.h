@@ -1,6 +1,9 @@
 /* A lookup's gradient is zero but for the rows that it touched, and so is that of a sparse input's product. What is
  * computed from it row by row can be computed for those rows alone (touched.c), if what happens to all the others can
- * be told from scalars (untouched.c). sparse_updates.c does so for stores and reductions. */
+ * be told from scalars (untouched.c). sparse_updates.c does so for stores and reductions.
+ *
+ * That changes the order of a sum, and may leave a zero with the sign that it had. So in exact mode a first pass
+ * *settles* both, for all devices and capacities alike, and the usual one then keeps every bit. */
 #ifndef LKS_PASSES_SPARSE_SPARSE_H
 #define LKS_PASSES_SPARSE_SPARSE_H
 
@@ -27,6 +30,7 @@ typedef struct lks_sparsity {
     lks_row_role *roles;      /* by old value id */
     const lks_value **loads;  /* by variable, or NULL */
     const lks_value **stored; /* likewise */
+    bool settles, keeps_bits;
 } lks_sparsity;
 
 /* Of an op that goes by rows. It takes its other operands whole. */
@@ -62,7 +66,11 @@ lks_value *lks_visited_rows(lks_visit *visit, const lks_value *old);
 
 /* What every element is, on the untouched rows. */
 lks_value *lks_untouched_element(lks_sparsity *s, const lks_value *old);
-/* A condition under which a variable's store leaves the untouched rows as they were, but for the signs of zeros. */
+/* A condition under which a variable's store leaves the untouched rows as they were. Unless the pass keeps bits, that
+ * is but for the signs of zeros. */
 lks_value *lks_keeps_untouched(lks_sparsity *s, int variable);
+
+/* `next`, but `old` where the two are equal, as 0 and -0 are. A store of this leaves no doubt about those signs. */
+lks_value *lks_unless_equal(lks_builder *b, lks_value *next, lks_value *old);
 
 #endif

@@ -2,6 +2,7 @@
  * becomes a branch, whose other side works on all rows; mostly the condition is a constant, and `simplify` drops it. */
 #include "passes/sparse/sparse.h"
 
+#include "passes/analysis/placement.h"
 #include "passes/passes.h"
 
 #include <math.h>
@@ -30,9 +31,10 @@ static bool has_rows(const lks_value *value) {
     return value->type.rank > 0 && !value->type.dims[0].symbol;
 }
 
-/* NULL unless the op adds to a few rows. Another worker's entries are out of reach. */
+/* NULL unless the op adds to a few rows. Another worker's entries are out of reach, but in exact mode each has all. */
 static lks_touched *touched_by(const lks_sparsity *s, const lks_node *node, const lks_target *target) {
-    const bool adds = node->op == LKS_OP_SCATTER_ADD || (node->op == LKS_OP_SPARSE_DOT_T && !target->has_workers);
+    const bool has_entries = !target->has_workers || s->r.b.graph->module->exact;
+    const bool adds = node->op == LKS_OP_SCATTER_ADD || (node->op == LKS_OP_SPARSE_DOT_T && has_entries);
     if (!adds || !has_rows(node->results[0])) return NULL;
     lks_touched *touched = LKS_NEW(s->r.b.arena, lks_touched, 1);
     LKS_PUSH(s->r.b.arena, touched->sources, node);
@@ -61,6 +63,8 @@ static lks_row_role find_role(const lks_sparsity *s, const lks_node *node, const
 
 static bool reduces_touched_rows(const lks_sparsity *s, const lks_node *node) {
     if (node->op != LKS_OP_SUM && node->op != LKS_OP_MAX && node->op != LKS_OP_MIN) return false;
+    const bool rounds = node->op == LKS_OP_SUM && lks_is_float(node->results[0]->type.dtype);
+    if (rounds ? s->keeps_bits : s->settles) return false;
     const lks_touched *touched = s->roles[node->operands[0]->id].touched;
     return touched && lks_axes_find(&node->attrs.axes, 0) >= 0 && lks_touches_few(s, touched);
 }
@@ -189,6 +193,12 @@ static lks_block *update_whole(lks_sparsity *s, variables updated) {
     return end_side(&s->r.b, tables);
 }
 
+/* It is in place already. */
+static bool is_bare_scatter(const lks_sparsity *s, int variable) {
+    const lks_value *stored = s->stored[variable];
+    return lks_made_by(stored, LKS_OP_SCATTER_ADD) && stored->node->operands[0] == s->loads[variable];
+}
+
 /* A table and its optimizer's state go together, since each may read the others' old rows. */
 static void update_together(lks_sparsity *s, lks_touched *touched, lks_value **results) {
     lks_builder *b = &s->r.b;
@@ -196,9 +206,7 @@ static void update_together(lks_sparsity *s, lks_touched *touched, lks_value **r
     variables updated = {0};
     for (int i = 0; i < b->graph->module->variables.count; i++) {
         const lks_value *stored = s->stored[i];
-        if (!stored || s->roles[stored->id].touched != touched) continue;
-        /* A bare scatter is in place already. */
-        if (lks_made_by(stored, LKS_OP_SCATTER_ADD) && stored->node->operands[0] == s->loads[i]) continue;
+        if (!stored || s->roles[stored->id].touched != touched || is_bare_scatter(s, i)) continue;
         lks_value *keeps = s->roles[stored->id].needed_whole ? NULL : lks_keeps_untouched(s, i);
         if (!keeps) return;
         condition = lks_binary(b, LKS_OP_AND, condition, keeps);
@@ -226,26 +234,52 @@ static void store_all(lks_sparsity *s, const lks_block *body) {
     }
 }
 
+static void settle_stores(lks_sparsity *s, const lks_block *body) {
+    for (int i = 0; i < body->nodes.count; i++) {
+        const lks_node *store = body->nodes.items[i];
+        if (store->op != LKS_OP_STORE) continue;
+        const int variable = store->attrs.index;
+        lks_value *next = lks_mapped(&s->r, store->operands[0]);
+        s->r.b.where = store->where;
+        if (lks_is_float(next->type.dtype) && s->roles[store->operands[0]->id].touched &&
+            !is_bare_scatter(s, variable) && lks_keeps_untouched(s, variable))
+            next = lks_unless_equal(&s->r.b, next, lks_mapped(&s->r, s->loads[variable]));
+        lks_emit(&s->r.b, LKS_OP_STORE, next, NULL, NULL, &store->attrs);
+    }
+}
+
 static bool visit(lks_rewriter *r, const lks_node *node) {
     lks_sparsity *s = r->context;
     return node->op == LKS_OP_STORE ||
            (!r->b.block->parent && reduces_touched_rows(s, node) && visit_reduction(s, node));
 }
 
-lks_graph *lks_pass_sparse_updates(const lks_graph *graph, const lks_pass_options *options) {
+static lks_graph *rewrite(const lks_graph *graph, const lks_pass_options *options, bool settles) {
     lks_arena *arena = graph->module->arena;
     const int count = graph->module->variables.count;
-    lks_sparsity s = {.sizes = lks_global_sizes(options),
+    lks_sparsity s = {.sizes = settles ? lks_nominal_sizes() : lks_global_sizes(options),
                       .roles = LKS_NEW(arena, lks_row_role, graph->value_count),
                       .loads = LKS_NEW(arena, const lks_value *, count),
-                      .stored = LKS_NEW(arena, const lks_value *, count)};
+                      .stored = LKS_NEW(arena, const lks_value *, count),
+                      .settles = settles,
+                      .keeps_bits = options->keeps_bits};
     s.r = lks_new_rewriter(graph, visit, &s);
-    if (options->keeps_bits || !survey(&s, graph->body, &options->target)) return (lks_graph *)graph;
+    if (!survey(&s, graph->body, &options->target)) return (lks_graph *)graph;
     find_whole_uses(&s, graph->body);
     lks_copy_params(&s.r, graph->body);
     lks_rewrite_nodes(&s.r, graph->body);
-    store_all(&s, graph->body);
+    (settles ? settle_stores : store_all)(&s, graph->body);
     lks_copy_yields(&s.r, graph->body);
     /* Else `simplify` would take the work on all rows out of its branch, for the equal ops that nothing needs now. */
     return lks_pass_remove_dead(s.r.b.graph, options);
+}
+
+lks_graph *lks_pass_sparse_updates(const lks_graph *graph, const lks_pass_options *options) {
+    return rewrite(graph, options, false);
+}
+
+/* The replicas of a step that sees them may have rows of their own, which no table of positions could join. */
+lks_graph *lks_pass_settle_sparse(const lks_graph *graph, const lks_pass_options *options) {
+    if (!graph->module->exact || lks_any_node(graph->body, lks_sees_replicas, NULL)) return (lks_graph *)graph;
+    return rewrite(graph, options, true);
 }

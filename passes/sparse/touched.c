@@ -2,7 +2,11 @@
  * last of those ids, so they are what the whole table would have held. */
 #include "passes/sparse/sparse.h"
 
+#include "passes/exact/orders.h"
+#include "passes/lower/widen_scatters.h"
 #include "passes/sum_order.h"
+
+#include <math.h>
 
 /* A trip takes so many of a sparse input's entries. Chosen, not tuned. */
 enum { PIECE_PER_ROW = 8, MOST_PIECE = 4096 };
@@ -14,6 +18,8 @@ struct lks_row_index {
     /* Else a loop takes them in pieces. By row of the table, and defined only where that is touched: the gradient, and
      * the number of the last visit. */
     lks_value *trips, *sums, *last_visits;
+    /* In exact mode the call may decide whether the sums are made in f64. Then these are those, and that says so. */
+    lks_value *wide_sums, *is_long;
     /* A sparse input's entries are numbered through the batch: where each row's numbers end, what takes a number to
      * its place, and how many there are. */
     lks_value *ends, *shifts, *count;
@@ -110,12 +116,12 @@ static lks_value *scatter_to_lasts(lks_visit *visit, const lks_node *scatter) {
 
 /* ---- Pieces ---- */
 
-/* Beside one trip's ids: a number for each visit, which rises, and what it adds to its row. */
+/* Beside one trip's ids: a number for each visit, which rises, and what it adds to its row, as a `term`. */
 typedef struct {
     lks_value *numbers, *terms;
 } piece;
 
-static piece piece_of_lookup(lks_visit *visit, const lks_node *scatter, lks_value *trip) {
+static piece piece_of_lookup(lks_visit *visit, const lks_node *scatter, lks_value *trip, lks_dtype term) {
     lks_builder *b = &visit->s->r.b;
     lks_value **operands = lks_mapped_operands(&visit->s->r, scatter);
     lks_dim count;
@@ -123,8 +129,8 @@ static piece piece_of_lookup(lks_visit *visit, const lks_node *scatter, lks_valu
     const lks_type lanes = line(LKS_I64, count);
     visit->ids = lks_reshape(b, lks_index(b, operands[2], 0, trip), lanes);
     lks_value *first = lks_binary(b, LKS_OP_MUL, trip, lks_size(b, count, LKS_I64));
-    return (piece){lks_binary(b, LKS_OP_ADD, lks_iota(b, lanes, 0), first),
-                   lks_reshape(b, lks_index(b, operands[1], 0, trip), lks_with_dim(operands[0]->type, 0, count))};
+    lks_value *terms = lks_reshape(b, lks_index(b, operands[1], 0, trip), lks_with_dim(operands[0]->type, 0, count));
+    return (piece){lks_binary(b, LKS_OP_ADD, lks_iota(b, lanes, 0), first), lks_cast(b, terms, term)};
 }
 
 /* For each of `size` entries from number `first` on, its row: how many have ended before it. */
@@ -137,7 +143,7 @@ static lks_value *rows_of_entries(lks_builder *b, lks_value *ends, lks_value *fi
 }
 
 /* Lanes past the last entry visit the trip's first again, and add nothing. */
-static piece piece_of_product(lks_visit *visit, const lks_node *product, lks_value *trip) {
+static piece piece_of_product(lks_visit *visit, const lks_node *product, lks_value *trip, lks_dtype term) {
     lks_builder *b = &visit->s->r.b;
     lks_value **operands = lks_mapped_operands(&visit->s->r, product);
     const struct lks_row_index *index = visit->touched->index;
@@ -153,25 +159,25 @@ static piece piece_of_product(lks_visit *visit, const lks_node *product, lks_val
     visit->ids = lks_take_rows(b, operands[1], places);
 
     const lks_axes by_lane = lks_axis_range(0, 1);
-    lks_value *factors = lks_widen(b, lks_take_rows(b, operands[3], rows));
+    lks_value *factors = lks_cast(b, lks_take_rows(b, operands[3], rows), term);
     lks_value *values = lks_cast(b, lks_take_rows(b, operands[2], places), factors->type.dtype);
     lks_value *terms = lks_binary(b, LKS_OP_MUL, lks_broadcast(b, values, factors->type, by_lane), factors);
     is_real = lks_broadcast(b, is_real, terms->type, by_lane);
     return (piece){numbers, lks_where(b, is_real, terms, lks_number(b, terms->type.dtype, 0))};
 }
 
-static piece begin_loop(lks_visit *visit, lks_values carried) {
+static piece begin_loop(lks_visit *visit, lks_value *trips, lks_dtype term, lks_values carried) {
     lks_builder *b = &visit->s->r.b;
     const lks_node *source = source_of_pieces(visit->touched);
     LKS_PUSH(b->arena, visit->loop_operands, lks_integer(b, LKS_I32, 0));
-    LKS_PUSH(b->arena, visit->loop_operands, visit->touched->index->trips);
+    LKS_PUSH(b->arena, visit->loop_operands, trips);
     visit->loop = lks_begin_block(b);
     lks_value *trip = lks_cast(b, lks_param(b, lks_scalar_type(LKS_I32)), LKS_I64);
     for (int i = 0; i < carried.count; i++) {
         LKS_PUSH(b->arena, visit->loop_operands, carried.items[i]);
         carried.items[i] = lks_param(b, carried.items[i]->type);
     }
-    return (source->op == LKS_OP_SPARSE_DOT_T ? piece_of_product : piece_of_lookup)(visit, source, trip);
+    return (source->op == LKS_OP_SPARSE_DOT_T ? piece_of_product : piece_of_lookup)(visit, source, trip, term);
 }
 
 static void number_entries(lks_sparsity *s, const lks_touched *touched, const lks_node *product) {
@@ -194,27 +200,57 @@ static lks_value *blank(lks_builder *b, lks_type type) {
     return lks_emit(b, LKS_OP_EMPTY, NULL, NULL, NULL, &(lks_attrs){.type = type});
 }
 
-/* One loop clears the touched rows, and a second adds to them. */
-static void add_up_pieces(lks_sparsity *s, const lks_touched *touched, const lks_node *source) {
+static lks_dtype term_type(const lks_touched *touched) {
+    return lks_is_half(table_of(touched)->dtype) ? LKS_F32 : table_of(touched)->dtype;
+}
+
+/* One loop clears the touched rows, and a second adds to them. `last_visits` is updated too. */
+static lks_value *add_up_in(lks_sparsity *s, const lks_touched *touched, lks_dtype dtype, lks_value *trips) {
     lks_builder *b = &s->r.b;
-    lks_type type = *table_of(touched);
-    type.dtype = lks_total_type(lks_is_half(type.dtype) ? LKS_F32 : type.dtype, (double)count_terms(s, source));
-    lks_value *tables[] = {blank(b, type), NULL};
-    tables[1] = blank(b, line(LKS_I64, type.dims[0]));
+    const lks_type type = lks_with_dtype(*table_of(touched), dtype);
+    lks_value *tables[] = {blank(b, type), touched->index->last_visits};
     const lks_values both = {tables, .count = 2}, sums = {tables, .count = 1};
 
     lks_visit clearing = {s, .touched = touched}, adding = clearing;
-    lks_value *numbers = begin_loop(&clearing, both).numbers;
+    lks_value *numbers = begin_loop(&clearing, trips, dtype, both).numbers;
     lks_value *zeros = lks_full(b, lks_with_dim(type, 0, numbers->type.dims[0]), 0);
     tables[0] = lks_emit(b, LKS_OP_SCATTER_SET, tables[0], zeros, clearing.ids, NULL);
     tables[1] = lks_emit(b, LKS_OP_SCATTER_SET, tables[1], numbers, clearing.ids, NULL);
     lks_end_visit(&clearing, both);
+    touched->index->last_visits = tables[1];
 
-    lks_value *terms = lks_cast(b, begin_loop(&adding, sums).terms, type.dtype);
+    lks_value *terms = begin_loop(&adding, trips, dtype, sums).terms;
     tables[0] = lks_emit(b, LKS_OP_SCATTER_ADD, tables[0], terms, adding.ids, NULL);
     lks_end_visit(&adding, sums);
-    touched->index->sums = tables[0];
-    touched->index->last_visits = tables[1];
+    return tables[0];
+}
+
+/* In the type that `widen_scatters` would give the source. A pass that settles knows no capacity, so takes the wider.
+ */
+static void add_up_pieces(lks_sparsity *s, const lks_touched *touched, const lks_node *source) {
+    lks_builder *b = &s->r.b;
+    struct lks_row_index *index = touched->index;
+    const lks_dtype term = term_type(touched);
+    const int64_t terms = count_terms(s, source);
+    index->last_visits = blank(b, line(LKS_I64, table_of(touched)->dims[0]));
+    if (!s->keeps_bits) {
+        index->sums = add_up_in(s, touched, lks_total_type(term, s->settles ? INFINITY : (double)terms), index->trips);
+    } else if (term != LKS_F32 || terms <= LKS_EXACT_STRETCH) {
+        index->sums = add_up_in(s, touched, term, index->trips);
+    } else {
+        lks_value *none = lks_integer(b, LKS_I32, 0);
+        index->is_long = lks_is_long_scatter(b, source);
+        index->sums = add_up_in(s, touched, term, lks_where(b, index->is_long, none, index->trips));
+        index->wide_sums = add_up_in(s, touched, LKS_F64, lks_where(b, index->is_long, index->trips, none));
+    }
+}
+
+static lks_value *visited_sums(const lks_visit *visit) {
+    lks_builder *b = &visit->s->r.b;
+    const struct lks_row_index *index = visit->touched->index;
+    lks_value *sums = lks_cast(b, lks_take_rows(b, index->sums, visit->ids), term_type(visit->touched));
+    if (!index->wide_sums) return sums;
+    return lks_where(b, index->is_long, lks_cast(b, lks_take_rows(b, index->wide_sums, visit->ids), LKS_F32), sums);
 }
 
 /* ---- Both ---- */
@@ -240,7 +276,7 @@ lks_visit lks_begin_visit(lks_sparsity *s, const lks_touched *touched, lks_value
     if (!touched) return visit;
     const struct lks_row_index *index = touched->index;
     if (index->trips) {
-        const piece p = begin_loop(&visit, carried);
+        const piece p = begin_loop(&visit, index->trips, term_type(touched), carried);
         visit.is_last = lks_binary(b, LKS_OP_EQ, lks_take_rows(b, index->last_visits, visit.ids), p.numbers);
     } else {
         visit.ids = index->ids;
@@ -266,11 +302,12 @@ static lks_value *compute_rows(lks_visit *visit, const lks_value *old) {
         return visit->ids ? lks_take_rows(&r->b, lks_mapped(r, old), visit->ids) : lks_mapped(r, old);
     const bool is_source = visit->ids && (node->op == LKS_OP_SCATTER_ADD || node->op == LKS_OP_SPARSE_DOT_T);
     if (is_source && !visit->loop) return scatter_to_lasts(visit, node);
-    if (is_source)
-        return lks_cast(&r->b, lks_take_rows(&r->b, visit->touched->index->sums, visit->ids), old->type.dtype);
+    if (is_source) return lks_cast(&r->b, visited_sums(visit), old->type.dtype);
     lks_value **operands = lks_mapped_operands(r, node);
     for (int k = 0; k < node->operand_count; k++)
         if (lks_takes_rows(node, k)) operands[k] = lks_visited_rows(visit, node->operands[k]);
+    /* Else `simplify` would merge it with the product that a store still needs, and take that out of its branch. */
+    if (visit->s->settles && node->op == LKS_OP_SPARSE_DOT_T) operands[3] = lks_unary(&r->b, LKS_OP_COPY, operands[3]);
     lks_attrs attrs = node->attrs;
     if (visit->ids && lks_op_has(node->op, LKS_ATTRIBUTE_TYPE)) attrs.type.dims[0] = visit->ids->type.dims[0];
     r->b.where = node->where;

@@ -74,6 +74,18 @@ static const lks_value *guard_of(const lks_value *value, const lks_value *load) 
     return condition->node->operands[0]->type.rank == 0 ? condition->node->operands[0] : NULL;
 }
 
+lks_value *lks_unless_equal(lks_builder *b, lks_value *next, lks_value *old) {
+    return lks_where(b, lks_binary(b, LKS_OP_EQ, next, old), old, next);
+}
+
+/* The `next` of such a value, or else the value. */
+static const lks_value *before_comparing(const lks_value *value, const lks_value *load) {
+    if (!lks_made_by(value, LKS_OP_WHERE) || !lks_made_by(value->node->operands[0], LKS_OP_EQ)) return value;
+    lks_value *const *operands = value->node->operands, *const *sides = operands[0]->node->operands;
+    const int old = sides[1] == load;
+    return operands[1] == load && sides[old] == load && sides[!old] == operands[2] ? operands[2] : value;
+}
+
 static bool stores_either(const lks_node *node, const void *variables) {
     const int *pair = variables;
     return node->op == LKS_OP_STORE && (node->attrs.index == pair[0] || node->attrs.index == pair[1]);
@@ -88,7 +100,10 @@ static lks_value *accumulator_start(const prover *p, int accumulator) {
     const lks_value *sum = s->stored[accumulator], *load = s->loads[accumulator], *updated = s->stored[p->variable];
     const void *start = NULL;
     if (!sum || !initializer || !lks_is_splat(initializer->body->yields.items[0], &start)) return NULL;
-    while (guard_of(sum, load) && guard_of(sum, load) == guard_of(updated, s->loads[p->variable])) {
+    for (;;) {
+        sum = before_comparing(sum, load);
+        updated = before_comparing(updated, s->loads[p->variable]);
+        if (!guard_of(sum, load) || guard_of(sum, load) != guard_of(updated, s->loads[p->variable])) break;
         sum = sum->node->operands[1];
         updated = updated->node->operands[1];
     }
@@ -201,7 +216,9 @@ static lks_value *apply(const prover *p, const lks_node *node, lks_value *const 
     for (int i = 0; i < reduced.rank; i++) reduced.dims[i] = node->operands[0]->type.dims[node->attrs.axes.at[i]];
     const bool picks = node->op == LKS_OP_MAX || node->op == LKS_OP_MIN;
     if (picks && lks_is_fixed(&reduced) && lks_element_count(&reduced, NULL) > 0) return elements[0];
-    return lks_reduce(p->b, node->op, lks_splat(p->b, elements[0], reduced), lks_axis_range(0, reduced.rank));
+    lks_attrs attrs = node->attrs;
+    attrs.axes = lks_axis_range(0, reduced.rank);
+    return lks_emit(p->b, node->op, lks_splat(p->b, elements[0], reduced), NULL, NULL, &attrs);
 }
 
 static const facts *facts_of(prover *p, const lks_value *old);
@@ -212,6 +229,8 @@ static facts find_facts(prover *p, const lks_value *old) {
         return node->attrs.index == p->variable ? (facts){.if_unchanged = lks_integer(p->b, LKS_BOOL, 1)}
                                                 : (facts){.least = accumulator_start(p, node->attrs.index)};
     if (!p->s->roles[old->id].by_rows) return (facts){0};
+    const lks_value *next = p->variable >= 0 ? before_comparing(old, p->s->loads[p->variable]) : old;
+    if (next != old) return (facts){.if_unchanged = facts_of(p, next)->if_unchanged};
     if (node->op == LKS_OP_SPARSE_DOT_T) return of_element(p, lks_number(p->b, old->type.dtype, 0));
     if (node->op == LKS_OP_BROADCAST && !lks_takes_rows(node, 0))
         return node->attrs.axes.count == 0 ? of_element(p, lks_mapped(&p->s->r, node->operands[0])) : (facts){0};
@@ -241,7 +260,12 @@ lks_value *lks_untouched_element(lks_sparsity *s, const lks_value *old) {
     return facts_of(&(prover){s, &s->r.b, -1, .known.arena = s->r.b.arena}, old)->element;
 }
 
+static bool keeps_signs(const lks_value *stored, const lks_value *load) {
+    while (guard_of(stored, load)) stored = stored->node->operands[1];
+    return !lks_is_float(load->type.dtype) || before_comparing(stored, load) != stored;
+}
+
 lks_value *lks_keeps_untouched(lks_sparsity *s, int variable) {
-    if (!s->loads[variable]) return NULL;
+    if (!s->loads[variable] || (s->keeps_bits && !keeps_signs(s->stored[variable], s->loads[variable]))) return NULL;
     return facts_of(&(prover){s, &s->r.b, variable, .known.arena = s->r.b.arena}, s->stored[variable])->if_unchanged;
 }
