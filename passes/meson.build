@@ -57,6 +57,7 @@ compiler_sources += files(
   'memory/pair_trips.c',
   'memory/prologue.c',
   'memory/row_kernel.c',
+  'memory/running_sum.c',
   'memory/slice_rows.c',
   'memory/update_early.c',
   'memory/wide_rows.c',

@@ -4,6 +4,7 @@
 #include "ir/loop.h"
 #include "ir/rewrite.h"
 #include "passes/analysis/axis_labels.h"
+#include "passes/memory/running_sum.h"
 #include "passes/memory/wide_rows.h"
 #include "passes/passes.h"
 
@@ -15,6 +16,7 @@ typedef LKS_LIST(const lks_node *) nodes;
 
 typedef struct {
     lks_wide_rows rows;
+    const lks_sizes *sizes;
     const lks_block *block;
     nodes waiting;
     int loops_done, sinks_left[LKS_MOST_ROW_LOOPS];
@@ -56,15 +58,20 @@ static lks_type carried_type(const blocker *s, const lks_value *sink) {
     return widens ? lks_with_dtype(sink->type, LKS_F32) : sink->type;
 }
 
-static void compute_block(lks_rewriter *r, blocker *s, const lks_node *node) {
-    const lks_value *result = node->results[0];
-    const int label = role_of(s, result)->label;
+static lks_value **blocks_of_operands(lks_rewriter *r, const blocker *s, const lks_node *node) {
     lks_value **operands = LKS_NEW(r->b.arena, lks_value *, node->operand_count);
     r->b.where = node->where;
     for (int k = 0; k < node->operand_count; k++) {
         operands[k] = block_of(r, s, node->operands[k], lks_operand_rows(&s->rows, node, k));
-        if (label >= LKS_REDUCED) operands[k] = lks_widen(&r->b, operands[k]);
+        if (role_of(s, node->results[0])->label >= LKS_REDUCED) operands[k] = lks_widen(&r->b, operands[k]);
     }
+    return operands;
+}
+
+static void compute_block(lks_rewriter *r, blocker *s, const lks_node *node) {
+    const lks_value *result = node->results[0];
+    const int label = role_of(s, result)->label;
+    lks_value **operands = blocks_of_operands(r, s, node);
     lks_attrs attrs = node->attrs;
     if (lks_op_has(node->op, LKS_ATTRIBUTE_TYPE)) attrs.type.dims[label] = length_along(s, attrs.type.dims[label]);
     s->blocks[result->id] = lks_emit_node(&r->b, node->op, operands, node->operand_count, &attrs)->results[0];
@@ -98,32 +105,63 @@ static bool is_sink_of(const blocker *s, const lks_node *node, int loop) {
     return role && role->kind == LKS_ROWS_SINK && role->loop == loop;
 }
 
+/* A sink, and where the loop carries it. */
+typedef struct {
+    const lks_node *node;
+    int position;
+    lks_running_sum running; /* unless its node is NULL */
+} carried_sink;
+
+static carried_sink begin_sink(lks_builder *b, const blocker *s, const lks_node *node, lks_values *starts) {
+    carried_sink sink = {node, starts->count, {0}};
+    const int label = role_of(s, node->results[0])->label;
+    if (lks_keeps_order_of(b->graph, node, label)) {
+        const lks_dim whole = node->operands[0]->type.dims[lks_operand_rows(&s->rows, node, 0)];
+        sink.running = lks_begin_running_sum(b, node, label, length_along(s, whole), s->sizes, starts);
+    } else {
+        LKS_PUSH(b->arena, *starts, first_value(b, s, node->results[0]));
+    }
+    return sink;
+}
+
+static void add_to_sink(lks_rewriter *r, blocker *s, const carried_sink *sink, lks_value **carried) {
+    if (sink->running.node) {
+        lks_add_block(&r->b, &sink->running, blocks_of_operands(r, s, sink->node), carried);
+        return;
+    }
+    compute_block(r, s, sink->node);
+    *carried = next_value(&r->b, s, sink->node->results[0], *carried);
+}
+
 static void emit_loop(lks_rewriter *r, blocker *s) {
     lks_builder *b = &r->b;
     const lks_block *block = s->block;
-    lks_values sinks = {0}, starts = {0};
+    LKS_LIST(carried_sink) sinks = {0};
+    lks_values starts = {0};
     b->where = s->rows.product->where;
-    for (int i = 0; i < block->nodes.count; i++) {
-        if (!is_sink_of(s, block->nodes.items[i], s->loops_done)) continue;
-        LKS_PUSH(b->arena, sinks, block->nodes.items[i]->results[0]);
-        LKS_PUSH(b->arena, starts, first_value(b, s, block->nodes.items[i]->results[0]));
-    }
+    for (int i = 0; i < block->nodes.count; i++)
+        if (is_sink_of(s, block->nodes.items[i], s->loops_done))
+            LKS_PUSH(b->arena, sinks, begin_sink(b, s, block->nodes.items[i], &starts));
     lks_value *end = lks_size(b, s->rows.extent, LKS_I32);
     const lks_for loop = lks_begin_for(b, lks_integer(b, LKS_I32, 0), end, (lks_attrs){.step = s->rows.length}, starts);
     s->start = loop.counter;
-    lks_value **carried = loop.carried.items;
-    for (int i = 0; i < block->nodes.count; i++) {
+    for (int i = 0, next = 0; i < block->nodes.count; i++) {
         const lks_node *node = block->nodes.items[i];
-        if (node->result_count != 1 || !is_in_loop(s, node->results[0])) continue;
-        compute_block(r, s, node);
-        if (!is_sink_of(s, node, s->loops_done)) continue;
-        *carried = next_value(b, s, node->results[0], *carried);
-        carried++;
+        if (next < sinks.count && node == sinks.items[next].node) {
+            add_to_sink(r, s, &sinks.items[next], loop.carried.items + sinks.items[next].position);
+            next++;
+        } else if (node->result_count == 1 && is_in_loop(s, node->results[0])) {
+            compute_block(r, s, node);
+        }
     }
     b->where = s->rows.product->where;
     const lks_values results = lks_end_for(b, &loop);
-    for (int i = 0; i < sinks.count; i++)
-        lks_bind(r, sinks.items[i], lks_cast(b, results.items[i], sinks.items[i]->type.dtype));
+    for (int i = 0; i < sinks.count; i++) {
+        const carried_sink *sink = &sinks.items[i];
+        lks_value **last = results.items + sink->position;
+        lks_value *whole = sink->running.node ? lks_end_running_sum(b, &sink->running, last) : *last;
+        lks_bind(r, sink->node->results[0], lks_cast(b, whole, sink->node->results[0]->type.dtype));
+    }
     s->loops_done++;
 }
 
@@ -156,9 +194,10 @@ static bool visit(lks_rewriter *r, const lks_node *node) {
     return true;
 }
 
-static lks_graph *block_rows(const lks_graph *graph, lks_wide_rows rows) {
+static lks_graph *block_rows(const lks_graph *graph, lks_wide_rows rows, const lks_sizes *sizes) {
     const bool is_even = rows.extent.scale % rows.length == 0 && rows.extent.offset % rows.length == 0;
     blocker s = {.rows = rows,
+.sizes = sizes,
                  .block = rows.product->results[0]->block,
                  .length = is_even ? lks_fixed(rows.length) : (lks_dim){LKS_MARGIN, 1, rows.length},
                  .blocks = LKS_NEW(graph->module->arena, lks_value *, graph->value_count)};
@@ -173,7 +212,7 @@ lks_graph *lks_pass_block_rows(const lks_graph *graph, const lks_pass_options *o
     for (int i = 0; i < MOST_PRODUCTS && options->fuse && !options->target.has_gpu; i++) {
         const lks_wide_rows rows = lks_find_wide_rows(graph, &sizes);
         if (!rows.product) break;
-        graph = lks_pass_remove_dead(block_rows(graph, rows), options);
+        graph = lks_pass_remove_dead(block_rows(graph, rows, &sizes), options);
     }
     return (lks_graph *)graph;
 }

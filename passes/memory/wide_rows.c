@@ -2,6 +2,8 @@
 
 #include "ir/loop.h"
 #include "passes/analysis/axis_labels.h"
+#include "passes/exact/orders.h"
+#include "passes/memory/running_sum.h"
 #include "passes/sum_order.h"
 
 #include <math.h>
@@ -72,10 +74,16 @@ int lks_operand_rows(const lks_wide_rows *rows, const lks_node *node, int positi
     return labelled_axis(rows, node, position, rows->roles[node->results[0]->id].label);
 }
 
+bool lks_keeps_order_of(const lks_graph *graph, const lks_node *node, int label) {
+    return graph->module->exact && label >= LKS_REDUCED && (node->op == LKS_OP_DOT || node->op == LKS_OP_SUM) &&
+           lks_is_float(node->results[0]->type.dtype);
+}
+
 /* Whether a block of the op's result, or a block's part in it, takes only that block of its operands. */
 static bool goes_by_rows(const tracer *t, const lks_node *node, int label) {
     const lks_op_class op_class = lks_ops[node->op].op_class;
     if (label == LKS_UNLABELLED || node->op == LKS_OP_CHECK || node->op == LKS_OP_LOCAL) return false;
+    if (lks_keeps_order_of(t->graph, node, label)) return lks_can_run_along(node, label, t->sizes);
     if (node->op == LKS_OP_DOT || op_class == LKS_CLASS_REDUCTION) return true;
     if (label >= LKS_REDUCED) return false;
     if (node->op == LKS_OP_IOTA) return node->attrs.axis != label;
@@ -201,6 +209,9 @@ static double try_axis(tracer *t, origin from) {
     t->rows.product = from.product;
     t->rows.extent = result->type.dims[from.axis];
     t->rows.length = lks_block_length(items, rows / (double)items, count_of(t, result) / rows);
+    /* A block that is one run need not wait in a ring. */
+    if (t->graph->module->exact && t->rows.length < items && fmod(LKS_EXACT_RUN, rows / (double)items) == 0)
+        t->rows.length = (int64_t)(LKS_EXACT_RUN / (rows / (double)items));
     t->origins.count = 0;
     LKS_PUSH(t->arena, t->origins, from);
     if (t->rows.length >= items || items > INT32_MAX || !trace(t) || t->rows.loop_count == 0) return 0;
@@ -243,7 +254,7 @@ lks_wide_rows lks_find_wide_rows(const lks_graph *graph, const lks_sizes *sizes)
                 .inputs = LKS_NEW(arena, lks_values, graph->node_count),
                 .rows.roles = LKS_NEW(arena, lks_block_role, graph->value_count)};
     origin best = {0};
-    if (!graph->module->exact) search(&t, graph->body, &best);
+    search(&t, graph->body, &best);
     return best.product && try_axis(&t, best) > 0 ? t.rows : (lks_wide_rows){0};
 }
 

@@ -33,6 +33,9 @@ typedef struct lks_wide_rows {
 /* The largest in the graph, outside loops that go by blocks. */
 lks_wide_rows lks_find_wide_rows(const lks_graph *graph, const lks_sizes *sizes);
 
+/* Whether an op whose rows have that label is a sum over them that must be a running one: see running_sum.h. */
+bool lks_keeps_order_of(const lks_graph *graph, const lks_node *node, int label);
+
 /* The axis of an operand that has the rows of an op in a loop, or -1. */
 int lks_operand_rows(const lks_wide_rows *rows, const lks_node *node, int position);
 /* How many items of `dim` go with each of `extent`, or 0 if it is no multiple of that. */
