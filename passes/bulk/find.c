@@ -21,6 +21,7 @@ typedef struct {
     lks_bulks all;
     bool *is_weight; /* by value id: it comes from variables and constants alone */
     bool *is_read;   /* by value id: an earlier node takes it */
+    bool *is_summed; /* by value id: in exact mode, a `sum` takes it */
 } finder;
 
 static double bytes_of(const finder *f, const lks_type *type) {
@@ -36,10 +37,11 @@ static lks_bulk *bulk_of(const finder *f, const lks_value *value) {
     return after_merges((lks_bulk *)lks_bulk_of(&f->all, value));
 }
 
-/* Whether the node sums bulk up into something that is stored. A sum along the rows goes back into them. */
-static bool is_sink(const lks_node *node) {
-    return node->op == LKS_OP_DOT || (node->op == LKS_OP_SUM && node->attrs.axes.count > 0 &&
-                                      node->attrs.axes.at[0] < node->operands[0]->type.rank - 1);
+/* Whether the node sums bulk up into something that is stored. A sum along the rows goes back into them, unless it is
+ * the first stage of a longer one. */
+static bool is_sink(const finder *f, const lks_node *node) {
+    if (node->op != LKS_OP_SUM || node->attrs.axes.count == 0) return node->op == LKS_OP_DOT;
+    return node->attrs.axes.at[0] < node->operands[0]->type.rank - 1 || f->is_summed[node->results[0]->id];
 }
 
 /* How many of the axes before `end` are not 1. The others don't count, as `simplify` drops some of them. */
@@ -50,10 +52,10 @@ static int count_long(const lks_type *type, int end) {
 }
 
 /* How many leading long axes of a bulk operand can be cut. */
-static int axes_kept(const lks_node *node, int position) {
+static int axes_kept(const finder *f, const lks_node *node, int position) {
     const lks_type *from = &node->operands[position]->type, *to = &node->attrs.type;
     const lks_op_class op_class = lks_ops[node->op].op_class;
-    if (op_class == LKS_CLASS_ELEMENTWISE || is_sink(node)) return node->op == LKS_OP_CHECK ? 0 : from->rank;
+    if (op_class == LKS_CLASS_ELEMENTWISE || is_sink(f, node)) return node->op == LKS_OP_CHECK ? 0 : from->rank;
     if (op_class == LKS_CLASS_REDUCTION) return node->attrs.axes.count ? count_long(from, node->attrs.axes.at[0]) : 0;
     if (node->op != LKS_OP_BROADCAST && node->op != LKS_OP_RESHAPE) return 0;
     const lks_axes before = lks_long_axes(from), after = lks_long_axes(to);
@@ -130,11 +132,11 @@ static void classify(finder *f, const lks_node *node) {
         f->is_read[node->operands[i]->id] = true;
         lks_bulk *other = bulk_of(f, node->operands[i]);
         if (!other) continue;
-        limit(other, node->op == LKS_OP_DOT && bulk ? 0 : axes_kept(node, i));
+        limit(other, node->op == LKS_OP_DOT && bulk ? 0 : axes_kept(f, node, i));
         if (other->axes > 0) bulk = join(f, bulk, other);
     }
     for (int i = 0; i < node->result_count; i++) f->is_weight[node->results[i]->id] = is_weight;
-    f->all.is_sink[node->id] = bulk && is_sink(node);
+    f->all.is_sink[node->id] = bulk && is_sink(f, node);
     if (bulk && node->op == LKS_OP_DOT &&
         LEAST_GROWTH * bytes_of(f, &node->results[0]->type) > bytes_of(f, &bulk->shape))
         limit(bulk, 0);
@@ -204,6 +206,8 @@ static bool choose_tile(const finder *f, lks_bulk *bulk) {
 }
 
 static void survey(finder *f, const lks_block *block) {
+    for (int i = 0; i < block->nodes.count && f->all.keeps_bits; i++)
+        if (block->nodes.items[i]->op == LKS_OP_SUM) f->is_summed[block->nodes.items[i]->operands[0]->id] = true;
     for (int i = 0; i < block->nodes.count; i++) {
         const lks_node *node = block->nodes.items[i];
         classify(f, node);
@@ -236,7 +240,8 @@ lks_bulks lks_find_bulk(const lks_graph *graph, const lks_pass_options *options)
                         .sizes = lks_global_sizes(options),
 .keeps_bits = options->keeps_bits},
                 .is_weight = LKS_NEW(arena, bool, graph->value_count),
-                .is_read = LKS_NEW(arena, bool, graph->value_count)};
+                .is_read = LKS_NEW(arena, bool, graph->value_count),
+.is_summed = LKS_NEW(arena, bool, graph->value_count)};
     survey(&f, graph->body);
     for (int id = 0; id < graph->node_count; id++) {
         lks_bulk *bulk = f.all.of[id];
