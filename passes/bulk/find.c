@@ -238,10 +238,10 @@ lks_bulks lks_find_bulk(const lks_graph *graph, const lks_pass_options *options)
                 .all = {.of = LKS_NEW(arena, lks_bulk *, graph->node_count),
                         .is_sink = LKS_NEW(arena, bool, graph->node_count),
                         .sizes = lks_global_sizes(options),
-.keeps_bits = options->keeps_bits},
+                        .keeps_bits = options->keeps_bits},
                 .is_weight = LKS_NEW(arena, bool, graph->value_count),
                 .is_read = LKS_NEW(arena, bool, graph->value_count),
-.is_summed = LKS_NEW(arena, bool, graph->value_count)};
+                .is_summed = LKS_NEW(arena, bool, graph->value_count)};
     survey(&f, graph->body);
     for (int id = 0; id < graph->node_count; id++) {
         lks_bulk *bulk = f.all.of[id];

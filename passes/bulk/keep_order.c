@@ -22,7 +22,8 @@ lks_sum_division lks_divide_sum(const lks_bulks *all, const lks_bulk *tiling, co
     int places = 0;
     for (int i = 0; i < summed.count; i++) places += summed.at[i] >= 0 && summed.at[i] < tiling->cut;
     if (places == 0 && !cuts_rows) return LKS_SUM_IN_ONE_TILE;
-    if (sink->op == LKS_OP_SUM) return places == summed.count && !sink->attrs.step ? LKS_SUM_BY_TERMS : LKS_SUM_REORDERED;
+    if (sink->op == LKS_OP_SUM)
+        return places == summed.count && !sink->attrs.step ? LKS_SUM_BY_TERMS : LKS_SUM_REORDERED;
     const bool has_runs = lks_is_float(dtype) && !sink->attrs.flag && (dtype == LKS_F64) == lks_is_one_stretch(tiling);
     return cuts_rows && summed.count == 1 && has_runs ? LKS_SUM_BY_RUNS : LKS_SUM_REORDERED;
 }

@@ -197,7 +197,7 @@ static bool visit(lks_rewriter *r, const lks_node *node) {
 static lks_graph *block_rows(const lks_graph *graph, lks_wide_rows rows, const lks_sizes *sizes) {
     const bool is_even = rows.extent.scale % rows.length == 0 && rows.extent.offset % rows.length == 0;
     blocker s = {.rows = rows,
-.sizes = sizes,
+                 .sizes = sizes,
                  .block = rows.product->results[0]->block,
                  .length = is_even ? lks_fixed(rows.length) : (lks_dim){LKS_MARGIN, 1, rows.length},
                  .blocks = LKS_NEW(graph->module->arena, lks_value *, graph->value_count)};

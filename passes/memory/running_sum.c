@@ -86,9 +86,9 @@ static void begin_product(lks_builder *b, lks_running_sum *sum, int label, lks_d
     const lks_type total = starts->items[starts->count - 1]->type;
     const int64_t most = lks_element_count(&block, sizes);
     lks_dim flat;
-    const bool has_whole_runs = flatten(&block, block.rank, &flat) &&
-                                (flat.symbol ? flat.symbol == LKS_MARGIN && most == LKS_EXACT_RUN
-                                             : most % LKS_EXACT_RUN == 0);
+    const bool has_whole_runs =
+        flatten(&block, block.rank, &flat) &&
+        (flat.symbol ? flat.symbol == LKS_MARGIN && most == LKS_EXACT_RUN : most % LKS_EXACT_RUN == 0);
     sum->ring_terms = has_whole_runs ? 0 : (lks_divide_up(most, LKS_EXACT_RUN) + 1) * LKS_EXACT_RUN;
     sum->has_stretches = total.dtype == LKS_F32 && lks_element_count(&terms, sizes) > LKS_EXACT_STRETCH;
     LKS_PUSH(b->arena, *starts, lks_integer(b, LKS_I32, 0));
@@ -158,7 +158,8 @@ static void add_runs(lks_builder *b, const lks_running_sum *sum, lks_value *cons
     lks_value *first = last ? runs.counter : lks_with_number(b, LKS_OP_MUL, runs.counter, LKS_EXACT_RUN), *run[2];
     lks_value *start = lks_with_number(b, LKS_OP_MOD, first, (double)factors[0]->type.dims[0].offset);
     const lks_attrs attrs = {.size = last ? (lks_dim){LKS_MARGIN, 1, LKS_EXACT_RUN} : lks_fixed(LKS_EXACT_RUN)};
-    for (int side = 0; side < 2; side++) run[side] = lks_emit(b, LKS_OP_DYNAMIC_SLICE, factors[side], start, NULL, &attrs);
+    for (int side = 0; side < 2; side++)
+        run[side] = lks_emit(b, LKS_OP_DYNAMIC_SLICE, factors[side], start, NULL, &attrs);
     add_run(b, sum, run, first, runs.carried.items);
     end_loop(b, &runs, carried);
 }

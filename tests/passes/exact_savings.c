@@ -176,9 +176,9 @@ static const struct {
     int64_t batch, capacity, tokens;
     lks_dtype precision;
 } heads[] = {
-    {"batch", 515, 4, 700, 800, 1, LKS_F32},     /* blocks of one run, and a bias that is summed row by row */
-    {"batch", 515, 4, 8700, 9000, 1, LKS_F32},   /* more than a stretch */
-    {"batch, 16", 515, 4, 37, 600, 16, LKS_F32}, /* less than a stretch, in code for more */
+    {"batch", 515, 4, 700, 800, 1, LKS_F32},        /* blocks of one run, and a bias that is summed row by row */
+    {"batch", 515, 4, 8700, 9000, 1, LKS_F32},      /* more than a stretch */
+    {"batch, 16", 515, 4, 37, 600, 16, LKS_F32},    /* less than a stretch, in code for more */
     {"batch, 50", 515, 4, 170, 170, 50, LKS_F32},   /* runs that reach from block to block */
     {"batch, 87", 4099, 32, 7, 32, 87, LKS_BF16},   /* the same in a half type, and on replicas in common */
     {"batch, 512", 4099, 32, 2, 4, 512, LKS_F32},   /* blocks of two runs */
