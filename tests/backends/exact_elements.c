@@ -1,4 +1,5 @@
 /* What exact mode says of single elements: their subnormals, zeros and NaNs, whatever the code that computes them. */
+#include "compiler/formulas.h"
 #include "tests/backends/hard_elements.h"
 #include "tests/helpers/suite.h"
 
@@ -115,6 +116,35 @@ START_TEST(an_extreme_of_zeros_has_one_sign) {
     }
 }
 
+/* A C library would differ from the kernels in some of these. The front end folds the first kind, and a pass the next.
+ */
+START_TEST(constants_are_made_as_kernels_make_them) {
+    test_run *run = test_open("const N = 200\n"
+                              "const STEPS = [i / N for i in range(N)]\n"
+                              "step s(x: f64[N]) {\n"
+                              "  computed, known, folded = erf(x), f64([erf(u) for u in STEPS]), erf(f64(STEPS))\n"
+                              "  return computed, known, folded\n"
+                              "}",
+                              exact);
+    const test_tensor *x = test_input(run, "x");
+    for (int at = 0; at < x->count; at++) test_put(x, at, at / (double)x->count);
+    test_call(run);
+    for (int i = 1; i < run->outputs.count; i++) test_assert_close(&run->outputs.items[i], &run->outputs.items[0], 0);
+    test_close(run);
+}
+
+/* Both are small enough for the interpreter. On x86 it gives these NaNs a sign. */
+START_TEST(initial_values_owe_nothing_to_the_host) {
+    test_run *run = test_open("state wave = sin(f32(arange(4)))\n"
+                              "state undefined = f32(arange(4)) * 0 / 0\n"
+                              "step s() { y = wave + undefined; return y }",
+                              exact);
+    const lks_initial_value *initial = lks_plan_initial_values(&run->arena, run->module);
+    ck_assert(!initial[0].data && initial[1].data);
+    ck_assert_mem_eq(initial[1].data, &(uint32_t){0x7FC00000}, sizeof(uint32_t));
+    test_close(run);
+}
+
 Suite *test_suite(void) {
     Suite *suite = suite_create("exact_elements");
     TCase *ways = tcase_create("ways"), *rules = tcase_create("rules");
@@ -126,6 +156,8 @@ Suite *test_suite(void) {
     tcase_add_loop_test(rules, a_boundary_is_as_documented, 0, LKS_COUNT(boundaries));
     tcase_add_test(rules, a_computed_nan_is_canonical_and_a_moved_one_stays);
     tcase_add_test(rules, an_extreme_of_zeros_has_one_sign);
+    tcase_add_test(rules, constants_are_made_as_kernels_make_them);
+    tcase_add_test(rules, initial_values_owe_nothing_to_the_host);
     suite_add_tcase(suite, ways);
     suite_add_tcase(suite, rules);
     return suite;

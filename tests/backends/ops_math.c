@@ -64,14 +64,16 @@ static void assert_accurate(lks_op op, const test_tensor *a, const test_tensor *
     }
 }
 
-START_TEST(functions_are_accurate_over_their_ranges) {
+/* Exact mode takes subnormal operands too. */
+static void assert_all_accurate(const char *cpu, bool exact) {
     lks_arena arena = {0};
     test_run *run =
-        test_open(model(&arena), (test_way){.engine = &test_compiled, .cpu = test_cpu(_i), .batch = POINTS});
+        test_open(model(&arena), (test_way){.engine = &test_compiled, .cpu = cpu, .batch = POINTS, .exact = exact});
     const test_tensor *a = test_input(run, "a"), *b = test_input(run, "b"), *results = run->outputs.items;
     test_fill(b, -20, 20);
     for (int64_t i = 0; i < POINTS; i++) {
         test_put(a, i, point(i));
+        if (exact && i % 101 == 100) test_put(a, i, FLT_MIN * point(i) / 128);
         if (i % 3 == 0) test_put(b, i, floor(test_get(b, i)));
     }
     test_call(run);
@@ -79,6 +81,14 @@ START_TEST(functions_are_accurate_over_their_ranges) {
         if (is_measured(op)) assert_accurate(op, a, b, results++);
     test_close(run);
     lks_arena_release(&arena);
+}
+
+START_TEST(functions_are_accurate_over_their_ranges) {
+    assert_all_accurate(test_cpu(_i), false);
+}
+
+START_TEST(exact_functions_are_accurate_too) {
+    assert_all_accurate(NULL, true);
 }
 
 typedef double unary_function(double), binary_function(double, double);
@@ -112,6 +122,7 @@ Suite *test_suite(void) {
     Suite *suite = suite_create("ops_math");
     TCase *cases = tcase_create("ops_math");
     tcase_add_test(cases, an_op_with_a_name_from_the_c_library_is_that_function);
+    tcase_add_test(cases, exact_functions_are_accurate_too);
     for (int cpu = 0; test_cpu(cpu); cpu++)
         tcase_add_loop_test(cases, functions_are_accurate_over_their_ranges, cpu, cpu + 1);
     suite_add_tcase(suite, cases);

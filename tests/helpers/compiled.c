@@ -17,8 +17,12 @@ static void close_step(test_run *run) {
 static lks_status load_step(test_run *run, test_loaded *step) {
     const test_way *way = &run->way;
     lks_device list[LKS_MAX_THREADS] = {0};
-    lks_device_options devices = {
-        .list = list, .count = way->replicas, .threads = way->threads, .timeout = 60, .cpu = way->cpu};
+    lks_device_options devices = {.list = list,
+                                  .count = way->replicas,
+                                  .threads = way->threads,
+                                  .timeout = 60,
+                                  .cpu = way->cpu,
+                                  .exact = way->exact};
     for (int part = 0; part < LKS_PART_COUNT; part++) devices.without[part] = way->without >> part & 1;
     if (way->devices) LKS_TRY(lks_read_devices(way->devices, list, &devices.count, &run->err));
     LKS_TRY(lks_devices_open(&devices, &step->devices, &run->err));

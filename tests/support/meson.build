@@ -1,3 +1,4 @@
 suites += [
+  'support/portable_math',
   'support/support',
 ]

@@ -1,4 +1,5 @@
 /* Every op, and the programs of tests/backends/programs, on the simulated GPU against the interpreter. */
+#include "tests/backends/hard_elements.h"
 #include "tests/helpers/compiled.h"
 #include "tests/helpers/op_tables.h"
 #include "tests/helpers/programs.h"
@@ -19,6 +20,10 @@ static test_way on_gpus(const char *devices, int64_t batch, int64_t capacity, bo
 
 START_TEST(ops_give_known_values) {
     test_check_ops(&test_known_groups[_i], on_gpus("gpu:0,gpu:1,gpu:2", 4, 4, false));
+}
+
+START_TEST(exact_elements_have_the_bits_of_the_cpu) {
+    assert_hard_rows_agree(float_types[_i], on_gpus("gpu:0", HARD_ROWS, HARD_ROWS, false));
 }
 
 /* Compiling takes most of the time, so each group has f32, and takes the other types in turns. */
@@ -60,5 +65,9 @@ Suite *test_suite(void) {
     test_add_costly_loop(programs, programs_run_beside_a_cpu, test_program_count());
     suite_add_tcase(suite, ops);
     suite_add_tcase(suite, programs);
+    TCase *elements = tcase_create("elements");
+    test_add_costly_loop(elements, exact_elements_have_the_bits_of_the_cpu,
+                         test_wants_all() ? LKS_COUNT(float_types) : 2);
+    suite_add_tcase(suite, elements);
     return suite;
 }
