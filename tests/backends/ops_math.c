@@ -1,5 +1,6 @@
 /* Each math function of the op table is the C library's, and compiled in f32 is within 4 ulp of it, on each instruction
  * set. */
+#include "backends/kernel/arithmetic.h"
 #include "executable/thread.h"
 #include "ir/elementwise.h"
 #include "support/text.h"
@@ -102,6 +103,26 @@ static const struct {
     binary_function *binary;
 } library[] = {LKS_FUNCTIONS(LIBRARY_FUNCTION)};
 
+/* One that was left out of the list would call the C library in exact mode. */
+START_TEST(exact_f64_functions_call_only_our_own) {
+    lks_arena arena = {0};
+    lks_exprs pool = {.exact = true, .known.arena = &arena};
+    const lks_expr x = lks_real(&pool, LKS_F64, 2);
+    int calls = 0;
+    for (lks_op op = 0; op < LKS_OP_COUNT; op++) {
+        if (!is_measured(op)) continue;
+        const lks_expr_list parts = lks_parts_of(&pool, lks_apply(&pool, op, (lks_expr[]){x, x}));
+        for (int i = 0; i < parts.count; i++) {
+            if (parts.items[i]->op != LKS_EXPR_CALL) continue;
+            const char *name = lks_function_text(&pool, (lks_math_function)parts.items[i]->number);
+            ck_assert_msg(strncmp(name, "lks_", 4) == 0, "%s calls %s", lks_ops[op].text, name);
+            calls++;
+        }
+    }
+    ck_assert_int_gt(calls, 0);
+    lks_arena_release(&arena);
+}
+
 START_TEST(an_op_with_a_name_from_the_c_library_is_that_function) {
     int compared = 0;
     for (lks_op op = 0; op < LKS_OP_COUNT; op++)
@@ -122,6 +143,7 @@ Suite *test_suite(void) {
     Suite *suite = suite_create("ops_math");
     TCase *cases = tcase_create("ops_math");
     tcase_add_test(cases, an_op_with_a_name_from_the_c_library_is_that_function);
+    tcase_add_test(cases, exact_f64_functions_call_only_our_own);
     tcase_add_test(cases, exact_functions_are_accurate_too);
     for (int cpu = 0; test_cpu(cpu); cpu++)
         tcase_add_loop_test(cases, functions_are_accurate_over_their_ranges, cpu, cpu + 1);

@@ -23,7 +23,7 @@ START_TEST(ops_give_known_values) {
 }
 
 START_TEST(exact_elements_have_the_bits_of_the_cpu) {
-    assert_hard_rows_agree(float_types[_i], on_gpus("gpu:0", HARD_ROWS, HARD_ROWS, false));
+    assert_hard_rows_agree(float_types[_i], on_gpus("gpu:0,gpu:1", HARD_ROWS, HARD_ROWS, false));
 }
 
 /* Compiling takes most of the time, so each group has f32, and takes the other types in turns. */
