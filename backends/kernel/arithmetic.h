@@ -9,7 +9,7 @@
 lks_expr lks_apply(lks_exprs *pool, lks_op op, const lks_expr *operands);
 /* As the `cast` op converts. */
 lks_expr lks_cast_expr(lks_exprs *pool, lks_expr x, lks_dtype dtype);
-/* `x`, but in exact mode with the one NaN of passes/exact/settle_nans.c for any other. */
+/* `x`, but in exact mode with the one NaN of passes/lower/settle_nans.c for any other. */
 lks_expr lks_settled(lks_exprs *pool, lks_expr x);
 /* One element in memory, as a constant. */
 lks_expr lks_literal(lks_exprs *pool, lks_dtype dtype, const void *element);
