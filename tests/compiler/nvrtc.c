@@ -1,4 +1,5 @@
 /* NVIDIA's own compiler on the generated code. It needs no GPU. */
+#include "compiler/cuda_code.h"
 #include "compiler/listing.h"
 #include "passes/passes.h"
 #include "tests/helpers/api.h"
@@ -19,7 +20,7 @@
 enum { MOST_REGISTERS = 128 };
 
 static const char *const architectures[] = {"arch=sm_80", "arch=sm_90"};
-static glob_t programs, benchmarks;
+static glob_t programs, benchmarks, exact_models;
 
 /* The report comes from making a cubin, which fails if a kernel has more than 48 KB of shared memory. */
 static char *compile(lks_model *model, const char *step, const char *const *options) {
@@ -73,6 +74,44 @@ START_TEST(benchmarks_spill_no_registers) {
     lks_model_close(model);
 }
 
+static void assert_lacks(const char *ptx, const char *words) {
+    const char *found = strstr(ptx, words);
+    ck_assert_msg(!found, "the PTX has %.60s", found);
+}
+
+/* An instruction that names no rounding may still be contracted by the assembler. */
+START_TEST(exact_code_rounds_as_it_is_written) {
+    static const char *const inexact[] = {".ftz",    ".approx", "div.full", "add.f32", "sub.f32", "mul.f32", "add.f64",
+                                          "sub.f64", "mul.f64", "mad.f",    "mad.rn",  "atom.",   "\tred."};
+    lks_model *model = NULL;
+    char *ptx = NULL;
+    ASSERT_OK(lks_model_open(exact_models.gl_pathv[_i], OPTIONS("replicas=2", "exact=true"), &model, &err));
+    ASSERT_OK(lks_model_emit(model, NULL, "ptx", OPTIONS(architectures[_i % 2]), &ptx, &err));
+    ck_assert(strstr(ptx, "add.rn.f32"));
+    for (int i = 0; i < LKS_COUNT(inexact); i++) assert_lacks(ptx, inexact[i]);
+    lks_free(ptx);
+    lks_model_close(model);
+}
+
+/* With another function in the place of ours, none is left. */
+START_TEST(exact_code_has_only_our_own_fmas) {
+    lks_model *model = NULL;
+    char *source = NULL;
+    lks_arena arena = {0};
+    lks_blob ptx = {0};
+    ASSERT_OK(lks_model_open(exact_models.gl_pathv[_i], OPTIONS("replicas=2", "exact=true"), &model, &err));
+    ASSERT_OK(lks_model_emit(model, NULL, "cuda", NULL, &source, &err));
+    const char *text = lks_format(
+        &arena, "#define fmaf(x, y, z) fmaxf(fminf(x, y), z)\n#define fma(x, y, z) fmax(fmin(x, y), z)\n%s", source);
+    ASSERT_OK(lks_compile_cuda(90, true, LKS_NVRTC_PTX, &(lks_build){.texts = &text, .count = 1, .blobs = &ptx}, &err));
+    ck_assert(strstr(ptx.bytes, ".entry"));
+    assert_lacks(ptx.bytes, "fma.");
+    free(ptx.bytes);
+    lks_arena_release(&arena);
+    lks_free(source);
+    lks_model_close(model);
+}
+
 static void fuse(void *context) {
     test_run *run = context;
     run->step = lks_run_passes(
@@ -118,6 +157,8 @@ Suite *test_suite(void) {
     static const char *const patterns[] = {"tests/backends/programs/*.mir", "examples/*.mir", "examples/*/*.mir"};
     for (int i = 0; i < LKS_COUNT(patterns); i++) glob(patterns[i], i ? GLOB_APPEND : GLOB_NOCHECK, NULL, &programs);
     glob("tools/benchmarks/*.mir", GLOB_NOCHECK, NULL, &benchmarks);
+    glob("tests/runtime/cuda/exact/*.mir", GLOB_NOCHECK, NULL, &exact_models);
+    if (test_wants_all()) glob("tools/benchmarks/*.mir", GLOB_APPEND, NULL, &exact_models);
     Suite *suite = suite_create("gpu_nvrtc");
     TCase *all = tcase_create("programs"), *timed = tcase_create("benchmarks"), *ops = tcase_create("ops");
     tcase_add_loop_test(all, programs_compile, 0, (int)programs.gl_pathc);
@@ -126,6 +167,10 @@ Suite *test_suite(void) {
     suite_add_tcase(suite, all);
     suite_add_tcase(suite, timed);
     suite_add_tcase(suite, ops);
+    TCase *exact = tcase_create("exact");
+    tcase_add_loop_test(exact, exact_code_rounds_as_it_is_written, 0, (int)exact_models.gl_pathc);
+    tcase_add_loop_test(exact, exact_code_has_only_our_own_fmas, 0, test_wants_all() ? (int)exact_models.gl_pathc : 1);
+    suite_add_tcase(suite, exact);
     TCase *loading = tcase_create("loading");
     tcase_add_exit_test(loading, nvrtc_finds_its_builtins_off_the_loaders_path, 0);
     suite_add_tcase(suite, loading);

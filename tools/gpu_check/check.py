@@ -17,6 +17,7 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 
+import exact
 from cases import Case, compare, find_cases
 from packed import FOLDER, Failed, Lockstep, Skipped, execute
 
@@ -61,6 +62,17 @@ def check_cases(table: Table, lockstep: Lockstep, cases: Sequence[Case], gpus: i
             table.add(f"cases on {way}", "skipped (one GPU)")
         else:
             table.add_cases(f"cases on {way}", cases, partial(compare, lockstep, way=way, deadline=deadline))
+
+
+def check_exact(table: Table, lockstep: Lockstep, models: Sequence[Case], machine: str, deadline: float) -> None:
+    for devices in ("gpu:0", "gpu:0,gpu:0,gpu:0", "gpu:0,gpu:1", "gpu:0,cpu:0"):
+        label = f"a CPU's exact bits on {devices}"
+        if "gpu:1" in devices and "gpu:1 is" not in machine:
+            table.add(label, "skipped (one GPU)")
+        elif "cpu:0" in devices and not re.search(r"llvm +LLVM", machine):
+            table.add(label, "skipped (no LLVM)")
+        else:
+            table.add_cases(label, models, partial(exact.compare, lockstep, devices=devices, deadline=deadline))
 
 
 def sanitize(table: Table, lockstep: Lockstep, cases: Sequence[Case], deadline: float) -> None:
@@ -108,10 +120,12 @@ def check(lockstep: Lockstep, scratch: Path, only: str, seconds: float) -> int:
     cards = re.findall(r"gpu:\d+ is .*", machine)
     cases = [case for case in find_cases(scratch) if re.search(only, case.name)]
     benchmarks = [path for path in sorted(FOLDER.glob("benchmarks/*.mir")) if re.search(only, path.stem)]
-    if not cards or not (cases or benchmarks):
+    models = [model for model in exact.find_models() if re.search(only, model.name)]
+    if not cards or not (cases or models or benchmarks):
         raise Failed(f"nothing is named like '{only}'" if cards else f"there is no GPU to check\n{machine}")
-    check_cases(table, lockstep, cases, len(cards), start + 0.45 * seconds)
-    sanitize(table, lockstep, cases, start + 0.6 * seconds)
+    check_exact(table, lockstep, models, machine, start + 0.2 * seconds)
+    check_cases(table, lockstep, cases, len(cards), start + 0.5 * seconds)
+    sanitize(table, lockstep, cases, start + 0.65 * seconds)
     for path in benchmarks:
         benchmark(table, lockstep, path, len(cards), start + seconds)
     print(machine, *table.failures, "", sep="\n")
