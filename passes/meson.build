@@ -85,6 +85,7 @@ compiler_sources += files(
   'spmd/follow_first.c',
   'spmd/gather.c',
   'spmd/share_products.c',
+  'spmd/split_results.c',
   'spmd/vary.c',
   'spmd/widen_sums.c',
   'spmd/replicate/alone.c',

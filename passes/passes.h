@@ -90,7 +90,8 @@ lks_pass_fn lks_pass_widen_scatters;    /* many additions to one place in memory
 lks_pass_fn lks_pass_gather;            /* in shared memory every collective is an all-gather */
 lks_pass_fn lks_pass_sparse_updates;    /* an update costs the rows that its gradient touches */
 lks_pass_fn lks_pass_share_products;
-lks_pass_fn lks_pass_block_rows; /* an output layer's logits are never stored whole */
+lks_pass_fn lks_pass_split_results; /* in exact mode, of the products that distributed replicas would each make */
+lks_pass_fn lks_pass_block_rows;    /* an output layer's logits are never stored whole */
 lks_pass_fn lks_pass_slice_bulk;
 lks_pass_fn lks_pass_follow_first;
 lks_pass_fn lks_pass_bucket;

@@ -81,21 +81,21 @@ static const pass pipeline[] = {
     /* Before `gather`, which can then take a gradient's factors from the rows that are gathered already. */
     PASS(share_products, FUSED, REPLICATED),
     /* Before `filters_first`, which would make one product of it, and only for CPUs. */
-    PASS(sum_rows, FUSED, REPLICATED, .need = "it is a part of exact mode's order"),
+    PASS(sum_rows, FUSED, REPLICATED, .need = "it is a part of exact mode's order", .prunes = true),
     /* Before `gather`, while the sum of the replicas' gradients is one op. */
     PASS(filters_first, FUSED, REPLICATED),
     /* Before `expand`, while a gradient is still the one product or scatter that it looks for. */
     PASS(gather, FUSED, REPLICATED, .need = "replicas that share memory have no all-reduce"),
     /* Before `expand`, which makes the direct form that it falls back on. */
-    PASS(winograd, FUSED, REPLICATED),
-    /* Sums by rows leave gathers that nothing uses. `simplify` would use those again, in place of ones that seldom run. */
-    PASS(remove_dead, FUSED, REPLICATED, .prunes = true),
+    PASS(winograd, FUSED, REPLICATED, .prunes = true),
     /* After `gather` has brought every replica's ids together, and `defer_checks` has made the stores conditional. */
     PASS(sparse_updates, FUSED, REPLICATED, .prunes = true),
     /* After `replicate`, which knows convolutions and norms as whole ops. */
     PASS(expand, FUSED, REPLICATED, .need = "convolutions and norms have no kernel form"),
     /* After `expand`, which has made the half scatters f32. */
     PASS(widen_scatters, FUSED, REPLICATED, .need = "the error of a long scatter would grow with its length"),
+    /* After `expand`, which has made a product of each convolution. */
+    PASS(split_results, FUSED, REPLICATED),
     /* Merges the views and casts that those leave. */
     PASS(simplify, FUSED, REPLICATED, .prunes = true),
     /* It has nothing to do, unless that `simplify` was skipped. */

@@ -225,5 +225,5 @@ static bool visit(lks_rewriter *r, const lks_node *node) {
 lks_graph *lks_pass_sum_rows(const lks_graph *graph, const lks_pass_options *options) {
     if (!options->keeps_bits) return (lks_graph *)graph;
     lks_infer_placements(graph, LKS_STAGE_REPLICATED);
-    return lks_rewrite_if(graph, goes_by_rows, visit, (void *)options);
+    return lks_pass_remove_dead(lks_rewrite_if(graph, goes_by_rows, visit, (void *)options), options);
 }

@@ -27,7 +27,8 @@ typedef struct lks_row_sum {
 
 /* Whether a product over those `rows` is to be such a sum, if a row gives so many `terms` to each of its `elements`. */
 bool lks_sums_by_rows(const lks_pass_options *options, lks_dim rows, int64_t terms, int64_t elements);
-/* It stands for `old`, in a graph whose placements are known. */
+/* It stands for `old`, in a graph whose placements are known. The caller must remove the gathers that this leaves dead,
+ * or `simplify` would use them in place of ones that seldom run. */
 lks_value *lks_sum_rows(lks_builder *b, const lks_node *old, const lks_row_sum *sum, const lks_pass_options *options);
 
 #endif

@@ -331,5 +331,6 @@ static bool gains(const lks_node *node, const void *options) {
 lks_graph *lks_pass_winograd(const lks_graph *graph, const lks_pass_options *options) {
     if (!lks_any_node(graph->body, gains, options)) return (lks_graph *)graph;
     if (options->keeps_bits) lks_infer_placements(graph, LKS_STAGE_REPLICATED);
-    return lks_rewrite(graph, visit, &(context){options, lks_find_constancy(graph, NULL)});
+    lks_graph *result = lks_rewrite(graph, visit, &(context){options, lks_find_constancy(graph, NULL)});
+    return options->keeps_bits ? lks_pass_remove_dead(result, options) : result;
 }

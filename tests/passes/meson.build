@@ -4,6 +4,7 @@ suites += [
   'passes/by_name',
   'passes/composites',
   'passes/effects',
+  'passes/exact_batch',
   'passes/exact_savings',
   'passes/pack_weights',
   'passes/pair_trips',
