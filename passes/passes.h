@@ -73,7 +73,7 @@ lks_pass_fn lks_pass_widen_sums;       /* half types add up over the replicas in
 lks_pass_fn lks_pass_one_hot_products; /* become lookups */
 lks_pass_fn lks_pass_partial_sorts;    /* only the ranks that are used get sorted */
 lks_pass_fn lks_pass_settle_sparse;    /* in exact mode: what `sparse_updates` would round in its own way */
-lks_pass_fn lks_pass_split_heads;      /* in exact mode, so that shared keys' gradients can be tiled */
+lks_pass_fn lks_pass_settle_bulk;      /* in exact mode: the order of the sums that `slice_bulk` divides */
 lks_pass_fn lks_pass_fix_orders;       /* of the sums, in exact mode */
 lks_pass_fn lks_pass_replicate;
 lks_pass_fn lks_pass_combine;     /* merges independent collectives of one kind */

@@ -59,7 +59,7 @@ static const pass pipeline[] = {
     PASS(widen_sums, REPLICATED, IR, .need = "each replica would round its part of a half sum"),
     /* These two before `fix_orders`, which settles the order of the sums that they add. */
     PASS(settle_sparse, REPLICATED, IR, .prunes = true),
-    PASS(split_heads, REPLICATED, IR),
+    PASS(settle_bulk, REPLICATED, IR),
     /* The last pass that may change a bit in exact mode, and the last whose graph is the same on any devices. */
     PASS(fix_orders, REPLICATED, IR, .need = "an exact sum would have no order", .prunes = true),
     /* Every later pass works on one replica's shapes. */

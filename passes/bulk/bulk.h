@@ -5,7 +5,8 @@
  * A tile has one place on the leading axes, and perhaps only a block of the rows. If a mask hides some columns from all
  * of those rows, the tile leaves them out. find.c finds bulk and chooses its tiles, mask.c proves that hidden columns
  * add nothing, tile.c copies the ops for one tile, loops.c writes the loops, and slice_bulk.c puts them in their
- * places. In exact mode keep_order.c allows only the tiles that change no bit. */
+ * places. In exact mode keep_order.c allows only the tiles that change no bit, and settle_bulk.c sees to it that
+ * those are small. */
 #ifndef LKS_PASSES_BULK_BULK_H
 #define LKS_PASSES_BULK_BULK_H
 
@@ -75,6 +76,8 @@ typedef enum lks_sum_division {
     LKS_SUM_REORDERED
 } lks_sum_division;
 
+/* The roles of a sink's summed axes that are not 1. An axis that no tile cuts may have -1. */
+lks_axes lks_summed_roles(const lks_bulks *all, const lks_node *sink);
 /* A `tiling` is a copy of a bulk, whose `cut` and `rows` are those of one loop. */
 lks_sum_division lks_divide_sum(const lks_bulks *all, const lks_bulk *tiling, const lks_node *sink);
 bool lks_divides_any_sum(const lks_bulks *all, const lks_bulk *tiling, lks_bulk_nodes sinks, lks_sum_division how);

@@ -1,10 +1,8 @@
 /* Which tiles leave every sum in its order of passes/exact/orders.h. */
 #include "passes/analysis/axis_labels.h"
 #include "passes/bulk/bulk.h"
-#include "passes/sum_order.h"
 
-/* The roles of the sink's summed axes that are not 1. An axis that no tile cuts may have -1. */
-static lks_axes summed_roles(const lks_bulks *all, const lks_node *sink) {
+lks_axes lks_summed_roles(const lks_bulks *all, const lks_node *sink) {
     const int position = lks_bulk_of(all, sink->operands[0]) ? 0 : 1;
     const lks_value *terms = sink->operands[position];
     const lks_axes roles = lks_align(all->of[sink->id], terms).roles;
@@ -16,7 +14,7 @@ static lks_axes summed_roles(const lks_bulks *all, const lks_node *sink) {
 }
 
 lks_sum_division lks_divide_sum(const lks_bulks *all, const lks_bulk *tiling, const lks_node *sink) {
-    const lks_axes summed = summed_roles(all, sink);
+    const lks_axes summed = lks_summed_roles(all, sink);
     const lks_dtype dtype = sink->results[0]->type.dtype;
     const bool cuts_rows = tiling->rows > 0 && lks_axes_find(&summed, lks_row_role(tiling)) >= 0;
     int places = 0;
@@ -24,7 +22,7 @@ lks_sum_division lks_divide_sum(const lks_bulks *all, const lks_bulk *tiling, co
     if (places == 0 && !cuts_rows) return LKS_SUM_IN_ONE_TILE;
     if (sink->op == LKS_OP_SUM)
         return places == summed.count && !sink->attrs.step ? LKS_SUM_BY_TERMS : LKS_SUM_REORDERED;
-    const bool has_runs = lks_is_float(dtype) && !sink->attrs.flag && (dtype == LKS_F64) == lks_is_one_stretch(tiling);
+    const bool has_runs = lks_is_float(dtype) && (dtype == LKS_F64) == lks_is_one_stretch(tiling);
     return cuts_rows && summed.count == 1 && has_runs ? LKS_SUM_BY_RUNS : LKS_SUM_REORDERED;
 }
 
@@ -34,23 +32,28 @@ bool lks_divides_any_sum(const lks_bulks *all, const lks_bulk *tiling, lks_bulk_
     return false;
 }
 
-/* A run may be cut short where no call has more rows. */
-static int64_t rows_of_a_run(const lks_bulks *all, const lks_bulk *bulk) {
-    const lks_dim rows = bulk->shape.dims[lks_row_role(bulk)];
-    const int64_t most = lks_dim_size(rows, &all->sizes);
-    if (most >= LKS_EXACT_RUN || (rows.symbol && !lks_is_named(rows.symbol))) return LKS_EXACT_RUN;
-    return lks_divide_up(most, LKS_EXACT_LANES) * LKS_EXACT_LANES;
+/* The length of the runs that tiles would have, `otherwise` if there are none, or 0 if those differ. */
+static int64_t common_run(const lks_bulks *all, const lks_bulk *tiling, lks_bulk_nodes sinks, int64_t otherwise) {
+    int run = 0;
+    for (int i = 0; i < sinks.count; i++) {
+        if (lks_divide_sum(all, tiling, sinks.items[i]) != LKS_SUM_BY_RUNS) continue;
+        if (run && run != lks_exact_run(sinks.items[i])) return 0;
+        run = lks_exact_run(sinks.items[i]);
+    }
+    return run ? run : otherwise;
 }
 
 bool lks_tile_in_order(const lks_bulks *all, lks_bulk *tiling, lks_bulk_nodes sinks) {
     const int64_t wanted_rows = tiling->rows;
+    const lks_axes long_axes = lks_long_axes(&tiling->shape);
     for (; tiling->cut >= 0; tiling->cut--) {
         tiling->rows = wanted_rows;
-        if (lks_divides_any_sum(all, tiling, sinks, LKS_SUM_REORDERED)) tiling->rows = 0;
-        if (lks_divides_any_sum(all, tiling, sinks, LKS_SUM_REORDERED)) continue;
-        if (lks_divides_any_sum(all, tiling, sinks, LKS_SUM_BY_RUNS)) tiling->rows = rows_of_a_run(all, tiling);
-        const lks_axes long_axes = lks_long_axes(&tiling->shape);
-        return tiling->rows > 0 || (long_axes.count > 0 && long_axes.at[0] < tiling->cut);
+        tiling->rows = common_run(all, tiling, sinks, wanted_rows);
+        if (tiling->rows > lks_dim_size(tiling->shape.dims[lks_row_role(tiling)], &all->sizes) ||
+            lks_divides_any_sum(all, tiling, sinks, LKS_SUM_REORDERED))
+            tiling->rows = 0;
+        if (!lks_divides_any_sum(all, tiling, sinks, LKS_SUM_REORDERED))
+            return tiling->rows > 0 || (long_axes.count > 0 && long_axes.at[0] < tiling->cut);
     }
     return false;
 }
@@ -58,9 +61,9 @@ bool lks_tile_in_order(const lks_bulks *all, lks_bulk *tiling, lks_bulk_nodes si
 bool lks_may_leave_out_columns(const lks_bulks *all, lks_bulk_nodes sinks) {
     for (int i = 0; i < sinks.count; i++) {
         const lks_node *sink = sinks.items[i];
-        const lks_axes summed = summed_roles(all, sink);
+        const lks_axes summed = lks_summed_roles(all, sink);
         if (lks_axes_find(&summed, lks_column_role(all->of[sink->id])) >= 0 &&
-            (summed.count > 1 || (sink->op == LKS_OP_DOT && sink->attrs.flag)))
+            (summed.count > 1 || (sink->op == LKS_OP_DOT && lks_exact_run(sink) != LKS_EXACT_RUN)))
             return false;
     }
     return true;

@@ -15,7 +15,6 @@
 #include <math.h>
 
 enum { MOST_PART_ELEMENTS = 32 << 20 }; /* in all the parts of one sum, if it has more than two; chosen, not tuned */
-enum { STRETCH_RUNS = LKS_EXACT_STRETCH / LKS_EXACT_RUN };
 
 typedef struct {
     lks_builder *b;
@@ -25,7 +24,7 @@ typedef struct {
      * rest. */
     lks_axes kept, dealt, rest;
     int parts;
-    bool by_stretches; /* a part has neighbouring tiles; else they are dealt in turn */
+    int stretch; /* a part has so many neighbouring tiles; or with 0, they are dealt in turn */
     lks_value *part;
     const lks_masking *masking; /* may be NULL */
     lks_value *seen[2];         /* for each row of the mask, its first column and the one after its last */
@@ -140,8 +139,8 @@ static lks_value *finish_total(const nest *n, total t, lks_value *whole, const l
     const int row = lks_axes_find(&t.roles, lks_row_role(n->tile.bulk));
     const lks_attrs parts = {.axes = lks_axis_range(0, 1), .flag = true};
     if (t.has_parts)
-        whole = n->by_stretches ? lks_emit(n->b, LKS_OP_SUM, whole, NULL, NULL, &parts)
-                                : lks_expand_reduction(n->b, LKS_OP_SUM, whole, parts.axes);
+        whole = n->stretch ? lks_emit(n->b, LKS_OP_SUM, whole, NULL, NULL, &parts)
+                           : lks_expand_reduction(n->b, LKS_OP_SUM, whole, parts.axes);
     if (row >= 0) whole = lks_slice(n->b, whole, row, lks_fixed(0), wanted->dims[t.order.at[row]], 1);
     return lks_cast(n->b, lks_transpose(n->b, whole, t.order), wanted->dtype);
 }
@@ -241,16 +240,16 @@ static void add_visible(nest *n, lks_values totals) {
 /* How many of the `dealt` tiles the part has. The last has what a batch past the capacity would add. */
 static lks_value *count_share(const nest *n, lks_value *dealt) {
     lks_builder *b = n->b;
-    if (!n->by_stretches) return divide_up(n, lks_binary(b, LKS_OP_SUB, dealt, n->part), n->parts);
-    lks_value *left = lks_binary(b, LKS_OP_SUB, dealt, lks_with_number(b, LKS_OP_MUL, n->part, STRETCH_RUNS));
+    if (!n->stretch) return divide_up(n, lks_binary(b, LKS_OP_SUB, dealt, n->part), n->parts);
+    lks_value *left = lks_binary(b, LKS_OP_SUB, dealt, lks_with_number(b, LKS_OP_MUL, n->part, n->stretch));
     lks_value *is_last = lks_with_number(b, LKS_OP_EQ, n->part, n->parts - 1);
-    return lks_where(b, is_last, left, lks_with_number(b, LKS_OP_MINIMUM, left, STRETCH_RUNS));
+    return lks_where(b, is_last, left, lks_with_number(b, LKS_OP_MINIMUM, left, n->stretch));
 }
 
 static lks_value *dealt_tile(const nest *n, lks_value *round) {
     lks_builder *b = n->b;
-    return n->by_stretches ? lks_binary(b, LKS_OP_ADD, lks_with_number(b, LKS_OP_MUL, n->part, STRETCH_RUNS), round)
-                           : lks_binary(b, LKS_OP_ADD, lks_with_number(b, LKS_OP_MUL, round, n->parts), n->part);
+    return n->stretch ? lks_binary(b, LKS_OP_ADD, lks_with_number(b, LKS_OP_MUL, n->part, n->stretch), round)
+                      : lks_binary(b, LKS_OP_ADD, lks_with_number(b, LKS_OP_MUL, round, n->parts), n->part);
 }
 
 static lks_values run_loops(nest *n, lks_values totals) {
@@ -308,7 +307,7 @@ static void choose_parts_in_order(nest *n) {
     if (!lks_divides_any_sum(all, bulk, n->sinks, LKS_SUM_BY_RUNS)) {
         if (!lks_divides_any_sum(all, bulk, n->sinks, LKS_SUM_BY_TERMS)) choose_parts(n);
     } else if (rows > LKS_EXACT_STRETCH && !lks_is_one_stretch(bulk)) {
-        n->by_stretches = true;
+        n->stretch = (int)(LKS_EXACT_STRETCH / bulk->rows);
         n->parts = (int)lks_divide_up(rows, LKS_EXACT_STRETCH);
         n->dealt.at[n->dealt.count++] = n->rest.at[--n->rest.count];
     }

@@ -26,7 +26,7 @@ static bool visit(lks_rewriter *r, const lks_node *node) {
         lks_bind(r, node->results[0], with_bias(r, node, product));
         return true;
     }
-    if (node->op == LKS_OP_DOT) {
+    if (node->op == LKS_OP_DOT && !node->attrs.step) {
         lks_attrs attrs = node->attrs;
         attrs.step = lks_choose_run(node);
         lks_bind(r, node->results[0], lks_emit_node(b, node->op, lks_mapped_operands(r, node), 2, &attrs)->results[0]);

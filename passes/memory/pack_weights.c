@@ -182,8 +182,10 @@ static bool visit(lks_rewriter *r, const lks_node *dot) {
     own->value = shared->packed;
     const lks_type *type = &dot->results[0]->type;
     for (int side = 0; side < 2; side++) factors[side].value = lks_cast(&r->b, factors[side].value, type->dtype);
-    const lks_attrs attrs = {
-        .axes = factors[0].labels, .other_axes = factors[1].labels, .rank = type->rank + 1, .flag = dot->attrs.flag};
+    lks_attrs attrs = dot->attrs;
+    attrs.axes = factors[0].labels;
+    attrs.other_axes = factors[1].labels;
+    attrs.rank++;
     lks_value *product = lks_emit(&r->b, LKS_OP_DOT, factors[0].value, factors[1].value, NULL, &attrs);
     lks_bind(r, dot->results[0], lks_reshape(&r->b, product, *type));
     return true;

@@ -42,7 +42,7 @@ bool lks_can_run_along(const lks_node *node, int label, const lks_sizes *sizes) 
     if (node->op == LKS_OP_SUM) return node->attrs.axes.count == 1 && !node->attrs.step;
     int place = 0;
     const lks_type terms = terms_of(node, label, &place);
-    bool can = !node->attrs.flag;
+    bool can = lks_exact_run(node) == LKS_EXACT_RUN;
     for (int i = 0; i < terms.rank; i++) {
         const lks_dim dim = terms.dims[i];
         if (i < place) can &= lks_dim_size(dim, sizes) <= 1;

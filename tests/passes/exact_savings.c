@@ -292,10 +292,11 @@ END_TEST
 
 /* ---- Loops ---- */
 
-/* The capacity decides whether the weight is packed and the loop is cut into chunks. Replicas pair its trips. */
+/* The capacity decides whether the weight is packed and the loop is cut into chunks. Replicas pair its trips. The
+ * product has short runs. */
 START_TEST(packed_weights_and_regrouped_trips) {
-    static const char text[] = "param w = normal([320, 320]) / 18\n"
-                               "step s(x: f32[batch, 320]) { for t in 0..41 { x = tanh(x @ w) }; return x }";
+    static const char text[] = "param w = normal([256, 256]) / 16\n"
+                               "step s(x: f32[batch, 256]) { for t in 0..61 { x = tanh(x @ w) }; return x }";
     const test_way few = exactly(9, 9), many = exactly(9, 4096), paired = on_replicas(few, 2);
     ck_assert_int_gt(count_ops(text, few, LKS_OP_COPY), count_ops(text, many, LKS_OP_COPY));
     ck_assert_int_gt(count_ops(text, many, LKS_OP_WHILE), count_ops(text, few, LKS_OP_WHILE));
