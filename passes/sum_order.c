@@ -167,10 +167,9 @@ static bool may_divide(const lks_sum *sum, int axis) {
 }
 
 lks_sum_order lks_order_of_product(const lks_sum *sum) {
-    const int run = sum->run;
     lks_sum_order order = lks_sequential_order();
     order.contracted = true;
-    order.runs.length = sum->terms > run ? run : 0;
+    order.runs.length = sum->terms > sum->run ? sum->run : 0;
     order.stretch = sum->widened ? LKS_EXACT_STRETCH : 0;
     return order;
 }
@@ -267,7 +266,8 @@ bool lks_order_for_skinny_product(const lks_sum *sum, uint32_t row_axes, int col
                           : matrix == LKS_F16                          ? MOST_F16_DOT_ROWS
                                                                        : MOST_DOT_ROWS;
     const bool pays = dots ? depth >= 2LL * DOT_LANES : columns >= LEAST_SKINNY_COLUMNS && depth >= DOT_LANES;
-    if (rows > most_rows || !pays || sum->amplified || (dots && sum->exact)) return false;
+    if (rows > most_rows || !pays || sum->amplified) return false;
+    dots &= !sum->exact;
     *order = dots ? lks_order_for_lanes(sum, axis, DOT_LANES) : lks_order_of_product(sum);
     order->contracted = true;
     if (dots && depth > (int64_t)LKS_EXACT_RUN * DOT_LANES) order->runs.length = LKS_EXACT_RUN;

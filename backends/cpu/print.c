@@ -53,6 +53,10 @@ static void print_skinny(lks_text *text, const lks_skinny *s) {
     lks_append(text,
                "  skinny: %d rows by %d streams of buffer %d, in bands of %" PRId64 ", prefetched %" PRId64 " on\n",
                s->rows, s->streams, s->product->right.buffer, s->band, s->ahead);
+    lks_append(text, "  scratch: stretches at %" PRId64 ", totals at %" PRId64 "\n", s->stretches_offset,
+               s->totals_offset);
+    if (s->form == LKS_SKINNY_SQUARES)
+        lks_append(text, "  in squares, with the rows at %" PRId64 " by %" PRId64 "\n", s->left_offset, s->left_stride);
 }
 
 void lks_print_schedule(lks_text *text, const lks_schedule *schedule) {

@@ -244,6 +244,6 @@ void lks_allow_stealing(lks_schedule *schedule) {
     /* A sweep down fewer columns would use less of each page. */
     const bool narrows = axis == schedule->vector_axis && schedule->kernel->sweep_count > 0;
     schedule->stealable =
-        schedule->tiling || (schedule->skinny ? schedule->order.lanes.count > 1 : axis >= 0 && !narrows);
+        schedule->tiling || (schedule->skinny ? schedule->skinny->form != LKS_SKINNY_TERMS : axis >= 0 && !narrows);
     if (schedule->stealable && !schedule->tiling) schedule->split_axis = axis;
 }

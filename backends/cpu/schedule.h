@@ -82,15 +82,23 @@ static inline bool lks_lies_in_groups(const lks_kernel *kernel, const lks_tiling
            lks_extent_divides(&kernel->axes[last], group);
 }
 
-/* A product of a few rows, a band of its columns at a time. If the sum's order has lanes, a tile is `rows` by `streams`
- * dot products. Else it adds `streams` terms to each vector of the band's sums, in so many `rows`. */
+/* What a tile of a skinny product does for so many `rows`. */
+typedef enum lks_skinny_form {
+    LKS_SKINNY_TERMS,  /* adds `streams` terms to each vector of the band's sums */
+    LKS_SKINNY_DOTS,   /* takes `streams` dot products, whose lanes are those of the sum's order */
+    LKS_SKINNY_SQUARES /* transposes `streams` vectors of columns, a square at a time, for an order without lanes */
+} lks_skinny_form;
+
+/* A product of a few rows, a band of its columns at a time. */
 typedef struct lks_skinny {
     const lks_product *product; /* whose left factor has the few rows */
+    lks_skinny_form form;
     int column_axis, depth_axis;
     int lanes, rows, streams;
     int64_t band;
-    int64_t ahead;                           /* the right factor is prefetched so many streams on */
-    int64_t stretches_offset, totals_offset; /* in the scratch, after the sums */
+    int64_t ahead;                                 /* the right factor is prefetched so many streams on */
+    int64_t stretches_offset, totals_offset;       /* in the scratch, after the sums */
+    int64_t tail_offset, left_offset, left_stride; /* for squares: copies of the columns' last terms, and of the rows */
 } lks_skinny;
 
 /* A costly f32 that one sweep leaves in the scratch, a row at a time, for the later ones. */

@@ -11,6 +11,8 @@ enum {
     BAND_BYTES = 16 << 10,   /* of sums, which stay in the first level */
     AHEAD_BYTES = 4 << 10,   /* about what arrives while a miss is served */
     LEAST_BYTES_A_CYCLE = 8, /* from memory */
+    SPARE_REGISTERS = 4,     /* while a square is transposed */
+    MOST_SQUARE_ROWS = 12
 };
 
 static int64_t row_count(const lks_kernel *kernel, const lks_product *product) {
@@ -24,15 +26,28 @@ static bool choose_form(lks_schedule *schedule, const lks_product *product, lks_
     if (s->column_axis < 0 || depth < 0 || product->depth_axes != LKS_AXIS_BIT(depth)) return false;
     const bool dots = product->left.strides[depth] == 1 && product->right.strides[depth] == 1;
     if (!dots && product->right.strides[s->column_axis] != 1) return false;
-    return lks_order_for_skinny_product(&schedule->kernel->sum, product->row_axes, s->column_axis, dots,
-                                        product->right.dtype, &schedule->order);
+    if (!lks_order_for_skinny_product(&schedule->kernel->sum, product->row_axes, s->column_axis, dots,
+                                      product->right.dtype, &schedule->order))
+        return false;
+    s->form = !dots ? LKS_SKINNY_TERMS : schedule->order.lanes.count > 1 ? LKS_SKINNY_DOTS : LKS_SKINNY_SQUARES;
+    return s->form != LKS_SKINNY_SQUARES || product->right.dtype == product->dtype ||
+           (lks_is_half(product->right.dtype) && product->dtype == LKS_F32);
+}
+
+/* The sums have the registers that a square leaves. Each is one chain of FMAs, so a few of them hide the latency. */
+static void choose_squares(const lks_schedule *schedule, lks_skinny *s) {
+    const lks_cpu *cpu = schedule->cpu;
+    s->lanes = cpu->vector_bytes / (int)lks_dtype_bytes(s->product->dtype);
+    const int held = (int)fmin(cpu->registers - s->lanes - SPARE_REGISTERS, MOST_SQUARE_ROWS);
+    s->rows = (int)lks_even_part(row_count(schedule->kernel, s->product), held, 1);
+    s->streams = lks_power_of_2((double)LKS_LINE_BYTES / cpu->vector_bytes / s->rows, MOST_STREAMS);
 }
 
 /* Half of the registers hold the sums of dot products, or else elements of the left factor. */
 static void choose_tile(const lks_schedule *schedule, lks_skinny *s) {
     const lks_cpu *cpu = schedule->cpu;
     const int element_bytes = (int)lks_dtype_bytes(s->product->dtype);
-    const bool dots = schedule->order.lanes.count > 1;
+    const bool dots = s->form == LKS_SKINNY_DOTS;
     s->lanes = dots ? schedule->order.lanes.count : LKS_LINE_BYTES / element_bytes;
     const int held = cpu->registers / 2 / (dots ? s->lanes * element_bytes / cpu->vector_bytes : 1);
     s->rows = (int)lks_even_part(row_count(schedule->kernel, s->product), (int64_t)sqrt(held), 1);
@@ -49,7 +64,7 @@ bool lks_choose_skinny(lks_schedule *schedule) {
     lks_skinny s;
     if (!choose_form(schedule, row_count(kernel, swapped) < row_count(kernel, product) ? swapped : product, &s))
         return false;
-    choose_tile(schedule, &s);
+    (s.form == LKS_SKINNY_SQUARES ? choose_squares : choose_tile)(schedule, &s);
     schedule->skinny = lks_duplicate(kernel->pool->known.arena, &s, 1, sizeof s);
     schedule->vector_axis = s.column_axis;
     schedule->width = s.lanes;
@@ -62,7 +77,7 @@ void lks_choose_skinny_bands(lks_schedule *schedule) {
     const lks_kernel *kernel = schedule->kernel;
     lks_skinny *s = schedule->skinny;
     const lks_product *product = s->product;
-    const bool dots = schedule->order.lanes.count > 1;
+    const bool dots = s->form != LKS_SKINNY_TERMS, squares = s->form == LKS_SKINNY_SQUARES;
     const int64_t rows = lks_divide_up(row_count(kernel, product), s->rows) * s->rows;
     const int64_t columns = kernel->axes[s->column_axis].capacity, threads = schedule->threads.count;
     const int64_t column_bytes = rows * (int64_t)lks_dtype_bytes(product->dtype);
@@ -70,11 +85,18 @@ void lks_choose_skinny_bands(lks_schedule *schedule) {
     int64_t bands = lks_divide_up(columns * column_bytes, BAND_BYTES);
     if (matrices < (double)threads) bands = lks_divide_up(bands, threads) * threads;
     const int64_t line = LKS_LINE_BYTES / (int64_t)lks_dtype_bytes(product->right.dtype);
-    s->band = dots ? s->lanes : lks_divide_up(columns, bands * line) * line;
+    s->band = squares ? (int64_t)s->streams * s->lanes : dots ? s->lanes : lks_divide_up(columns, bands * line) * line;
     const int64_t stream_bytes =
         (dots ? kernel->axes[s->depth_axis].capacity : s->band) * (int64_t)lks_dtype_bytes(product->right.dtype);
     s->ahead = s->streams * lks_divide_up(AHEAD_BYTES, s->streams * stream_bytes);
     s->stretches_offset = s->band * column_bytes;
     s->totals_offset = s->stretches_offset * (schedule->order.stretch ? 2 : 1);
     schedule->scratch_bytes = s->totals_offset + s->band * rows * (int64_t)lks_dtype_bytes(product->total_dtype);
+    if (!squares) return;
+    s->ahead = s->band;
+    s->tail_offset = schedule->scratch_bytes;
+    s->left_offset = s->tail_offset + s->band * LKS_LINE_BYTES;
+    /* An odd number of lines keeps the rows out of each other's sets. */
+    s->left_stride = (lks_divide_up(kernel->axes[s->depth_axis].capacity, line) | 1) * line;
+    schedule->scratch_bytes = s->left_offset + s->left_stride * column_bytes;
 }

@@ -333,7 +333,8 @@ static int64_t choose_depth_block(const search *s, const lks_tiling *t, int64_t 
     if (most >= first) return 0;
     const bool in_vectors = s->first_inner == t->packed_right.depth_axis || s->first_inner == t->packed_left.depth_axis;
     const bool is_last = s->first_inner == s->last_inner;
-    int64_t unit = (in_vectors ? terms_per_vector(s) : is_last ? s->multiplier.terms : 1) * (is_last ? t->unroll : 1);
+    int64_t unit = in_vectors ? terms_per_vector(s) : is_last ? s->multiplier.terms : 1;
+    if (is_last) unit *= t->unroll;
     const lks_tile_runs runs = fixed_runs(s);
     if (runs.axis == s->first_inner && runs.length <= most && runs.length % unit == 0) unit = runs.length;
     const int64_t block = lks_even_part(first, most, unit);

@@ -30,7 +30,7 @@ static const example on_cpus[] = {
     {"step s(x: f32[2, 703], w: f32[703, 130]) { y = x @ w; return y }", "order: runs of 256, one", 2},
     {"step s(x: f32[9, 700], w: f32[700, 64]) { y = x @ w; return y }", "runs of", 1},
     {"step s(x: f32[9, 6000], w: f32[6000, 64]) { y = x @ w; return y }", "depth blocks", 1},
-    {"step s(x: f32[9, 9001], w: f32[9001, 64]) { y = x @ w; return y }", "runs of", 1},
+    {"step s(x: f32[9, 9001], w: f32[9001, 64]) { y = x @ w; return y }", "stretches of", 1},
 };
 
 static const example on_gpus[] = {
@@ -86,11 +86,6 @@ static int find_thread(const model *m, int64_t ordinal, const int64_t *counters)
     return thread;
 }
 
-/* The examples' products have one inner axis. `taken` counts the part's terms so far. */
-static bool starts_run(const lks_sum_order *order, int64_t taken) {
-    return order->runs.length && (order->depth_block ? taken % order->depth_block : taken) % order->runs.length == 0;
-}
-
 static double merge_lanes(const model *m, double *lanes) {
     for (int half = m->order->lanes.count / 2; half > 0; half /= 2)
         for (int i = 0; i < half; i++) lanes[i] = add(m->total, lanes[i], lanes[i + half]);
@@ -107,12 +102,21 @@ static double merge_threads(const model *m, double *threads) {
 }
 
 typedef struct {
-    double run, total;
+    double run, stretch, total;
     int64_t taken;
 } part;
 
+static void end_run(const model *m, part *p, bool last) {
+    p->stretch = add(m->order->stretch ? m->term : m->total, p->stretch, p->run);
+    p->run = 0;
+    if (!last && m->order->stretch && p->taken % m->order->stretch != 0) return;
+    p->total = add(m->total, p->total, p->stretch);
+    p->stretch = 0;
+}
+
 static void take_term(const model *m, part *p, double first, double second) {
-    if (starts_run(m->order, p->taken++)) *p = (part){0, add(m->total, p->total, p->run), p->taken};
+    if (m->order->runs.length && p->taken % m->order->runs.length == 0) end_run(m, p, false);
+    p->taken++;
     if (m->order->contracted)
         p->run = m->term == LKS_F32 ? fmaf((float)first, (float)second, (float)p->run) : fma(first, second, p->run);
     else
@@ -137,7 +141,10 @@ static double sum_as_described(const model *m, int round) {
     double *of_blocks = LKS_NEW(arena, double, threads);
     for (int block = 0; block < blocks; block++) {
         for (int thread = 0; thread < threads; thread++) {
-            for (int lane = 0; lane < lanes; lane++, parts++) of_lanes[lane] = add(m->total, parts->total, parts->run);
+            for (int lane = 0; lane < lanes; lane++, parts++) {
+                end_run(m, parts, true);
+                of_lanes[lane] = parts->total;
+            }
             of_threads[thread] = merge_lanes(m, of_lanes);
         }
         of_blocks[block % threads] = add(m->total, of_blocks[block % threads], merge_threads(m, of_threads));

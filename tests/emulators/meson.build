@@ -20,3 +20,10 @@ foreach name, cpus : {'neon': ['neon'], 'matrix_units': ['neon_bf16', 'amx']}
                'LOCKSTEP_CACHE': meson.project_build_root() / 'test-cache'})
   endforeach
 endforeach
+
+exact_orders = executable('test-backends-exact_orders', '../backends/exact_orders.c', link_with: test_helpers,
+                          dependencies: [emulators, core, check])
+foreach name, cpu : {'backends/exact_orders': {}, 'emulators/exact_orders': {'TEST_CPU': 'neon'}}
+  test(name, exact_orders, timeout: 600, depends: [aarch64_server, generator],
+       env: cpu + {'CK_DEFAULT_TIMEOUT': '120', 'LOCKSTEP_CACHE': meson.project_build_root() / 'test-cache'})
+endforeach

@@ -48,6 +48,9 @@ lks_ordered_sum lks_begin_ordered_sum(lks_writer *w, int accumulator);
 void lks_add_ordered_term(lks_writer *w, int accumulator, const lks_ordered_sum *sum);
 lks_ll lks_end_ordered_sum(lks_writer *w, int accumulator, const lks_ordered_sum *sum);
 
+/* pack.c */
+void lks_transpose_square(lks_writer *w, lks_ll *rows, int lanes);
+
 /* product.c */
 void lks_emit_product(lks_writer *w);
 

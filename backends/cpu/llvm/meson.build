@@ -13,6 +13,7 @@ generator_sources = files(
   'product.c',
   'runs.c',
   'skinny.c',
+  'squares.c',
   'step.c',
   'values.c',
   'writer.c',

@@ -83,7 +83,6 @@ lks_ll lks_load_factor(const product *p, const lks_product_operand *factor, lks_
                        lks_ll count);
 /* One vector that takes a lane from each in turn. It overwrites the list, whose length is a power of 2. */
 lks_ll lks_interleave(lks_writer *w, lks_ll *vectors, int count);
-void lks_transpose_square(lks_writer *w, lks_ll *rows, int lanes);
 
 /* prefetch.c: before tile `tile` of strip `strip`, whose sums are `kept`. The thread's strips in this panel begin at
  * `first`. */

@@ -2,89 +2,14 @@
  *
  *     for each of this thread's bands of columns:
  *         if the factor lies by columns: for each few of them, take their dot products with the rows
+ *         or, where those would break the sum's order: for each run of the depth, sum the band by squares.c
  *         else: for each few terms of the depth, add them to the sums of the whole band
  *         run the epilogue on the band's totals, which are in the scratch
  *
  * Rows and columns past the end repeat the last one, and their totals are never used. */
-#include "backends/cpu/llvm/emit.h"
-
-typedef struct {
-    lks_writer *w;
-    const lks_skinny *s;
-    const lks_product *product;
-    const lks_sum_order *order;
-    lks_ll rows, depth;
-    lks_ll first_column, columns; /* of the band */
-    /* Where the loops are. */
-    lks_ll first_row, column, first_term;
-    lks_ll *sums; /* a variable for each dot product */
-    lks_ll *left; /* or else the elements that are multiplied by the band: so many `terms` of each row */
-    int terms;
-} skinny;
+#include "backends/cpu/llvm/skinny.h"
 
 typedef void vectors_fn(skinny *k, lks_ll at, int count, lks_ll mask);
-
-static lks_ll plus(const skinny *k, lks_ll x, int64_t y) {
-    return lks_ll_add(k->w, x, lks_ll_index(k->w, y));
-}
-
-static lks_ll extent(const skinny *k, int axis) {
-    return lks_emit_expr(k->w, k->w->kernel->axes[axis].extent);
-}
-
-/* Binds the axes to the digits of `ordinal`. */
-static void bind_point(const skinny *k, uint32_t axes, lks_ll ordinal) {
-    for (int axis = lks_last_axis(axes); axis >= 0; axis = lks_last_axis(axes)) {
-        axes &= ~LKS_AXIS_BIT(axis);
-        lks_bind_axis(k->w, axis, axes ? LLVMBuildURem(k->w->b, ordinal, extent(k, axis), "") : ordinal);
-        if (axes) ordinal = LLVMBuildUDiv(k->w->b, ordinal, extent(k, axis), "");
-    }
-}
-
-static LLVMTypeRef vector_of(const skinny *k, lks_dtype dtype) {
-    return lks_ll_vector(lks_ll_type(k->w, dtype), k->s->lanes);
-}
-
-/* The sums of a run, those of a stretch, and the totals. */
-typedef enum { RUN, STRETCH, TOTAL } level;
-
-static lks_dtype type_at(const skinny *k, level at) {
-    return at == TOTAL ? k->product->total_dtype : k->product->dtype;
-}
-
-/* They lie row by row. `column` counts within the band. */
-static lks_ll in_scratch(const skinny *k, level at, lks_ll row, lks_ll column) {
-    lks_writer *w = k->w;
-    const int64_t offsets[] = {0, k->s->stretches_offset, k->s->totals_offset};
-    return lks_ll_advance(w, lks_ll_type(w, type_at(k, at)),
-                          lks_ll_advance(w, w->i8, w->scratch, lks_ll_index(w, offsets[at])),
-                          lks_ll_add(w, lks_ll_scale(w, row, k->s->band), column));
-}
-
-static lks_ll multiply_add(const skinny *k, lks_ll x, lks_ll y, lks_ll sum) {
-    return lks_emit_arithmetic(k->w, LKS_EXPR_FMA, k->product->dtype, (lks_ll[]){x, y, sum});
-}
-
-static lks_ll add_totals(const skinny *k, lks_ll x, lks_ll y) {
-    return lks_emit_arithmetic(k->w, LKS_EXPR_ADD, k->product->total_dtype, (lks_ll[]){x, y});
-}
-
-/* Adds a vector of sums to one of that type. */
-static void add_to(const skinny *k, lks_dtype dtype, lks_ll total, lks_ll sum) {
-    lks_writer *w = k->w;
-    LLVMTypeRef wide = vector_of(k, dtype);
-    lks_ll args[] = {lks_ll_load(w, wide, total, NULL),
-                     LLVMBuildFPCast(w->b, lks_ll_load(w, vector_of(k, k->product->dtype), sum, NULL), wide, "")};
-    lks_ll_store(w, lks_emit_arithmetic(w, LKS_EXPR_ADD, dtype, args), total, NULL);
-}
-
-static void clear(const skinny *k, lks_dtype dtype, lks_ll address) {
-    lks_ll_store(k->w, LLVMConstNull(vector_of(k, dtype)), address, NULL);
-}
-
-static lks_ll within(const skinny *k, lks_ll position, lks_ll count) {
-    return lks_ll_min(k->w, position, plus(k, count, -1));
-}
 
 static lks_ll read_left(const skinny *k, int row, lks_ll term, lks_ll mask) {
     lks_writer *w = k->w;
@@ -165,6 +90,10 @@ static void add_to_dots(skinny *k, lks_ll term, int count, lks_ll mask) {
     }
 }
 
+static lks_ll add_totals(const skinny *k, lks_ll x, lks_ll y) {
+    return lks_emit_arithmetic(k->w, LKS_EXPR_ADD, k->product->total_dtype, (lks_ll[]){x, y});
+}
+
 /* The lower or upper half of each group of `lanes` in x, and then in y if there is one. */
 static lks_ll halves_of(lks_writer *w, lks_ll x, lks_ll y, int lanes, bool upper) {
     const int half = lanes / 2, count = lks_ll_width(x) / (y ? 1 : 2);
@@ -202,12 +131,6 @@ static void sum_dots(skinny *k) {
     for (int r = 0; r < k->s->rows; r++)
         lks_ll_store(w, add_lanes(k, totals + (ptrdiff_t)r * streams, streams),
                      in_scratch(k, TOTAL, plus(k, k->first_row, r), k->column), NULL);
-}
-
-static lks_ll_loop begin_rows(skinny *k, int step) {
-    const lks_ll_loop loop = lks_begin_loop(k->w, lks_ll_index(k->w, 0), k->rows, step);
-    k->first_row = loop.counter;
-    return loop;
 }
 
 static void sum_by_columns(skinny *k) {
@@ -306,6 +229,16 @@ static void sum_by_terms(skinny *k) {
     lks_end_loop(w, &run);
 }
 
+static void sum_by_squares(skinny *k) {
+    lks_ll end = NULL;
+    cross_band(k, start_sums);
+    const lks_ll_loop run = begin_runs(k, &end), row = begin_rows(k, k->s->rows);
+    lks_sum_squares(k, run.counter, end);
+    lks_end_loop(k->w, &row);
+    add_up_run(k, end);
+    lks_end_loop(k->w, &run);
+}
+
 /* ---- The bands ---- */
 
 static void finish_vector(skinny *k) {
@@ -336,7 +269,14 @@ void lks_emit_skinny_product(lks_writer *w) {
     if (!lks_extent_divides(&w->kernel->axes[s->column_axis], s->band))
         k->columns = lks_ll_min(w, k->columns, lks_ll_sub(w, columns, k->first_column));
     if (batch_axes) bind_point(k, batch_axes, LLVMBuildUDiv(w->b, band.counter, bands, ""));
-    (k->order->lanes.count > 1 ? sum_by_columns : sum_by_terms)(k);
+    if (s->form == LKS_SKINNY_SQUARES) {
+        lks_ll is_first = LLVMBuildICmp(w->b, LLVMIntEQ, band.counter, begin, "");
+        LLVMBasicBlockRef same_rows =
+            lks_begin_if(w, LLVMBuildOr(w->b, is_first, LLVMBuildIsNull(w->b, k->first_column, ""), ""));
+        lks_copy_rows(k);
+        lks_end_if(w, same_rows);
+    }
+    (s->form == LKS_SKINNY_TERMS ? sum_by_terms : s->form == LKS_SKINNY_DOTS ? sum_by_columns : sum_by_squares)(k);
     cross_band(k, finish_vector);
     lks_end_loop(w, &band);
 }
