@@ -41,6 +41,16 @@ class Foreign:
         return self.array.__dlpack_device__()
 
 
+class Exact(unittest.TestCase):
+    def test_replicas_change_no_bit(self):
+        x = np.random.default_rng(0).normal(size=(101, 2)).astype(np.float32)
+        models = [lockstep.loads(DOUBLE, exact=True, replicas=replicas) for replicas in (1, 3, 7)]
+        self.assertEqual(len({model.double(x)["total"].tobytes() for model in models}), 1)
+        self.assertTrue(models[0].describe()["exact"])
+        with self.assertRaisesRegex(lockstep.Misuse, "needs compiled code"):
+            interpreted(DOUBLE, exact=True)
+
+
 class Dense(unittest.TestCase):
     def test_inputs_go_by_position_or_by_name(self):
         for replicas in (1, 2):

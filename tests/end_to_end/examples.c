@@ -2,11 +2,14 @@
 #include "tests/helpers/command.h"
 #include "tests/helpers/datasets.h"
 #include "tests/helpers/suite.h"
+#include "tests/helpers/workers.h"
 
+#include <limits.h>
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 static const char *printed(test_outcome outcome) {
     ck_assert_msg(outcome.status == 0, "status %d: %.2000s", outcome.status, outcome.errors);
@@ -72,13 +75,38 @@ START_TEST(the_resnet_with_dropout_shows_its_replicas_only_without_sync) {
         printed(test_script("examples/resnet/run", "-D FILTERS=4 -D DROPOUT=0.3 --epochs 2 --steps-per-epoch 3"));
     out = after(out, "difference\n");
     for (int epoch = 1; epoch <= 2; epoch++) {
-        enum { EPOCH, ONE, EIGHT, EIGHT_LESS_ONE, APART, APART_LESS_ONE, COLUMNS };
+        enum { EPOCH, ONE, EIGHT, EIGHT_LESS_ONE, INEXACT, INEXACT_LESS_ONE, APART, APART_LESS_ONE, COLUMNS };
         double row[COLUMNS];
         for (int column = 0; column < COLUMNS; column++) row[column] = next_number(&out);
         ck_assert_double_eq(row[EPOCH], epoch);
-        ck_assert_double_eq_tol(row[EIGHT], row[ONE], 2e-5);
+        ck_assert_double_eq(row[EIGHT_LESS_ONE], 0);
+        ck_assert_double_eq_tol(row[INEXACT], row[ONE], 2e-5);
         ck_assert_double_gt(fabs(row[APART] - row[ONE]), 2e-3);
     }
+}
+
+static const char *const exact_checks[] = {
+    "clicks", "--ways NEON resnet -D FILTERS=4", "--ways NEON seq2seq -D UNITS=24",
+    "--ways NEON transformer -D CONTEXT=24 -D WIDTH=40 -D LAYERS=1", "--ways NEON onnx"};
+
+/* One model in every way, and the others on AArch64. */
+START_TEST(exact_weights_have_one_hash) {
+    make_up_pictures();
+    test_allow_mpi();
+    const char *out = printed(test_script("tools/check-exact", "--steps 2 %s", exact_checks[_i]));
+    ck_assert_uint_eq(strspn(after(out, "rows\n"), "0123456789abcdef"), 64);
+    test_assert_holds(after(out, "  NEON\n"), " runs agree");
+    char server[PATH_MAX];
+    snprintf(server, sizeof server, "%s/tests/emulators/aarch64-server", getenv("LOCKSTEP_BUILD"));
+    if (access(server, X_OK) == 0) ck_assert_msg(!strstr(out, "   NEON"), "%s", out);
+}
+
+START_TEST(the_check_of_exact_weights_fails_where_replicas_show) {
+    make_up_pictures();
+    const test_outcome outcome =
+        test_script("tools/check-exact", "--steps 2 --ways ^2.replicas$ resnet -D FILTERS=4 -D SYNC=false");
+    ck_assert_int_eq(outcome.status, 1);
+    test_assert_holds(outcome.out, "2 replicas  OTHER WEIGHTS");
 }
 
 /* A quote and a letter of two bytes are among the characters, and the lines end as on Windows. */
@@ -145,6 +173,8 @@ Suite *test_suite(void) {
     tcase_add_test(tests, the_cnn_sorts_new_pictures);
     tcase_add_test(tests, the_quickstart_passes_each_flag_where_it_belongs);
     tcase_add_test(tests, the_resnet_with_dropout_shows_its_replicas_only_without_sync);
+    test_add_costly_loop(tests, exact_weights_have_one_hash, LKS_COUNT(exact_checks));
+    tcase_add_test(tests, the_check_of_exact_weights_fails_where_replicas_show);
     tcase_add_test(tests, seq2seq_reverses_words_that_it_has_not_seen);
     tcase_add_test(tests, seq2seq_names_a_line_that_is_no_pair);
     tcase_add_test(tests, the_transformer_recites_its_text);

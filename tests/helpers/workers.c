@@ -57,6 +57,17 @@ bool test_uses_mpi(void) {
     return engine && strcmp(engine, "mpi") == 0;
 }
 
+void test_allow_mpi(void) {
+    /* Open MPI keeps memory to the end, and would wait a second between the signals that end a failed job. */
+    setenv("LSAN_OPTIONS", "detect_leaks=0", 1);
+    setenv("OMPI_MCA_odls_base_sigkill_timeout", "0", 1);
+    /* Workers that use MPI over TCP get the loopback module before a sanitizer's library. */
+    const char *given = getenv("ASAN_OPTIONS");
+    char options[1000];
+    snprintf(options, sizeof options, "%s:verify_asan_link_order=0", given ? given : "");
+    setenv("ASAN_OPTIONS", options, 1);
+}
+
 void test_workers_begin(void) {
     test_command_begin();
     enter_own_network();
@@ -65,14 +76,7 @@ void test_workers_begin(void) {
     char folder[PATH_MAX];
     ck_assert_ptr_nonnull(getcwd(folder, sizeof folder));
     setenv("HOME", folder, 1); /* for the user's own token */
-    /* Open MPI keeps memory to the end, and would wait a second between the signals that end a failed job. */
-    if (test_uses_mpi()) setenv("LSAN_OPTIONS", "detect_leaks=0", 1);
-    setenv("OMPI_MCA_odls_base_sigkill_timeout", "0", 1);
-    /* Workers that use MPI over TCP get the loopback module before a sanitizer's library. */
-    const char *given = getenv("ASAN_OPTIONS");
-    char options[1000];
-    snprintf(options, sizeof options, "%s:verify_asan_link_order=0", given ? given : "");
-    setenv("ASAN_OPTIONS", options, 1);
+    if (test_uses_mpi()) test_allow_mpi();
     TEST_DATA_SAVE("model.mir", model);
     test_write_rows("all.csv", 0, 50);
     TEST_DATA_SAVE("count.mir", "step s() { n = all_reduce(1); return n }");

@@ -13,6 +13,8 @@ enum { TEST_MOST_WORKERS = 9 };
 /* A checked fixture, which test_command_end ends. The folder has model.mir, with batch norm, dropout and the steps
  * train, evaluate and predict, and 50 rows for it in all.csv. count.mir gives the number of replicas as `n`. */
 void test_workers_begin(void);
+/* Sets the environment in which the sanitizers put up with Open MPI. */
+void test_allow_mpi(void);
 /* Writes those of the 50 rows from `first` up to `end`. */
 void test_write_rows(const char *path, int first, int end);
 

@@ -112,6 +112,35 @@ START_TEST(only_the_first_names_are_symbols) {
     lks_model_close(model);
 }
 
+/* Even shares may line up with the parts of a sum, and these do not. */
+START_TEST(a_caller_may_deal_the_rows_in_any_way) {
+    enum { ALL = 128, REPLICAS = 4, ROW = 8 * 8 * 16 };
+    static const int shares[][REPLICAS] = {{32, 32, 32, 32}, {1, 0, 100, 27}, {0, 0, 0, ALL}};
+    static const char text[] = "import nn, optim\nstep s(x: f32[batch, 8, 8, 16]) {\n"
+                               "h = relu(nn.batch_norm(nn.conv(x, 16, 3), true))\n"
+                               "loss = mean(nn.dense(nn.dropout(h, 0.5, true), 24) ** 2)\n"
+                               "optim.sgd(grads(loss), 0.5)\nreturn loss\n}";
+    static float numbers[ALL * ROW];
+    for (int i = 0; i < LKS_COUNT(numbers); i++) numbers[i] = sinf((float)(i % 9973));
+    lks_model *one = api_open_with(text, OPTIONS("exact", "threads=1"));
+    lks_model *four = api_open_with(text, OPTIONS("exact", "replicas=4"));
+    lks_data *whole = API_DATA({"x", LKS_F32, 4, {ALL, 8, 8, 16}, .values = numbers});
+    for (int way = 0; way < LKS_COUNT(shares); way++) {
+        lks_data *parts[REPLICAS];
+        for (size_t r = 0, first = 0; r < REPLICAS; first += (size_t)shares[way][r++])
+            parts[r] = API_DATA({"x", LKS_F32, 4, {shares[way][r], 8, 8, 16}, .values = numbers + first * ROW});
+        ASSERT_OK(lks_model_call(one, NULL, whole, NULL, &err));
+        ASSERT_OK(lks_model_call_replicas(four, NULL, REPLICAS, (const lks_data *const *)parts, NULL, &err));
+        for (int r = 0; r < REPLICAS; r++) lks_data_free(parts[r]);
+    }
+    ASSERT_OK(lks_model_save(one, "one.npz", NULL, &err));
+    ASSERT_OK(lks_model_save(four, "four.npz", NULL, &err));
+    test_assert_same_files("four.npz", "one.npz");
+    lks_data_free(whole);
+    lks_model_close(one);
+    lks_model_close(four);
+}
+
 START_TEST(a_bundle_is_as_exact_as_it_was_made) {
     test_write_line_fit();
     test_command_text("export line.mir -o exact --exact");
@@ -171,6 +200,7 @@ Suite *test_suite(void) {
     tcase_add_loop_test(tests, earlier_calls_change_no_bit, 0, LKS_COUNT(programs));
     tcase_add_loop_test(tests, a_bundle_has_the_symbols_of_its_source, 0, 6);
     tcase_add_test(tests, only_the_first_names_are_symbols);
+    tcase_add_test(tests, a_caller_may_deal_the_rows_in_any_way);
     tcase_add_test(tests, a_bundle_is_as_exact_as_it_was_made);
     tcase_add_test(tests, a_bundle_gives_no_step_the_numbers_that_another_needs);
     tcase_add_loop_test(tests, what_can_not_be_exact_is_refused, 0, 7);

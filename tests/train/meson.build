@@ -1,5 +1,6 @@
 suites += [
   'train/checkpoints',
+  'train/exact',
   'train/loop',
   'train/training',
   'train/watching',

@@ -39,8 +39,8 @@ def check_numbers(run: Run, case: str, source: Path, folder: Path) -> None:
     program = folder / ("model.mir" if case == "vit" else "ids.mir")
     for replicas in 1, 3:
         label = f"{case} on {replicas}"
-        options = {"replicas": replicas, "define": {"DROPOUT": "false"}, "dim": {} if case == "vit" else {"T": 12}}
-        with lockstep.load(program, weights=folder / "weights.safetensors", **options) as model:
+        weights, dim = folder / "weights.safetensors", {} if case == "vit" else {"T": 12}
+        with lockstep.load(program, weights=weights, replicas=replicas, define={"DROPOUT": "false"}, dim=dim) as model:
             ours = model.steps["predict"](**as_arguments(inputs, "label", "positive"))
             reference.compare_outputs(run, label, ours, expected, inputs)
             run.close(f"{label}: loss", model.train(**as_arguments(inputs))["loss"], expected["loss"])

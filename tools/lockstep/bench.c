@@ -82,7 +82,7 @@ static lks_status measure(bench *b, const char *const *options, measurement *res
 }
 
 /* With one size in the place of each range. */
-static lks_status open_exactly(session *s, const lks_dim_info *dims, const char *option) {
+static lks_status open_at_sizes(session *s, const lks_dim_info *dims, const char *option) {
     size_t count = 0;
     for (const lks_dim_info *dim = dims; dim; dim = dim->next) count++;
     char **options = (char **)calloc(count + 2, sizeof *options), **end = options;
@@ -101,8 +101,8 @@ static lks_status open_exactly(session *s, const lks_dim_info *dims, const char 
 }
 
 /* One call, with code for the very sizes that were timed. That for a range would count the work of its capacity. */
-static lks_status call_exactly(session *s, const measurement *timed, const char *option, measurement *result) {
-    TRY(open_exactly(s, timed->model->dims, option));
+static lks_status call_at_sizes(session *s, const measurement *timed, const char *option, measurement *result) {
+    TRY(open_at_sizes(s, timed->model->dims, option));
     TRY(lks_model_prepare(s->model, s->step, s->inputs, NULL, s->err));
     TRY(load_weights(s));
     TRY(call(s));
@@ -118,12 +118,12 @@ static bool has_range(const session *s) {
 static lks_status measure_form(bench *b, bench_form form) {
     char mode[32];
     snprintf(mode, sizeof mode, "mode=%s", form_name(form));
-    measurement *timed = &b->report.forms[form], exact = {0};
+    measurement *timed = &b->report.forms[form], sized = {0};
     TRY(measure(b, (const char *[]){mode, "cache=", NULL}, timed));
     if (!has_range(b->s)) return LKS_OK;
-    TRY(call_exactly(b->s, timed, mode, &exact));
-    timed->step->flops = exact.step->flops;
-    lks_info_free(exact.model);
+    TRY(call_at_sizes(b->s, timed, mode, &sized));
+    timed->step->flops = sized.step->flops;
+    lks_info_free(sized.model);
     return LKS_OK;
 }
 
@@ -139,7 +139,7 @@ static void discount(lks_step_info *step, const lks_step_info *earlier) {
 /* A run of its own, since timing each kernel slows the step. The first call is left out, as it touches new memory. */
 static lks_status measure_profile(bench *b) {
     session *s = b->s;
-    TRY(call_exactly(s, &b->report.forms[UNFUSED], "profile", &b->warm_up));
+    TRY(call_at_sizes(s, &b->report.forms[UNFUSED], "profile", &b->warm_up));
     TRY(time_calls(b, &b->timed_kernels.step_ms));
     TRY(describe(s, &b->timed_kernels));
     discount(b->timed_kernels.step, b->warm_up.step);

@@ -10,7 +10,7 @@ endif
 # Each suite, and the engines that it runs on.
 foreach name, wanted : {'results': ['gloo', 'mpi'], 'faults': ['gloo', 'mpi'], 'tf_config': ['gloo'], 'launch': ['mpi'],
                         'collectives': ['gloo', 'mpi'], 'networks': ['gloo', 'mpi'], 'strangers': ['gloo'],
-                        'gpus': ['gloo']}
+                        'gpus': ['gloo'], 'exact': ['gloo', 'mpi']}
   program = executable('test-' + name, name + '.c', link_with: test_helpers, dependencies: [core, check])
   foreach engine : wanted
     title = 'workers/@0@-@1@'.format(name, engine)
