@@ -65,6 +65,16 @@ START_TEST(a_resumed_run_can_gain_the_option_but_not_lose_it) {
                         "its run is exact, and this one is not; give --exact");
 }
 
+/* Its graph has a symbol for the source's number, which is no change, in either mode. */
+START_TEST(a_bundle_for_a_range_resumes_its_source) {
+    const char *mode = _i ? "--exact" : "";
+    test_command_text("train " ROWS " --threads 1 --checkpoint run %s", mode);
+    test_command_text("export m.mir -o b --step train --batch 8 --dim T=2..64 %s", mode);
+    const test_outcome resumed = test_command("train b/libm.so --data rows.npz --checkpoint run --epochs 2");
+    test_assert_holds(resumed.errors, "resumed from");
+    ck_assert_msg(!strstr(resumed.errors, "changed since"), "%s", resumed.errors);
+}
+
 START_TEST(a_program_may_still_see_its_replicas) {
     TEST_DATA_SAVE("seen.mir", "step s(x: f32[batch]) {\n"
                                "  y = all_gather(sum(local(x)) + f32(replica_id() * num_replicas()))\n"
@@ -80,6 +90,7 @@ Suite *test_suite(void) {
     tcase_add_loop_test(tests, every_result_has_the_same_bits, 0, LKS_COUNT(ways));
     tcase_add_loop_test(tests, a_resumed_run_ends_on_the_same_bits, 0, 2);
     tcase_add_test(tests, a_resumed_run_can_gain_the_option_but_not_lose_it);
+    tcase_add_loop_test(tests, a_bundle_for_a_range_resumes_its_source, 0, 2);
     tcase_add_test(tests, a_program_may_still_see_its_replicas);
     suite_add_tcase(suite, tests);
     return suite;

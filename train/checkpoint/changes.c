@@ -93,9 +93,11 @@ static void compare_metrics(comparison *c, const char *part, bool other_rows, bo
 }
 
 static void compare_program(comparison *c) {
-    /* The same source gives another graph with another library, in exact mode, or where it counts the replicas. */
+    /* The same source gives another graph with another library, in exact mode, where its named sizes vary, as in a
+     * bundle for a range, or where it counts the replicas. */
     c->same_program = !differ(c->then, c->now, "source") && !differ(c->then, c->now, "step") &&
                       (differ(c->then, c->now, "replicas") || differ(c->then, c->now, "version") ||
+                       differ(c->then, c->now, "sizes_vary") ||
                        differ(json_object_get(c->then, "options"), json_object_get(c->now, "options"), "exact"));
     const bool changed = !c->same_program &&
                          differ(json_object_get(c->then, "training"), json_object_get(c->now, "training"), "updates");

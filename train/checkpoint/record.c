@@ -2,6 +2,7 @@
 #include "train/training.h"
 
 #include "data/number.h"
+#include "model/steps/named_sizes.h"
 #include "support/escape.h"
 
 #include <inttypes.h>
@@ -128,6 +129,10 @@ static uint64_t digest_source(const lks_model *model) {
     return lora ? XXH3_64bits_withSeed(lora, strlen(lora), digest) : digest;
 }
 
+static bool has_symbols(const lks_batch_loop *loop) {
+    return loop->program && lks_has_symbols(loop->model, loop->program);
+}
+
 static void put_all(void *context) {
     recorder *r = context;
     lks_training *t = r->t;
@@ -138,6 +143,7 @@ static void put_all(void *context) {
     put_text(r, t->record, "step", t->train.program->entry->name);
     put_text(r, t->record, "version", lks_version());
     put(r, t->record, "replicas", json_integer(t->model->settings.frontend.replicas));
+    if (has_symbols(&t->train) || has_symbols(&t->validate)) put(r, t->record, "sizes_vary", json_true());
     put_digest(r, t->record, "seen_form", t->trained.form);
     put(r, t->record, "overlap", json_real(t->trained.overlap));
 }
