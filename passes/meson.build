@@ -22,6 +22,7 @@ compiler_sources += files(
   'autodiff/tape.c',
   'autodiff/transpose.c',
   'bulk/align.c',
+  'bulk/common.c',
   'bulk/find.c',
   'bulk/keep_order.c',
   'bulk/loops.c',

@@ -38,6 +38,9 @@ typedef struct lks_bulks {
 
 lks_bulks lks_find_bulk(const lks_graph *graph, const lks_pass_options *options);
 
+/* Adds to the ops that replicas do together, by node id: see lks_find_common_ops. `others` may be NULL. */
+const bool *lks_add_common_bulk(const lks_graph *graph, const lks_pass_options *options, const bool *others);
+
 static inline int lks_row_role(const lks_bulk *bulk) {
     return bulk->shape.rank - 2;
 }

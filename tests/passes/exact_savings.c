@@ -1,10 +1,13 @@
 /* In exact mode the passes that save time or memory change no bit. They run for some capacities and modes and not for
  * others, so each test sees that one has done its work, and then compares with ways in which it has not. */
+#include "ir/print.h"
+#include "passes/passes.h"
 #include "tests/helpers/compiled.h"
 #include "tests/helpers/suite.h"
 
 #include <math.h>
 #include <stdio.h>
+#include <string.h>
 
 enum { TEXT_BYTES = 2000 };
 
@@ -71,9 +74,39 @@ static void compare(const char *text, void (*prepare)(test_run *run, int call), 
 }
 #define COMPARE(text, prepare, ...) compare(text, prepare, (const test_way[]){__VA_ARGS__, {0}})
 
+static const char *settled(test_run *run, lks_pass_options options) {
+    options.optimize = true;
+    options.last_pass = "fix_orders";
+    lks_step *step = lks_run_passes(run->module->steps.items[0], LKS_STAGE_REPLICATED, &options);
+    lks_text printed = {.arena = &run->arena};
+    lks_print_stage(&printed, run->module, &step, 1);
+    return strstr(printed.chars, "\nstep ");
+}
+
+START_TEST(every_way_settles_one_graph) {
+    static const char text[] =
+        "import nn, optim\nparam w = normal([16, 16])\nparam hot = normal([300, 16])\n"
+        "step s(ids: i32[batch, 96], s: sparse f32[batch, 90000], trips: i32) {\n"
+        "x = nn.embedding(ids, 90000, 16) + (nn.dense(s, 16) + one_hot(ids[:, 0], 300) @ hot)[:, None]\n"
+        "h = nn.attention(x, x, x, causal=true)[:, 0]\n"
+        "for t in 0..20 { h = tanh(h @ w) }\nfor t in 0..trips { h = sin(h @ w) }\n"
+        "loss = sum(sort(h, axis=1)[:, :2])\n"
+        "optim.adagrad(optim.clip_by_global_norm(grads(loss), 1), 0.1); return loss }";
+    test_run *one = test_open(text, (test_way){.exact = true});
+    test_run *five = test_open(text, (test_way){.exact = true, .replicas = 5});
+    const char *wanted = settled(one, (lks_pass_options){.fuse = true, .capacity = 1});
+    ck_assert(strstr(wanted, "step=32") && strstr(wanted, "scatter_set") && strstr(wanted, "partial_argsort"));
+    const lks_target cluster = {.has_gpu = true, .distributed = true, .has_workers = true};
+    ck_assert(strcmp(settled(one, (lks_pass_options){.capacity = 100000}), wanted) == 0);
+    ck_assert(strcmp(settled(five, (lks_pass_options){.fuse = true, .capacity = 70, .target = cluster}), wanted) == 0);
+    test_close(one);
+    test_close(five);
+}
+END_TEST
+
 /* ---- Attention ---- */
 
-enum { MANY_ROWS = 128 };
+enum { MANY_ROWS = 256 };
 
 static const struct {
     const char *y, *type;
@@ -85,6 +118,7 @@ static const struct {
     {"nn.attention(q, k, v, mask=late >= 0 and late < 45, assume_finite=true)", "f32", 600, true},
     {"nn.attention(q, k[:, :1], v[:, :1], causal=true, dropout=0.25, training=true)", "f32", 300, true},
     {"nn.attention(q, k, v, causal=true, bias=bias)", "f32", 300, true},
+    {"nn.attention(q, k, v, mask=present, bias=bias, dropout=0.25, training=true)", "f32", 300, true},
     {"nn.attention(q, k, v, causal=true, scale=scale)", "f32", 300, true},
     {"nn.attention(q[:, :, 6:], k, v)", "f32", 300, false},
     {"nn.attention(q, k, v, causal=true)", "f64", 300, true},
@@ -111,12 +145,12 @@ static bool has_step(const lks_node *node, const void *unused) {
 
 START_TEST(tiles_of_attention) {
     char text[TEXT_BYTES];
-    const int64_t tokens = attentions[_i].tokens, capacity = tokens < 256 ? MANY_ROWS : 16;
+    const int64_t tokens = attentions[_i].tokens, capacity = MANY_ROWS;
     attention(text, attentions[_i].y, attentions[_i].type, (int)tokens);
-    const test_way tiled = exactly(3, capacity);
+    const test_way tiled = _i % 2 ? on_replicas(exactly(3, capacity), 3) : exactly(3, capacity);
     ck_assert(!has_node(text, tiled, stores_as_much, &(size_limit){capacity, capacity * tokens * tokens}));
     ck_assert_int_eq(has_node(text, tiled, has_step, NULL), attentions[_i].skips);
-    COMPARE(text, NULL, unfused(exactly(3, 3)), _i % 2 ? on_replicas(tiled, 3) : tiled);
+    COMPARE(text, NULL, unfused(exactly(3, 3)), tiled);
 }
 END_TEST
 
@@ -307,6 +341,7 @@ END_TEST
 Suite *test_suite(void) {
     Suite *suite = suite_create("exact_savings");
     TCase *cases = tcase_create("all");
+    tcase_add_test(cases, every_way_settles_one_graph);
     tcase_add_loop_test(cases, tiles_of_attention, 0, LKS_COUNT(attentions));
     tcase_add_loop_test(cases, hidden_numbers_that_are_not_finite, 0, 2);
     tcase_add_test(cases, more_queries_than_a_stretch);

@@ -2,6 +2,7 @@
  */
 #include "ir/composite.h"
 #include "passes/analysis/axis_labels.h"
+#include "passes/bulk/bulk.h"
 #include "passes/composite/inline.h"
 #include "passes/memory/wide_rows.h"
 #include "passes/passes.h"
@@ -43,7 +44,7 @@ static lks_value *make_share(lks_rewriter *r, lks_builder *b, const lks_value *o
         lks_value *x = node->operand_count ? share_of(r, node->operands[0], lks_axes_find(&attrs.axes, axis)) : NULL;
         return lks_emit(b, node->op, x, NULL, NULL, &attrs);
     }
-    if (axis == ALL_AXES && lks_made_by(old, LKS_OP_CAST) && lks_is_half(node->operands[0]->type.dtype))
+    if (node && axis == ALL_AXES && node->op == LKS_OP_CAST && lks_is_half(node->operands[0]->type.dtype))
         return lks_cast(b, share_of(r, node->operands[0], ALL_AXES), old->type.dtype); /* gathers fewer bytes */
     if (axis == ALL_AXES) return lks_unary(b, LKS_OP_ALL_GATHER, lks_mapped(r, old));
     return lks_emit(b, LKS_OP_LOCAL, share_of(r, old, ALL_AXES), NULL, NULL, &(lks_attrs){.axis = axis});
@@ -163,6 +164,6 @@ lks_graph *lks_pass_replicate(const lks_graph *graph, const lks_pass_options *op
     graph = lks_inline_composites(graph, lks_composite_can_split, NULL);
     const lks_sizes sizes = lks_global_sizes(options);
     const bool blocks_rows = options->optimize && options->fuse && !options->target.has_gpu;
-    return replicate(graph, false,
-                     blocks_rows && !options->target.distributed ? lks_find_common_ops(graph, &sizes) : NULL);
+    if (!blocks_rows || options->target.distributed) return replicate(graph, false, NULL);
+    return replicate(graph, false, lks_add_common_bulk(graph, options, lks_find_common_ops(graph, &sizes)));
 }
