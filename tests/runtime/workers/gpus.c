@@ -5,6 +5,7 @@
 #include "tests/helpers/workers.h"
 
 #include <signal.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -32,6 +33,17 @@ START_TEST(the_history_is_that_of_one_cpu) {
     const char *log = test_read_log();
     ck_assert_int_eq(test_occurrences(log, "call ncclCommInitRank"), layouts[_i].by_nccl ? 4 : 0);
     ck_assert_int_eq(test_occurrences(log, "call ncclGetUniqueId"), layouts[_i].by_nccl);
+}
+
+/* The second worker's GPUs are of two models. */
+START_TEST(exact_weights_are_those_of_one_cpu) {
+    test_knob("SMALL_DEVICE", "3");
+    test_command_text(TRAIN "--data all.csv --devices cpu:0 --exact --save wanted.safetensors");
+    char line[200];
+    snprintf(line, sizeof line, "%s --exact --save got.safetensors", layouts[_i].line);
+    test_run_job(2, line);
+    test_assert_same_files("got.safetensors", "wanted.safetensors");
+    ck_assert_ptr_null(strstr(test_worker_errors(0), "may round differently"));
 }
 
 /* Batches of 8, 8, 5, 4, 4 and 2 rows, in which the second worker's GPUs run dry. */
@@ -127,6 +139,7 @@ Suite *test_suite(void) {
     TCase *gpus = tcase_create("gpus");
     tcase_add_checked_fixture(gpus, begin, test_command_end);
     tcase_add_loop_test(gpus, the_history_is_that_of_one_cpu, 0, LKS_COUNT(layouts));
+    test_add_costly_loop(gpus, exact_weights_are_those_of_one_cpu, LKS_COUNT(layouts));
     tcase_add_test(gpus, uneven_shares_give_what_cpus_do);
     tcase_add_test(gpus, a_worker_lost_within_nccl_is_named);
     Suite *suite = suite_create("workers with GPUs");
