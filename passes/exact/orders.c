@@ -108,6 +108,7 @@ int64_t lks_choose_run(const lks_node *dot) {
     if (!lks_is_plain_product(dot) || !lks_is_fixed(w) || dot->attrs.other_axes.at[0] < dot->attrs.rank) return 0;
     const lks_sizes sizes = lks_nominal_sizes();
     const int64_t depth = w->dims[0].offset;
+    if (depth > LKS_EXACT_RUN && depth % LKS_EXACT_RUN != 0) return LKS_EXACT_RUN / 2;
     const int64_t rows = lks_element_count(x, &sizes) + 2 * lks_element_count(&dot->results[0]->type, &sizes);
     const bool is_short = depth == LKS_EXACT_RUN || depth == LKS_EXACT_RUN / 2;
     return is_short && lks_element_count(w, NULL) >= rows ? depth / 2 : 0;

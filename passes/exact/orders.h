@@ -41,8 +41,8 @@ static inline lks_sizes lks_nominal_sizes(void) {
 
 /* Whether it is a `dot` of f32 or f64 over one axis. */
 bool lks_is_plain_product(const lks_node *node);
-/* The `step` for a product: 0, or half of a short depth that a few rows share with a weight. Two cores can then each
- * keep half of the weight. */
+/* The `step` for a product with a weight, or 0. Where the usual runs don't divide the depth, shorter ones err no more
+ * than even ones would. And a few rows take a short depth in two, so that two cores can each keep half the weight. */
 int64_t lks_choose_run(const lks_node *dot);
 
 /* A sum of f32 or f64, as one or more `sum` ops whose attributes say their order. */
