@@ -52,6 +52,7 @@ compiler_sources += files(
   'lower/settle_nans.c',
   'lower/widen_scatters.c',
   'lower/winograd.c',
+  'lower/winograd_cost.c',
   'lower/winograd_matrices.c',
   'memory/block_rows.c',
   'memory/pack_weights.c',

@@ -19,10 +19,6 @@ enum {
 
 enum { MOST_UNROLLED_TERMS = 9 }; /* enough for a window of 3 by 3; chosen, not tuned */
 
-/* Of a product of a few rows: the lanes of its dot products on every CPU; and without those, the columns below which a
- * tile reads the matrix in order too. Chosen, not tuned. */
-enum { DOT_LANES = 16, LEAST_SKINNY_COLUMNS = 128 };
-
 /* No machine is asked for its cores, so all have one order. The last two are chosen, not tuned. */
 enum {
     TILE_ROWS = 32,      /* on Zen 5, 64 was no faster for attention over 128 to 4,096 tokens */
@@ -87,54 +83,6 @@ int64_t lks_most_touched_rows(int64_t rows, int64_t width, bool in_pieces) {
 /* A half type would be rounded in each part. */
 int lks_depth_parts(lks_dtype dtype, int64_t extent, int threads) {
     return extent % threads == 0 && !lks_is_half(dtype) ? threads : 1;
-}
-
-/* In multiplications, as measured with AVX-512. */
-enum {
-    LEAST_WINOGRAD_CHANNELS = 16, /* a transform's vectors run along them */
-    TRANSFORM_COST = 10           /* of each element of a transformed tile or filter */
-};
-static const double WINOGRAD_PRODUCT_COST = 1.2; /* its sums are short */
-
-/* On several replicas, `widen_sums` has cast it. */
-static bool is_bf16(const lks_value *x) {
-    return (lks_made_by(x, LKS_OP_CAST) && x->type.dtype == LKS_F32 ? x->node->operands[0] : x)->type.dtype == LKS_BF16;
-}
-
-/* Over that of f32, in which Winograd's algorithm multiplies. Those of the matrix units are estimates. Unlike workers
- * must still run one graph. */
-static double direct_speed(const lks_target *target, const lks_node *conv) {
-    static const double speeds[] = {
-        [LKS_NO_BF16_UNIT] = 1, [LKS_BF16_DOT] = 1.5, [LKS_BF16_MMLA] = 3, [LKS_BF16_AMX] = 8};
-    if (!is_bf16(conv->operands[0]) || !is_bf16(conv->operands[1]) || target->mixed || target->groups.count == 0)
-        return 1;
-    return speeds[target->groups.items[0].cpu.bf16];
-}
-
-int lks_winograd_tile(const lks_target *target, const lks_node *conv, const lks_sizes *sizes) {
-    const lks_conv_types types = lks_types_of_conv(conv);
-    const lks_window *window = &conv->attrs.window;
-    const double channels = (double)types.w->dims[2].offset, filters = (double)types.w->dims[3].offset;
-    if (target->has_gpu || types.w->dtype == LKS_F64 || window->groups > 1 ||
-        fmin(channels, filters) < LEAST_WINOGRAD_CHANNELS)
-        return 0;
-    for (int i = 0; i < 2; i++)
-        if (!lks_dim_is(types.w->dims[i], 3) || window->stride[i] > 1 || window->dilation[i] > 1) return 0;
-    const lks_dim *dims = (conv->op == LKS_OP_CONV_INPUT ? types.x : types.y)->dims;
-    const double images = (double)lks_dim_size(dims[0], sizes), weights = channels * filters;
-    double least = 9 * images * (double)(dims[1].offset * dims[2].offset) * weights / direct_speed(target, conv);
-    int best = 0;
-    for (int side = 2; side <= 4; side += 2) {
-        const double tiles =
-            images * (double)(lks_divide_up(dims[1].offset, side) * lks_divide_up(dims[2].offset, side));
-        const double transformed = tiles * (channels + filters) + weights;
-        const double cost =
-            (side + 2) * (side + 2) * (WINOGRAD_PRODUCT_COST * tiles * weights + TRANSFORM_COST * transformed);
-        if (cost >= least) continue;
-        least = cost;
-        best = side;
-    }
-    return best;
 }
 
 /* For a small batch a weight's gradient is larger than its factors, and an embedding's than its rows. Up to this ratio
@@ -213,71 +161,13 @@ lks_sum_order lks_order_for_cpu_tiles(const lks_sum *sum, int64_t depth_block, i
     return order;
 }
 
-static double global_points(const lks_sum *sum, uint32_t axes) {
-    double points = 1;
-    for (int axis = 0; axis < LKS_COUNT(sum->global_extents); axis++)
-        if (axes >> axis & 1) points *= (double)sum->global_extents[axis];
-    return points;
-}
-
-/* It pads the product to whole instructions and needs both factors packed. Vectors need only convert the larger.
- * The counts are estimates, and have not been timed. */
-bool lks_matrix_unit_pays(const lks_sum *sum, uint32_t row_axes, uint32_t column_axes, lks_bf16_unit unit) {
-    enum { PACKING_CYCLES = 3 }; /* for a vector of terms */
-    static const struct costs {
-        double side, terms;                 /* of one instruction */
-        double rate, vector_rate;           /* products in a cycle, with the unit and without */
-        double vector_terms, settling_rate; /* the second is sums in a cycle */
-    } mmla = {2, 4, 32, 8, 8, 8}, amx = {16, 32, 512, 32, 32, 8};
-    if (unit != LKS_BF16_MMLA && unit != LKS_BF16_AMX) return false;
-    const struct costs *u = unit == LKS_BF16_AMX ? &amx : &mmla;
-    const double rows = global_points(sum, row_axes), columns = global_points(sum, column_axes);
-    const uint32_t last_axis = UINT32_C(1) << (31 - __builtin_clz(sum->axes));
-    const double depth = global_points(sum, sum->axes), padded = global_points(sum, sum->axes & ~last_axis) *
-                                                                 ceil(global_points(sum, last_axis) / u->terms) *
-                                                                 u->terms;
-    const double sums = ceil(rows / u->side) * ceil(columns / u->side) * u->side * u->side;
-    const double with =
-        sums * (padded / u->rate + 1 / u->settling_rate) + PACKING_CYCLES * (rows + columns) * padded / u->vector_terms;
-    return with < depth * (rows * columns / u->vector_rate + fmax(rows, columns) / u->vector_terms);
-}
-
-/* Where a few rows meet a matrix that comes from memory, as measured on Zen 5. */
-enum {
-    LARGE_MATRIX = 1 << 20, /* elements */
-    MOST_DOT_ROWS = 12,     /* for which dot products beat a tile, which has to transpose the matrix */
-    MOST_F16_DOT_ROWS = 24, /* and to widen it */
-    MOST_STREAMED_ROWS = 64,
-    MOST_STREAMED_BF16_ROWS = 24, /* each strip pairs its terms again */
-    LEAST_STREAMED_BYTES = 2048,  /* of its rows: a narrower matrix is read nearly in order anyway */
-    STREAMED_TERMS = 64
-};
-
-static bool has_large_matrix(const lks_sum *sum, int column_axis) {
-    return global_points(sum, sum->axes | UINT32_C(1) << column_axis) >= LARGE_MATRIX;
-}
-
-bool lks_order_for_skinny_product(const lks_sum *sum, uint32_t row_axes, int column_axis, bool dots, lks_dtype matrix,
-                                  lks_sum_order *order) {
-    const double rows = global_points(sum, row_axes);
+lks_sum_order lks_order_for_dots(const lks_sum *sum) {
+    if (sum->exact) return lks_order_of_product(sum);
     const int axis = __builtin_ctz(sum->axes);
-    const int64_t depth = sum->global_extents[axis], columns = sum->global_extents[column_axis];
-    const int most_rows = !dots || !has_large_matrix(sum, column_axis) ? LKS_SKINNY_ROWS
-                          : matrix == LKS_F16                          ? MOST_F16_DOT_ROWS
-                                                                       : MOST_DOT_ROWS;
-    const bool pays = dots ? depth >= 2LL * DOT_LANES : columns >= LEAST_SKINNY_COLUMNS && depth >= DOT_LANES;
-    if (rows > most_rows || !pays || sum->amplified) return false;
-    dots &= !sum->exact;
-    *order = dots ? lks_order_for_lanes(sum, axis, DOT_LANES) : lks_order_of_product(sum);
-    order->contracted = true;
-    if (dots && depth > (int64_t)LKS_EXACT_RUN * DOT_LANES) order->runs.length = LKS_EXACT_RUN;
-    return true;
-}
-
-int64_t lks_streamed_depth(const lks_sum *sum, uint32_t row_axes, int column_axis, lks_dtype matrix) {
-    const int most_rows = matrix == LKS_BF16 ? MOST_STREAMED_BF16_ROWS : MOST_STREAMED_ROWS;
-    const bool wide = sum->global_extents[column_axis] * (int64_t)lks_dtype_bytes(matrix) >= LEAST_STREAMED_BYTES;
-    return global_points(sum, row_axes) <= most_rows && wide && has_large_matrix(sum, column_axis) ? STREAMED_TERMS : 0;
+    lks_sum_order order = lks_order_for_lanes(sum, axis, LKS_DOT_LANES);
+    order.contracted = true;
+    if (sum->global_extents[axis] > (int64_t)LKS_EXACT_RUN * LKS_DOT_LANES) order.runs.length = LKS_EXACT_RUN;
+    return order;
 }
 
 static int count_gpu_threads(const lks_sum *sum, int64_t points, bool contiguous, double steps) {

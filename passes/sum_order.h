@@ -34,10 +34,6 @@ int64_t lks_most_touched_rows(int64_t rows, int64_t width, bool in_pieces);
 /* Into how many equal ranges `threads` cut an axis of a product's depth. Their sums are a second sum's terms. */
 int lks_depth_parts(lks_dtype dtype, int64_t extent, int threads);
 
-/* The side of the tiles in which Winograd's algorithm takes a convolution, or 0 for the direct form. `sizes` are those
- * of the whole batch. */
-int lks_winograd_tile(const lks_target *target, const lks_node *conv, const lks_sizes *sizes);
-
 typedef enum lks_replica_order {
     LKS_SUM_OF_ALL_ROWS,     /* the replicas gather the factors of their parts, and make one sum over the whole batch */
     LKS_SUM_OF_PARTS,        /* they gather the parts, which are a second sum's terms, in replica order */
@@ -115,16 +111,10 @@ lks_sum_order lks_order_for_threads(const lks_sum *sum, lks_sum_order order, int
 /* For a CPU's tiles that would like that `depth_block`. A trip of theirs has `unroll` steps, which each take so many
  * `terms` of the last axis. */
 lks_sum_order lks_order_for_cpu_tiles(const lks_sum *sum, int64_t depth_block, int terms, int unroll);
-/* Whether a product of bf16 goes to a CPU's `unit`, if that multiplies whole matrices. */
-bool lks_matrix_unit_pays(const lks_sum *sum, uint32_t row_axes, uint32_t column_axes, lks_bf16_unit unit);
-/* Whether a CPU takes the product as one of a few rows, and if so in what order. With `dots`, the terms of both factors
- * are neighbours in memory. */
-bool lks_order_for_skinny_product(const lks_sum *sum, uint32_t row_axes, int column_axis, bool dots, lks_dtype matrix,
-                                  lks_sum_order *order);
-/* The most rows that it may have, unless it takes dot products with a large matrix. */
-enum { LKS_SKINNY_ROWS = 8 };
-/* The most terms in a block of the depth, if the rows are so few that tiles should stream the matrix; or else 0. */
-int64_t lks_streamed_depth(const lks_sum *sum, uint32_t row_axes, int column_axis, lks_dtype matrix);
+/* For a CPU's product of a few rows, whose factors both have their terms side by side in memory. */
+lks_sum_order lks_order_for_dots(const lks_sum *sum);
+/* The lanes of such dot products, and the rows that are few for any matrix. Chosen, not tuned. */
+enum { LKS_DOT_LANES = 16, LKS_SKINNY_ROWS = 8 };
 
 /* For a GPU's loops over `points` such sums. If the terms are `contiguous` in memory, one sum's threads are neighbours,
  * and would like `width` terms at once. Else neighbours have different sums. Each lane of an exact sum is a thread. */

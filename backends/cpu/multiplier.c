@@ -44,6 +44,30 @@ static double amx_cycles(const lks_cpu *cpu, int rows, int vectors) {
     return fmax(fmax(products * PRODUCT_CYCLES, loads * LOAD_CYCLES), LATENCY);
 }
 
+/* A matrix unit pads the product to whole instructions and needs both factors packed. Vectors need only convert the
+ * larger. The counts are estimates, and have not been timed. */
+static bool matrix_unit_pays(const lks_kernel *kernel, lks_bf16_unit unit) {
+    enum { PACKING_CYCLES = 3 }; /* for a vector of terms */
+    static const struct costs {
+        double side, terms;                 /* of one instruction */
+        double rate, vector_rate;           /* products in a cycle, with the unit and without */
+        double vector_terms, settling_rate; /* the second is sums in a cycle */
+    } mmla = {2, 4, 32, 8, 8, 8}, amx = {16, 32, 512, 32, 32, 8};
+    if (unit != LKS_BF16_MMLA && unit != LKS_BF16_AMX) return false;
+    const struct costs *u = unit == LKS_BF16_AMX ? &amx : &mmla;
+    const lks_product *product = kernel->product;
+    const uint32_t last_axis = LKS_AXIS_BIT(31 - __builtin_clz(product->depth_axes));
+    const double rows = lks_global_point_count(kernel, product->row_axes);
+    const double columns = lks_global_point_count(kernel, product->column_axes);
+    const double lines = lks_global_point_count(kernel, product->depth_axes & ~last_axis);
+    const double length = lks_global_point_count(kernel, last_axis);
+    const double depth = lines * length, padded = lines * ceil(length / u->terms) * u->terms;
+    const double sums = ceil(rows / u->side) * ceil(columns / u->side) * u->side * u->side;
+    const double with =
+        sums * (padded / u->rate + 1 / u->settling_rate) + PACKING_CYCLES * (rows + columns) * padded / u->vector_terms;
+    return with < depth * (rows * columns / u->vector_rate + fmax(rows, columns) / u->vector_terms);
+}
+
 /* Then neighbours in memory belong to different sums, and no instruction for several terms is of use. */
 static bool has_contiguous_batch(const lks_product *product) {
     const int axis = lks_last_axis(product->batch_axes);
@@ -54,7 +78,7 @@ lks_multiplier lks_choose_multiplier(const lks_kernel *kernel, const lks_cpu *cp
     const lks_product *product = kernel->product;
     const bool both_bf16 = !kernel->sum.exact && product->dtype == LKS_F32 && product->left.dtype == LKS_BF16 &&
                            product->right.dtype == LKS_BF16 && !has_contiguous_batch(product);
-    if (both_bf16 && lks_matrix_unit_pays(&kernel->sum, product->row_axes, product->column_axes, cpu->bf16))
+    if (both_bf16 && matrix_unit_pays(kernel, cpu->bf16))
         return cpu->bf16 == LKS_BF16_AMX
                    ? (lks_multiplier){LKS_BF16_AMX, LKS_BF16, .terms = 32, .group = 2, .rows = 16, amx_cycles}
                    : (lks_multiplier){LKS_BF16_MMLA, LKS_BF16, .terms = 4, .group = 4, .rows = 2, mmla_cycles};

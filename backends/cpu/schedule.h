@@ -148,6 +148,9 @@ void lks_choose_blocks(lks_schedule *schedule);
 /* The same two for a product of a few rows. The first gives whether it is one. */
 bool lks_choose_skinny(lks_schedule *schedule);
 void lks_choose_skinny_bands(lks_schedule *schedule);
+/* For tiling.c: the most terms in a block of the depth, if the rows are so few that tiles should stream the matrix; or
+ * 0. */
+int64_t lks_streamed_depth(const lks_kernel *kernel, uint32_t row_axes, int column_axis, lks_dtype matrix);
 /* For schedule.c, once the work is shared. */
 void lks_choose_stashes(lks_schedule *schedule);
 /* For tiling.c: the bytes of the second-level cache that a panel may take, if so many `rows` use it. */

@@ -12,23 +12,56 @@ enum {
     AHEAD_BYTES = 4 << 10,   /* about what arrives while a miss is served */
     LEAST_BYTES_A_CYCLE = 8, /* from memory */
     SPARE_REGISTERS = 4,     /* while a square is transposed */
-    MOST_SQUARE_ROWS = 12
+    MOST_SQUARE_ROWS = 12,
+    LEAST_COLUMNS = 128 /* of a matrix that is stored by rows: a tile reads a narrower one in order too */
+};
+
+/* Where a few rows meet a matrix that comes from memory, as measured on Zen 5. */
+enum {
+    LARGE_MATRIX = 1 << 20, /* elements */
+    MOST_DOT_ROWS = 12,     /* for which dot products beat a tile, which has to transpose the matrix */
+    MOST_F16_DOT_ROWS = 24, /* and to widen it */
+    MOST_STREAMED_ROWS = 64,
+    MOST_STREAMED_BF16_ROWS = 24, /* each strip pairs its terms again */
+    LEAST_STREAMED_BYTES = 2048,  /* of its rows: a narrower matrix is read nearly in order anyway */
+    STREAMED_TERMS = 64
 };
 
 static int64_t row_count(const lks_kernel *kernel, const lks_product *product) {
     return (int64_t)lks_point_count(kernel, product->row_axes);
 }
 
-/* Gives false if the factors don't suit either form. */
+static bool has_large_matrix(const lks_kernel *kernel, int column_axis) {
+    return lks_global_point_count(kernel, kernel->sum.axes | LKS_AXIS_BIT(column_axis)) >= LARGE_MATRIX;
+}
+
+int64_t lks_streamed_depth(const lks_kernel *kernel, uint32_t row_axes, int column_axis, lks_dtype matrix) {
+    const bool few =
+        lks_global_point_count(kernel, row_axes) <= (matrix == LKS_BF16 ? MOST_STREAMED_BF16_ROWS : MOST_STREAMED_ROWS);
+    const bool wide =
+        kernel->sum.global_extents[column_axis] * (int64_t)lks_dtype_bytes(matrix) >= LEAST_STREAMED_BYTES;
+    return few && wide && has_large_matrix(kernel, column_axis) ? STREAMED_TERMS : 0;
+}
+
+/* With `dots`, both factors have their terms side by side in memory. */
+static bool beats_tiles(const lks_kernel *kernel, const lks_skinny *s, bool dots) {
+    const int64_t depth = kernel->sum.global_extents[s->depth_axis],
+                  columns = kernel->sum.global_extents[s->column_axis];
+    const int most_rows = !dots || !has_large_matrix(kernel, s->column_axis) ? LKS_SKINNY_ROWS
+                          : s->product->right.dtype == LKS_F16               ? MOST_F16_DOT_ROWS
+                                                                             : MOST_DOT_ROWS;
+    if (lks_global_point_count(kernel, s->product->row_axes) > most_rows || kernel->sum.amplified) return false;
+    return dots ? depth >= 2LL * LKS_DOT_LANES : columns >= LEAST_COLUMNS && depth >= LKS_DOT_LANES;
+}
+
+/* Gives false if the factors suit no form. */
 static bool choose_form(lks_schedule *schedule, const lks_product *product, lks_skinny *s) {
     const int depth = lks_last_axis(product->depth_axes);
     *s = (lks_skinny){.product = product, .depth_axis = depth, .column_axis = lks_last_axis(product->column_axes)};
     if (s->column_axis < 0 || depth < 0 || product->depth_axes != LKS_AXIS_BIT(depth)) return false;
     const bool dots = product->left.strides[depth] == 1 && product->right.strides[depth] == 1;
-    if (!dots && product->right.strides[s->column_axis] != 1) return false;
-    if (!lks_order_for_skinny_product(&schedule->kernel->sum, product->row_axes, s->column_axis, dots,
-                                      product->right.dtype, &schedule->order))
-        return false;
+    if ((!dots && product->right.strides[s->column_axis] != 1) || !beats_tiles(schedule->kernel, s, dots)) return false;
+    schedule->order = (dots ? lks_order_for_dots : lks_order_of_product)(&schedule->kernel->sum);
     s->form = !dots ? LKS_SKINNY_TERMS : schedule->order.lanes.count > 1 ? LKS_SKINNY_DOTS : LKS_SKINNY_SQUARES;
     return s->form != LKS_SKINNY_SQUARES || product->right.dtype == product->dtype ||
            (lks_is_half(product->right.dtype) && product->dtype == LKS_F32);

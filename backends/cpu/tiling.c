@@ -106,7 +106,7 @@ static int64_t streamed_depth(const search *s, const lks_tiling *t) {
     const lks_product *product = s->kernel->product;
     const uint32_t rows =
         product->column_axes & LKS_AXIS_BIT(t->column_axis) ? product->row_axes : product->column_axes;
-    return lks_streamed_depth(&s->kernel->sum, rows, t->column_axis, t->right->dtype);
+    return lks_streamed_depth(s->kernel, rows, t->column_axis, t->right->dtype);
 }
 
 static bool packs_right(const search *s, const lks_tiling *t) {

@@ -56,6 +56,13 @@ double lks_point_count(const lks_kernel *kernel, uint32_t axes) {
     return count;
 }
 
+double lks_global_point_count(const lks_kernel *kernel, uint32_t axes) {
+    double count = 1;
+    for (int i = 0; i < kernel->axis_count; i++)
+        if (axes & LKS_AXIS_BIT(i)) count *= (double)kernel->sum.global_extents[i];
+    return count;
+}
+
 /* What is evaluated after the given sweep. */
 static lks_expr_list evaluated_after(const lks_kernel *kernel, int sweep) {
     lks_arena *arena = kernel->pool->known.arena;

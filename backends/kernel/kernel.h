@@ -96,6 +96,8 @@ static inline int lks_last_axis(uint32_t axes) {
 }
 /* How many points those axes have at the capacity. */
 double lks_point_count(const lks_kernel *kernel, uint32_t axes);
+/* The same with every replica's rows. A choice that changes rounding goes by this. */
+double lks_global_point_count(const lks_kernel *kernel, uint32_t axes);
 /* Whether a result may take the memory of `input`: each element is read only just before it is replaced. */
 bool lks_may_overwrite(const lks_kernel *kernel, int result, const lks_value *input);
 

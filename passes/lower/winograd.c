@@ -10,8 +10,8 @@
 #include "passes/analysis/placement.h"
 #include "passes/lower/expand.h"
 #include "passes/lower/sum_rows.h"
+#include "passes/lower/winograd_cost.h"
 #include "passes/lower/winograd_matrices.h"
-#include "passes/sum_order.h"
 #include "support/parts.h"
 
 #include <math.h>

@@ -3,7 +3,7 @@
 #include "tests/end_to_end/random/shake.h"
 
 #include "backends/interpreter/evaluation.h"
-#include "passes/sum_order.h"
+#include "passes/lower/winograd_cost.h"
 #include "tests/end_to_end/random/inputs.h"
 #include "tests/end_to_end/random/trial.h"
 #include "tests/helpers/op_tables.h"
