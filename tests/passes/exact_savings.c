@@ -166,7 +166,7 @@ START_TEST(hidden_numbers_that_are_not_finite) {
              "import nn\nstep s(q: f32[batch, 2, 300, 4], k: f32[batch, 2, 300, 4], v: f32[batch, 2, 300, 4]) {\n"
              "y = %s\ndq, dk, dv = grad(sum(y), [q, k, v])\nreturn y, dq, dk, dv }",
              _i ? "nn.attention(q, k, v, mask=arange(300) < 200)"
-                : "exp(where(arange(300) < 200, q @ transpose(k, [0, 1, 3, 2]), -inf)) @ v");
+                : "nn.softmax(where(arange(300) < 200, q @ transpose(k, [0, 1, 3, 2]), -inf)) @ v");
     ck_assert(has_node(text, exactly(1, 16), has_step, NULL));
     COMPARE(text, spoil_the_last_key, unfused(exactly(1, 1)), exactly(1, 16));
 }
@@ -331,7 +331,7 @@ END_TEST
 START_TEST(packed_weights_and_regrouped_trips) {
     static const char text[] = "param w = normal([256, 256]) / 16\n"
                                "step s(x: f32[batch, 256]) { for t in 0..61 { x = tanh(x @ w) }; return x }";
-    const test_way few = exactly(9, 9), many = exactly(9, 4096), paired = on_replicas(few, 2);
+    const test_way few = on_replicas(exactly(9, 9), 1), many = exactly(9, 4096), paired = on_replicas(few, 2);
     ck_assert_int_gt(count_ops(text, few, LKS_OP_COPY), count_ops(text, many, LKS_OP_COPY));
     ck_assert_int_gt(count_ops(text, many, LKS_OP_WHILE), count_ops(text, few, LKS_OP_WHILE));
     COMPARE(text, NULL, many, few, paired);
