@@ -360,8 +360,8 @@ static void infer_dot(inference *in) {
     enum { LABELS = 2 * LKS_MAX_RANK };
     require_one_dtype(in, 2);
     const int64_t run = in->attrs->step;
-    require(in, run == 0 || run == 32 || run == 64 || run == 128,
-            "a product's step, the length of its runs, must be 0, 32, 64 or 128");
+    require(in, run == 0 || run == 32 || run == 64 || run == 128 || run == 256,
+            "a product's step, the length of its runs, must be 0, 32, 64, 128 or 256");
     lks_dim sizes[LABELS] = {0};
     unsigned sides[LABELS] = {0};
     for (int side = 0; side < 2; side++) {

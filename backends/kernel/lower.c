@@ -205,10 +205,6 @@ static void sum_products(lks_lowering *l, const lks_node *node, lks_expr first, 
 }
 
 static domain multiply(lks_lowering *l, const lks_node *dot) {
-    const int run = lks_exact_run(dot);
-    if (run < LKS_EXACT_AMPLIFIED_RUN || LKS_EXACT_STRETCH % run != 0)
-        lks_raise_at(l->pool->known.arena, dot->where, "a product's runs must be a power of 2 from %d to %d, not %d",
-                     LKS_EXACT_AMPLIFIED_RUN, LKS_EXACT_STRETCH, run);
     const domain outer = loop_over(l, &dot->results[0]->type, (lks_axes){0});
     const lks_axes *labels[] = {&dot->attrs.axes, &dot->attrs.other_axes};
     lks_expr counters[2 * LKS_MAX_RANK] = {NULL}, factors[2];

@@ -121,14 +121,18 @@ static const char *write_step(lks_arena *arena, const problem *p) {
                       p->e->formula ? p->e->formula : lks_format(arena, "einsum(\"%s\", [x, w])", p->e->equation));
 }
 
+static int run_of(const example *e) {
+    return e->run ? e->run : LKS_EXACT_RUN;
+}
+
 static void make_module(lks_module *module, const void *context) {
     const problem *p = context;
     const char *text = write_step(module->arena, p);
     *module = *lks_read_module(module->arena, "test.mir", text, strlen(text), &(lks_frontend_options){.exact = true});
     const lks_block *body = module->steps.items[0]->graph->body;
+    /* A product that has its run keeps it, whatever `fix_orders` would choose. */
     for (int i = 0; i < body->nodes.count; i++)
-        if (body->nodes.items[i]->op == LKS_OP_DOT)
-            body->nodes.items[i]->attrs.flag = p->e->run == LKS_EXACT_AMPLIFIED_RUN;
+        if (body->nodes.items[i]->op == LKS_OP_DOT) body->nodes.items[i]->attrs.step = run_of(p->e);
 }
 
 /* ---- The model ---- */
@@ -159,7 +163,7 @@ static double rounded(bool to_f32, double x) {
 
 static double model_product(const problem *p, const double *x, const double *w, int64_t count) {
     const bool f32 = p->dtype != LKS_F64;
-    const int64_t length = p->e->run ? p->e->run : LKS_EXACT_RUN;
+    const int64_t length = run_of(p->e);
     double run = 0, stretch = 0, total = 0;
     for (int64_t k = 1; k <= count; k++) {
         run = f32 ? fmaf((float)x[k - 1], (float)w[k - 1], (float)run) : fma(x[k - 1], w[k - 1], run);
