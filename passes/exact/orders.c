@@ -2,7 +2,7 @@
 
 /* Chosen, not tuned. To change any is to change every exact result. */
 enum {
-    MOST_LANE_TERMS = 256,   /* that a lane adds up in f32 */
+    MOST_LANE_TERMS = 16,    /* that a lane adds up in f32 */
     MOST_CHAIN_TERMS = 1024, /* and a sum without lanes */
     LONG_SUM = 16384,        /* from so many terms on, a few sums are cut into pieces that threads can share */
     FEW_SUMS = 16,
