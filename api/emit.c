@@ -2,6 +2,7 @@
 #include "model/inputs/inputs.h"
 
 #include "api/architecture.h"
+#include "api/plan.h"
 #include "compiler/driver.h"
 #include "compiler/listing.h"
 #include "compiler/lowering.h"
@@ -14,8 +15,9 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
 
-typedef enum form { FORM_MIR, FORM_DOT, FORM_LISTING } form;
+typedef enum form { FORM_MIR, FORM_DOT, FORM_LISTING, FORM_PLAN } form;
 
 typedef struct emission {
     const char *name;
@@ -36,6 +38,7 @@ static const emission emissions[] = {
     {"ptx", FORM_LISTING, LKS_STAGE_FUSED, LKS_LISTING_PTX},
     {"cubin", FORM_LISTING, LKS_STAGE_FUSED, LKS_LISTING_CUBIN},
     {"registers", FORM_LISTING, LKS_STAGE_FUSED, LKS_LISTING_REGISTERS},
+    {"plan", FORM_PLAN, LKS_STAGE_FUSED, LKS_LISTING_CUDA},
 };
 
 static lks_status find_emission(const char *name, emission *found, lks_error *err) {
@@ -59,17 +62,25 @@ typedef struct {
     lks_target target;
     lks_group_target group;
     lks_step *lowered;
-    lks_text text;
+    const lks_card_rates *card; /* of a plan */
+    bool as_json;
+    lks_blob made;
 } job;
 
-/* A GPU has NCCL, and cuBLAS unless the model is to do without. Convolutions are always our own. */
+/* A GPU has the libraries that the model is not to do without. But only a plan leaves anything to cuDNN: the other
+ * stages show our own kernels. */
 static lks_status assume_target(job *j, int capability, lks_error *err) {
     const lks_device_options *devices = &j->model->settings.devices;
     const bool has_blas = !devices->without[LKS_PART_CUBLAS];
     if (j->wanted.listing >= LKS_LISTING_CUDA) {
         j->group = (lks_group_target){LKS_DEVICE_GPU, 1, .capability = capability, .library_products = has_blas};
-        j->target = (lks_target){
-            .has_gpu = true, .distributed = true, .sums = true, .overlaps = true, .library_products = has_blas};
+        j->target =
+            (lks_target){.has_gpu = true,
+                         .distributed = true,
+                         .sums = true,
+                         .overlaps = true,
+                         .library_products = has_blas,
+                         .library_convolutions = j->wanted.form == FORM_PLAN && !devices->without[LKS_PART_CUDNN]};
     } else {
         j->group = (lks_group_target){LKS_DEVICE_CPU, devices->count, .threads = devices->threads};
         j->target = (lks_target){.cpu_threads = devices->count * devices->threads};
@@ -104,15 +115,24 @@ static void lower(void *context) {
     options.skipped = list_skipped(j);
     options.last_pass = j->last_pass;
     const lks_step *source = lks_step_in(&j->arena, j->source);
-    j->lowered = j->wanted.form == FORM_LISTING && j->wanted.stage == LKS_STAGE_FUSED
+    j->lowered = j->wanted.form >= FORM_LISTING && j->wanted.stage == LKS_STAGE_FUSED
                      ? lks_lower_for_devices(lks_lower_step(source, LKS_STAGE_IR, &options), &options)
                      : lks_lower_step(source, j->wanted.stage, &options);
 }
 
 static void print(void *context) {
     job *j = context;
-    j->text.arena = &j->arena;
-    (j->wanted.form == FORM_DOT ? lks_print_dot : lks_print_stage)(&j->text, j->lowered->graph->module, &j->lowered, 1);
+    lks_text text = {.arena = &j->arena};
+    (j->wanted.form == FORM_DOT ? lks_print_dot : lks_print_stage)(&text, j->lowered->graph->module, &j->lowered, 1);
+    j->made.bytes = strdup(text.chars);
+}
+
+static void print_plan(void *context) {
+    job *j = context;
+    const lks_timeline timeline = lks_make_timeline(j->lowered, &j->request, j->card, j->model->settings.devices.tf32);
+    lks_text text = {.arena = &j->arena};
+    if (!j->as_json) lks_print_timeline(&text, &timeline, j->card);
+    j->made.bytes = j->as_json ? lks_timeline_json(&j->arena, &timeline, j->card) : strdup(text.chars);
 }
 
 static lks_status emit(job *j, lks_blob *out, lks_error *err) {
@@ -122,9 +142,26 @@ static lks_status emit(job *j, lks_blob *out, lks_error *err) {
     LKS_TRY(lks_guard_sheltered(&j->arena, err, lower, j));
     if (j->wanted.form == FORM_LISTING && !j->last_pass)
         return lks_list_code(j->lowered, &j->request, j->wanted.listing, out, err);
-    LKS_TRY(lks_guard_sheltered(&j->arena, err, print, j));
-    *out = (lks_blob){strdup(j->text.chars), j->text.length};
-    return out->bytes ? LKS_OK : lks_no_memory(err);
+    LKS_TRY(lks_guard_sheltered(&j->arena, err, j->wanted.form == FORM_PLAN && !j->last_pass ? print_plan : print, j));
+    if (!j->made.bytes) return lks_no_memory(err);
+    *out = (lks_blob){j->made.bytes, strlen(j->made.bytes)};
+    return LKS_OK;
+}
+
+/* Either the card or the architecture may follow from the other. */
+static lks_status choose_gpu(job *j, const char *architecture, const char *card, int *capability, lks_error *err) {
+    if ((card || j->as_json) && (j->wanted.form != FORM_PLAN || j->last_pass))
+        return lks_refuse_option(err, card ? "card" : "json", "is only for the stage 'plan'");
+    lks_names names = {0};
+    for (const lks_card_rates *known = lks_cards; card && known->name; known++) {
+        if (strcasecmp(known->name, card) == 0) j->card = known;
+        lks_names_add(&names, known->name);
+    }
+    if (card && !j->card) return lks_refuse_option(err, "card", "takes one of %s, not '%s'", names.text, card);
+    *capability = (j->card ? j->card : lks_cards)->capability;
+    if (architecture) LKS_TRY(lks_read_architecture(architecture, capability, err));
+    if (!j->card) j->card = lks_card_like(*capability);
+    return LKS_OK;
 }
 
 static lks_status choose_step(job *j, lks_model *model, const char *step, int64_t batch, lks_error *err) {
@@ -147,17 +184,18 @@ lks_status lks_model_emit(lks_model *model, const char *step, const char *stage,
     LKS_REQUIRE(stage, err);
     job j = {.model = model, .options = options};
     int64_t batch = lks_default_batch(model);
-    const char *output = NULL, *architecture = "sm_80";
+    const char *output = NULL, *architecture = NULL, *card = NULL;
     const lks_option known[] = {
         lks_batch_option(&batch),        {"output", .text = &output},
         {"arch", .text = &architecture}, {"dump-after", .text = &j.last_pass},
-        {.name = "skip-pass"},
+        {.name = "skip-pass"},           {"card", .text = &card},
+        {"json", .flag = &j.as_json},
     };
     LKS_TRY(lks_parse_options(options, known, LKS_COUNT(known), err));
     if (!output) LKS_REQUIRE(text, err);
     int capability = 0;
-    LKS_TRY(lks_read_architecture(architecture, &capability, err));
     LKS_TRY(find_emission(stage, &j.wanted, err));
+    LKS_TRY(choose_gpu(&j, architecture, card, &capability, err));
     if (j.last_pass) LKS_TRY(lks_stage_of_pass(j.last_pass, &j.wanted.stage, err));
     if (j.wanted.listing == LKS_LISTING_CUBIN && !j.last_pass && (!output || text))
         return lks_fail(err, LKS_MISUSE, "a cubin is not text: write it to a file, as with -o step.cubin");

@@ -22,6 +22,7 @@ runtime_sources += files(
 compiler_sources += files(
   'architecture.c',
   'emit.c',
+  'plan.c',
   'export/bundle.c',
   'export/contents.c',
   'export/elf.c',

@@ -102,11 +102,14 @@ typedef struct {
     lks_build build;
 } generation;
 
+lks_cuda_options lks_cuda_options_for(const lks_request *request, const lks_group_target *group) {
+    return (lks_cuda_options){.library_products = group->library_products,
+                              .share_launches = request->options.mode != LKS_MODE_UNFUSED && !request->options.profile};
+}
+
 static lks_build gpu_build(generation *g) {
-    const lks_compile_options *wanted = &g->request->options;
-    const lks_cuda_options options = {.library_products = g->group->library_products,
-                                      .share_launches = wanted->mode != LKS_MODE_UNFUSED && !wanted->profile,
-                                      .kernels_per_source = KERNELS_PER_SOURCE};
+    lks_cuda_options options = lks_cuda_options_for(g->request, g->group);
+    options.kernels_per_source = KERNELS_PER_SOURCE;
     g->cuda = lks_make_cuda_program(g->plan, &options);
     bool steers = false;
     for (int i = 0; i < g->plan->instructions.count; i++) steers |= g->plan->instructions.items[i].action >= LKS_DO_FOR;

@@ -2,7 +2,7 @@
 #ifndef LKS_COMPILER_ASSEMBLY_H
 #define LKS_COMPILER_ASSEMBLY_H
 
-#include "backends/plan/plan.h"
+#include "backends/cuda/program.h"
 #include "executable/executable.h"
 #include "executable/request.h"
 
@@ -17,5 +17,7 @@ lks_status lks_add_programs(lks_executable *executable, const lks_step *fused, c
 
 /* The first of those steps. Raises. */
 lks_plan *lks_plan_for(const lks_step *fused, const lks_request *request, const lks_group_target *group);
+/* With all the kernels in one source. */
+lks_cuda_options lks_cuda_options_for(const lks_request *request, const lks_group_target *group);
 
 #endif

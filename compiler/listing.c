@@ -29,8 +29,7 @@ static void plan_listing(void *context) {
         j->build = lks_build_for(j->plan, NULL);
         return;
     }
-    const lks_cuda_options options = {.library_products = j->request->target->library_products,
-                                      .share_launches = j->request->options.mode != LKS_MODE_UNFUSED};
+    const lks_cuda_options options = lks_cuda_options_for(j->request, j->request->target->groups.items);
     const lks_cuda_program *program = lks_make_cuda_program(j->plan, &options);
     const char **text = LKS_NEW(j->arena, const char *, 1);
     *text = lks_format(j->arena, "%s\n%s", program->sources.count ? program->sources.items[0].text : "",

@@ -13,5 +13,6 @@ compiler_sources += files(
   'manifest.c',
   'objects.c',
   'onnx.c',
+  'timeline.c',
   'to_onnx.c',
 )

@@ -1,6 +1,7 @@
 runtime_sources += files(
   'bundle.c',
   'call.c',
+  'cards.c',
   'check.c',
   'convolution.c',
   'cpu.c',

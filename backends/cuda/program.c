@@ -133,7 +133,8 @@ lks_cuda_program *lks_make_cuda_program(const lks_plan *plan, const lks_cuda_opt
     lks_arena *arena = plan->arena;
     const int count = plan->instructions.count;
     lks_cuda_program *program = LKS_NEW(arena, lks_cuda_program, 1);
-    *program = (lks_cuda_program){.plan = plan, .tasks = LKS_NEW(arena, lks_cuda_task, count)};
+    *program = (lks_cuda_program){
+        .plan = plan, .tasks = LKS_NEW(arena, lks_cuda_task, count), .costs = LKS_NEW(arena, lks_cuda_cost, count)};
     assembler a = {.options = options,
                    .program = program,
                    .arena = arena,
@@ -144,6 +145,10 @@ lks_cuda_program *lks_make_cuda_program(const lks_plan *plan, const lks_cuda_opt
         const lks_instruction *at = &plan->instructions.items[i];
         if (at->action == LKS_DO_LAUNCH) a.parts[i] = write_kernel(&a, at, &program->tasks[i]);
         if (at->action == LKS_DO_SORT) a.parts[i] = lks_cuda_sort(plan, at);
+        program->costs[i] = a.parts[i].cost;
+        program->costs[i].extra_bytes += 2 * (double)a.parts[i].scratch_bytes;
+        if (program->tasks[i].gemm) program->costs[i].library = "cuBLAS";
+        if (at->action == LKS_DO_CONVOLVE) program->costs[i].library = "cuDNN";
         if (program->scratch_bytes < a.parts[i].scratch_bytes) program->scratch_bytes = a.parts[i].scratch_bytes;
     }
     for (int i = 0; i < count; i += program->tasks[i].instructions) {

@@ -14,6 +14,7 @@ typedef struct lks_cuda_source {
 typedef struct lks_cuda_program {
     const lks_plan *plan;
     lks_cuda_task *tasks; /* by instruction */
+    lks_cuda_cost *costs; /* likewise */
     LKS_LIST(lks_cuda_source) sources;
     int kernel_count, launch_count;
     int64_t scratch_bytes;

@@ -21,11 +21,19 @@ typedef struct lks_cuda_part {
     int blocks;
 } lks_cuda_part;
 
+/* What a plan's estimate needs to know of a task, besides the bytes and FLOPs of its ops. */
+typedef struct lks_cuda_cost {
+    const char *library; /* that is called, or NULL */
+    bool tensor_cores;   /* our own kernel multiplies with them */
+    double extra_bytes;  /* that it moves through the scratch, or more than once */
+} lks_cuda_cost;
+
 /* Launches that run one after another, and hand results on through the scratch. */
 typedef struct lks_cuda_parts {
     LKS_LIST(lks_cuda_part) list;
     int64_t scratch_bytes;
-    bool shareable; /* it is one part whose threads never meet, so it can share a launch */
+    lks_cuda_cost cost; /* the scratch counts as written and read once, besides this */
+    bool shareable;     /* it is one part whose threads never meet, so it can share a launch */
 } lks_cuda_parts;
 
 typedef struct lks_cuda_writer {

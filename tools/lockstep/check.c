@@ -34,7 +34,7 @@ lks_status command_compile(session *s) {
     char *text = NULL;
     const bool to_file = flag_value(&s->args, "--output");
     TRY(lks_model_emit(s->model, s->step, stage, s->args.options[TO_EMIT], to_file ? NULL : &text, s->err));
-    if (text) fputs(text, stdout);
+    if (text) printf("%s%s", text, s->json ? "\n" : "");
     lks_free(text);
     return LKS_OK;
 }
