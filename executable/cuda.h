@@ -39,7 +39,7 @@ typedef struct lks_cuda_steering {
 enum { LKS_MOST_BUFFERS = 4000 }; /* a parameter may have 32,764 bytes */
 
 typedef struct lks_cuda_launch {
-    int kernel, blocks;
+    int kernel, blocks, threads, shared_bytes; /* the last is dynamic */
 } lks_cuda_launch;
 
 typedef struct lks_cuda_task {

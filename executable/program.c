@@ -68,6 +68,8 @@ static void serialize_gemm(lks_serializer *s, lks_gemm *gemm) {
 static void serialize_cuda_launch(lks_serializer *s, lks_cuda_launch *launch) {
     LKS_SERIALIZE(s, launch->kernel);
     LKS_SERIALIZE(s, launch->blocks);
+    LKS_SERIALIZE(s, launch->threads);
+    LKS_SERIALIZE(s, launch->shared_bytes);
 }
 
 static void serialize_task(lks_serializer *s, lks_cuda_task *task) {

@@ -11,6 +11,11 @@ static const char prelude[] = LKS_CUDA_PRELUDE LKS_FUNCTIONS(CALLABLE) "\n";
 static const char portable_math[] = "#define LOCAL INLINE\n#define PUBLIC INLINE\nnamespace portable {\n" LKS_CUDA_MATH
                                     "}" LKS_PORTABLE_FUNCTIONS(PORTABLY_CALLABLE) "\n";
 
+/* What a source gets once a kernel has that word. Each may use the words of those before it. */
+static const struct {
+    const char *word, *text;
+} supplements[] = {{"call_lks_", portable_math}, {"multiply_add<", LKS_CUDA_TENSOR_CORES}};
+
 typedef struct {
     const lks_cuda_options *options;
     lks_cuda_program *program;
@@ -34,6 +39,7 @@ static lks_cuda_parts write_kernel(const assembler *a, const lks_instruction *at
     for (int i = 0; i < at->operands.count; i++) aligned[i] = is_aligned(at->operands.items[i]->slot);
     if (at->kernel->check) lks_raise(a->arena, LKS_INTERNAL, "a bug in Lockstep: a check reached the GPU");
     lks_cuda_writer w = lks_cuda_begin(a->arena, at->kernel, aligned);
+    w.capability = a->options->capability;
     if (a->options->library_products) task->gemm = lks_find_gemm(&w);
     if (!task->gemm && !lks_cuda_product(&w) && !lks_cuda_transpose(&w)) lks_cuda_loops(&w);
     return w.parts;
@@ -48,6 +54,14 @@ static void end_source(assembler *a) {
     a->source_first = program->kernel_count;
 }
 
+static void supplement(assembler *a, const char *user, int count) {
+    for (int i = 0; i < count; i++) {
+        if (!strstr(user, supplements[i].word) || strstr(a->source.chars, supplements[i].text)) continue;
+        supplement(a, supplements[i].text, i);
+        lks_append(&a->source, "%s", supplements[i].text);
+    }
+}
+
 /* The definition has "@" for the kernel's number. */
 static int kernel_for(assembler *a, const lks_text *definition) {
     int *number = lks_map_get(&a->kernels, definition->chars, definition->length);
@@ -55,8 +69,7 @@ static int kernel_for(assembler *a, const lks_text *definition) {
     number = lks_duplicate(a->arena, &a->program->kernel_count, 1, sizeof(int));
     lks_map_put(&a->kernels, definition->chars, definition->length, number);
     if (a->source.length == 0) lks_append(&a->source, "%s", prelude);
-    if (strstr(definition->chars, "call_lks_") && !strstr(a->source.chars, portable_math))
-        lks_append(&a->source, "%s", portable_math);
+    supplement(a, definition->chars, LKS_COUNT(supplements));
     const char *rest = definition->chars;
     for (const char *mark = NULL; (mark = strchr(rest, '@')); rest = mark + 1)
         lks_append(&a->source, "%.*s%d", (int)(mark - rest), rest, *number);
@@ -90,11 +103,14 @@ static lks_cuda_launch define_launch(assembler *a, int first, int position) {
                        part->blocks);
         blocks += part->blocks;
     }
-    lks_append(&definition,
-               "\nextern \"C\" __global__ void __launch_bounds__(%d) kernel_@(const __grid_constant__ Arguments<%d> a) "
-               "{\n%s}\n",
-               LKS_BLOCK_THREADS, task->buffers, calls.chars);
-    return (lks_cuda_launch){kernel_for(a, &definition), blocks};
+    const lks_cuda_block block = a->parts[first].list.items[position].block;
+    const int threads = block.threads ? block.threads : LKS_BLOCK_THREADS;
+    lks_append(
+        &definition,
+        "\nextern \"C\" __global__ void __launch_bounds__(%d%s) kernel_@(const __grid_constant__ Arguments<%d> a) "
+        "{\n%s}\n",
+        threads, block.resident ? lks_format(a->arena, ", %d", block.resident) : "", task->buffers, calls.chars);
+    return (lks_cuda_launch){kernel_for(a, &definition), blocks, threads, block.shared_bytes};
 }
 
 /* Elementwise kernels that follow each other and are independent, as an optimizer's are, make one launch. */

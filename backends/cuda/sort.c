@@ -43,6 +43,6 @@ lks_cuda_parts lks_cuda_sort(const lks_plan *plan, const lks_instruction *sort) 
     lks_append(&body, "(%s *)b[1] + row * %" PRId64 ", %s, %s, %s, keys, places);\n", bits[type->dtype], stride,
                size_text(arena, type->dims[type->rank - 1]), infinities[type->dtype],
                sort->node->attrs.flag ? "~0ULL" : "0");
-    LKS_PUSH(arena, parts.list, (lks_cuda_part){body.chars, blocks});
+    LKS_PUSH(arena, parts.list, (lks_cuda_part){.body = body.chars, .blocks = blocks});
     return parts;
 }

@@ -3,7 +3,14 @@
 #include <inttypes.h>
 #include <math.h>
 
+int lks_most_shared_bytes(int capability) {
+    if (capability < LKS_TENSOR_CORE_CAPABILITY) return 64 << 10;
+    if (capability == 80) return 163 << 10;
+    return (capability == 90 || capability == 100 ? 227 : 99) << 10;
+}
+
 static void start_part(lks_cuda_writer *w) {
+    w->block = (lks_cuda_block){0};
     w->text = (lks_text){.arena = w->arena};
     w->walk = lks_start_walk(w->arena, w->kernel->pool->count);
     w->depth = w->lanes = w->width = 1;
@@ -28,7 +35,8 @@ lks_cuda_writer lks_cuda_begin(lks_arena *arena, const lks_kernel *kernel, const
 }
 
 void lks_cuda_end_part(lks_cuda_writer *w, int64_t blocks) {
-    LKS_PUSH(w->arena, w->parts.list, (lks_cuda_part){.body = w->text.chars, .blocks = blocks > 1 ? (int)blocks : 1});
+    LKS_PUSH(w->arena, w->parts.list,
+             (lks_cuda_part){.body = w->text.chars, .blocks = blocks > 1 ? (int)blocks : 1, .block = w->block});
     start_part(w);
 }
 

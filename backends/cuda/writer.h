@@ -8,17 +8,25 @@
 #include "executable/cuda.h"
 
 enum {
-    LKS_MOST_BLOCKS = 4096, /* of a grid, unless they share sums; chosen, not tuned */
-    LKS_ACCESS_BYTES = 16   /* of a thread's widest load or store */
+    LKS_MOST_BLOCKS = 4096,          /* of a grid, unless they share sums; chosen, not tuned */
+    LKS_TENSOR_CORE_CAPABILITY = 80, /* the least for tensor_cores.cuh */
+    LKS_ACCESS_BYTES = 16            /* of a thread's widest load or store */
 };
 
 /* Expects the writer `w` in scope. */
 #define TEXT(...) lks_format(w->arena, __VA_ARGS__)
 
+/* What a part asks for each block. Zeros mean LKS_BLOCK_THREADS, no dynamic shared memory and no cap on registers. */
+typedef struct lks_cuda_block {
+    int threads, shared_bytes;
+    int resident; /* so many must fit into a multiprocessor's registers */
+} lks_cuda_block;
+
 /* The body of `void part(const Call &call, void *const *b, u32 block, u32 blocks)`. */
 typedef struct lks_cuda_part {
     const char *body;
     int blocks;
+    lks_cuda_block block;
 } lks_cuda_part;
 
 /* What a plan's estimate needs to know of a task, besides the bytes and FLOPs of its ops. */
@@ -40,11 +48,13 @@ typedef struct lks_cuda_writer {
     lks_arena *arena;
     const lks_kernel *kernel;
     const bool *aligned; /* by buffer: it starts at a multiple of LKS_ACCESS_BYTES */
+    int capability;
     lks_expr_list exprs;
     const char *counter_type; /* holds the number of any point */
     lks_cuda_parts parts;
 
     lks_text text;
+    lks_cuda_block block;
     int *numbers; /* by expression id: that of its variable */
     lks_walk walk;
     int depth;
@@ -54,6 +64,9 @@ typedef struct lks_cuda_writer {
     bool wide_state;              /* each lane has accumulators of its own */
     const char *active, *lane_on; /* whether the thread, and lane `l`, has a point; NULL if it always has */
 } lks_cuda_writer;
+
+/* Of one block. */
+int lks_most_shared_bytes(int capability);
 
 lks_cuda_writer lks_cuda_begin(lks_arena *arena, const lks_kernel *kernel, const bool *aligned);
 /* Ends the text so far as a part, and starts the next with one lane. */

@@ -12,7 +12,7 @@
 #define LKS_NVIDIA_CONSTANTS(X)                                                                                        \
     X(CUDA_ERROR_OUT_OF_MEMORY, 2) X(CUDA_ERROR_NO_DEVICE, 100) X(CUDA_ERROR_NOT_READY, 600)                           \
     X(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, 75) X(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, 76)            \
-    X(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, 16)                                                                    \
+    X(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, 16) X(CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, 8)            \
     X(CU_STREAM_NON_BLOCKING, 1) X(CU_EVENT_DISABLE_TIMING, 2) X(CU_MEMHOSTALLOC_PORTABLE, 1)                          \
     X(CU_STREAM_CAPTURE_MODE_THREAD_LOCAL, 1) X(CU_STREAM_SET_CAPTURE_DEPENDENCIES, 1)                                 \
     X(CU_GRAPH_NODE_TYPE_CONDITIONAL, 13) X(CU_GRAPH_COND_TYPE_IF, 0) X(CU_GRAPH_COND_TYPE_WHILE, 1)                   \
@@ -112,6 +112,7 @@ typedef struct lks_nccl_config {
     X(int, cuModuleLoadData, (void **, const void *))                                                                  \
     X(int, cuModuleUnload, (void *))                                                                                   \
     X(int, cuModuleGetFunction, (void **, void *, const char *))                                                       \
+    X(int, cuFuncSetAttribute, (void *, int, int))                                                                     \
     X(int, cuLaunchKernel, (void *, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, void *,      \
                             void **, void **))                                                                         \
     X(int, cuStreamCreateWithPriority, (void **, unsigned, int))                                                       \

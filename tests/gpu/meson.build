@@ -25,8 +25,8 @@ toolkit = declare_dependency(compile_args: toolkit_arguments, include_directorie
 
 # The inner loops stay fast in every build, and the sanitizers can't follow a switch of stacks.
 unchecked = ['-O3', '-fno-sanitize=all', '-fcf-protection=none']
-threads = static_library('sim-threads', 'driver/access.c', 'driver/block.c', 'driver/memory.c', c_args: unchecked,
-                         dependencies: toolkit, pic: true)
+threads = static_library('sim-threads', 'driver/access.c', 'driver/block.c', 'driver/matrices.c', 'driver/memory.c',
+                         c_args: unchecked, dependencies: toolkit, pic: true)
 arithmetic = static_library('sim-arithmetic', '../../support/dtype.c', 'libraries/convolution.c', 'libraries/gemm.c',
                             'libraries/meeting.c', 'libraries/tensor.c', c_args: unchecked, dependencies: toolkit, pic: true)
 
@@ -50,8 +50,9 @@ sonames = ['cuda:1']
 
 places = ['-DSIM_FOLDER="@0@"'.format(meson.current_build_dir()),
           '-DSIM_PRELUDE="@0@"'.format(meson.current_source_dir() / 'prelude.hpp'),
+          '-DSIM_PTX="@0@"'.format(meson.current_source_dir() / 'ptx.hpp'),
           '-DSIM_COMPILER="@0@"'.format(kernel_compiler.full_path())]
-nvrtc_sources = files('libraries/compile.c', 'libraries/nvrtc.c')
+nvrtc_sources = files('libraries/assembly.c', 'libraries/compile.c', 'libraries/nvrtc.c')
 foreach name, library : {
   'cublas': [13, 'libraries/cublas.c'],
   'cublasLt': [13, 'libraries/cublas_lt.c'],
@@ -76,6 +77,7 @@ rules = executable('test-gpu-rules', files(
   'rules/graphs.c',
   'rules/kernels.c',
   'rules/libraries.c',
+  'rules/matrices.c',
   'rules/streams.c',
   'rules/suite.c',
 ), link_with: stand_ins, dependencies: [toolkit, check])

@@ -19,9 +19,9 @@ uint64_t lks_allocation_address(const lks_gpu_step *step, const lks_allocation *
     return (allocation->space == LKS_SPACE_THREAD ? step->counters : step->memory) + (uint64_t)allocation->offset;
 }
 
-static void launch(const lks_gpu_step *step, void *kernel, int blocks, int threads, void *parameter) {
-    LKS_CU(step->gpu, cuLaunchKernel, kernel, (unsigned)blocks, 1, 1, (unsigned)threads, 1, 1, 0, step->gpu->stream,
-           &parameter, NULL);
+static void launch(const lks_gpu_step *step, void *kernel, const lks_cuda_launch *shape, void *parameter) {
+    LKS_CU(step->gpu, cuLaunchKernel, kernel, (unsigned)shape->blocks, 1, 1, (unsigned)shape->threads, 1, 1,
+           (unsigned)shape->shared_bytes, step->gpu->stream, &parameter, NULL);
 }
 
 static void join(lks_gpu_step *step, int exchange) {
@@ -63,8 +63,7 @@ static void compute(lks_gpu_step *step, int command, const uint64_t *operands) {
     const lks_cuda_task *task = &step->loaded.program->commands.items[command].task;
     const size_t bytes = (size_t)lks_extent_bytes(at->operands.items[0].type, &step->sizes, &program->capacity);
     for (int i = 0; i < task->launches.count; i++)
-        launch(step, step->kernels[task->launches.items[i].kernel], task->launches.items[i].blocks, LKS_BLOCK_THREADS,
-               step->parameter);
+        launch(step, step->kernels[task->launches.items[i].kernel], &task->launches.items[i], step->parameter);
     bool clears = at->action == LKS_DO_CLEAR;
     if (task->gemm) clears = !lks_call_gemm(gpu, task->gemm, operands, step->scratch, &step->sizes);
     if (at->action == LKS_DO_CONVOLVE) clears = !lks_call_convolution(gpu, at, operands, &step->sizes);
@@ -159,5 +158,5 @@ void lks_issue_steering(lks_gpu_step *step, int opening, bool starts, const uint
         steering.begin = operands[1];
         steering.end = operands[2];
     }
-    launch(step, step->gpu->steers[handle_count > 0], 1, 1, &steering);
+    launch(step, step->gpu->steers[handle_count > 0], &(lks_cuda_launch){.blocks = 1, .threads = 1}, &steering);
 }

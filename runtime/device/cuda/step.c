@@ -33,6 +33,16 @@ static void load_steering(lks_gpu *gpu, const lks_code_object *const *objects) {
     }
 }
 
+/* Beyond 48 KB a kernel has to ask. */
+static void allow_shared_memory(const lks_gpu_step *step, const lks_cuda_task *task) {
+    for (int i = 0; i < task->launches.count; i++) {
+        const lks_cuda_launch *launch = &task->launches.items[i];
+        if (launch->shared_bytes > 0)
+            LKS_CU(step->gpu, cuFuncSetAttribute, step->kernels[launch->kernel],
+                   LKS_CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, launch->shared_bytes);
+    }
+}
+
 static void load_code(const lks_gpu_step *step) {
     const lks_device_program *program = step->loaded.program;
     lks_gpu *gpu = step->gpu;
@@ -46,6 +56,7 @@ static void load_code(const lks_gpu_step *step) {
             LKS_CU(gpu, cuModuleGetFunction, &step->kernels[kernel], step->modules[i], name);
         }
     }
+    for (int k = 0; k < program->commands.count; k++) allow_shared_memory(step, &program->commands.items[k].task);
     if (i < program->objects.count && !gpu->steers[0]) load_steering(gpu, &program->objects.items[i]);
 }
 

@@ -7,15 +7,26 @@ typedef struct {
     sim_moment write, read, other_read;
 } history;
 
+/* In the shared state space, the __shared__ arrays come after the dynamic memory. */
+_Alignas(1024) char sim_dynamic_shared[SIM_MOST_SHARED_BYTES];
+size_t sim_shared_address(uintptr_t pointer);
+
+static size_t dynamic_bytes;
 static sim_extent extent;
 static history *histories;
 static size_t history_count;
 
-void sim_watch(sim_extent module) {
-    extent = module;
-    if (extent.end - extent.shared <= history_count) return;
+/* Its address in that space is as aligned as the pointer. */
+static uintptr_t static_origin(void) {
+    return extent.shared / 1024 * 1024 - SIM_MOST_SHARED_BYTES;
+}
+
+void sim_watch(const sim_kernel *kernel) {
+    extent = kernel->extent;
+    dynamic_bytes = kernel->dynamic_shared_bytes;
+    if (extent.end - static_origin() <= history_count) return;
     free(histories);
-    history_count = extent.end - extent.shared;
+    history_count = extent.end - static_origin();
     histories = sim_zeroed(history_count * sizeof *histories);
 }
 
@@ -31,9 +42,23 @@ static void forbid_race(sim_moment earlier, const char *verb, const char *earlie
                  earlier.thread, earlier_verb);
 }
 
-static void use_shared(uintptr_t address, size_t bytes, bool writes) {
-    for (uintptr_t at = address; at < address + bytes; at++) {
-        history *byte = &histories[at - extent.shared];
+static bool is_static_shared(uintptr_t pointer, size_t bytes) {
+    return pointer >= extent.shared && pointer < extent.end && bytes <= extent.end - pointer;
+}
+
+size_t sim_shared_address(uintptr_t pointer) {
+    if (pointer - (uintptr_t)sim_dynamic_shared < SIM_MOST_SHARED_BYTES) return pointer - (uintptr_t)sim_dynamic_shared;
+    if (!is_static_shared(pointer, 1)) sim_trap(CUDA_ERROR_ILLEGAL_ADDRESS, "%p is not shared memory", (void *)pointer);
+    return pointer - static_origin();
+}
+
+void *sim_use_shared(uint32_t address, size_t bytes, bool writes) {
+    const bool is_dynamic = address < SIM_MOST_SHARED_BYTES;
+    const uintptr_t start = (is_dynamic ? (uintptr_t)sim_dynamic_shared : static_origin()) + address;
+    if (is_dynamic ? address + bytes > dynamic_bytes : !is_static_shared(start, bytes))
+        sim_trap(CUDA_ERROR_ILLEGAL_ADDRESS, "an access passes the bounds of shared memory");
+    for (uintptr_t at = start; at < start + bytes; at++) {
+        history *byte = &histories[address + (at - start)];
         forbid_race(byte->write, writes ? "writes" : "reads", "wrote");
         if (writes) {
             forbid_race(byte->read, "writes", "read");
@@ -47,13 +72,14 @@ static void use_shared(uintptr_t address, size_t bytes, bool writes) {
             byte->other_read = byte->read;
         byte->read = sim_moment_now;
     }
+    return (void *)start;
 }
 
 static void use_nonlocal(uintptr_t address, size_t bytes, bool writes) {
-    if (sim_can_reach(sim_running->context, address, bytes)) return;
-    if (address >= extent.shared && address < extent.end && bytes <= extent.end - address) {
-        use_shared(address, bytes, writes);
-    } else if (writes || address < extent.start || address >= extent.shared) {
+    if (address - (uintptr_t)sim_dynamic_shared < SIM_MOST_SHARED_BYTES || is_static_shared(address, bytes)) {
+        sim_use_shared((uint32_t)sim_shared_address(address), bytes, writes);
+    } else if (!sim_can_reach(sim_running->context, address, bytes) &&
+               (writes || address < extent.start || address >= extent.shared)) {
         const char *problem = sim_range_problem(address, bytes);
         sim_trap(CUDA_ERROR_ILLEGAL_ADDRESS, "a %s of %zu bytes at %p %s", writes ? "store" : "load", bytes,
                  (void *)address, problem ? problem : "lies on another device");

@@ -17,6 +17,8 @@ typedef struct {
     long barriers;   /* that it has met */
     unsigned source; /* the lane whose value it asks for */
     uint64_t value;
+    sim_warp_instruction *instruction; /* NULL at a shuffle */
+    void *operands;
 } thread;
 
 /* What the prelude declares. */
@@ -99,12 +101,15 @@ static int in_order(int i, int count) {
 
 static bool exchange(thread *lanes, int count, int warp) {
     uint64_t values[WARP];
+    void *operands[WARP];
     for (int i = 0; i < WARP; i++) {
-        if (i >= count || lanes[i].state != AT_SHUFFLE)
+        if (i >= count || lanes[i].state != AT_SHUFFLE || lanes[i].instruction != lanes[0].instruction)
             return sim_fault(CUDA_ERROR_ILLEGAL_INSTRUCTION,
-                             "lane %d of warp %d never comes to a shuffle that names it", i, warp);
+                             "lane %d of warp %d never comes to the instruction that the others wait in", i, warp);
         values[i] = lanes[i].value;
+        operands[i] = lanes[i].operands;
     }
+    if (lanes[0].instruction) lanes[0].instruction(operands);
     for (int i = 0; i < WARP; i++) lanes[i].value = values[lanes[i].source];
     return true;
 }
@@ -165,7 +170,7 @@ void sim_run_kernel(const sim_kernel *kernel, const void *parameter) {
             mmap(NULL, SIM_LOCAL_BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     if (sim_local_memory == MAP_FAILED) abort();
     memcpy(sim_local_memory, parameter, kernel->parameter_bytes);
-    sim_watch(kernel->extent);
+    sim_watch(kernel);
     entry = kernel->entry;
     sim_grid_size = kernel->grid;
     sim_block_size = kernel->block;
@@ -212,8 +217,15 @@ uint64_t sim_shuffle(unsigned mask, uint64_t value, unsigned lane, bool relative
     const unsigned source = relative ? (own ^ lane) % WARP : first + lane % width;
     current->source = source < first + width ? source : own;
     current->value = value;
+    current->instruction = NULL;
     suspend(AT_SHUFFLE);
     return current->value;
+}
+
+void sim_meet_warp(sim_warp_instruction *instruction, void *operands) {
+    current->instruction = instruction;
+    current->operands = operands;
+    suspend(AT_SHUFFLE);
 }
 
 void cudaGraphSetConditional(unsigned long long handle, unsigned value) {

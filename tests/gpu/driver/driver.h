@@ -155,7 +155,7 @@ typedef struct {
     void (*entry)(const void *parameter);
     sim_extent extent;
     sim_dim grid, block;
-    size_t parameter_bytes;
+    size_t parameter_bytes, dynamic_shared_bytes;
 } sim_kernel;
 
 /* How far a thread has come. Two accesses are ordered only if a barrier lies between them. */
@@ -173,11 +173,17 @@ enum { SIM_STACK_BYTES = 256 << 10, SIM_LOCAL_BYTES = 1025 * SIM_STACK_BYTES };
 extern char *sim_local_memory;
 
 void sim_run_kernel(const sim_kernel *kernel, const void *parameter);
+/* Waits until all 32 lanes have come with this instruction, which then gets their operands. */
+typedef void sim_warp_instruction(void *const *operands);
+void sim_meet_warp(sim_warp_instruction *instruction, void *operands);
 /* Ends the kernel with a sticky error that names the running thread. */
 __attribute__((format(printf, 2, 3))) _Noreturn void sim_trap(CUresult status, const char *format, ...);
 
 /* access.c */
-void sim_watch(sim_extent module);
+enum { SIM_MOST_SHARED_BYTES = 227 << 10 };
+void sim_watch(const sim_kernel *kernel);
+/* Checks an access by its address in the shared state space. */
+void *sim_use_shared(uint32_t address, size_t bytes, bool writes);
 
 #pragma GCC visibility pop
 

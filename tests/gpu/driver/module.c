@@ -23,6 +23,7 @@ struct CUfunc_st {
     CUmodule module;
     void (*entry)(const void *parameter);
     sim_limits limits;
+    unsigned most_dynamic_shared;
     char name[];
 };
 
@@ -100,7 +101,34 @@ CUresult cuModuleGetFunction(CUfunction *function, CUmodule module, const char *
     (*function)->module = module;
     (*function)->entry = (void (*)(const void *))entry;
     (*function)->limits = *limits;
+    (*function)->most_dynamic_shared = 48 << 10;
     memcpy((*function)->name, name, strlen(name) + 1);
+    return CUDA_SUCCESS;
+}
+
+/* Of one block, by the programming guide's table of compute capabilities. */
+static int most_shared_bytes(void) {
+    switch (sim_knobs.architecture) {
+    case 70:
+    case 72: return 96 << 10;
+    case 75: return 64 << 10;
+    case 80:
+    case 87: return 163 << 10;
+    case 90:
+    case 100:
+    case 103:
+    case 110: return SIM_MOST_SHARED_BYTES;
+    default: return 99 << 10;
+    }
+}
+
+CUresult cuFuncSetAttribute(CUfunction function, CUfunction_attribute attribute, int value) {
+    ENTER(NULL);
+    REQUIRE_LIVE(function, "function", CUDA_ERROR_INVALID_HANDLE);
+    REQUIRE(attribute == CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, CUDA_ERROR_NOT_SUPPORTED,
+            "attribute %d is not simulated", attribute);
+    REQUIRE_VALUE(value >= 0 && value <= most_shared_bytes(), "a block can't have %d bytes of shared memory", value);
+    function->most_dynamic_shared = (unsigned)value;
     return CUDA_SUCCESS;
 }
 
@@ -132,14 +160,17 @@ CUresult cuLaunchKernel(CUfunction function, unsigned grid_x, unsigned grid_y, u
                                function->module->extent,
                                {grid_x, grid_y, grid_z},
                                {block_x, block_y, block_z},
-                               function->limits.parameter_bytes};
+                               function->limits.parameter_bytes,
+                               shared_bytes};
     REQUIRE_VALUE(fits(kernel.grid, (sim_dim){INT32_MAX, 65535, 65535}), "%s can't have a grid of %u x %u x %u",
                   function->name, grid_x, grid_y, grid_z);
     REQUIRE_VALUE(fits(kernel.block, (sim_dim){1024, 1024, 64}) &&
                       block_x * block_y * block_z <= function->limits.most_threads,
                   "%s can't have a block of %u x %u x %u; its bound is %u threads", function->name, block_x, block_y,
                   block_z, function->limits.most_threads);
-    REQUIRE(!shared_bytes && !extra, CUDA_ERROR_NOT_SUPPORTED, "dynamic shared memory and `extra` are not simulated");
+    REQUIRE_VALUE(shared_bytes <= function->most_dynamic_shared, "%s may have only %u bytes of dynamic shared memory",
+                  function->name, function->most_dynamic_shared);
+    REQUIRE(!extra, CUDA_ERROR_NOT_SUPPORTED, "`extra` is not simulated");
     REQUIRE_VALUE(parameters && parameters[0], "%s lacks its parameter", function->name);
     const size_t bytes = sizeof(launch) + kernel.parameter_bytes;
     launch *data = sim_zeroed(bytes);

@@ -56,6 +56,7 @@ uint64_t sim_compiler_identity(void) {
     const char *const flags[] = {FLAGS};
     sim_text text = {0};
     append_file(&text, SIM_PRELUDE);
+    append_file(&text, SIM_PTX);
     for (int i = 0; i < COUNT(flags); i++) sim_print(&text, "%s ", flags[i]);
     const uint64_t hash = XXH3_64bits(text.bytes, text.size);
     free(text.bytes);
@@ -93,7 +94,8 @@ static void translate(const char *source, sim_text *out) {
 
 static bool run_compiler(const char *source, const char *object, const char *messages) {
     const char *driver = SIM_FOLDER "/libcuda.so.1";
-    const char *const command[] = {SIM_COMPILER, FLAGS, "-include", SIM_PRELUDE, source, driver, "-o", object, NULL};
+    const char *const command[] = {SIM_COMPILER, FLAGS,  "-include", SIM_PRELUDE, "-include", SIM_PTX,
+                                   source,       driver, "-o",       object,      NULL};
     posix_spawn_file_actions_t actions;
     posix_spawn_file_actions_init(&actions);
     posix_spawn_file_actions_addopen(&actions, STDERR_FILENO, messages, O_WRONLY | O_CREAT | O_TRUNC, 0644);
@@ -117,8 +119,10 @@ static void build(const char *source, const char *name, const char *path, sim_te
         sim_print(log, "can't write %s: %s\n", input, strerror(errno));
         return;
     }
-    sim_text text = {0};
-    translate(source, &text);
+    sim_text plain = {0}, text = {0};
+    sim_rewrite_assembly(source, &plain);
+    translate(plain.size ? plain.bytes : "", &text);
+    free(plain.bytes);
     fprintf(file, "#line 1 \"%s\"\n%s", name, text.bytes);
     free(text.bytes);
     if (fclose(file) == 0 && run_compiler(input, output, messages)) rename(output, path);

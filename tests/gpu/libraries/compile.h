@@ -19,4 +19,7 @@ __attribute__((format(printf, 2, 3))) void sim_print(sim_text *text, const char 
 uint64_t sim_compiler_identity(void);
 bool sim_compile(const char *source, const char *name, sim_text *object, sim_text *log);
 
+/* assembly.c */
+void sim_rewrite_assembly(const char *source, sim_text *out);
+
 #endif

@@ -56,5 +56,6 @@ CUgraphConditionalHandle new_handle(CUstream where, unsigned initial, unsigned f
 CUresult instantiate_as_body(void (*body)(void));
 
 TCase *kernel_rules(void), *stream_rules(void), *graph_rules(void), *library_rules(void), *collective_rules(void);
+TCase *matrix_rules(void);
 
 #endif

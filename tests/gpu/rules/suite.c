@@ -156,6 +156,7 @@ CUresult instantiate_as_body(void (*body)(void)) {
 Suite *test_suite(void) {
     Suite *suite = suite_create("simulated GPU");
     suite_add_tcase(suite, kernel_rules());
+    suite_add_tcase(suite, matrix_rules());
     suite_add_tcase(suite, stream_rules());
     suite_add_tcase(suite, graph_rules());
     suite_add_tcase(suite, library_rules());

@@ -1,0 +1,35 @@
+// The instructions that inline PTX may use. libraries/assembly.c turns each into a call of the function of its name,
+// with the operands in the order of the text.
+extern "C" {
+size_t __cvta_generic_to_shared(const void *pointer) asm("sim_shared_address");
+void sim_mma(bool is_bf16, float *sums, const unsigned *factors);
+void sim_load_matrices(unsigned *words, unsigned address, bool transposed);
+void ptx_cp_async_cg_shared_global(unsigned to, size_t from, int size, unsigned from_size) asm("sim_start_copy");
+void ptx_cp_async_commit_group() asm("sim_commit_copies");
+void ptx_cp_async_wait_group(int pending) asm("sim_await_copies");
+}
+
+SIM_INLINE size_t __cvta_generic_to_global(const void *pointer) { return (size_t)pointer; }
+
+#define SIM_UNCHECKED static __attribute__((unused, no_sanitize("thread", "alignment", "bounds")))
+
+#define SIM_MMA(type, is_bf16)                                                                                  \
+    SIM_UNCHECKED void ptx_mma_sync_aligned_m16n8k16_row_col_f32_##type##_##type##_f32(                         \
+        float &d0, float &d1, float &d2, float &d3, unsigned a0, unsigned a1, unsigned a2, unsigned a3,         \
+        unsigned b0, unsigned b1, float c0, float c1, float c2, float c3) {                                     \
+        float sums[] = {c0, c1, c2, c3};                                                                        \
+        const unsigned factors[] = {a0, a1, a2, a3, b0, b1};                                                    \
+        sim_mma(is_bf16, sums, factors);                                                                        \
+        d0 = sums[0], d1 = sums[1], d2 = sums[2], d3 = sums[3];                                                 \
+    }
+SIM_MMA(f16, false)
+SIM_MMA(bf16, true)
+
+#define SIM_LDMATRIX(name, transposed)                                                                          \
+    SIM_UNCHECKED void name(unsigned &r0, unsigned &r1, unsigned &r2, unsigned &r3, unsigned address) {         \
+        unsigned words[4];                                                                                      \
+        sim_load_matrices(words, address, transposed);                                                          \
+        r0 = words[0], r1 = words[1], r2 = words[2], r3 = words[3];                                             \
+    }
+SIM_LDMATRIX(ptx_ldmatrix_sync_aligned_m8n8_x4_shared_b16, false)
+SIM_LDMATRIX(ptx_ldmatrix_sync_aligned_m8n8_x4_trans_shared_b16, true)
