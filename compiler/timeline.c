@@ -16,10 +16,9 @@ typedef struct {
     const lks_card_rates *card;
     bool tf32;
     const lks_launch **launches; /* by command; NULL for what computes nothing */
-    int *exchanges;              /* by command: its event */
     lks_timeline timeline;
     double exchanges_end;
-    int awaited; /* the exchanges before this command have been waited for */
+    int awaited; /* the exchanges before this event have been waited for */
 } tracer;
 
 static double rate_of(const tracer *c, const lks_launch *launch, const lks_cuda_cost *cost) {
@@ -148,19 +147,20 @@ static void exchange(tracer *c, int number, double times) {
         .times = times,
         .begin = fmax(c->timeline.seconds, c->exchanges_end),
         .seconds = COLLECTIVE_SECONDS + (command->sums ? 2 : 1) * others * bytes / c->card->link,
+        .command = number,
         .overlapped = true};
     if (times > 0) c->exchanges_end = event.begin + times * event.seconds;
     c->timeline.exchanged_bytes += times * bytes;
-    c->exchanges[number] = c->timeline.events.count;
     add(c, event);
 }
 
 static void wait_for(tracer *c, int last, double times) {
     double end = c->timeline.seconds;
     bool any = false;
-    for (; c->awaited <= last; c->awaited++) {
-        if (c->program->commands.items[c->awaited].action != LKS_DO_EXCHANGE) continue;
-        lks_timeline_event *event = &c->timeline.events.items[c->exchanges[c->awaited]];
+    for (; c->awaited < c->timeline.events.count; c->awaited++) {
+        lks_timeline_event *event = &c->timeline.events.items[c->awaited];
+        if (event->stream != LKS_STREAM_EXCHANGE) continue;
+        if (event->command > last) break;
         const double own_end = event->times > 0 ? event->begin + event->times * event->seconds : 0;
         event->overlapped = own_end <= c->timeline.seconds;
         end = fmax(end, own_end);
@@ -265,7 +265,6 @@ lks_timeline lks_make_timeline(const lks_step *fused, const lks_request *request
                 .card = card,
                 .tf32 = tf32,
                 .launches = LKS_NEW(plan->arena, const lks_launch *, program.commands.count),
-                .exchanges = LKS_NEW(plan->arena, int, program.commands.count),
                 .timeline = {.arena_bytes = program.memory.bytes, .variable_bytes = count_variable_bytes(plan)}};
     for (int i = 0; i < program.launches.count; i++)
         c.launches[program.launches.items[i].instruction] = &program.launches.items[i];

@@ -19,6 +19,7 @@ typedef struct lks_timeline_event {
     double bytes, flops; /* a collective's bytes are those of its result */
     double times;        /* that it runs: 0 in the cheaper side of a branch */
     double begin, seconds;
+    int command;     /* of a collective: its position in the program */
     bool overlapped; /* of a collective: the compute stream never stands still for it */
 } lks_timeline_event;
 

@@ -12,6 +12,7 @@ runtime_sources += files(
   'inputs/labels.c',
   'inputs/tokenization.c',
   'inputs/windows.c',
+  'steps/advice.c',
   'steps/binding.c',
   'steps/bundle.c',
   'steps/compiled.c',

@@ -107,7 +107,7 @@ struct lks_model {
     lks_host_buffer kept_variables; /* see numerics.h */
     lks_observer *observer;
     void *observer_context;
-    bool warnings_noted;
+    bool warnings_noted, advised;
 };
 
 /* model.c */

@@ -1,6 +1,7 @@
 /* One step for one binding: preparing it and calling it. */
 #include "model/model.h"
 
+#include "model/steps/advice.h"
 #include "model/steps/bundle.h"
 #include "model/steps/compiled.h"
 #include "model/steps/footprint.h"
@@ -121,6 +122,7 @@ lks_status lks_program_prepare(lks_model *model, lks_program *program, int64_t b
     program->has_variables = false;
     LKS_TRY(compile_for(model, program, batch <= program->capacity ? program->capacity : grown, err));
     lks_note_sizes(model, program);
+    lks_advise_precision(model, program);
     return LKS_OK;
 }
 

@@ -406,7 +406,7 @@ LKS_API lks_status lks_model_describe(lks_model *model, const char *const *optio
 /* Writes the timeline of a model that was opened with the option `trace`, as JSON that Perfetto opens. */
 LKS_API lks_status lks_model_write_trace(lks_model *model, const char *path, const char *const *options,
                                          lks_error *err);
-/* A step as text at a `stage`: ir, replicated, fused, dot, kernels, llvm, asm, cuda, ptx or registers.
+/* A step as text at a `stage`: ir, replicated, fused, dot, kernels, llvm, asm, cuda, ptx, registers or plan.
  * `text` may be NULL if the option `output` names a file, as it must for a cubin. */
 LKS_API lks_status lks_model_emit(lks_model *model, const char *step, const char *stage, const char *const *options,
                                   char **text, lks_error *err);
