@@ -13,7 +13,8 @@
 typedef struct {
     const lks_device_program *program;
     lks_loaded *loaded;
-    void **variables; /* its copies */
+    lks_prologue *prologue; /* may be NULL */
+    void **variables;       /* its copies */
     lks_failure failure;
     lks_error error;
 } group_state;
@@ -24,7 +25,6 @@ struct lks_executor {
     const lks_executable *executable;
     lks_trace *trace;
     group_state *groups;
-    lks_prologue *prologue; /* may be NULL; if not, there is one group */
 
     /* Only for devices that share no memory. */
     lks_mirror **mirrors; /* by use of a variable; each is NULL until the first call */
@@ -84,7 +84,7 @@ static lks_status load(lks_executor *e, lks_error *err) {
         group_state *own = &e->groups[i];
         LKS_TRY(group->kind->load(group, e->executable, own->program, &own->loaded, err));
         if (e->executable->prologues.count > 0)
-            LKS_TRY(lks_prologue_open(group, e->executable, own->program, &e->prologue, err));
+            LKS_TRY(lks_prologue_open(group, e->executable, own->program, &own->prologue, err));
         if (e->trace)
             LKS_TRY(lks_trace_attach(e->trace, &e->executable->signature, own->program,
                                      group->first_replica - e->devices->groups[0]->first_replica, &own->loaded->tracing,
@@ -109,9 +109,9 @@ lks_status lks_executor_open(lks_devices *devices, const lks_executable *executa
 
 void lks_executor_close(lks_executor *executor) {
     if (!executor || lks_devices_check_process(executor->devices, NULL) != LKS_OK) return;
-    lks_prologue_close(executor->prologue);
     for (int i = 0; executor->groups && i < executor->devices->count; i++) {
         lks_device_group *group = executor->devices->groups[i];
+        lks_prologue_close(executor->groups[i].prologue);
         if (executor->groups[i].loaded) group->kind->unload(group, executor->groups[i].loaded);
     }
     lks_arena_release(&executor->arena);
@@ -132,7 +132,7 @@ static lks_status send_variables(lks_executor *e, const lks_call *call, lks_erro
 
 static lks_status run_on(const lks_executor *e, int number, lks_call call, lks_failure *failure, lks_error *err) {
     lks_device_group *group = e->devices->groups[number];
-    if (e->prologue) LKS_TRY(lks_prologue_supply(e->prologue, &call, err));
+    if (e->groups[number].prologue) LKS_TRY(lks_prologue_supply(e->groups[number].prologue, &call, err));
     return group->kind->call(group, e->groups[number].loaded, &call, failure, err);
 }
 
@@ -204,7 +204,9 @@ lks_status lks_executor_call(lks_executor *executor, const lks_call *call, int64
 }
 
 int64_t lks_executor_trim(lks_executor *executor, int64_t most) {
-    return lks_prologue_trim(executor->prologue, most);
+    int64_t kept = 0;
+    for (int i = 0; i < executor->devices->count; i++) kept += lks_prologue_trim(executor->groups[i].prologue, most);
+    return kept;
 }
 
 lks_executor_info lks_executor_describe(const lks_executor *executor) {

@@ -10,7 +10,9 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-enum { WAIT_FACTOR = 20 }; /* of the CPU time: a deadlock uses none, and a busy machine must not look like one */
+/* Of the CPU time: a deadlock uses none, and a busy machine must not look like one. Without the interpreter or another
+ * compiler, a trial takes less than a second. */
+enum { WAIT_FACTOR = 20, QUICK_WAIT_FACTOR = 2 };
 
 typedef struct {
     const trial *t;
@@ -146,7 +148,9 @@ static _Noreturn void run_child(child *c) {
     const rlim_t seconds = (rlim_t)c->how.cpu_seconds;
     setrlimit(RLIMIT_CPU, &(struct rlimit){seconds, seconds + 1});
     setrlimit(RLIMIT_CORE, &(struct rlimit){0});
-    alarm((unsigned)(WAIT_FACTOR * c->how.cpu_seconds));
+    const trial *t = c->t;
+    const bool is_quick = t->configurations > 1 && !t->judged && !t->on[t->configurations - 1].gpu;
+    alarm((unsigned)((is_quick ? QUICK_WAIT_FACTOR : WAIT_FACTOR) * c->how.cpu_seconds));
     lks_error err;
     const lks_status status =
         c->t->configurations > 1 ? compare_configurations(c, &err) : lks_guard(&c->arena, &err, run_ways, c);
