@@ -46,7 +46,7 @@ bool lks_can_run_along(const lks_node *node, int label, const lks_sizes *sizes) 
     for (int i = 0; i < terms.rank; i++) {
         const lks_dim dim = terms.dims[i];
         if (i < place) can &= lks_dim_size(dim, sizes) <= 1;
-        if (i > place) can &= (!dim.symbol || lks_is_named(dim.symbol)) && dim.offset >= 0;
+        if (i > place) can &= !dim.symbol || lks_is_named(dim.symbol);
     }
     return can;
 }

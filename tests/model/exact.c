@@ -141,6 +141,34 @@ START_TEST(a_caller_may_deal_the_rows_in_any_way) {
     lks_model_close(four);
 }
 
+/* Next-token prediction has T - 1 positions. */
+START_TEST(shifted_tokens_store_no_logits) {
+    enum { SEQUENCES = 32, TOKENS = 101, WORDS = 4099 };
+    static const char text[] = "import nn, optim\nstep s(ids: i32[batch, T]) {\n"
+                               "logits = nn.dense(nn.embedding(ids[:, :-1], 4099, 32), 4099)\n"
+                               "loss = mean(nn.cross_entropy(logits, ids[:, 1:]))\n"
+                               "optim.sgd(grads(loss), 3)\nreturn loss\n}";
+    static int32_t ids[SEQUENCES * TOKENS];
+    for (int i = 0; i < LKS_COUNT(ids); i++) ids[i] = i * i % WORDS;
+    lks_model *models[] = {api_open_with(text, OPTIONS("exact", "threads=1")),
+                           api_open_with(text, OPTIONS("exact", "mode=unfused"))};
+    for (int i = 0; i < 2; i++) {
+        for (int tokens = TOKENS; tokens > 1; tokens /= 7) {
+            lks_data *inputs = API_DATA({"ids", LKS_I32, 2, {SEQUENCES, tokens}, .values = ids});
+            ASSERT_OK(lks_model_call(models[i], NULL, inputs, NULL, &err));
+            lks_data_free(inputs);
+        }
+        ASSERT_OK(lks_model_save(models[i], i ? "whole.npz" : "blocks.npz", NULL, &err));
+    }
+    test_assert_same_files("blocks.npz", "whole.npz");
+    lks_model_info *info = NULL;
+    ASSERT_OK(lks_model_query(models[0], NULL, &info, &err));
+    ck_assert(info->steps->compiled);
+    ck_assert_int_lt(info->steps->arena_bytes, sizeof(float) * SEQUENCES * TOKENS * WORDS / 2);
+    lks_info_free(info);
+    for (int i = 0; i < 2; i++) lks_model_close(models[i]);
+}
+
 START_TEST(a_bundle_is_as_exact_as_it_was_made) {
     test_write_line_fit();
     test_command_text("export line.mir -o exact --exact");
@@ -201,6 +229,7 @@ Suite *test_suite(void) {
     tcase_add_loop_test(tests, a_bundle_has_the_symbols_of_its_source, 0, 6);
     tcase_add_test(tests, only_the_first_names_are_symbols);
     tcase_add_test(tests, a_caller_may_deal_the_rows_in_any_way);
+    tcase_add_test(tests, shifted_tokens_store_no_logits);
     tcase_add_test(tests, a_bundle_is_as_exact_as_it_was_made);
     tcase_add_test(tests, a_bundle_gives_no_step_the_numbers_that_another_needs);
     tcase_add_loop_test(tests, what_can_not_be_exact_is_refused, 0, 7);
