@@ -99,8 +99,10 @@ static const char *const *list_skipped(job *j) {
     for (int at = 0; (name = lks_next_option(j->options, "skip-pass", &at));) {
         if (lks_check_skippable(name, &err) != LKS_OK) lks_raise_error(&j->arena, &err);
         if (j->source->graph->module->exact && lks_pass_changes_exact_bits(name))
-            lks_raise_by(&j->arena, LKS_MISUSE, lks_option_cause("skip-pass"),
-                         "%s would change an exact step's bits; only the passes after fix_orders keep them", name);
+            lks_raise_by(
+                &j->arena, LKS_MISUSE, lks_option_cause("skip-pass"),
+                "%s would change an exact step's bits; only the passes after fix_orders keep them, winograd aside",
+                name);
         LKS_PUSH(&j->arena, names, name);
     }
     LKS_PUSH(&j->arena, names, NULL);

@@ -14,7 +14,9 @@ typedef struct lks_pass_options {
     int64_t capacity;      /* the batch size to tune for; the result is right for any */
     lks_named_sizes named; /* likewise */
     lks_target target;
-    bool keeps_bits; /* set by the pipeline: it is exact mode, and past `fix_orders` */
+    /* Set by the pipeline: it is exact mode, and past `fix_orders`. Code that runs only there may as well ask whether
+     * the module is `exact`. */
+    bool keeps_bits;
     /* Whether the target has a kernel for this composite node, or for this gradient of one. NULL if it has none. */
     bool (*takes_composite)(const lks_target *target, const lks_node *node);
     /* For debugging, by the names of pipeline.h. Either may be NULL. */

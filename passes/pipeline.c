@@ -19,7 +19,8 @@ typedef struct {
     lks_stage obeys;  /* its result is verified by the rules of this one */
     const char *need; /* why no step can do without it; NULL if it only optimizes */
     bool prunes;      /* it drops what nothing needs, checks and loops too */
-    bool inexact;     /* exact mode does without it */
+    bool never_exact; /* exact mode does without it */
+    bool rounds;      /* it comes after `fix_orders`, and yet is a part of what an exact result is */
 } pass;
 
 #define PASS(id, on_way_to, verified_as, ...) \
@@ -60,14 +61,14 @@ static const pass pipeline[] = {
     /* These two before `fix_orders`, which settles the order of the sums that they add. */
     PASS(settle_sparse, REPLICATED, IR, .prunes = true),
     PASS(settle_bulk, REPLICATED, IR),
-    /* The last pass that may change a bit in exact mode, and the last whose graph is the same on any devices. */
+    /* In exact mode, the last pass whose graph is the same on any devices: see passes/exact/orders.h. */
     PASS(fix_orders, REPLICATED, IR, .need = "an exact sum would have no order", .prunes = true),
     /* Every later pass works on one replica's shapes. */
     PASS(replicate, REPLICATED, REPLICATED, .need = "it shares the batch out among the replicas"),
     /* Moves each `local` toward its source, so that no replica makes all the rows. */
     PASS(simplify, REPLICATED, REPLICATED, .prunes = true),
     /* After `simplify` has dropped the collectives that are dead or repeated. Exact mode has yet to make most. */
-    PASS(combine, REPLICATED, REPLICATED, .inexact = true),
+    PASS(combine, REPLICATED, REPLICATED, .never_exact = true),
     /* Before `defer_checks`, which makes a `while` watch for cancellation. */
     PASS(chunk_loops, REPLICATED, REPLICATED),
 
@@ -87,7 +88,7 @@ static const pass pipeline[] = {
     /* Before `expand`, while a gradient is still the one product or scatter that it looks for. */
     PASS(gather, FUSED, REPLICATED, .need = "replicas that share memory have no all-reduce"),
     /* Before `expand`, which makes the direct form that it falls back on. */
-    PASS(winograd, FUSED, REPLICATED, .prunes = true),
+    PASS(winograd, FUSED, REPLICATED, .prunes = true, .rounds = true),
     /* After `gather` has brought every replica's ids together, and `defer_checks` has made the stores conditional. */
     PASS(sparse_updates, FUSED, REPLICATED, .prunes = true),
     /* After `replicate`, which knows convolutions and norms as whole ops. */
@@ -177,8 +178,8 @@ lks_status lks_check_skippable(const char *name, lks_error *err) {
 }
 
 bool lks_pass_changes_exact_bits(const char *name) {
-    for (const pass *p = pipeline; p->obeys < LKS_STAGE_REPLICATED; p++)
-        if (is_called(p, name)) return true;
+    for (const pass *p = pipeline; p < pipeline_end; p++)
+        if (is_called(p, name) && (p->obeys < LKS_STAGE_REPLICATED || p->rounds)) return true;
     return false;
 }
 
@@ -242,7 +243,7 @@ static void run_all(void *context) {
     int made = 0;
     for (run->effects = lks_find_effects(run->step->graph); run->current < run->end; run->current++) {
         const lks_graph *before = run->step->graph;
-        if (is_skipped(run->current, run->options) || (run->current->inexact && before->module->exact)) continue;
+        if (is_skipped(run->current, run->options) || (run->current->never_exact && before->module->exact)) continue;
         run_pass(run);
         if (run->step->graph == before) continue;
         /* The step's deferred checks are nodes of the graph before. */

@@ -12,7 +12,7 @@ lks_names lks_pass_names(void);
 lks_status lks_stage_of_pass(const char *name, lks_stage *stage, lks_error *err);
 /* Fails, with the reason, unless the name may be among its `skipped`. */
 lks_status lks_check_skippable(const char *name, lks_error *err);
-/* Whether a pass of that name runs before exact mode's roundings are settled. */
+/* Whether an exact step would round in another way without a pass of that name. */
 bool lks_pass_changes_exact_bits(const char *name);
 
 #endif

@@ -9,14 +9,19 @@
 /* Beyond this, widening the whole table is taken to cost more than widening a row for each id. Chosen, not tuned. */
 enum { MOST_ROWS_AN_ID = 4 };
 
+/* A cast would change the bits of a table's NaNs, and the capacity decides how many of its rows are cast. */
+static lks_value *keep_nans(lks_builder *b, lks_value *sums, lks_value *before) {
+    return b->graph->module->exact ? lks_where(b, lks_unary(b, LKS_OP_ISNAN, before), before, sums) : sums;
+}
+
 /* The rows of equal ids are added up at the last of those, which gives the bits that a wide table would. */
 static lks_value *widen_touched_rows(lks_builder *b, lks_value *const *operands, lks_dim count) {
     lks_value *table = operands[0], *ids = lks_reshape(b, operands[2], (lks_type){.rank = 1, .dims = {count}});
-    lks_value *before = lks_cast(b, lks_take_rows(b, table, ids), LKS_F64);
+    lks_value *before = lks_take_rows(b, table, ids);
     lks_value *rows = lks_cast(b, lks_reshape(b, operands[1], before->type), LKS_F64);
     lks_value *lasts = lks_last_occurrences(b, ids, table->type.dims[0]);
-    lks_value *totals = lks_emit(b, LKS_OP_SCATTER_ADD, before, rows, lasts, NULL);
-    return lks_emit(b, LKS_OP_SCATTER_SET, table, lks_cast(b, totals, LKS_F32), ids, NULL);
+    lks_value *totals = lks_emit(b, LKS_OP_SCATTER_ADD, lks_cast(b, before, LKS_F64), rows, lasts, NULL);
+    return lks_emit(b, LKS_OP_SCATTER_SET, table, keep_nans(b, lks_cast(b, totals, LKS_F32), before), ids, NULL);
 }
 
 /* The axes of the operands along which items can meet. */
@@ -48,14 +53,14 @@ lks_value *lks_is_long_scatter(lks_builder *b, const lks_node *scatter) {
 
 typedef struct {
     lks_sizes sizes;
-    bool exact;
+    bool keeps_bits;
 } widener;
 
 static bool may_be_long(const lks_node *node, const void *context) {
     const widener *w = context;
     const int64_t items = meeting_items(node, &w->sizes);
     if (items <= 1 || node->results[0]->type.dtype != LKS_F32) return false;
-    return w->exact ? items > LKS_EXACT_STRETCH : lks_total_type(LKS_F32, (double)items) != LKS_F32;
+    return w->keeps_bits ? items > LKS_EXACT_STRETCH : lks_total_type(LKS_F32, (double)items) != LKS_F32;
 }
 
 static lks_value *widened(lks_rewriter *r, const lks_node *node, const lks_sizes *sizes) {
@@ -64,7 +69,8 @@ static lks_value *widened(lks_rewriter *r, const lks_node *node, const lks_sizes
         lks_dim_size(node->operands[0]->type.dims[0], sizes) / MOST_ROWS_AN_ID > meeting_items(node, sizes))
         return widen_touched_rows(&r->b, lks_mapped_operands(r, node), count);
     lks_copy_widened(r, node, LKS_F64);
-    return lks_mapped(r, node->results[0]);
+    lks_value *sums = lks_mapped(r, node->results[0]);
+    return node->op == LKS_OP_SCATTER_ADD ? keep_nans(&r->b, sums, lks_mapped(r, node->operands[0])) : sums;
 }
 
 static lks_value *widened_if_long(lks_rewriter *r, const lks_node *node, const lks_sizes *sizes) {
@@ -82,7 +88,7 @@ static lks_value *widened_if_long(lks_rewriter *r, const lks_node *node, const l
 static bool visit(lks_rewriter *r, const lks_node *node) {
     const widener *w = r->context;
     if (!may_be_long(node, w)) return false;
-    lks_bind(r, node->results[0], (w->exact ? widened_if_long : widened)(r, node, &w->sizes));
+    lks_bind(r, node->results[0], (w->keeps_bits ? widened_if_long : widened)(r, node, &w->sizes));
     return true;
 }
 

@@ -67,10 +67,11 @@ lks_value *lks_visited_rows(lks_visit *visit, const lks_value *old);
 /* What every element is, on the untouched rows. */
 lks_value *lks_untouched_element(lks_sparsity *s, const lks_value *old);
 /* A condition under which a variable's store leaves the untouched rows as they were. Unless the pass keeps bits, that
- * is but for the signs of zeros. */
+ * is but for the signs of zeros and the bits of NaNs. */
 lks_value *lks_keeps_untouched(lks_sparsity *s, int variable);
 
-/* `next`, but `old` where the two are equal, as 0 and -0 are. A store of this leaves no doubt about those signs. */
+/* `next`, but `old` where the two are equal, as 0 and -0 are, or both NaN. A store of this gives an untouched row the
+ * same bits whether that is computed or left alone. */
 lks_value *lks_unless_equal(lks_builder *b, lks_value *next, lks_value *old);
 
 #endif

@@ -75,15 +75,27 @@ static const lks_value *guard_of(const lks_value *value, const lks_value *load) 
 }
 
 lks_value *lks_unless_equal(lks_builder *b, lks_value *next, lks_value *old) {
-    return lks_where(b, lks_binary(b, LKS_OP_EQ, next, old), old, next);
+    lks_value *both_nan = lks_binary(b, LKS_OP_AND, lks_unary(b, LKS_OP_ISNAN, next), lks_unary(b, LKS_OP_ISNAN, old));
+    return lks_where(b, lks_binary(b, LKS_OP_OR, lks_binary(b, LKS_OP_EQ, next, old), both_nan), old, next);
+}
+
+/* The operand of a `lks_unless_equal`'s condition that is made by `op`, or NULL. `simplify` may swap the two. */
+static const lks_node *alternative(const lks_value *condition, lks_op op) {
+    for (int k = 0; k < 2 && lks_made_by(condition, LKS_OP_OR); k++)
+        if (lks_made_by(condition->node->operands[k], op)) return condition->node->operands[k]->node;
+    return NULL;
 }
 
 /* The `next` of such a value, or else the value. */
 static const lks_value *before_comparing(const lks_value *value, const lks_value *load) {
-    if (!lks_made_by(value, LKS_OP_WHERE) || !lks_made_by(value->node->operands[0], LKS_OP_EQ)) return value;
-    lks_value *const *operands = value->node->operands, *const *sides = operands[0]->node->operands;
-    const int old = sides[1] == load;
-    return operands[1] == load && sides[old] == load && sides[!old] == operands[2] ? operands[2] : value;
+    if (!lks_made_by(value, LKS_OP_WHERE) || value->node->operands[1] != load) return value;
+    const lks_value *condition = value->node->operands[0], *next = value->node->operands[2];
+    const lks_node *equal = alternative(condition, LKS_OP_EQ), *nans = alternative(condition, LKS_OP_AND);
+    if (!equal || !nans || !lks_made_by(nans->operands[0], LKS_OP_ISNAN) ||
+        !lks_made_by(nans->operands[1], LKS_OP_ISNAN))
+        return value;
+    const int old = equal->operands[1] == load;
+    return equal->operands[old] == load && equal->operands[!old] == next ? next : value;
 }
 
 static bool stores_either(const lks_node *node, const void *variables) {
@@ -260,12 +272,13 @@ lks_value *lks_untouched_element(lks_sparsity *s, const lks_value *old) {
     return facts_of(&(prover){s, &s->r.b, -1, .known.arena = s->r.b.arena}, old)->element;
 }
 
-static bool keeps_signs(const lks_value *stored, const lks_value *load) {
+static bool keeps_every_bit(const lks_value *stored, const lks_value *load) {
     while (guard_of(stored, load)) stored = stored->node->operands[1];
     return !lks_is_float(load->type.dtype) || before_comparing(stored, load) != stored;
 }
 
 lks_value *lks_keeps_untouched(lks_sparsity *s, int variable) {
-    if (!s->loads[variable] || (s->keeps_bits && !keeps_signs(s->stored[variable], s->loads[variable]))) return NULL;
+    if (!s->loads[variable] || (s->keeps_bits && !keeps_every_bit(s->stored[variable], s->loads[variable])))
+        return NULL;
     return facts_of(&(prover){s, &s->r.b, variable, .known.arena = s->r.b.arena}, s->stored[variable])->if_unchanged;
 }

@@ -203,6 +203,7 @@ START_TEST(what_can_not_be_exact_is_refused) {
         {"run line.mir --random-inputs --precision tf32", "--exact can't go with the precision tf32"},
         {"compile line.mir --emit fused --skip-pass simplify", "--skip-pass simplify would change"},
         {"compile line.mir --emit fused --skip-pass one_hot_products", "one_hot_products would change"},
+        {"compile line.mir --emit fused --skip-pass winograd", "winograd would change"},
         {"train line.mir --data train.tsv --micro-batch 3 --replicas 2", "give the whole batch, which here is 6"},
         {"export line.mir -o line.onnx --step train", "--exact can't hold for an ONNX file"},
         {"run plain.mir --random-inputs", "--exact needs a stage that was printed with it"},
@@ -232,7 +233,7 @@ Suite *test_suite(void) {
     tcase_add_test(tests, shifted_tokens_store_no_logits);
     tcase_add_test(tests, a_bundle_is_as_exact_as_it_was_made);
     tcase_add_test(tests, a_bundle_gives_no_step_the_numbers_that_another_needs);
-    tcase_add_loop_test(tests, what_can_not_be_exact_is_refused, 0, 7);
+    tcase_add_loop_test(tests, what_can_not_be_exact_is_refused, 0, 8);
     tcase_add_test(tests, a_printed_stage_gives_the_bits_of_its_source);
     suite_add_tcase(suite, tests);
     return suite;

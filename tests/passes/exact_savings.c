@@ -316,6 +316,25 @@ START_TEST(long_scatters) {
 }
 END_TEST
 
+/* Some ways compute every row of a table, and others leave the untouched ones where they are. */
+START_TEST(a_table_keeps_its_own_nans) {
+    static const uint32_t payload = 0xFFC01234;
+    char text[TEXT_BYTES] = "param w = uniform([40000, 2])\n"
+                            "step s(x: f32[batch, 2], ids: i32[batch]) { w := scatter_add(w, ids, x) }";
+    if (_i) table_model(text, 60000, lookup, "optim.sgd(g, lr)");
+    const int64_t batch = _i ? 40 : 9000, capacities[] = {20000, batch};
+    for (int i = 0; i < LKS_COUNT(capacities); i++) {
+        test_run *run = test_open(text, exactly(batch, capacities[i]));
+        uint32_t *w = test_variable(run, "w")->data;
+        w[0] = w[45] = payload;
+        test_call(run);
+        ck_assert_uint_eq(w[45], payload);
+        ck_assert_uint_eq(w[0], payload);
+        test_close(run);
+    }
+}
+END_TEST
+
 START_TEST(one_hot_products) {
     static const char text[] = "step s(w: f32[300, 5], x: f32[batch, 5], ids: i32[batch]) {\n"
                                "dw = grad(sum(sin(one_hot(ids, 300) @ w) * x), w); return dw }";
@@ -351,6 +370,7 @@ Suite *test_suite(void) {
     tcase_add_loop_test(cases, touched_rows, 0, LKS_COUNT(updates));
     tcase_add_loop_test(cases, many_entries_in_touched_rows, 0, 2);
     tcase_add_loop_test(cases, long_scatters, 0, 2);
+    tcase_add_loop_test(cases, a_table_keeps_its_own_nans, 0, 2);
     tcase_add_test(cases, one_hot_products);
     tcase_add_test(cases, packed_weights_and_regrouped_trips);
     suite_add_tcase(suite, cases);
