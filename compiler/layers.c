@@ -8,6 +8,7 @@
 typedef struct {
     lks_arena *arena;
     lks_sizes sizes;
+    lks_size_names names;
     LKS_LIST(lks_layer_row *) rows;
     lks_map by_layer, by_name;
     lks_layer_row *rest;
@@ -41,7 +42,7 @@ static void note_use(census *c, const lks_value *value, const lks_location *user
     lks_layer_row *row = row_at(c, value->node->where);
     const int64_t bytes = lks_byte_count(&value->type, &c->sizes);
     if (row == c->rest || bytes < row->output_bytes) return;
-    row->output = lks_type_text(c->arena, &value->type);
+    row->output = lks_type_text_with(c->arena, &value->type, c->names);
     row->output_bytes = bytes;
 }
 
@@ -76,6 +77,7 @@ void lks_list_layers(lks_executable *executable, const lks_step *source, const l
     lks_arena *arena = module->arena;
     census c = {.arena = arena,
                 .sizes = lks_with_named(lks_batch_sizes(executable->capacity), &executable->named),
+                .names = lks_names_of_sizes(module),
                 .by_layer.arena = arena,
                 .by_name.arena = arena,
                 .rest = LKS_NEW(arena, lks_layer_row, 1),

@@ -79,7 +79,7 @@ static int draw_box(drawing *d, const char *title, const char *style, lks_value 
     lks_placement placement = LKS_MIRRORED;
     for (int i = 0; i < count; i++) {
         if (values[i]->placement > placement) placement = values[i]->placement;
-        add_word(arena, &types, lks_type_text(arena, &values[i]->type));
+        add_word(arena, &types, lks_type_text_with(arena, &values[i]->type, lks_names_of_sizes(d->module)));
         if (!d->boxes[values[i]->id]) add_word(arena, &stores, d->stores[values[i]->id]);
     }
     lks_append(&label, "%s", title);

@@ -106,6 +106,12 @@ struct lks_module {
     LKS_LIST(lks_dim_binding) named;
 };
 
+static inline lks_size_names lks_names_of_sizes(const lks_module *module) {
+    lks_size_names names = {0};
+    for (int i = 0; i < module->named.count; i++) names.of[i] = module->named.items[i].name;
+    return names;
+}
+
 /* A loop's operands before its carried ones, and its block's yields before the carried ones. */
 static inline int lks_loop_operands(const lks_node *loop) {
     return loop->op == LKS_OP_FOR ? 2 : 1;

@@ -57,9 +57,13 @@ static void indent(const printer *p) {
     lks_append(p->text, "%*s", 2 * p->depth, "");
 }
 
+static const char *type_text(const printer *p, const lks_type *type) {
+    return lks_type_text_with(p->text->arena, type, lks_names_of_sizes(p->module));
+}
+
 static void define(printer *p, const lks_value *value, const char *hint) {
     p->names[value->id] = fresh_name(p, value->name ? value->name : hint);
-    lks_append(p->text, "%s: %s %s", p->names[value->id], lks_type_text(p->text->arena, &value->type),
+    lks_append(p->text, "%s: %s %s", p->names[value->id], type_text(p, &value->type),
                lks_placement_words[value->placement]);
 }
 
@@ -123,12 +127,12 @@ static void print_composite(lks_text *text, const lks_composite *composite) {
     for (int i = 0; i < composite->arguments.count; i++) print_argument(text, &composite->arguments.items[i]);
 }
 
-#define PRINT_TYPE(value) lks_append(text, "%s", lks_type_text(text->arena, &(value)))
+#define PRINT_TYPE(value) lks_append(text, "%s", type_text(p, &(value)))
 #define PRINT_DTYPE(value) lks_append(text, "%s", lks_dtype_text(value))
 #define PRINT_INT(value) lks_append(text, "%d", value)
 #define PRINT_INT64(value) lks_append(text, "%" PRId64, value)
 #define PRINT_AXES(value) print_axes(text, &(value))
-#define PRINT_DIM(value) lks_append(text, "%s", lks_dim_text(text->arena, value))
+#define PRINT_DIM(value) lks_append(text, "%s", lks_dim_text_with(text->arena, value, lks_names_of_sizes(p->module)))
 #define PRINT_WINDOW(value) print_window(text, &(value))
 #define PRINT_BOOL(value) lks_append(text, "%s", (value) ? "true" : "false")
 #define PRINT_CHECK(value) lks_append(text, "%s", lks_check_words[value])
@@ -224,9 +228,10 @@ static void print_variable(lks_text *text, const lks_variable *variable) {
     lks_append(text, "\n");
 }
 
-static void print_input(lks_text *text, const lks_input *input) {
+static void print_input(const printer *p, const lks_input *input) {
     static const char *const layouts[] = {[LKS_DENSE] = "", [LKS_RAGGED] = "ragged ", [LKS_SPARSE] = "sparse "};
-    const char *type = lks_type_text(text->arena, &input->type);
+    lks_text *text = p->text;
+    const char *type = type_text(p, &input->type);
     print_label(text, input->name);
     lks_append(text, ": %s%s%s", layouts[input->layout], input->is_text ? "str" : "",
                input->is_text ? type + strcspn(type, "[") : type);
@@ -296,7 +301,7 @@ static void print_step(lks_text *text, const lks_step *step) {
     lks_append(text, "(");
     for (int i = 0; i < step->inputs.count; i++) {
         if (i > 0) lks_append(text, ", ");
-        print_input(text, &step->inputs.items[i]);
+        print_input(&p, &step->inputs.items[i]);
     }
     lks_append(text, ") {\n");
     for (int i = 0; i < step->feeds.count; i++) print_feed(&p, step, i);

@@ -8,6 +8,7 @@
 typedef struct {
     lks_arena *arena;
     const lks_sizes *sizes;
+    lks_size_names names;
 } measure;
 
 /* An empty axis counts as 1, since strides are still worked out for the others. */
@@ -23,7 +24,7 @@ static void check_values(const measure *m, lks_value *const *values, int count, 
         if (!is_too_large(type, m->sizes)) continue;
         const bool taped = lks_find_axis(type, LKS_TRIPS) >= 0 && m->sizes->of[LKS_TRIPS] > 1;
         lks_raise_at(m->arena, where, "%s has more than 2^40 elements for a batch of %" PRId64 "%s; use %s",
-                     lks_type_text(m->arena, type), m->sizes->of[LKS_BATCH],
+                     lks_type_text_with(m->arena, type, m->names), m->sizes->of[LKS_BATCH],
                      taped ? lks_format(m->arena, " and %" PRId64 " trips", m->sizes->of[LKS_TRIPS]) : "",
                      taped ? "fewer trips" : "a smaller batch");
     }
@@ -40,7 +41,7 @@ static void check_block(const measure *m, const lks_block *block) {
 }
 
 void lks_check_sizes(lks_arena *arena, const lks_graph *graph, const lks_sizes *sizes) {
-    check_block(&(measure){arena, sizes}, graph->body);
+    check_block(&(measure){arena, sizes, lks_names_of_sizes(graph->module)}, graph->body);
 }
 
 static double own_bytes(const lks_value *value, const lks_sizes *sizes) {

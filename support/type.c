@@ -149,22 +149,32 @@ const char *lks_symbol_text(lks_symbol symbol) {
     return texts[symbol];
 }
 
-char *lks_dim_text(lks_arena *arena, lks_dim dim) {
+char *lks_dim_text_with(lks_arena *arena, lks_dim dim, lks_size_names names) {
     if (!dim.symbol) return lks_format(arena, "%" PRId64, dim.offset);
     lks_text text = {.arena = arena};
     if (dim.scale != 1) lks_append(&text, "%" PRId64 " * ", dim.scale);
-    lks_append(&text, "%s", lks_symbol_text(dim.symbol));
+    const char *name = lks_is_named(dim.symbol) ? names.of[dim.symbol - LKS_NAMED] : NULL;
+    lks_append(&text, "%s", name ? name : lks_symbol_text(dim.symbol));
     if (dim.offset > 0) lks_append(&text, " + %" PRId64, dim.offset);
     if (dim.offset < 0) lks_append(&text, " - %" PRIu64, -(uint64_t)dim.offset);
     return text.chars;
 }
 
-char *lks_type_text(lks_arena *arena, const lks_type *type) {
+char *lks_type_text_with(lks_arena *arena, const lks_type *type, lks_size_names names) {
     lks_text text = {.arena = arena};
     lks_append(&text, "%s", lks_dtype_text(type->dtype));
-    for (int i = 0; i < type->rank; i++) lks_append(&text, "%s%s", i ? ", " : "[", lks_dim_text(arena, type->dims[i]));
+    for (int i = 0; i < type->rank; i++)
+        lks_append(&text, "%s%s", i ? ", " : "[", lks_dim_text_with(arena, type->dims[i], names));
     if (type->rank > 0) lks_append(&text, "]");
     return text.chars;
+}
+
+char *lks_dim_text(lks_arena *arena, lks_dim dim) {
+    return lks_dim_text_with(arena, dim, (lks_size_names){0});
+}
+
+char *lks_type_text(lks_arena *arena, const lks_type *type) {
+    return lks_type_text_with(arena, type, (lks_size_names){0});
 }
 
 int64_t lks_first_row(int64_t batch, int replicas, int replica) {

@@ -114,6 +114,12 @@ lks_type lks_remove_axis(lks_type type, int axis);
 const char *lks_symbol_text(lks_symbol symbol);
 char *lks_dim_text(lks_arena *arena, lks_dim dim);
 char *lks_type_text(lks_arena *arena, const lks_type *type);
+/* The same with the program's own names for its named sizes. One that is NULL is "size0" and so on. */
+typedef struct lks_size_names {
+    const char *of[LKS_MAX_NAMED];
+} lks_size_names;
+char *lks_dim_text_with(lks_arena *arena, lks_dim dim, lks_size_names names);
+char *lks_type_text_with(lks_arena *arena, const lks_type *type, lks_size_names names);
 
 /* The rows that a replica holds: the first `batch % replicas` replicas have one more than the others. */
 int64_t lks_first_row(int64_t batch, int replicas, int replica);

@@ -62,6 +62,14 @@ static lks_dtype read_dtype(lks_lexer *lexer) {
     return dtype;
 }
 
+static lks_symbol read_symbol(lks_lexer *lexer) {
+    for (lks_symbol symbol = LKS_BATCH; symbol < LKS_NAMED; symbol++)
+        if (lks_accept(lexer, lks_symbol_text(symbol))) return symbol;
+    lks_unexpected(
+        lexer,
+        "`batch`, `local_batch`, `trips`, `entries` or `margin` (a stage whose named sizes vary can't be read back)");
+}
+
 static lks_dim read_dim(lks_lexer *lexer) {
     const lks_location where = lexer->token.where;
     lks_dim dim = {.scale = 1};
@@ -71,10 +79,7 @@ static lks_dim read_dim(lks_lexer *lexer) {
     }
     if (dim.scale == 0 || dim.scale < -LKS_MAX_ELEMENTS || dim.scale > LKS_MAX_ELEMENTS)
         lks_raise_at(lexer->arena, &where, "this factor must not be 0, nor beyond 2^40");
-    const char *symbols[LKS_SYMBOL_COUNT] = {NULL};
-    for (lks_symbol symbol = LKS_BATCH; symbol < LKS_NAMED; symbol++)
-        symbols[symbol - LKS_BATCH] = lks_symbol_text(symbol);
-    dim.symbol = (lks_symbol)(LKS_BATCH + lks_stage_word(lexer, symbols));
+    dim.symbol = read_symbol(lexer);
     if (lks_accept(lexer, "+") || lks_looking_at(lexer, "-")) dim.offset = read_int64(lexer);
     return dim;
 }

@@ -193,8 +193,17 @@ START_TEST(a_bundle_gives_no_step_the_numbers_that_another_needs) {
                             "step b(x: f32[batch, T]) { y = sum(cumsum(reshape(x, [batch * T]), 0)); return y }\n");
     test_assert_refused(test_command("export m.mir -o b --exact"), 1, "can't hold both step 'a'");
     test_command_text("export m.mir -o b --exact --step b");
-    test_assert_holds(test_command_text("compile m.mir --exact --step a --emit ir"), "f32[batch, size0]");
+    test_assert_holds(test_command_text("compile m.mir --exact --step a --emit ir"), "f32[batch, T]");
     test_assert_holds(test_command_text("compile m.mir --exact --step b --emit ir"), "f32[batch, 16]");
+}
+
+START_TEST(a_size_is_shown_by_its_name) {
+    TEST_DATA_SAVE("m.mir", "import nn\nstep s(x: f32[batch, S, T]) { y = nn.dense(x[:, 1:, :2], 3); return y }\n");
+    test_assert_holds(test_command_text("summary m.mir --exact"), "f32[batch, S - 1, 3]");
+    test_assert_holds(test_command_text("compile m.mir --exact --emit dot"), "f32[batch, S, T]");
+    test_command_text("compile m.mir --exact --emit ir -o stage.mir");
+    test_assert_holds(test_file_text("stage.mir"), "size=S - 1");
+    test_assert_refused(test_command("run stage.mir --exact --random-inputs"), 1, "sizes vary can't be read back");
 }
 
 START_TEST(what_can_not_be_exact_is_refused) {
@@ -233,6 +242,7 @@ Suite *test_suite(void) {
     tcase_add_test(tests, shifted_tokens_store_no_logits);
     tcase_add_test(tests, a_bundle_is_as_exact_as_it_was_made);
     tcase_add_test(tests, a_bundle_gives_no_step_the_numbers_that_another_needs);
+    tcase_add_test(tests, a_size_is_shown_by_its_name);
     tcase_add_loop_test(tests, what_can_not_be_exact_is_refused, 0, 8);
     tcase_add_test(tests, a_printed_stage_gives_the_bits_of_its_source);
     suite_add_tcase(suite, tests);
