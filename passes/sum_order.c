@@ -12,9 +12,10 @@
 enum {
     LONG_SUM = LKS_EXACT_STRETCH, /* more terms of f32 are added up in f64 */
     RUN_TERMS = 1024,             /* which a tile still adds up in f32: equal ones are then off by 1e-5 */
-    AMPLIFIED_RUNS = 8,           /* to one other, where errors are amplified up to 7 times; this takes off half */
-    MOST_AMPLIFIED_ROWS = 64,     /* whose parts of such a sum are added up in f32 */
-    MOST_LIBRARY_TERMS = 1 << 20  /* cuBLAS may add them all in one f32 */
+    RUN_UNIT = 16,      /* of even runs, which err less than full ones and a rest; it suits any unrolling and vector */
+    AMPLIFIED_RUNS = 8, /* to one other, where errors are amplified up to 7 times; this takes off half */
+    MOST_AMPLIFIED_ROWS = 64,    /* whose parts of such a sum are added up in f32 */
+    MOST_LIBRARY_TERMS = 1 << 20 /* cuBLAS may add them all in one f32 */
 };
 
 enum { MOST_UNROLLED_TERMS = 9 }; /* enough for a window of 3 by 3; chosen, not tuned */
@@ -117,7 +118,9 @@ static bool may_divide(const lks_sum *sum, int axis) {
 lks_sum_order lks_order_of_product(const lks_sum *sum) {
     lks_sum_order order = lks_sequential_order();
     order.contracted = true;
-    order.runs.length = sum->terms > sum->run ? sum->run : 0;
+    const bool may_be_even = !sum->exact && !sum->widened && __builtin_popcount(sum->axes) == 1;
+    if (sum->terms > sum->run)
+        order.runs.length = may_be_even ? lks_even_part((int64_t)sum->terms, sum->run, RUN_UNIT) : sum->run;
     order.stretch = sum->widened ? LKS_EXACT_STRETCH : 0;
     return order;
 }

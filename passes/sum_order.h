@@ -3,7 +3,7 @@
  * Other reductions are divided as sums are.
  *
  * Two divisions come before any choice: a sum over the batch is cut where the replicas' rows end, and one over a loop's
- * trips is added up trip by trip. */
+ * trips is added up trip by trip. Exact mode makes only the second, and has the orders of passes/exact/orders.h. */
 #ifndef LKS_PASSES_SUM_ORDER_H
 #define LKS_PASSES_SUM_ORDER_H
 
@@ -98,7 +98,8 @@ typedef struct lks_sum_order {
 /* One by one. */
 lks_sum_order lks_sequential_order(void);
 
-/* That of passes/exact/orders.h, less the levels that so few terms don't reach. A CPU's FMAs take it in either mode. */
+/* That of passes/exact/orders.h, less the levels that so few terms don't reach. A CPU's FMAs take it in the default
+ * mode too, but there a single axis of one stretch is cut into even runs. */
 lks_sum_order lks_order_of_product(const lks_sum *sum);
 /* Whether exact mode leaves no choice. */
 static inline bool lks_has_fixed_order(const lks_sum *sum) {

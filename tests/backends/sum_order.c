@@ -27,8 +27,8 @@ static const example on_cpus[] = {
     {"step s(x: f32[2, 703], w: f32[5, 703]) { y = x @ transpose(w); return y }", "16 lanes along axis 2, one", 2},
     {"step s(x: f32[2, 9001], w: f32[5, 9001]) { y = w @ transpose(x); return y }",
      "16 lanes along axis 2, runs of 256", 1},
-    {"step s(x: f32[2, 703], w: f32[703, 130]) { y = x @ w; return y }", "order: runs of 256, one", 2},
-    {"step s(x: f32[9, 700], w: f32[700, 64]) { y = x @ w; return y }", "runs of", 1},
+    {"step s(x: f32[2, 703], w: f32[703, 130]) { y = x @ w; return y }", "order: runs of 240, one", 2},
+    {"step s(x: f32[9, 300], w: f32[300, 64]) { y = x @ w; return y }", "runs of 160", 1},
     {"step s(x: f32[9, 6000], w: f32[6000, 64]) { y = x @ w; return y }", "depth blocks", 1},
     {"step s(x: f32[9, 9001], w: f32[9001, 64]) { y = x @ w; return y }", "stretches of", 1},
 };
