@@ -66,8 +66,8 @@ static const example examples[] = {
     {"hk,hk->h", "h40 k700", .shows = "splitting",
      .formula = "conv1d(reshape(transpose(x), [1, 700, 40]), reshape(transpose(w), [700, 1, 40]), groups=40)"},
     /* Sums. */
-    {"mk->m", "m3 k1003", .shows = "16 lanes", .formula = "sum(x, axis=1)", .lanes = 16},
-    {"mk->m", "m3 k1024", .shows = "vectors: 64 along axis 1", .formula = "sum(x, axis=1)", .lanes = 16},
+    {"mk->m", "m9 k251", .shows = "16 lanes", .formula = "sum(x, axis=1)", .lanes = 16},
+    {"mk->m", "m9 k256", .shows = "vectors: 64 along axis 1", .formula = "sum(x, axis=1)", .lanes = 16},
     {"mk->m", "m20 k4100", .shows = "16 lanes", .formula = "sum(x, axis=1)", .lanes = 16, .wide = true},
     {"mk->m", "m3 k77", .shows = "16 lanes", .formula = "sum(x, axis=1)", .dtype = LKS_F64, .lanes = 16},
     {"mik->m", "m3 i5 k48+", .shows = "16 lanes along axis 2", .formula = "sum(x, axis=[1, 2])", .lanes = 16},
@@ -278,11 +278,55 @@ START_TEST(kernels_give_the_models_bits) {
     lks_arena_release(&arena);
 }
 
+static test_run *open_exactly(const char *text, int64_t batch, int64_t capacity) {
+    return test_open(
+        text,
+        (test_way){.engine = &test_compiled, .exact = true, .cpu = cpu_at(0), .batch = batch, .capacity = capacity});
+}
+
+/* The code is for more rows, so it has tiles with runs and stretches. */
+START_TEST(a_product_without_depth_is_zero) {
+    static const char *const steps[] = {
+        "step s(x: f32[batch, 9], w: f32[batch, 32]) { y = transpose(x[1:]) @ w[1:]; return y }",
+        "step s(x: f32[batch, 2], w: f32[batch, 130]) { y = transpose(x[1:]) @ w[1:]; return y }",
+        "step s(x: f32[2, 1], w: f32[40, 1]) { y = x[:, 1:] @ transpose(w[:, 1:]); return y }"};
+    test_run *run = open_exactly(steps[_i], 1, 9000);
+    assert_gives(run, NULL);
+    test_close(run);
+}
+
+/* The wider matrix has a total of f64. */
+START_TEST(a_sparse_product_adds_rounded_terms) {
+    enum { ROWS = 30, COLUMNS = 20 };
+    const int width = LKS_EXACT_STRETCH + _i;
+    lks_arena arena = {0};
+    const char *text = lks_format(&arena, "step s(s: sparse f32[batch, %d], w: f32[%d, %d]) { y = s @ w; return y }",
+                                  width, width, COLUMNS);
+    test_run *run = open_exactly(text, ROWS, 0);
+    const test_tensor *values = test_input(run, "s"), *spans = test_input(run, "spans(s)");
+    const test_tensor *columns = test_input(run, "columns(s)"), *w = test_input(run, "w");
+    double wanted[ROWS * COLUMNS];
+    for (int64_t at = 0; at < LKS_COUNT(wanted); at++) {
+        const int64_t row = at / COLUMNS;
+        double total = 0;
+        for (int64_t k = (int64_t)test_get(spans, 2 * row); k < (int64_t)test_get(spans, 2 * row + 1); k++) {
+            const double factor = test_get(w, (int64_t)test_get(columns, k) * COLUMNS + at % COLUMNS);
+            total = rounded(width <= LKS_EXACT_STRETCH, total + rounded(true, test_get(values, k) * factor));
+        }
+        wanted[at] = rounded(true, total);
+    }
+    assert_gives(run, wanted);
+    test_close(run);
+    lks_arena_release(&arena);
+}
+
 Suite *test_suite(void) {
     if (getenv("TEST_CPU")) test_skip_unless_runs(getenv("TEST_CPU"));
     Suite *suite = suite_create("exact_orders");
     TCase *all = tcase_create("all");
     test_add_costly_loop(all, kernels_give_the_models_bits, LKS_COUNT(examples));
+    tcase_add_loop_test(all, a_product_without_depth_is_zero, 0, 3);
+    tcase_add_loop_test(all, a_sparse_product_adds_rounded_terms, 0, 2);
     suite_add_tcase(suite, all);
     return suite;
 }

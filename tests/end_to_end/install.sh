@@ -100,3 +100,7 @@ for program in ./bundled-c ./bundled-c++ ./bundled-small; do
     if grep -i -e llvm -e libzip loaded; then false; fi
 done
 [[ ! -e $LOCKSTEP_CACHE ]]
+
+echo "exact mode leaves no initial value to the interpreter"
+printf 'param w = normal([3])\nstep s() { y = sum(w); return y }\n' >drawn.mir
+[[ $(lockstep export drawn.mir --exact -o drawn 2>&1 || true) == *"exact mode needs compiled code for initial values"* ]]
