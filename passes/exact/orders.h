@@ -11,9 +11,23 @@
  *   runs of a *stretch* are added one by one, in the terms' type; and the stretches one by one, in f64. An f64 product
  *   is one stretch. A result of -0 becomes 0, so terms of 0 may be added at the end, or left out there.
  * - A `max` or `min` that is a zero gives 0, whichever zero it met first.
- * - A scatter and a `cumsum` take their terms one by one, in the order of the whole batch.
+ * - A `cumsum` and a `sparse_dot` take their terms one by one, the second each as a rounded product. They add f32 up in
+ *   f64 if the axis, or the sparse matrix's width, varies or is longer than a stretch.
+ * - A scatter and a `sparse_dot_t` add one by one, in the order of the whole batch. They add f32 up in f64 if the call
+ *   has more ids or rows than a stretch.
  *
- * None of these looks at an extent, so a sum's order is the same in code for any capacity. */
+ * None of these looks at a capacity. Some later passes replace an op by others, which then have the orders above. They
+ * choose alike for all devices, by fixed or nominal sizes, so their rules and constants are a part of the definition:
+ *
+ * - passes/lower/sum_rows.c: which products over the batch go row by row, and in what parts and pairs.
+ * - passes/lower/winograd_cost.c: which convolutions take Winograd's algorithm, and in what tiles.
+ * - passes/lower/expand_conv.c, expand_transposed.c and expand_norm.c: the terms of convolutions and batch norm.
+ * - passes/lower/expand.c: a reduction of a few items without `step` or `flag` becomes a chain of elementwise ops from
+ *   its first item, which may leave a -0.
+ *
+ * So is every choice before `fix_orders`. Those for exact mode alone are in orders.c, passes/bulk/settle_bulk.c and
+ * passes/sparse/sparse.h. The bits of an element are those of backends/kernel/functions.c and support/portable_math.c,
+ * and of a NaN those of passes/lower/settle_nans.c. */
 #ifndef LKS_PASSES_EXACT_ORDERS_H
 #define LKS_PASSES_EXACT_ORDERS_H
 
@@ -26,6 +40,7 @@ enum {
     LKS_EXACT_STRETCH = 8192
 };
 
+/* The terms in one of its runs. A CPU's tiles heed that in the default mode too. */
 static inline int lks_exact_run(const lks_node *dot) {
     if (dot->attrs.step > 0) return (int)dot->attrs.step;
     return dot->attrs.flag ? LKS_EXACT_AMPLIFIED_RUN : LKS_EXACT_RUN;
