@@ -245,8 +245,12 @@ lks_value *lks_take_rows(lks_builder *b, lks_value *table, lks_value *ids) {
     return lks_emit(b, LKS_OP_TAKE, table, ids, NULL, NULL);
 }
 
+lks_value *lks_empty(lks_builder *b, lks_type type) {
+    return lks_emit(b, LKS_OP_EMPTY, NULL, NULL, NULL, &(lks_attrs){.type = type});
+}
+
 lks_value *lks_last_occurrences(lks_builder *b, lks_value *ids, lks_dim end) {
-    lks_value *by_id = lks_emit(b, LKS_OP_EMPTY, NULL, NULL, NULL, &(lks_attrs){.type = {LKS_I32, 1, {end}}});
+    lks_value *by_id = lks_empty(b, (lks_type){LKS_I32, 1, {end}});
     lks_value *positions = lks_iota(b, lks_with_dtype(ids->type, LKS_I32), 0);
     return lks_take_rows(b, lks_emit(b, LKS_OP_SCATTER_SET, by_id, positions, ids, NULL), ids);
 }

@@ -35,6 +35,7 @@ lks_value *lks_constant(lks_builder *b, lks_type type, const void *data); /* cop
 lks_value *lks_number(lks_builder *b, lks_dtype dtype, double number);
 lks_value *lks_integer(lks_builder *b, lks_dtype dtype, int64_t number);
 lks_value *lks_full(lks_builder *b, lks_type type, double number);
+lks_value *lks_empty(lks_builder *b, lks_type type);
 lks_value *lks_iota(lks_builder *b, lks_type type, int axis);
 lks_value *lks_size(lks_builder *b, lks_dim dim, lks_dtype dtype);
 /* How many elements the `axes` of `type` span, as a scalar. */

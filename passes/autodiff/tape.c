@@ -39,8 +39,7 @@ lks_value *lks_checked_row(lks_builder *b, lks_dim room, lks_value *row) {
 
 lks_value *lks_add_tape(lks_builder b, lks_node *loop, lks_dim room, lks_value *row, lks_value *value) {
     b.block = loop->blocks[0]->parent;
-    lks_value *blank =
-        lks_emit(&b, LKS_OP_EMPTY, NULL, NULL, NULL, &(lks_attrs){.type = lks_insert_axis(value->type, 0, room)});
+    lks_value *blank = lks_empty(&b, lks_insert_axis(value->type, 0, room));
     b.block = loop->blocks[0];
     lks_value *written = lks_update_index(&b, lks_param(&b, blank->type), 0, row, value);
     return extend_loop(&b, loop, blank, written);

@@ -115,7 +115,7 @@ static bool is_cleared_by_trips(const nest *n, total t) {
 
 static lks_value *start_total(const nest *n, total t) {
     if (starts_at_zero(n, t) && !is_cleared_by_trips(n, t)) return lks_full(n->b, t.type, 0);
-    return lks_emit(n->b, LKS_OP_EMPTY, NULL, NULL, NULL, &(lks_attrs){.type = t.type});
+    return lks_empty(n->b, t.type);
 }
 
 /* Adds to the tile's piece of a total, or sets it. With no addend, clears it. */

@@ -90,7 +90,7 @@ static bool has_many_pieces(const lks_node *concat, const lks_pass_options *opti
 }
 
 static lks_value *concat_by_updates(lks_builder *b, lks_value *const *pieces, int count, int axis, lks_type type) {
-    lks_value *whole = lks_emit(b, LKS_OP_EMPTY, NULL, NULL, NULL, &(lks_attrs){.type = type});
+    lks_value *whole = lks_empty(b, type);
     lks_dim start = lks_fixed(0);
     for (int i = 0; i < count; i++) {
         whole = lks_emit(b, LKS_OP_UPDATE, whole, pieces[i], lks_size(b, start, LKS_I64), &(lks_attrs){.axis = axis});

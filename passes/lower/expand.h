@@ -36,9 +36,6 @@ void lks_expand_batch_norm(lks_builder *b, lks_value *const *operands, bool acro
 /* Like lks_reduce, but a few items along leading axes are combined by elementwise ops, which fuse into anything. */
 lks_value *lks_expand_reduction(lks_builder *b, lks_op op, lks_value *x, lks_axes axes);
 
-/* The side of the tiles in which the `winograd` pass takes the node, or 0. */
-int lks_winograd_side(const lks_pass_options *options, const lks_node *node);
-
 /* Under mixed precision a product takes its bias before it is rounded. NULL if `add` is no such sum. */
 const lks_node *lks_product_before_bias(const lks_node *add, lks_dtype precision);
 

@@ -5,6 +5,7 @@
 #include "ir/reshape.h"
 #include "ir/rewrite.h"
 #include "passes/lower/expand.h"
+#include "passes/lower/winograd_cost.h"
 
 enum { CHANNELS = 2, FILTERS = 3, LEAST_CHANNELS = 32 }; /* the channels are the product's columns */
 

@@ -9,6 +9,7 @@
 #include "passes/analysis/axis_labels.h"
 #include "passes/analysis/placement.h"
 #include "passes/lower/expand.h"
+#include "passes/lower/winograd_cost.h"
 
 /* Chosen, not tuned. To change any is to change exact results. */
 enum {
@@ -38,10 +39,6 @@ static lks_value *integer(lks_builder *b, int64_t number) {
     return lks_integer(b, LKS_I32, number);
 }
 
-static lks_value *empty(lks_builder *b, lks_type type) {
-    return lks_emit(b, LKS_OP_EMPTY, NULL, NULL, NULL, &(lks_attrs){.type = type});
-}
-
 static lks_for begin_loop(lks_builder *b, lks_value *begin, lks_value *end, bool parallel, lks_value *start) {
     return lks_begin_for(b, begin, end, (lks_attrs){.flag = parallel}, (lks_values){.items = &start, .count = 1});
 }
@@ -54,7 +51,7 @@ static lks_value *end_loop(lks_builder *b, const lks_for *loop, lks_value *next)
 /* The first row starts the sum, which saves clearing it. */
 static lks_value *one_by_one(const lks_row_part *part, lks_type type, lks_row_term_fn *term, const void *context) {
     lks_builder *b = part->b;
-    const lks_for loop = begin_loop(b, part->begin, part->end, false, empty(b, type));
+    const lks_for loop = begin_loop(b, part->begin, part->end, false, lks_empty(b, type));
     lks_value *row[2];
     for (int i = 0; i < 2; i++)
         row[i] = lks_emit(b, LKS_OP_DYNAMIC_SLICE, part->factors[i], loop.counter, NULL,
@@ -101,7 +98,7 @@ static lks_value *in_pairs(lks_builder *b, lks_value *each, int first, int count
 static lks_value *sum_parts(const share *s) {
     lks_builder *b = s->b;
     const lks_for loop = begin_loop(b, integer(b, 0), integer(b, s->count), s->parallel,
-                                    empty(b, lks_insert_axis(s->sum.type, 0, lks_fixed(s->count))));
+                                    lks_empty(b, lks_insert_axis(s->sum.type, 0, lks_fixed(s->count))));
     const lks_row_sum *sum = &s->sum;
     lks_row_part part = {b, {sum->factors[0], sum->factors[1]}, {sum->axes[0], sum->axes[1]}, .is_long = s->is_long};
     part.begin = lks_binary(b, LKS_OP_SUB, first_row(s, loop.counter), s->offset);

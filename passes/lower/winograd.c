@@ -126,7 +126,7 @@ static lks_value *convolve_tiles(const problem *p, lks_value *padded, lks_value 
  * trips of a parallel loop can't. */
 static lks_for begin_parts(const problem *p, lks_dim count, lks_type whole) {
     lks_builder *b = p->b;
-    lks_value *empty = lks_emit(b, LKS_OP_EMPTY, NULL, NULL, NULL, &(lks_attrs){.type = whole});
+    lks_value *empty = lks_empty(b, whole);
     return lks_begin_for(b, lks_integer(b, LKS_I32, 0), lks_size(b, count, LKS_I32),
                          (lks_attrs){.flag = !p->options->target.mixed}, (lks_values){.items = &empty, .count = 1});
 }
@@ -292,12 +292,6 @@ typedef struct {
     const lks_pass_options *options;
     const lks_constancy *constancy;
 } context;
-
-int lks_winograd_side(const lks_pass_options *options, const lks_node *node) {
-    const lks_sizes sizes = options->keeps_bits ? lks_nominal_sizes() : lks_global_sizes(options);
-    const lks_target any_cpu = {0};
-    return lks_is_conv(node) ? lks_winograd_tile(options->keeps_bits ? &any_cpu : &options->target, node, &sizes) : 0;
-}
 
 /* A filter's gradient that is transposed is made once more, in that order. The other goes if nothing uses it. */
 static bool visit(lks_rewriter *r, const lks_node *node) {

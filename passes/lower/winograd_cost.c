@@ -2,7 +2,7 @@
 
 #include <math.h>
 
-/* In multiplications, as measured with AVX-512. */
+/* In multiplications, as measured with AVX-512. To change any is to change exact results. */
 enum {
     LEAST_WINOGRAD_CHANNELS = 16, /* a transform's vectors run along them */
     TRANSFORM_COST = 10           /* of each element of a transformed tile or filter */
@@ -48,4 +48,10 @@ int lks_winograd_tile(const lks_target *target, const lks_node *conv, const lks_
         best = side;
     }
     return best;
+}
+
+int lks_winograd_side(const lks_pass_options *options, const lks_node *node) {
+    const lks_sizes sizes = options->keeps_bits ? lks_nominal_sizes() : lks_global_sizes(options);
+    const lks_target any_cpu = {0};
+    return lks_is_conv(node) ? lks_winograd_tile(options->keeps_bits ? &any_cpu : &options->target, node, &sizes) : 0;
 }

@@ -80,8 +80,7 @@ static void compute_block(lks_rewriter *r, blocker *s, const lks_node *node) {
 
 static lks_value *first_value(lks_builder *b, const blocker *s, const lks_value *sink) {
     const lks_type type = carried_type(s, sink);
-    if (role_of(s, sink)->label < LKS_REDUCED)
-        return lks_emit(b, LKS_OP_EMPTY, NULL, NULL, NULL, &(lks_attrs){.type = type});
+    if (role_of(s, sink)->label < LKS_REDUCED) return lks_empty(b, type);
     if (sink->node->op == LKS_OP_MAX && type.dtype != LKS_BOOL) return lks_full(b, type, -INFINITY);
     return lks_full(b, type, sink->node->op == LKS_OP_MIN ? INFINITY : 0);
 }

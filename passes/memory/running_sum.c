@@ -76,7 +76,7 @@ static lks_value *new_ring(lks_builder *b, const lks_running_sum *sum, int side)
     int summed = 0;
     const lks_type type = lks_pick_axes(&factor->type, terms_first(sum->node, side, &summed));
     const lks_type ring = lks_with_dtype(with_terms(type, summed, lks_fixed(sum->ring_terms)), stored_type(factor));
-    return lks_emit(b, LKS_OP_EMPTY, NULL, NULL, NULL, &(lks_attrs){.type = ring});
+    return lks_empty(b, ring);
 }
 
 static void begin_product(lks_builder *b, lks_running_sum *sum, int label, lks_dim length, const lks_sizes *sizes,

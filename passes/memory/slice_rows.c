@@ -164,8 +164,7 @@ static lks_value *as_kernel(lks_builder *b, lks_block *body, lks_value *value) {
 }
 
 static lks_value *starting_value(lks_builder *b, const slicer *s, const lks_value *old) {
-    if (lks_row_axis(b->graph->module, old) >= 0)
-        return lks_emit(b, LKS_OP_EMPTY, NULL, NULL, NULL, &(lks_attrs){.type = old->type});
+    if (lks_row_axis(b->graph->module, old) >= 0) return lks_empty(b, old->type);
     const lks_node *dot = product_of(old->node);
     lks_block *body = lks_begin_block(b);
     return as_kernel(b, body,

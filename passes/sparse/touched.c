@@ -196,10 +196,6 @@ static void number_entries(lks_sparsity *s, const lks_touched *touched, const lk
     index->trips = lks_where(b, index->is_few, lks_cast(b, trips, LKS_I32), lks_integer(b, LKS_I32, 0));
 }
 
-static lks_value *blank(lks_builder *b, lks_type type) {
-    return lks_emit(b, LKS_OP_EMPTY, NULL, NULL, NULL, &(lks_attrs){.type = type});
-}
-
 static lks_dtype term_type(const lks_touched *touched) {
     return lks_is_half(table_of(touched)->dtype) ? LKS_F32 : table_of(touched)->dtype;
 }
@@ -208,7 +204,7 @@ static lks_dtype term_type(const lks_touched *touched) {
 static lks_value *add_up_in(lks_sparsity *s, const lks_touched *touched, lks_dtype dtype, lks_value *trips) {
     lks_builder *b = &s->r.b;
     const lks_type type = lks_with_dtype(*table_of(touched), dtype);
-    lks_value *tables[] = {blank(b, type), touched->index->last_visits};
+    lks_value *tables[] = {lks_empty(b, type), touched->index->last_visits};
     const lks_values both = {tables, .count = 2}, sums = {tables, .count = 1};
 
     lks_visit clearing = {s, .touched = touched}, adding = clearing;
@@ -232,7 +228,7 @@ static void add_up_pieces(lks_sparsity *s, const lks_touched *touched, const lks
     struct lks_row_index *index = touched->index;
     const lks_dtype term = term_type(touched);
     const int64_t terms = count_terms(s, source);
-    index->last_visits = blank(b, line(LKS_I64, table_of(touched)->dims[0]));
+    index->last_visits = lks_empty(b, line(LKS_I64, table_of(touched)->dims[0]));
     if (!s->keeps_bits) {
         index->sums = add_up_in(s, touched, lks_total_type(term, s->settles ? INFINITY : (double)terms), index->trips);
     } else if (term != LKS_F32 || terms <= LKS_EXACT_STRETCH) {
