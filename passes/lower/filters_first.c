@@ -7,12 +7,18 @@
 #include "passes/lower/expand.h"
 #include "passes/lower/winograd_cost.h"
 
-enum { CHANNELS = 2, FILTERS = 3, LEAST_CHANNELS = 32 }; /* the channels are the product's columns */
+enum { HEIGHT, WIDTH, CHANNELS, FILTERS };
+enum { LEAST_CHANNELS = 32 }; /* the channels are the product's columns */
 
 typedef struct {
     const lks_pass_options *options;
     lks_axes *orders; /* by value id: that in which it is to be computed, if it has any axes */
 } marker;
+
+/* Winograd's algorithm transforms the earlier axis first, and in exact mode a GPU must round as a CPU does. */
+static bool may_give(const marker *m, const lks_axes *order) {
+    return !m->options->keeps_bits || lks_axes_find(order, HEIGHT) < lks_axes_find(order, WIDTH);
+}
 
 /* Marks the way from a convolution to a value that is wanted in that order. Winograd's algorithm can give any. */
 static lks_axes mark_gradient(const marker *m, const lks_value *value, lks_axes wanted) {
@@ -22,9 +28,9 @@ static lks_axes mark_gradient(const marker *m, const lks_value *value, lks_axes 
         *order = mark_gradient(m, node->operands[value->position], wanted);
     if (!lks_made_by(value, LKS_OP_CONV_WEIGHT) || order->count > 0) return *order;
     if (lks_winograd_side(m->options, node))
-        *order = wanted;
+        *order = may_give(m, &wanted) ? wanted : (lks_axes){0};
     else if (node->attrs.window.groups == 1 && value->type.dims[CHANNELS].offset >= LEAST_CHANNELS)
-        *order = LKS_AXES(FILTERS, 0, 1, CHANNELS);
+        *order = LKS_AXES(FILTERS, HEIGHT, WIDTH, CHANNELS);
     return *order;
 }
 

@@ -231,6 +231,17 @@ START_TEST(a_printed_stage_gives_the_bits_of_its_source) {
     test_assert_same_files("stage.npz", "source.npz");
 }
 
+/* That pass is for CPUs alone. Here it would have a filter's gradient made with its width before its height. */
+START_TEST(filters_first_changes_no_bit) {
+    TEST_DATA_SAVE("m.mir", "step s(x: f32[batch, 16, 16, 16], w: f32[16, 16, 3, 3]) {\n"
+                            "k = transpose(w, [3, 2, 1, 0])\n"
+                            "dw, dk = grad(sum(sin(conv2d(x, k))), [w, k]); return dw, dk }\n");
+    test_command_text("compile m.mir --exact --batch 2 --emit fused --skip-pass filters_first -o stage.mir");
+    test_command_text("run stage.mir --exact --batch 2 --random-inputs -o stage.npz");
+    test_command_text("run m.mir --exact --batch 2 --random-inputs -o source.npz");
+    test_assert_same_files("stage.npz", "source.npz");
+}
+
 Suite *test_suite(void) {
     Suite *suite = suite_create("exact");
     TCase *tests = tcase_create("exact");
@@ -245,6 +256,7 @@ Suite *test_suite(void) {
     tcase_add_test(tests, a_size_is_shown_by_its_name);
     tcase_add_loop_test(tests, what_can_not_be_exact_is_refused, 0, 8);
     tcase_add_test(tests, a_printed_stage_gives_the_bits_of_its_source);
+    tcase_add_test(tests, filters_first_changes_no_bit);
     suite_add_tcase(suite, tests);
     return suite;
 }
