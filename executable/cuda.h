@@ -28,6 +28,7 @@ typedef struct lks_cuda_call {
     int64_t batch, local_batch, trips, first_row, replica;
     lks_named_sizes named;
     uint64_t random, scratch; /* the addresses of the seed and the call count, and of the scratch */
+    int64_t launch;           /* its number among those of its task, which may then share a kernel */
 } lks_cuda_call;
 
 /* The parameter of `steer`, in steer.cuh. */

@@ -11,7 +11,7 @@ typedef struct lks_thread_layout {
     int vector_axis, width; /* -1 and 1 for single elements */
     bool contiguous;        /* memory runs along the inner axes, so a group's threads are neighbours */
     int held;               /* if not 0, a thread keeps this many vectors in registers through all the sweeps */
-    /* A scatter adds in order. It is shared out by the `row` that is hit, among this many threads. */
+    /* A short scatter adds in order. It is shared out by the `row` that is hit, among this many threads. */
     int owners;
     lks_expr row;
     int64_t points; /* outer steps at the capacity */

@@ -36,9 +36,7 @@ static void define_merge(lks_cuda_writer *w, int sweep) {
     EACH_ACCUMULATOR(i, w, sweep) lks_cuda_value(w, w->kernel->accumulators.items[i].merge);
     EACH_ACCUMULATOR(i, w, sweep)
     lks_cuda_line(w, "own%d = %s;", i, lks_cuda_value(w, w->kernel->accumulators.items[i].merge));
-    lks_cuda_close(w);
-    w->text.length--;
-    lks_append(&w->text, ";\n");
+    lks_cuda_close_lambda(w);
 }
 
 /* `incoming` is by accumulator. */

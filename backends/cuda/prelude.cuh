@@ -17,6 +17,7 @@ struct Call {
   i64 batch, local_batch, trips, first_row, replica, size0, size1, size2, size3;
   const i64 *random;
   char *scratch;
+  i64 launch;
 };
 template <int N> struct Arguments {
   Call call;
@@ -52,36 +53,3 @@ template <class T> INLINE T trade(T &own, int apart) {
 
 // Rarely called, and too long to be inlined for every lane. program.c names the functions after this prelude.
 #define FUNCTION(name) template <class... X> static __device__ __noinline__ double call_##name(X... x) { return name((double)x...); }
-
-// Unsigned order is the order of the values, with the two zeros equal, and NaN last. Integers have no `infinity`.
-template <class T> INLINE u64 sort_key(T bits, u64 infinity) {
-  const u64 middle = 1ULL << 63, sign = 1ULL << (8 * sizeof(T) - 1), size = (u64)bits & (sign - 1);
-  if (!infinity) return (u64)(i64)bits ^ middle;
-  return size > infinity ? ~0ULL : (u64)bits & sign ? middle - size : middle + size;
-}
-
-// One block's bitonic sort of a row. ROOM is a power of 2; the positions break ties, so the sort is stable.
-// `order` gets `size` positions, from rank `first` on.
-template <int ROOM, class T>
-INLINE void sort_row(int *order, i64 first, int size, const T *row, int length, u64 infinity, u64 flip, u64 *keys, int *places) {
-  for (int i = threadIdx.x; i < ROOM; i += blockDim.x) {
-    keys[i] = i < length ? sort_key(row[i], infinity) ^ flip : ~0ULL;
-    places[i] = i;
-  }
-  __syncthreads();
-  for (u32 run = 2; run <= ROOM; run *= 2) {
-    for (u32 apart = run / 2; apart > 0; apart /= 2) {
-      for (u32 pair = threadIdx.x; pair < ROOM / 2; pair += blockDim.x) {
-        const u32 i = 2 * pair - (pair & (apart - 1)), k = i + apart;
-        const u64 key = keys[i], next = keys[k];
-        const int place = places[i], other = places[k];
-        if ((key > next || (key == next && place > other)) != !(i & run)) continue;
-        keys[i] = next, keys[k] = key;
-        places[i] = other, places[k] = place;
-      }
-      __syncthreads();
-    }
-  }
-  for (int i = threadIdx.x; i < size; i += blockDim.x) order[i] = first + i < length ? places[first + i] : 0;
-  __syncthreads();
-}

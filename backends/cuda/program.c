@@ -14,7 +14,10 @@ static const char portable_math[] = "#define LOCAL INLINE\n#define PUBLIC INLINE
 /* What a source gets once a kernel has that word. Each may use the words of those before it. */
 static const struct {
     const char *word, *text;
-} supplements[] = {{"call_lks_", portable_math}, {"multiply_add<", LKS_CUDA_TENSOR_CORES}};
+} supplements[] = {
+    {"call_lks_", portable_math}, {"multiply_add<", LKS_CUDA_TENSOR_CORES}, {"scanning::", LKS_CUDA_SCAN},
+    {"sorting::", LKS_CUDA_SORT}, {"scattering::", LKS_CUDA_SCATTER},
+};
 
 typedef struct {
     const lks_cuda_options *options;
@@ -41,7 +44,8 @@ static lks_cuda_parts write_kernel(const assembler *a, const lks_instruction *at
     lks_cuda_writer w = lks_cuda_begin(a->arena, at->kernel, aligned);
     w.capability = a->options->capability;
     if (a->options->library_products) task->gemm = lks_find_gemm(&w);
-    if (!task->gemm && !lks_cuda_product(&w) && !lks_cuda_transpose(&w)) lks_cuda_loops(&w);
+    if (!task->gemm && !lks_cuda_product(&w) && !lks_cuda_scatter(&w) && !lks_cuda_scan(&w) && !lks_cuda_transpose(&w))
+        lks_cuda_loops(&w);
     return w.parts;
 }
 

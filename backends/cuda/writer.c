@@ -68,6 +68,12 @@ void lks_cuda_close(lks_cuda_writer *w) {
     lks_cuda_line(w, "}");
 }
 
+void lks_cuda_close_lambda(lks_cuda_writer *w) {
+    lks_cuda_close(w);
+    w->text.length--;
+    lks_append(&w->text, ";\n");
+}
+
 static const char *steps_of(lks_cuda_writer *w, int axis) {
     const lks_expr extent = w->kernel->axes[axis].extent;
     const int step = axis == w->vector_axis ? w->width : 1;

@@ -76,6 +76,7 @@ LKS_PRINTF(2) void lks_cuda_line(lks_cuda_writer *w, const char *format, ...);
 /* A line and a "{". What is evaluated within is forgotten at the close. */
 LKS_PRINTF(2) void lks_cuda_open(lks_cuda_writer *w, const char *format, ...);
 void lks_cuda_close(lks_cuda_writer *w);
+void lks_cuda_close_lambda(lks_cuda_writer *w);
 
 /* How many steps the axes have together, and the counters at step number `ordinal`, in row-major order. */
 const char *lks_cuda_count(lks_cuda_writer *w, uint32_t axes);
@@ -102,8 +103,10 @@ bool lks_cuda_is_packed(const lks_cuda_writer *w, lks_access access, int axis, i
  * is none, or its result is one number. */
 const lks_product *lks_cuda_orient_product(const lks_kernel *kernel);
 
-/* Each of these writes all the parts of a kernel. The last two give false if it is not of their kind. */
+/* Each of these writes all the parts of a kernel. All but the first give false if it is not of their kind. */
 void lks_cuda_loops(lks_cuda_writer *w);
+bool lks_cuda_scatter(lks_cuda_writer *w);
+bool lks_cuda_scan(lks_cuda_writer *w);
 bool lks_cuda_transpose(lks_cuda_writer *w);
 bool lks_cuda_product(lks_cuda_writer *w);
 

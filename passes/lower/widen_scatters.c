@@ -54,12 +54,14 @@ lks_value *lks_is_long_scatter(lks_builder *b, const lks_node *scatter) {
 typedef struct {
     lks_sizes sizes;
     bool keeps_bits;
+    bool by_trees; /* GPUs add a long scatter's items in a tree, which errs little, unless they are sparse entries */
 } widener;
 
 static bool may_be_long(const lks_node *node, const void *context) {
     const widener *w = context;
     const int64_t items = meeting_items(node, &w->sizes);
     if (items <= 1 || node->results[0]->type.dtype != LKS_F32) return false;
+    if (w->by_trees && node->op != LKS_OP_SPARSE_DOT_T) return false;
     return w->keeps_bits ? items > LKS_EXACT_STRETCH : lks_total_type(LKS_F32, (double)items) != LKS_F32;
 }
 
@@ -93,6 +95,7 @@ static bool visit(lks_rewriter *r, const lks_node *node) {
 }
 
 lks_graph *lks_pass_widen_scatters(const lks_graph *graph, const lks_pass_options *options) {
-    widener w = {lks_tuning_sizes(graph, options), options->keeps_bits};
+    widener w = {lks_tuning_sizes(graph, options), options->keeps_bits,
+                 options->target.has_gpu && !options->target.mixed && !options->keeps_bits};
     return lks_rewrite_if(graph, may_be_long, visit, &w);
 }

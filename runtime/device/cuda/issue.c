@@ -62,8 +62,10 @@ static void compute(lks_gpu_step *step, int command, const uint64_t *operands) {
     const lks_command *at = &program->commands.items[command];
     const lks_cuda_task *task = &step->loaded.program->commands.items[command].task;
     const size_t bytes = (size_t)lks_extent_bytes(at->operands.items[0].type, &step->sizes, &program->capacity);
-    for (int i = 0; i < task->launches.count; i++)
+    for (int i = 0; i < task->launches.count; i++) {
+        step->parameter->launch = i;
         launch(step, step->kernels[task->launches.items[i].kernel], &task->launches.items[i], step->parameter);
+    }
     bool clears = at->action == LKS_DO_CLEAR;
     if (task->gemm) clears = !lks_call_gemm(gpu, task->gemm, operands, step->scratch, &step->sizes);
     if (at->action == LKS_DO_CONVOLVE) clears = !lks_call_convolution(gpu, at, operands, &step->sizes);
