@@ -2,8 +2,8 @@
  * trials have two, which differ in many ways at once. */
 #include "tests/end_to_end/random/writer.h"
 
-void draw_exact_settings(writer *w, trial *t) {
-    const int scale = draw(w, 100);
+void draw_exact_settings(writer *w, trial *t, trial_kind kind) {
+    const int scale = kind == LARGE ? 99 : draw(w, 100);
     w->most_elements = scale < 40 ? 1500 : scale < 65 ? 25000 : 300000;
     w->longest = scale < 40 ? 34 : scale < 65 ? 300 : LONGEST_AXIS;
     const int most_rows = one_in(w, scale < 40 ? 6 : 3) ? 130 : one_in(w, 4) ? 9 : 36;

@@ -192,24 +192,25 @@ static void write_exact_body(writer *w) {
     if (!one_in(w, 4)) try_rule(w, write_total, largest_float(w));
 }
 
-/* One statement that is large enough for a long sum, or for a pass that needs bulk. */
-static void write_bulky_body(writer *w) {
+/* One statement that is large enough for a long sum, or for a pass that needs bulk. Gives its rule. */
+static rule *write_bulky_body(writer *w) {
     static const weighted_rule bulky[] = {
         {write_long_sum, .in_large = 24},      {write_long_product, .in_large = 12},
         {write_long_scatter, .in_large = 4},   {write_token_layer, .in_large = 6},
         {write_image_layers, .in_large = 6},   {write_wide_convolution, .in_large = 3},
         {write_attention, .in_large = 4},      {write_output_layer, .in_large = 3},
-        {write_table_training, .in_large = 2}, {write_wide_dense, .in_large = 4},
-        {write_one_hot_product, .in_large = 1}};
+        {write_table_training, .in_large = 2}, {write_wide_dense, .in_large = 3},
+        {write_large_weight, .in_large = 3},   {write_one_hot_product, .in_large = 1}};
     rule *write = NULL;
     do write = draw_rule(w, bulky, LKS_COUNT(bulky));
     while (!try_rule(w, write, pick(w)));
     if ((write == write_attention || write == write_wide_convolution) && one_in(w, 2))
         try_rule(w, write_gradient, last_float(w));
     write_statements(w, one_in(w, 5));
+    return write;
 }
 
-trial generate_trial(lks_arena *arena, int seed, trial_kind kind) {
+trial generate_trial(lks_arena *arena, int seed, trial_kind kind, bool exact) {
     trial t = {.seed = seed, .on = {plain_configuration()}, .configurations = 1};
     writer state = {.arena = arena,
                     .trial = &t,
@@ -218,8 +219,8 @@ trial generate_trial(lks_arena *arena, int seed, trial_kind kind) {
                     .inputs.arena = arena,
                     .body.arena = arena};
     writer *w = &state;
-    if (kind == EXACT_TRIAL)
-        draw_exact_settings(w, &t);
+    if (exact)
+        draw_exact_settings(w, &t, kind);
     else
         draw_settings(w, &t, kind);
     lks_append(&w->variables, "import nn\nimport optim\n"
@@ -227,15 +228,15 @@ trial generate_trial(lks_arena *arena, int seed, trial_kind kind) {
     lks_append(&w->body, "%s", "");
     new_input(w, draw_type(w, one_in(w, t.exact ? 15 : 5) ? draw_dtype(w) : w->real, !one_in(w, 10)));
     if (kind == BF16_PRODUCTS) try_rule(w, one_in(w, 3) ? write_convolution : write_product, pick(w));
-    if (kind != EXACT_TRIAL)
+    if (!exact)
         write_body(w);
     else if (w->longest < LONGEST_AXIS)
         write_exact_body(w);
-    else
-        write_bulky_body(w);
+    else if (write_bulky_body(w) == write_large_weight)
+        t.judged = false; /* the interpreter would take minutes */
     if (!is_large(w) && one_in(w, 12)) bind_term(w, write_failure(w));
     if (w->reach.count == 0) bind_term(w, mention(w, pick(w)));
     t.program = program_text(w, write_outputs(w));
-    if (kind == EXACT_TRIAL) draw_configurations(w, &t);
+    if (exact) draw_configurations(w, &t);
     return t;
 }

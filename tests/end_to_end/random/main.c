@@ -23,7 +23,7 @@ typedef struct {
     int first, count, gpu, emulated, emulated_one_in;
     const char *keep;
     trial_kind kind;
-    bool stops, prints, interprets, exports, strict, controls;
+    bool stops, prints, interprets, exports, strict, exact, controls;
     examination how;
 
     lks_arena arena;
@@ -52,8 +52,8 @@ static trial with_rare_devices(const survey *s, trial t) {
 
 static trial next_trial(survey *s) {
     if (!s->path) {
-        trial t = generate_trial(&s->arena, s->seed, s->kind);
-        if (s->kind == EXACT_TRIAL) return with_rare_devices(s, t);
+        trial t = generate_trial(&s->arena, s->seed, s->kind, s->exact);
+        if (s->exact) return with_rare_devices(s, t);
         if (is_turn(s, s->gpu)) t.on->gpu = s->seed / s->gpu % 4 == 3 ? 2 : 1;
         if (s->interprets || s->exports) t.fused = t.on->unfused = t.on->gpu = 0;
         if (s->exports) t.stages = 0, t.onnx = t.on->replicas = 1;
@@ -146,7 +146,7 @@ static bool report_exact(const survey *s) {
 }
 
 static bool report(const survey *s) {
-    if (s->kind == EXACT_TRIAL) return report_exact(s);
+    if (s->exact) return report_exact(s);
     static const char *const kinds[SHARPNESS_COUNT] = {"exact", "within 1e-5", "1e-3", "0.1", "looser", "NaN"};
     const int compared = s->verdicts[AGREED] + s->verdicts[ILL_CONDITIONED];
     printf("%d programs (%d also unfused, %d also on GPUs): %d agreed, %d ill-conditioned, %d refused, %d faulty\n",
@@ -203,7 +203,7 @@ static void read_arguments(survey *s, int argc, char **argv) {
         case 'g': s->gpu = number_argument(); break;
         case 'e': s->emulated = emulated_cpu(optarg), s->emulated_one_in = 1; break;
         case 'n': s->emulated = emulated_cpu("neon"), s->emulated_one_in = number_argument(); break;
-        case 'x': s->kind = EXACT_TRIAL; break;
+        case 'x': s->exact = true; break;
         case 'C': s->controls = true; break;
         case 'k': s->keep = optarg; break;
         case 's': s->stops = true; break;
@@ -217,8 +217,9 @@ static void read_arguments(survey *s, int argc, char **argv) {
         default: fputs(usage, stderr); exit(2);
         }
     }
-    const bool needs_exact = s->controls || s->emulated_one_in > 1, excludes_exact = s->interprets || s->exports;
-    if (s->kind == EXACT_TRIAL ? excludes_exact : needs_exact) {
+    const bool needs_exact = s->controls || s->emulated_one_in > 1,
+               excludes_exact = s->interprets || s->exports || s->kind == BF16_PRODUCTS;
+    if (s->exact ? excludes_exact : needs_exact) {
         fputs(usage, stderr);
         exit(2);
     }

@@ -42,17 +42,23 @@ static void elaborate(void *context) {
     a->step = step;
 }
 
+static int64_t largest_size_below(const lks_step *source, int64_t bound) {
+    int64_t largest = 0;
+    for (const lks_input *input = source->inputs.items; input < source->inputs.items + source->inputs.count; input++)
+        for (int axis = 0; axis < input->type.rank; axis++) {
+            const int64_t size = input->type.dims[axis].offset;
+            if (size < bound && size > largest) largest = size;
+        }
+    return largest;
+}
+
 named_step name_a_size(const char *program, const lks_step *source, int room) {
     const lks_module *module = source->graph->module;
-    for (const lks_input *input = source->inputs.items; input < source->inputs.items + source->inputs.count; input++) {
-        for (int axis = 0; axis < input->type.rank; axis++) {
-            attempt a = {module->arena, program, module, .size = input->type.dims[axis].offset};
-            if (a.size < 2 || lks_guard(module->arena, NULL, elaborate, &a) != LKS_OK) continue;
-            const lks_dim_binding *range = a.step->graph->module->named.items;
-            const int64_t ample = a.size + room;
-            if (range->most > a.size)
-                return (named_step){a.step, {{a.size}}, {{ample < range->most ? ample : range->most}}};
-        }
+    for (int64_t size = INT64_MAX; (size = largest_size_below(source, size)) > 1;) {
+        attempt a = {module->arena, program, module, .size = size};
+        if (lks_guard(module->arena, NULL, elaborate, &a) != LKS_OK) continue;
+        const int64_t most = a.step->graph->module->named.items->most;
+        if (most > size) return (named_step){a.step, {{size}}, {{size + room < most ? size + room : most}}};
     }
     return (named_step){0};
 }

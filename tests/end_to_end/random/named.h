@@ -9,8 +9,8 @@ typedef struct named_step {
     lks_named_sizes sizes, capacity;
 } named_step;
 
-/* Writes T for one size of the inputs, wherever the program has that number. With T at that size it means what `source`
- * does, but is compiled with `room` for more, if the program allows so much. */
+/* Writes T for the largest size of the inputs that can vary, wherever the program has that number. With T at that size
+ * it means what `source` does, but is compiled with `room` for more, if the program allows so much. */
 named_step name_a_size(const char *program, const lks_step *source, int room);
 
 #endif

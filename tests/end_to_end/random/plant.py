@@ -12,12 +12,14 @@ from typing import NamedTuple
 
 ROOT = Path(__file__).resolve().parents[3]
 PROGRAM = "tests/end_to_end/random/random-programs"
+EXACT = ("--exact",)
 
 
 class Fault(NamedTuple):
     path: str
     right: str  # occurs once in the file
     wrong: str
+    flags: tuple[str, ...] = ()
 
 
 FAULTS = {
@@ -64,6 +66,19 @@ FAULTS = {
     "memory-written-while-read": Fault(
         "backends/plan/barriers.c", "(!earlier->writes && !later->writes)", "!earlier->writes"
     ),
+    "exact-sums-cut-between-replicas": Fault(
+        "passes/spmd/replicate/plan.c", "return !p->graph->module->exact || ", "return p->graph || ", EXACT
+    ),
+    "exact-totals-by-capacity": Fault(
+        "passes/lower/widen_scatters.c", "(w->exact ? widened_if_long : widened)(", "(w ? widened : widened_if_long)(", EXACT
+    ),
+    "exact-contraction-in-fusions": Fault("backends/kernel/element.c", "l->pool->exact ? -1 : ", "", EXACT),
+    "exact-winograd-by-capacity": Fault(
+        "passes/lower/winograd.c", "options->keeps_bits ? lks_nominal_sizes() : ", "", (*EXACT, "--large")
+    ),
+    "exact-nans-of-the-device": Fault(
+        "passes/lower/settle_nans.c", "if (!graph->module->exact) return", "if (graph) return", EXACT
+    ),
 }
 
 
@@ -90,7 +105,7 @@ def is_found(scratch: Path, name: str, count: int) -> bool:
         subprocess.run(["ninja", "--quiet", "-C", "build", PROGRAM, "liblockstep-llvm.so"], cwd=scratch, check=True)
     finally:
         file.write_text(text)
-    command = [f"build/{PROGRAM}", "--count", str(count), "--stop", "--keep", f"found/{name}"]
+    command = [f"build/{PROGRAM}", *fault.flags, "--count", str(count), "--stop", "--keep", f"found/{name}"]
     output = subprocess.run(command, cwd=scratch, check=False, capture_output=True, text=True).stdout
     findings = [line for line in output.splitlines() if "FAULT" in line or "shrunk to" in line]
     print(f"{name}:", "\n".join(findings) if findings else f"NOT FOUND in {count} programs", flush=True)

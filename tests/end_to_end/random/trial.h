@@ -81,11 +81,11 @@ const char *trial_text(lks_arena *arena, trial t);
 /* Raises if the text has no line of settings, or a wrong one. */
 trial read_trial(lks_arena *arena, const char *text);
 
-typedef enum trial_kind { ANY_TRIAL, LARGE, BF16_PRODUCTS, EXACT_TRIAL } trial_kind;
+typedef enum trial_kind { ANY_TRIAL, LARGE, BF16_PRODUCTS } trial_kind;
 
 /* The same seed gives the same trial, with `gpu` left at 0. One in 50 is large even if that is not asked for.
  * Only an exact one has several configurations. */
-trial generate_trial(lks_arena *arena, int seed, trial_kind kind);
+trial generate_trial(lks_arena *arena, int seed, trial_kind kind, bool exact);
 
 /* Spreads the bits of two numbers over the result. */
 static inline uint64_t scramble(uint64_t a, uint64_t b) {

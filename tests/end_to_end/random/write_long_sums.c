@@ -140,6 +140,20 @@ term write_token_layer(writer *w, term x) {
     return TERM(type, "%s + grad(%s, %s)", loss.text, loss.text, weight.text);
 }
 
+/* One that replicas share out rather than each read, or that is streamed, or whose gradient is worth splitting. */
+term write_large_weight(writer *w, term x) {
+    const lks_dim depth = lks_fixed(one_in(w, 3) ? 200 + draw(w, 900) : 128 * (1 + draw(w, 8)));
+    const lks_dim width = lks_fixed(one_in(w, 3) ? 130 + draw(w, 1000) : 128 << draw(w, 4));
+    lks_type type = {w->real, 2, {lks_symbolic(LKS_BATCH), depth}};
+    if (one_in(w, 2)) type = lks_insert_axis(type, 1, lks_fixed(1 + draw(w, 1 + 800 / rows_of(w))));
+    const term rows = private_input(w, type), weight = named(w, matrix(w, depth, width));
+    const char *y = TEXT("%s @ %s / 8 + %s", rows.text, weight.text, fitted(w, x, lks_scalar_type(w->real)).text);
+    const term loss = named(w, TERM(lks_scalar_type(w->real), "mean(sin(%s))", y));
+    if (one_in(w, 2)) output_gradient(w, loss.text, rows);
+    if (!one_in(w, 3)) output_gradient(w, loss.text, weight);
+    return loss;
+}
+
 static term filters(writer *w, int side, lks_dim channels, int64_t count) {
     return private_input(w, (lks_type){w->real, 4, {lks_fixed(side), lks_fixed(side), channels, lks_fixed(count)}});
 }

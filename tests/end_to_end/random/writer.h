@@ -113,7 +113,8 @@ rule write_wide_convolution, write_wide_dense, write_output_layer, write_store, 
 rule write_for, write_while, write_if, write_gradient, write_training;
 rule write_one_hot_product, write_table_training;
 rule write_replica_op, write_own_work;
-rule write_total, write_long_sum, write_long_product, write_long_scatter, write_token_layer, write_image_layers;
+rule write_total, write_long_sum, write_long_product, write_long_scatter, write_token_layer, write_large_weight,
+    write_image_layers;
 term write_failure(writer *w);
 /* The op table's functions take turns in every few programs, so that a short run is sure to reach each one. */
 enum { SEEDS_PER_TURN = 4 };
@@ -123,7 +124,7 @@ rule write_function_in_turn;
 const char *condition(writer *w);
 
 /* configurations.c: for exact mode. The settings come before the program, and the configurations after it. */
-void draw_exact_settings(writer *w, trial *t);
+void draw_exact_settings(writer *w, trial *t, trial_kind kind);
 void draw_configurations(writer *w, trial *t);
 
 /* generate.c */
