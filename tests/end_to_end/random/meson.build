@@ -51,7 +51,13 @@ random_env = {'LOCKSTEP_CACHE': meson.project_build_root() / 'test-cache'}
 sanitized = get_option('b_sanitize') != 'none'
 test('random', random_programs, args: ['--count', sanitized ? '15' : '40', cases],
      env: random_env, depends: generator, timeout: 600)
+test('random/exact', random_programs, args: ['--exact', '--count', sanitized ? '12' : '90'],
+     env: random_env, depends: generator, timeout: 600)
 if not sanitized
+  test('random/exact_neon', random_programs, args: ['--exact', '--emulate', 'neon', '--first', '100', '--count', '12'],
+       env: random_env, depends: [aarch64_server, generator], timeout: 600)
+  test('random/exact_control', find_program('sh'), env: random_env, depends: generator, timeout: 600,
+       args: ['-c', '"$0" --exact --control --stop --count 20 | grep "other bits"', random_programs])
   test('random/every_op', random_programs, args: ['--interpret', '--strict', '--count', '300'], timeout: 600)
   test('random/onnx', random_programs, args: ['--onnx', '--count', '40'], workdir: meson.project_source_root(),
        env: {'LOCKSTEP_BUILD': meson.project_build_root()}, timeout: 600)
@@ -63,6 +69,8 @@ endif
 if has_simulated_gpu
   test('random/gpu', random_programs, args: ['--first', '1', '--count', '4', '--gpu', '1'], env: simulated_gpu_env,
        depends: [simulated_gpu, generator], timeout: 600)
+  test('random/exact_gpu', random_programs, args: ['--exact', '--first', '200', '--count', '4', '--gpu', '1'],
+       env: simulated_gpu_env, depends: [simulated_gpu, generator], timeout: 600)
 else
   test('random/gpu', find_program('sh'), args: ['-c', 'echo "needs the simulated GPU"; exit 77'])
 endif
