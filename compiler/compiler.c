@@ -10,6 +10,7 @@
 #include "frontend/frontend.h"
 #include "frontend/stage/reader.h"
 #include "frontend/syntax/source.h"
+#include "passes/composite/attention.h"
 #include "support/memory.h"
 #include "support/thread.h"
 
@@ -70,7 +71,8 @@ lks_pass_options lks_pass_options_for(const lks_request *request) {
                               .precision = options->precision,
                               .capacity = options->capacity,
                               .named = options->named,
-                              .target = *request->target};
+                              .target = *request->target,
+                              .takes_composite = lks_takes_attention};
 }
 
 static void lower(void *context) {

@@ -111,8 +111,9 @@ static void launch(tracer *c, int first, double times) {
         const double replicas = c->program->all_replicas;
         event.bytes += (own ? own->bytes / replicas : operand_bytes(c, command)) + c->cuda->costs[i].extra_bytes +
                        bytes_read_again(c, i);
-        event.flops += own ? own->flops / replicas : 0;
-        busy += own ? own->flops / replicas / rate_of(c, own, &c->cuda->costs[i]) : 0;
+        const double flops = own ? own->flops / replicas + c->cuda->costs[i].extra_flops : 0;
+        event.flops += flops;
+        busy += own ? flops / rate_of(c, own, &c->cuda->costs[i]) : 0;
     }
     if (cost->library) event.what = lks_format(c->arena, "%s: %s", cost->library, event.what);
     if (command->task.instructions > 1)

@@ -45,8 +45,9 @@ typedef struct lks_cuda_launch {
 
 typedef struct lks_cuda_task {
     LKS_LIST(lks_cuda_launch) launches;
-    const lks_gemm *gemm; /* after the launches; may be NULL */
-    int instructions;     /* how many the launches cover, from this one; 0 if an earlier task covers it */
+    const lks_gemm *gemm;                  /* after the launches; may be NULL */
+    const struct lks_attention *attention; /* for cuDNN, in place of the launches unless it declines; may be NULL */
+    int instructions; /* how many the launches cover, from this one; 0 if an earlier task covers it */
     int buffers;
     int awaits; /* the exchange that must end first, or -1 */
 } lks_cuda_task;

@@ -45,6 +45,7 @@ typedef enum lks_action {
     LKS_DO_CLEAR,    /* (to) */
     LKS_DO_SORT,     /* (order, keys) */
     LKS_DO_CONVOLVE, /* (result, first, second), by a library */
+    LKS_DO_ATTEND,   /* as passes/composite/attention.h says, on a GPU */
     LKS_DO_EXCHANGE, /* with the other groups: each range is summed in place, or gets their parts */
     LKS_DO_ADD,      /* (sum, the part of each replica in the group) */
     LKS_DO_AWAIT,    /* the ranges of the exchanges that are under way */

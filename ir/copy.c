@@ -8,11 +8,14 @@ static void copy_name(lks_arena *arena, lks_value *value) {
     if (value->name) value->name = lks_duplicate(arena, value->name, strlen(value->name) + 1, 1);
 }
 
-/* Its arguments are the front end's, and last. */
+/* The texts in its arguments are the front end's or literals, and last. */
 static const lks_composite *copy_composite(const lks_graph *outer, const lks_node *node) {
     lks_arena *arena = outer->module->arena;
     lks_composite *copy = lks_duplicate(arena, node->attrs.composite, 1, sizeof *copy);
     copy->function = lks_format(arena, "%s", copy->function);
+    copy->arguments.capacity = copy->arguments.count;
+    copy->arguments.items =
+        lks_duplicate(arena, copy->arguments.items, (size_t)copy->arguments.count, sizeof(lks_argument));
     copy->gradient_by.capacity = copy->gradient_by.count;
     copy->gradient_by.items =
         lks_duplicate(arena, copy->gradient_by.items, (size_t)copy->gradient_by.count, sizeof(int));

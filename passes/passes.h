@@ -83,6 +83,7 @@ lks_pass_fn lks_pass_chunk_loops; /* so that a long `for` can be cancelled */
 
 /* To LKS_STAGE_FUSED. */
 lks_pass_fn lks_pass_skip_guards;
+lks_pass_fn lks_pass_tile_attention;    /* for GPUs */
 lks_pass_fn lks_pass_inline_composites; /* those that the target does not take */
 lks_pass_fn lks_pass_sum_rows;          /* in exact mode, a weight's gradient row by row */
 lks_pass_fn lks_pass_filters_first;     /* the gradients of filters that are stored that way */

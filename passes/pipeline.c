@@ -74,6 +74,9 @@ static const pass pipeline[] = {
 
     /* After the derivatives, which would keep what a branch computes, and `replicate`, so that each replica decides. */
     PASS(skip_guards, FUSED, REPLICATED),
+    /* After the derivatives, as it hands the gradient more than the result, and once the views of q, k and v are final.
+     */
+    PASS(tile_attention, FUSED, REPLICATED, .prunes = true),
     /* Once a composite has one replica's shapes, and before the passes that optimize what this inlines. */
     PASS(inline_composites, FUSED, REPLICATED, .need = "the target has no kernel for them", .prunes = true),
     /* Early too, as it adds gathers and selects. */

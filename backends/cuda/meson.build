@@ -1,7 +1,7 @@
 # The CUDA C that generated code builds on becomes C strings.
 cuda_sources = configuration_data()
 foreach name, file : {'prelude': 'prelude.cuh', 'steer': 'steer.cuh', 'tensor_cores': 'tensor_cores.cuh',
-                      'scan': 'scan.cuh', 'sort': 'sort.cuh', 'scatter': 'scatter.cuh',
+                      'scan': 'scan.cuh', 'sort': 'sort.cuh', 'scatter': 'scatter.cuh', 'attention': 'attention.cuh',
                       'math': '../../support/portable_math.c'}
   text = import('fs').read(file).replace('\\', '\\\\').replace('"', '\\"')
   cuda_sources.set('LKS_CUDA_' + name.to_upper(), '"' + text.replace('\n', '\\n') + '"')

@@ -1,5 +1,6 @@
 #include "backends/cuda/program.h"
 
+#include "backends/cuda/attention.h"
 #include "backends/cuda/sort.h"
 #include "backends/cuda/sources.h"
 
@@ -16,7 +17,7 @@ static const struct {
     const char *word, *text;
 } supplements[] = {
     {"call_lks_", portable_math}, {"multiply_add<", LKS_CUDA_TENSOR_CORES}, {"scanning::", LKS_CUDA_SCAN},
-    {"sorting::", LKS_CUDA_SORT}, {"scattering::", LKS_CUDA_SCATTER},
+    {"sorting::", LKS_CUDA_SORT}, {"scattering::", LKS_CUDA_SCATTER},       {"attention::", LKS_CUDA_ATTENTION},
 };
 
 typedef struct {
@@ -165,6 +166,8 @@ lks_cuda_program *lks_make_cuda_program(const lks_plan *plan, const lks_cuda_opt
         const lks_instruction *at = &plan->instructions.items[i];
         if (at->action == LKS_DO_LAUNCH) a.parts[i] = write_kernel(&a, at, &program->tasks[i]);
         if (at->action == LKS_DO_SORT) a.parts[i] = lks_cuda_sort(plan, at);
+        if (at->action == LKS_DO_ATTEND)
+            a.parts[i] = lks_cuda_attention(plan, at, options->capability, false, &program->tasks[i]);
         program->costs[i] = a.parts[i].cost;
         program->costs[i].extra_bytes += 2 * (double)a.parts[i].scratch_bytes;
         if (program->tasks[i].gemm) program->costs[i].library = "cuBLAS";

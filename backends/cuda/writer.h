@@ -34,6 +34,7 @@ typedef struct lks_cuda_cost {
     const char *library; /* that is called, or NULL */
     bool tensor_cores;   /* our own kernel multiplies with them */
     double extra_bytes;  /* that it moves through the scratch, or more than once */
+    double extra_flops;  /* that it computes more than once */
 } lks_cuda_cost;
 
 /* Launches that run one after another, and hand results on through the scratch. */

@@ -178,6 +178,15 @@ static void convolve(flattener *f, const lks_value *result, const lks_node *conv
     emit(f, LKS_DO_CONVOLVE, conv, ranges, LKS_COUNT(ranges))->written = 1;
 }
 
+static void attend(flattener *f, const lks_node *composite) {
+    const int results = composite->result_count, count = results + composite->operand_count;
+    lks_live_range **ranges = LKS_NEW(f->plan->arena, lks_live_range *, count);
+    for (int i = 0; i < count; i++)
+        ranges[i] = i < results ? define(f, composite->results[i], home_for(f, composite->results[i]))
+                                : use_value(f, composite->operands[i - results]);
+    emit(f, LKS_DO_ATTEND, composite, ranges, count)->written = results;
+}
+
 static void sort(flattener *f, const lks_node *fusion, const lks_node *argsort) {
     const lks_value *keys = argsort->operands[0];
     const lks_type *type = &keys->type;
@@ -421,6 +430,10 @@ static void flatten_node(flattener *f, const lks_node *node) {
     case LKS_OP_LOAD: load_variable(f, node); return;
     case LKS_OP_STORE: return; /* the stores come last, once every check has passed */
     case LKS_OP_VARIABLE: break;
+    }
+    if (node->op == LKS_OP_COMPOSITE && f->plan->options.kind == LKS_DEVICE_GPU) {
+        attend(f, node);
+        return;
     }
     if (node->op != LKS_OP_CONSTANT && node->op != LKS_OP_EMPTY)
         lks_raise_at(f->plan->arena, node->where, "%s can't be run in this form", lks_ops[node->op].text);

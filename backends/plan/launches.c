@@ -1,6 +1,9 @@
 /* What a profile says of each launch. */
 #include "backends/plan/plan.h"
 
+#include "passes/composite/attention.h"
+
+#include <inttypes.h>
 #include <math.h>
 
 /* The ops that compute, each once; or if none does, all of them. */
@@ -120,13 +123,41 @@ static lks_launch describe_convolution(const lks_plan *plan, const lks_instructi
     return launch;
 }
 
+/* The gradient has five products, the first of which makes the scores again. */
+static lks_launch describe_attention(const lks_plan *plan, const lks_instruction *at) {
+    const lks_attention a = lks_attention_of(plan->arena, at->node, &plan->capacity);
+    const bool backward = lks_attention_has(&a, LKS_ATTENTION_DY);
+    const int64_t terms =
+        a.depth * (1 + lks_attention_has(&a, LKS_ATTENTION_DQ) + lks_attention_has(&a, LKS_ATTENTION_DK)) +
+        a.value_depth * (1 + lks_attention_has(&a, LKS_ATTENTION_DV));
+    lks_launch launch = {
+        .ops = backward ? "attention_gradient" : "attention",
+        .kind = "attention",
+        .shape = lks_format(plan->arena, "%s[%" PRId64 ", %" PRId64 ", %" PRId64 ", %" PRId64 "], %" PRId64 " keys%s",
+                            lks_dtype_text(a.dtype), lks_dim_size(a.batch, &plan->capacity), a.heads,
+                            lks_dim_size(a.queries, &plan->capacity), a.depth, lks_dim_size(a.keys, &plan->capacity),
+                            a.causal ? ", causal" : ""),
+        .dtype = a.dtype,
+        .where = at->node->where,
+        .flops = 2 * lks_attention_scores(&a, &plan->capacity) * (double)terms};
+    for (int i = 0; i < at->operands.count; i++) {
+        const lks_live_range *range = at->operands.items[i];
+        bool is_new = true;
+        for (int k = 0; k < i; k++) is_new &= at->operands.items[k] != range;
+        if (is_new) launch.bytes += (double)lks_byte_count(&range->type, &plan->capacity);
+    }
+    return launch;
+}
+
 void lks_describe_launches(lks_plan *plan) {
     bool whole_group = false; /* of the instruction, or of the parallel loop that it is in */
     for (int i = 0; i < plan->instructions.count; i++) {
         const lks_instruction *at = &plan->instructions.items[i];
         if (!at->in_parallel) whole_group = at->threads.whole_group;
-        if (at->action != LKS_DO_LAUNCH && at->action != LKS_DO_CONVOLVE) continue;
-        lks_launch launch = at->kernel ? describe(plan, at) : describe_convolution(plan, at);
+        if (at->action != LKS_DO_LAUNCH && at->action != LKS_DO_CONVOLVE && at->action != LKS_DO_ATTEND) continue;
+        lks_launch launch = at->kernel                    ? describe(plan, at)
+                            : at->action == LKS_DO_ATTEND ? describe_attention(plan, at)
+                                                          : describe_convolution(plan, at);
         /* Only the first thread is timed, and the others take trips of a parallel loop meanwhile. */
         const double copies = fmax(1, at->in_parallel) * plan->all_replicas / (whole_group ? plan->replicas : 1);
         launch.instruction = i;

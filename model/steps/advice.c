@@ -20,7 +20,8 @@ static bool is_bound_by_products(const lks_device_program *program, const lks_ca
     double products = 0, others = 0;
     for (int i = 0; i < program->launches.count; i++) {
         const lks_launch *launch = &program->launches.items[i];
-        const bool multiplies = strcmp(launch->kind, "product") == 0 || strcmp(launch->kind, "convolution") == 0;
+        const bool multiplies = strcmp(launch->kind, "product") == 0 || strcmp(launch->kind, "convolution") == 0 ||
+                                strcmp(launch->kind, "attention") == 0;
         const double moving = launch->bytes / card->memory, computing = launch->flops / card->f32;
         if (multiplies && launch->dtype == LKS_F32 && computing > moving)
             products += computing;

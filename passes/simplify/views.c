@@ -126,6 +126,22 @@ static lks_value *pad(lks_simplifier *s, const lks_draft *d, lks_value *x) {
     return lks_make_broadcast(s, d->operands[1], d->type, (lks_axes){0});
 }
 
+/* Slices that follow each other are one slice. */
+static lks_value *concat(lks_simplifier *s, const lks_draft *d, lks_value *x) {
+    if (d->operand_count == 1) return x;
+    if (!lks_made_by(x, LKS_OP_SLICE)) return NULL;
+    lks_value *source = x->node->operands[0];
+    const int axis = d->attrs.axis;
+    int64_t next = x->node->attrs.start.offset;
+    for (int i = 0; i < d->operand_count; i++) {
+        if (!lks_made_by(d->operands[i], LKS_OP_SLICE) || d->operands[i]->node->operands[0] != source) return NULL;
+        const lks_attrs *part = &d->operands[i]->node->attrs;
+        if (part->axis != axis || part->step != 1 || !is_fixed_run(part) || part->start.offset != next) return NULL;
+        next += part->size.offset;
+    }
+    return make_slice(s, source, axis, x->node->attrs.start, d->type.dims[axis], 1);
+}
+
 /* A start that is not constant is kept even if the items are all alike, for its check must still run. */
 static lks_value *dynamic_slice(lks_simplifier *s, const lks_draft *d, lks_value *x) {
     const void *element = NULL;
@@ -145,7 +161,7 @@ lks_value *lks_simplify_view(lks_simplifier *s, const lks_draft *d) {
     case LKS_OP_TRANSPOSE: return transpose(s, d, x);
     case LKS_OP_SLICE: return slice(s, d, x);
     case LKS_OP_PAD: return pad(s, d, x);
-    case LKS_OP_CONCAT: return d->operand_count == 1 ? x : NULL;
+    case LKS_OP_CONCAT: return concat(s, d, x);
     case LKS_OP_DYNAMIC_SLICE: return dynamic_slice(s, d, x);
     case LKS_OP_LOCAL: return resized(s, d, x);
     default: return NULL;

@@ -33,3 +33,23 @@ SIM_MMA(bf16, true)
     }
 SIM_LDMATRIX(ptx_ldmatrix_sync_aligned_m8n8_x4_shared_b16, false)
 SIM_LDMATRIX(ptx_ldmatrix_sync_aligned_m8n8_x4_trans_shared_b16, true)
+
+SIM_INLINE unsigned sim_round_to_bf16(float x) {
+    const unsigned bits = __builtin_bit_cast(unsigned, x);
+    return x != x ? 0x7FFF : (bits + 0x7FFF + (bits >> 16 & 1)) >> 16;
+}
+SIM_INLINE unsigned sim_round_to_f16(float x) {
+    const unsigned bits = __builtin_bit_cast(unsigned, x), sign = bits >> 16 & 0x8000, size = bits & 0x7FFFFFFF;
+    if (x != x) return 0x7FFF;
+    if (size >= 0x47800000) return sign | 0x7C00;
+    if (size < 0x38800000) return sign | (__builtin_bit_cast(unsigned, __builtin_fabsf(x) + 0.5f) & 0x7FF);
+    return sign | (size - 0x38000000 + 0xFFF + (size >> 13 & 1)) >> 13;
+}
+
+// The first source goes into the upper half.
+SIM_INLINE void ptx_cvt_rn_bf16x2_f32(unsigned &d, float a, float b) { d = sim_round_to_bf16(a) << 16 | sim_round_to_bf16(b); }
+SIM_INLINE void ptx_cvt_rn_f16x2_f32(unsigned &d, float a, float b) { d = sim_round_to_f16(a) << 16 | sim_round_to_f16(b); }
+SIM_INLINE void ptx_cvt_f32_f16(float &d, unsigned short a) {
+    const unsigned size = a & 0x7FFF, bits = (size << 13) + (size < 0x7C00 ? 0x38000000 : 0x70000000);
+    d = (size < 0x400 ? size * 0x1p-24f : __builtin_bit_cast(float, bits)) * (a >> 15 ? -1 : 1);
+}
