@@ -13,6 +13,7 @@ typedef struct {
     lks_loaded loaded;
     pid_t process;
     FILE *requests, *replies;
+    bool is_prologue;
 } server;
 
 bool test_has_qemu(void) {
@@ -63,9 +64,12 @@ static lks_status load(lks_device_group *group, const lks_executable *executable
     s->loaded = (lks_loaded){.executable = executable, .program = program};
     *out = &s->loaded;
     if (!start(s, &group->target.cpu)) return lks_fail(err, LKS_UNAVAILABLE, "can't start qemu-aarch64");
+    for (int i = 0; i < executable->prologues.count; i++) s->is_prologue |= program == &executable->prologues.items[i];
     loading what = {.replicas = group->replicas,
                     .threads = group->target.threads,
-                    .program = (int)(program - executable->programs.items)};
+                    .program =
+                        (int)(program - (s->is_prologue ? executable->prologues.items : executable->programs.items)),
+                    .is_prologue = s->is_prologue};
     snprintf(what.cpu, sizeof what.cpu, "%s", group->target.cpu.name);
     write_block(s->requests, &what, sizeof what);
     return lks_guard(&s->loaded.arena, err, send_executable, s);
@@ -95,6 +99,8 @@ static void send_call(const server *s, const lks_call *call) {
     for (int i = 0; i < e->signature.feeds.count; i++) write_block(s->requests, call->feeds[i], feed_bytes(s, call, i));
     for (const lks_variable_use *use = e->uses.items; use < e->uses.items + e->uses.count; use++)
         write_block(s->requests, call->variables[use->index], (size_t)use->bytes);
+    for (int i = 0; i < e->kept_bytes.count; i++)
+        write_block(s->requests, call->variables[e->variable_count + i], (size_t)e->kept_bytes.items[i]);
     for (int i = 0; i < e->results.count; i++) write_block(s->requests, call->outputs[i], output_bytes(s, call, i));
     fflush(s->requests);
 }
@@ -109,6 +115,8 @@ static lks_status call(lks_device_group *group, lks_loaded *loaded, const lks_ca
     bool whole = read_block(s->replies, &got, sizeof got);
     for (const lks_variable_use *use = e->uses.items; use < e->uses.items + e->uses.count; use++)
         if (use->stored) whole &= read_block(s->replies, what->variables[use->index], (size_t)use->bytes);
+    for (int i = 0; i < e->kept_bytes.count && s->is_prologue; i++)
+        whole &= read_block(s->replies, what->variables[e->variable_count + i], (size_t)e->kept_bytes.items[i]);
     for (int i = 0; i < e->results.count; i++)
         whole &= read_block(s->replies, what->outputs[i], output_bytes(s, what, i));
     if (!whole) return lks_fail(err, LKS_INTERNAL, "the step crashed under QEMU");

@@ -43,20 +43,21 @@ static void *receive(block *b) {
     return b->bytes;
 }
 
-static void serve_calls(lks_device_group *group, lks_loaded *loaded) {
+static void serve_calls(lks_device_group *group, lks_loaded *loaded, bool is_prologue) {
     const int feed_count = executable.signature.feeds.count, output_count = executable.results.count;
+    const int first_kept = executable.variable_count, end_kept = first_kept + executable.kept_bytes.count;
     const lks_variable_use *uses = executable.uses.items, *end = uses + executable.uses.count;
     block first_rows = {0}, *feeds = LKS_NEW(&arena, block, feed_count),
-          *outputs = LKS_NEW(&arena, block, output_count),
-          *variables = LKS_NEW(&arena, block, executable.variable_count);
+          *outputs = LKS_NEW(&arena, block, output_count), *variables = LKS_NEW(&arena, block, end_kept);
     const void **feed_at = LKS_NEW(&arena, const void *, feed_count);
-    void **variable_at = LKS_NEW(&arena, void *, executable.variable_count);
+    void **variable_at = LKS_NEW(&arena, void *, end_kept);
     void **output_at = LKS_NEW(&arena, void *, output_count);
     for (lks_call call; read_block(stdin, &call, sizeof call); fflush(stdout)) {
         if (call.first_rows) call.first_rows = receive(&first_rows);
         for (int i = 0; i < feed_count; i++) feed_at[i] = receive(&feeds[i]);
         for (const lks_variable_use *use = uses; use < end; use++)
             variable_at[use->index] = receive(&variables[use->index]);
+        for (int i = first_kept; i < end_kept; i++) variable_at[i] = receive(&variables[i]);
         for (int i = 0; i < output_count; i++) output_at[i] = receive(&outputs[i]);
         call.feeds = feed_at;
         call.variables = variable_at;
@@ -69,6 +70,8 @@ static void serve_calls(lks_device_group *group, lks_loaded *loaded) {
         write_block(stdout, &got, sizeof got);
         for (const lks_variable_use *use = uses; use < end; use++)
             if (use->stored) write_block(stdout, variable_at[use->index], variables[use->index].size);
+        for (int i = first_kept; i < end_kept && is_prologue; i++)
+            write_block(stdout, variable_at[i], variables[i].size);
         for (int i = 0; i < output_count; i++) write_block(stdout, output_at[i], outputs[i].size);
     }
 }
@@ -85,10 +88,11 @@ static void serve(void *context) {
     require(strcmp(target.cpu.name, what.cpu) == 0, "the runtime has detected another instruction set than QEMU's");
     lks_device_group *group = NULL;
     lks_loaded *loaded = NULL;
+    const lks_device_program *programs = what.is_prologue ? executable.prologues.items : executable.programs.items;
     require(lks_open_cpu_group(target, &group, err) == LKS_OK &&
-                group->kind->load(group, &executable, &executable.programs.items[what.program], &loaded, err) == LKS_OK,
+                group->kind->load(group, &executable, &programs[what.program], &loaded, err) == LKS_OK,
             err->message);
-    serve_calls(group, loaded);
+    serve_calls(group, loaded, what.is_prologue);
 }
 
 int main(void) {

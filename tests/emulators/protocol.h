@@ -4,6 +4,7 @@
  *     for each call:        the lks_call, its first rows if it has any, its feeds, its variables and its outputs
  *     and back:             an `outcome`, the variables that are stored, and the outputs
  *
+ * What a prologue keeps comes after the variables, and goes back from the prologue alone.
  * Each of these is a block: its size, and then its bytes. */
 #ifndef TESTS_EMULATORS_PROTOCOL_H
 #define TESTS_EMULATORS_PROTOCOL_H
@@ -16,6 +17,7 @@ typedef struct {
     char cpu[32];
     int replicas, threads;
     int program; /* among the executable's */
+    bool is_prologue;
 } loading;
 
 typedef struct {

@@ -54,7 +54,8 @@ test('random', random_programs, args: ['--count', sanitized ? '15' : '40', cases
 test('random/exact', random_programs, args: ['--exact', '--count', sanitized ? '12' : '90'],
      env: random_env, depends: generator, timeout: 600)
 if not sanitized
-  test('random/exact_neon', random_programs, args: ['--exact', '--emulate', 'neon', '--first', '100', '--count', '12'],
+  test('random/exact_neon', random_programs, args: ['--exact', '--emulate', 'neon', '--first', '100', '--count', '12',
+                                                     files('cases/prologue_under_qemu.mir')],
        env: random_env, depends: [aarch64_server, generator], timeout: 600)
   test('random/exact_control', find_program('sh'), env: random_env, depends: generator, timeout: 600,
        args: ['-c', '"$0" --exact --control --stop --count 20 | grep "other bits"', random_programs])

@@ -70,7 +70,10 @@ FAULTS = {
         "passes/spmd/replicate/plan.c", "return !p->graph->module->exact || ", "return p->graph || ", EXACT
     ),
     "exact-totals-by-capacity": Fault(
-        "passes/lower/widen_scatters.c", "(w->exact ? widened_if_long : widened)(", "(w ? widened : widened_if_long)(", EXACT
+        "passes/lower/widen_scatters.c",
+        "(w->exact ? widened_if_long : widened)(",
+        "(w ? widened : widened_if_long)(",
+        EXACT,
     ),
     "exact-contraction-in-fusions": Fault("backends/kernel/element.c", "l->pool->exact ? -1 : ", "", EXACT),
     "exact-winograd-by-capacity": Fault(
