@@ -9,6 +9,7 @@ endforeach
 configure_file(output: 'sources.h', configuration: cuda_sources)
 
 compiler_sources += files(
+  'attention.c',
   'gemm.c',
   'layout.c',
   'loops.c',
