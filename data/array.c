@@ -2,6 +2,7 @@
 
 #include "data/input_file.h"
 #include "data/number.h"
+#include "support/float_mode.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -139,10 +140,12 @@ static void (*const converters[LKS_DTYPE_COUNT][LKS_DTYPE_COUNT])(void *, const 
 
 void lks_convert(lks_dtype to, void *out, lks_dtype from, const void *in, size_t count) {
     if (count == 0) return;
+    const uint32_t mode = lks_enter_ieee_mode();
     if (to == from)
         memcpy(out, in, count * lks_dtype_bytes(to));
     else if (converters[to][from])
         converters[to][from](out, in, count);
     else
         for (size_t at = 0; at < count; at++) lks_set_number(to, out, at, lks_get_number(from, in, at));
+    lks_leave_ieee_mode(mode);
 }

@@ -1,6 +1,7 @@
 /* From an array as a file holds it to the input that a step wants. */
 #include "data/classes.h"
 #include "data/input_file.h"
+#include "support/float_mode.h"
 
 #include <string.h>
 
@@ -155,7 +156,10 @@ lks_status lks_dataset_fit(lks_dataset *set, const lks_want *want, lks_array *ar
     fitting job = {.reader = {.set = set, .arena = &set->arena}, .want = want, .given = *array, .array = *array};
     job.array.name = want->form.name;
     if (!want->form.is_text) LKS_TRY(lks_array_check_values(&job.array, want->form.dtype, err));
-    LKS_TRY(lks_guard(&set->arena, err, fit, &job));
+    const uint32_t mode = lks_enter_ieee_mode();
+    const lks_status status = lks_guard(&set->arena, err, fit, &job);
+    lks_leave_ieee_mode(mode);
+    LKS_TRY(status);
     *array = job.array;
     return LKS_OK;
 }

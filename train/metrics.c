@@ -1,5 +1,7 @@
 #include "train/metrics.h"
 
+#include "support/float_mode.h"
+
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -70,6 +72,7 @@ double lks_metric_read(const lks_metric *metric, void *const *outputs) {
 }
 
 void lks_metrics_add(lks_metrics *metrics, void *const *outputs, int64_t rows) {
+    const uint32_t mode = lks_enter_ieee_mode();
     for (int i = 0; i < metrics->count; i++) {
         lks_metric *metric = &metrics->items[i];
         const double value = lks_get_float(metric->dtype, outputs[metric->output], 0);
@@ -81,11 +84,15 @@ void lks_metrics_add(lks_metrics *metrics, void *const *outputs, int64_t rows) {
         else if (weight != 0) /* a mean over nothing is NaN, and must not spoil the rest */
             lks_metric_set_totals(metric, (const double[]){totals[SUM] + value * weight, totals[WEIGHTS] + weight});
     }
+    lks_leave_ieee_mode(mode);
 }
 
 void lks_metric_set_totals(lks_metric *metric, const double totals[2]) {
+    const uint32_t mode = lks_enter_ieee_mode();
     memcpy(metric->totals, totals, sizeof metric->totals);
-    metric->value = totals[WEIGHTS] == 0 ? NAN : totals[SUM] / (metric->totalled ? 1 : totals[WEIGHTS]);
+    const double value = totals[WEIGHTS] == 0 ? NAN : totals[SUM] / (metric->totalled ? 1 : totals[WEIGHTS]);
+    metric->value = isnan(value) ? NAN : value; /* processors differ in the sign of one that they make */
+    lks_leave_ieee_mode(mode);
 }
 
 lks_status lks_metrics_end_epoch(lks_metrics *metrics, lks_error *err) {

@@ -2,6 +2,7 @@
 
 #include "data/number.h"
 #include "model/inputs/inputs.h"
+#include "support/float_mode.h"
 #include "support/portable_math.h"
 #include "support/thread.h"
 
@@ -241,8 +242,10 @@ static double value_at(const lks_input_schedule *s, const lks_epoch_map *epoch_m
 lks_status lks_schedules_set(lks_schedules *schedules, int64_t steps, int64_t epochs, lks_error *err) {
     for (int i = 0; i < schedules->list.count; i++) {
         lks_input_schedule *s = schedules->list.items[i];
+        const uint32_t mode = lks_enter_ieee_mode();
         s->value = value_at(s, &schedules->epoch_map, (double)steps, epochs);
         if (!lks_is_float(s->dtype)) s->value = round(s->value);
+        lks_leave_ieee_mode(mode);
         if (!isfinite(s->value) || !lks_number_fits((lks_number){.real = s->value}, s->dtype))
             return lks_fail(err, LKS_INVALID, "the schedule %s gives %g for step %" PRId64 ", but %s", s->option,
                             s->value, steps + 1, lks_dtype_limits(s->dtype));

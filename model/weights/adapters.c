@@ -1,5 +1,7 @@
 #include "model/weights/adapters.h"
 
+#include "support/float_mode.h"
+
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -53,12 +55,14 @@ static lks_status merge_rows(const lks_adapter *adapter, const lks_array *base, 
     LKS_TRY(lks_array_read(adapter->b, 0, lks_array_count(adapter->b), LKS_F64, b, err));
     for (int64_t i = 0; i < base->shape[0]; i++, out += (size_t)columns * lks_dtype_bytes(dtype)) {
         LKS_TRY(lks_array_read(base, i * columns, columns, LKS_F64, row, err));
+        const uint32_t mode = lks_enter_ieee_mode();
         for (int64_t r = 0; r < rank; r++) {
             const double left =
                 adapter->alpha / (double)rank * (adapter->transposed ? a[r * inputs + i] : b[i * rank + r]);
             for (int64_t k = 0; k < columns; k++)
                 row[k] += left * (adapter->transposed ? b[k * rank + r] : a[r * inputs + k]);
         }
+        lks_leave_ieee_mode(mode);
         lks_convert(dtype, out, LKS_F64, row, (size_t)columns);
     }
     return LKS_OK;

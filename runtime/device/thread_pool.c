@@ -1,6 +1,7 @@
 #include "runtime/device/thread_pool.h"
 
 #include "support/cores.h"
+#include "support/float_mode.h"
 #include "support/thread.h"
 
 #include <limits.h>
@@ -53,31 +54,13 @@ struct lks_thread_pool {
     pid_t process;
 };
 
+static void relax(void) {
 #if defined(__x86_64__)
-#include <xmmintrin.h>
-/* Both also mask every exception, and round to nearest. */
-enum { KEEP_SUBNORMALS = 0x1F80, FLUSH_SUBNORMALS = 0x9FC0 };
-static void relax(void) {
-    _mm_pause();
-}
-static uint64_t swap_float_mode(uint64_t mode) {
-    const uint64_t before = _mm_getcsr();
-    _mm_setcsr((unsigned)mode);
-    return before;
-}
-#elif defined(__aarch64__)
-enum { KEEP_SUBNORMALS = 0, FLUSH_SUBNORMALS = 1 << 24 };
-static void relax(void) {
-    __asm__ volatile("isb");
-}
-static uint64_t swap_float_mode(uint64_t mode) {
-    uint64_t before = 0;
-    __asm__ volatile("mrs %0, fpcr\n\tmsr fpcr, %1" : "=&r"(before) : "r"(mode));
-    return before;
-}
+    __builtin_ia32_pause();
 #else
-#error "Lockstep runs on x86-64 and AArch64"
+    __asm__ volatile("isb");
 #endif
+}
 
 static void wake(beacon *b) {
     if (atomic_load(&b->sleepers) > 0) syscall(SYS_futex, &b->word, FUTEX_WAKE_PRIVATE, INT_MAX, NULL, NULL, 0);
@@ -124,7 +107,7 @@ static bool arrive(barrier *b, int count, unsigned *seen) {
 }
 
 void lks_pool_keep_subnormals(void) {
-    swap_float_mode(KEEP_SUBNORMALS);
+    lks_set_float_mode(LKS_KEEP_SUBNORMALS);
 }
 
 bool lks_pool_can_help(const lks_thread_pool *pool) {
@@ -171,7 +154,7 @@ static void *serve(void *argument) {
     for (unsigned seen = 0;;) {
         seen = await_change(pool, &pool->started, seen, NULL);
         if (!pool->work) return NULL;
-        swap_float_mode(FLUSH_SUBNORMALS);
+        lks_set_float_mode(LKS_FLUSH_SUBNORMALS);
         pool->work(pool->context, self->member);
         arrive(&pool->finished, pool->running + 1, &(unsigned){0});
     }
@@ -201,9 +184,10 @@ void lks_pool_run(lks_thread_pool *pool, void (*work)(void *context, int member)
     pool->work = work;
     pool->context = context;
     advance(&pool->started);
-    const uint64_t mode = swap_float_mode(FLUSH_SUBNORMALS);
+    const uint32_t mode = lks_float_mode();
+    lks_set_float_mode(LKS_FLUSH_SUBNORMALS);
     work(context, 0);
-    swap_float_mode(mode);
+    lks_set_float_mode(mode);
     if (!arrive(&pool->finished, pool->running + 1, &seen)) await_change(pool, &pool->finished.passed, seen, NULL);
     if (atomic_load(&pool->barriers[0].passed.word) & ABANDONED) reset_barriers(pool);
 }

@@ -1,4 +1,5 @@
 /* The library as a guest in a program with its own threads, signals, floating-point mode and forks. */
+#include "support/float_mode.h"
 #include "tests/helpers/api.h"
 #include "tests/helpers/command.h"
 #include "tests/helpers/suite.h"
@@ -84,6 +85,36 @@ START_TEST(it_neither_changes_nor_heeds_the_floating_point_mode) {
     volatile float subnormal = 1e-40F;
     ck_assert(subnormal * 2 != 0);
     fesetenv(FE_DFL_ENV);
+}
+END_TEST
+
+/* Besides the steps, this converts rows, follows a schedule and averages metrics. */
+static lks_data *train_on_tiny_numbers(void) {
+    static const double tiny[] = {1e-40, 3.3e-39, 7e-41, 1.1e-38, 9e-42};
+    lks_model *model = api_open_with("step train(x: f32[batch], lr: f32) { loss = sum(x); return loss, lr }",
+                                     OPTIONS("exact", UNCACHED));
+    lks_data *data = API_DATA({"x", LKS_F64, 1, {5}, .values = tiny}), *history = api_data();
+    ASSERT_OK(lks_model_train(model, data, NULL, OPTIONS("batch=2", "schedule=lr=cosine:0.1"), history, &err));
+    lks_data_free(data);
+    lks_model_close(model);
+    return history;
+}
+
+START_TEST(exact_training_does_not_heed_the_floating_point_mode) {
+    lks_data *wanted = train_on_tiny_numbers();
+    ck_assert(*(const double *)lks_data_find(wanted, "loss")->values > 0);
+    if (_i)
+        fesetround(FE_DOWNWARD);
+    else
+        lks_set_float_mode(LKS_FLUSH_SUBNORMALS);
+    const uint32_t mode = lks_float_mode() | LKS_RAISED_EXCEPTIONS;
+    lks_data *got = train_on_tiny_numbers();
+    ck_assert_uint_eq(lks_float_mode() | LKS_RAISED_EXCEPTIONS, mode);
+    fesetenv(FE_DFL_ENV);
+    ck_assert_mem_eq(lks_data_find(got, "loss")->values, lks_data_find(wanted, "loss")->values, sizeof(double));
+    ck_assert_mem_eq(lks_data_find(got, "lr")->values, lks_data_find(wanted, "lr")->values, sizeof(double));
+    lks_data_free(wanted);
+    lks_data_free(got);
 }
 END_TEST
 
@@ -282,6 +313,7 @@ Suite *test_suite(void) {
     tcase_add_checked_fixture(all, test_command_begin, test_command_end);
     tcase_add_loop_test(all, it_prints_nothing_and_leaves_the_signals, 0, API_WAYS);
     tcase_add_loop_test(all, it_neither_changes_nor_heeds_the_floating_point_mode, 0, API_WAYS);
+    tcase_add_loop_test(all, exact_training_does_not_heed_the_floating_point_mode, 0, 2);
     tcase_add_test(all, models_open_compile_and_run_on_several_threads);
     tcase_add_loop_test(all, deep_programs_fit_a_small_stack, 0, API_WAYS);
     tcase_add_loop_test(all, an_idle_model_sleeps, 0, 2);
