@@ -125,7 +125,9 @@ static void lower(void *context) {
 static void print(void *context) {
     job *j = context;
     lks_text text = {.arena = &j->arena};
-    (j->wanted.form == FORM_DOT ? lks_print_dot : lks_print_stage)(&text, j->lowered->graph->module, &j->lowered, 1);
+    lks_module module = *j->lowered->graph->module;
+    if (module.exact && j->wanted.stage == LKS_STAGE_FUSED) module.most_batch = j->request.options.capacity;
+    (j->wanted.form == FORM_DOT ? lks_print_dot : lks_print_stage)(&text, &module, &j->lowered, 1);
     j->made.bytes = strdup(text.chars);
 }
 

@@ -3,6 +3,8 @@
 #include "ir/sizes.h"
 #include "passes/analysis/placement.h"
 
+#include <inttypes.h>
+
 enum { MOST_REPLICAS = 8, LEAST_ROWS = 4, LEAST_UNEVEN_ROWS = 16 };
 
 static bool divides_well(int64_t rows, int replicas) {
@@ -23,7 +25,13 @@ static int choose_replicas(const lks_step *step, const lks_pass_options *options
 
 lks_step *lks_lower_step(const lks_step *step, lks_stage stage, const lks_pass_options *options) {
     const lks_sizes sizes = lks_with_named(lks_batch_sizes(options->capacity), &options->named);
-    lks_check_sizes(step->graph->module->arena, step->graph, &sizes);
+    const lks_module *module = step->graph->module;
+    if (module->most_batch && options->capacity > module->most_batch)
+        lks_raise(module->arena, LKS_INVALID,
+                  "this stage was printed for up to %" PRId64 " rows, and would not be exact for %" PRId64
+                  "; print it again with a larger --batch",
+                  module->most_batch, options->capacity);
+    lks_check_sizes(module->arena, step->graph, &sizes);
     return lks_run_passes(step, stage, options);
 }
 

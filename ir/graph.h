@@ -98,6 +98,7 @@ struct lks_module {
     int replicas;
     bool exact;            /* see passes/exact/orders.h */
     int64_t default_batch; /* or 0 */
+    int64_t most_batch;    /* or 0: an exact stage that was lowered for a capacity has its source's bits up to that */
     LKS_LIST(lks_variable) variables;
     LKS_LIST(lks_step *) steps;
     LKS_LIST(const char *) warnings; /* notes on likely mistakes, each as "FILE:LINE:COLUMN: TEXT" */

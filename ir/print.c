@@ -319,8 +319,10 @@ static void print_step(lks_text *text, const lks_step *step) {
 
 void lks_print_stage(lks_text *text, const lks_module *module, lks_step *const *steps, int count) {
     const lks_stage stage = count > 0 ? steps[0]->stage : LKS_STAGE_IR;
-    lks_append(text, "mir 1\nstage %s, replicas %d%s\n", lks_stage_words[stage], module->replicas,
+    lks_append(text, "mir 1\nstage %s, replicas %d%s", lks_stage_words[stage], module->replicas,
                module->exact ? ", exact" : "");
+    if (module->most_batch) lks_append(text, ", batch %" PRId64, module->most_batch);
+    lks_append(text, "\n");
     for (int i = 0; i < module->variables.count; i++) print_variable(text, &module->variables.items[i]);
     for (int i = 0; i < count; i++) print_step(text, steps[i]);
 }

@@ -419,6 +419,10 @@ static void read_header(reader *r, int replicas) {
                      printed, printed == 1 ? "" : "s", replicas, printed);
     r->module->exact = lks_accept(lexer, ",");
     if (r->module->exact) lks_expect(lexer, "exact");
+    if (r->module->exact && lks_accept(lexer, ",")) {
+        lks_expect(lexer, "batch");
+        r->module->most_batch = lks_stage_integer(lexer, 1, LKS_MAX_BATCH);
+    }
     end_line(r);
 }
 

@@ -225,10 +225,12 @@ START_TEST(what_can_not_be_exact_is_refused) {
 START_TEST(a_printed_stage_gives_the_bits_of_its_source) {
     const char *flags = "--exact --replicas 3 --step train --batch 20";
     test_command_text("compile examples/mlp_bn.mir %s --emit fused --skip-pass simplify.3 -o stage.mir", flags);
-    test_assert_holds(test_file_text("stage.mir"), "stage fused, replicas 3, exact\n");
+    test_assert_holds(test_file_text("stage.mir"), "stage fused, replicas 3, exact, batch 20\n");
     test_command_text("run stage.mir %s --random-inputs --save stage.npz", flags);
     test_command_text("run examples/mlp_bn.mir %s --random-inputs --save source.npz", flags);
     test_assert_same_files("stage.npz", "source.npz");
+    test_assert_refused(test_command("run stage.mir --exact --replicas 3 --batch 21 --random-inputs"), 1,
+                        "up to 20 rows");
 }
 
 /* That pass is for CPUs alone. Here it would have a filter's gradient made with its width before its height. */
