@@ -37,8 +37,8 @@ FAULTS = {
     ),
     "variables-exchanged-in-turn": Fault(
         "backends/plan/flatten.c",
-        "if (k != i && cells[i]->slot == slots[k])",
-        "if (k != i && !slots[k]->index && cells[i]->slot == slots[k])",
+        "if (k != i && ranges[i]->slot == slots[k])",
+        "if (k != i && !slots[k]->index && ranges[i]->slot == slots[k])",
     ),
     "replicas-each-add-a-term": Fault(
         "passes/spmd/replicate/replicate.c",
@@ -60,7 +60,9 @@ FAULTS = {
         "backends/plan/flatten.c", "if (loop) LKS_PUSH(", "if (loop && !cell->value) LKS_PUSH("
     ),
     "memory-overwritten-in-place": Fault(
-        "backends/plan/coalesce.c", "cell->value && lks_may_overwrite(heir->kernel, heir->result, cell->value)", "true"
+        "backends/plan/coalesce.c",
+        "range->value && lks_may_overwrite(later->kernel, later->result, range->value)",
+        "true",
     ),
     "memory-stored-before-a-check": Fault("backends/plan/coalesce.c", "<= plan->last_check", "<= -plan->last_check"),
     "memory-written-while-read": Fault(
@@ -69,18 +71,11 @@ FAULTS = {
     "exact-sums-cut-between-replicas": Fault(
         "passes/spmd/replicate/plan.c", "return !p->graph->module->exact || ", "return p->graph || ", EXACT
     ),
-    "exact-totals-by-capacity": Fault(
-        "passes/lower/widen_scatters.c",
-        "(w->exact ? widened_if_long : widened)(",
-        "(w ? widened : widened_if_long)(",
-        EXACT,
-    ),
-    "exact-contraction-in-fusions": Fault("backends/kernel/element.c", "l->pool->exact ? -1 : ", "", EXACT),
-    "exact-winograd-by-capacity": Fault(
-        "passes/lower/winograd.c", "options->keeps_bits ? lks_nominal_sizes() : ", "", (*EXACT, "--large")
-    ),
     "exact-nans-of-the-device": Fault(
-        "passes/lower/settle_nans.c", "if (!graph->module->exact) return", "if (graph) return", EXACT
+        "passes/lower/settle_nans.c",
+        "if (!graph->module->exact) return",
+        "if (graph) return",
+        (*EXACT, "--emulate", "neon"),
     ),
 }
 
@@ -105,7 +100,8 @@ def is_found(scratch: Path, name: str, count: int) -> bool:
         sys.exit(f"{name}: {fault.path} has changed; bring this fault up to date")
     file.write_text(text.replace(fault.right, fault.wrong))
     try:
-        subprocess.run(["ninja", "--quiet", "-C", "build", PROGRAM, "liblockstep-llvm.so"], cwd=scratch, check=True)
+        targets = [PROGRAM, "liblockstep-llvm.so", "tests/emulators/aarch64-server"]
+        subprocess.run(["ninja", "--quiet", "-C", "build", *targets], cwd=scratch, check=True)
     finally:
         file.write_text(text)
     command = [f"build/{PROGRAM}", *fault.flags, "--count", str(count), "--stop", "--keep", f"found/{name}"]
