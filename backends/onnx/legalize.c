@@ -213,7 +213,7 @@ static lks_value *replacement(lks_builder *b, const lks_node *node, lks_value *c
 static void normalise(lks_rewriter *r, const lks_node *node, lks_value **operands) {
     lks_value *results[3];
     for (int i = 0; i < node->operand_count; i++) operands[i] = lks_widen(&r->b, operands[i]);
-    lks_expand_batch_norm(&r->b, operands, false, results);
+    lks_expand_batch_norm(&r->b, operands, false, false, results);
     for (int i = 0; i < LKS_COUNT(results); i++)
         lks_bind(r, node->results[i], lks_cast(&r->b, results[i], node->results[i]->type.dtype));
 }

@@ -81,13 +81,14 @@ static void write_block(writer *w, const lks_block *block) {
 lks_graph *lks_pass_fuse(const lks_graph *graph, const lks_pass_options *options) {
     lks_arena *arena = graph->module->arena;
     const lks_sizes sizes = lks_tuning_sizes(graph, options);
-    const lks_recomputed late = options->fuse && !options->target.has_gpu ? lks_recompute_late(graph, &sizes)
-                                                                          : (lks_recomputed){.graph = graph};
+    const lks_recomputed late =
+        options->fuse ? lks_recompute_late(graph, &sizes, options->target.has_gpu) : (lks_recomputed){.graph = graph};
     graph = late.graph;
     writer w = {.fusion = {.arena = arena,
                            .graph = graph,
                            .enabled = options->fuse,
                            .library_products = options->target.library_products,
+                           .for_gpu = options->target.has_gpu,
                            .roles = LKS_NEW(arena, lks_fusion_role, graph->node_count),
                            .use_counts = LKS_NEW(arena, int, graph->value_count),
                            .stored = LKS_NEW(arena, bool, graph->value_count),

@@ -17,7 +17,7 @@ typedef struct lks_fusion_role {
     bool root;    /* it belongs to a group */
     bool inlined; /* the kernels that use it compute it; a view may be both */
     bool again;   /* it is a copy, which stays with its users */
-    bool known;   /* a variable, or a scalar from nothing but those and inputs */
+    bool known;   /* it goes first: a variable, its cast, or a scalar from nothing but those and inputs */
     bool peak;    /* no copy may go before it */
     lks_group *group;
     lks_level level; /* NONE if nothing else in its group may use it */
@@ -51,6 +51,7 @@ typedef struct lks_fusion {
     const lks_graph *graph;
     bool enabled;           /* if not, only views are inlined, and each root has its own group */
     bool library_products;  /* they read plain matrices, and take no epilogue but a bias */
+    bool for_gpu;           /* where arithmetic is cheap, and no cache holds a tensor from one kernel to the next */
     lks_fusion_role *roles; /* by node id */
     int *use_counts;        /* by value id */
     bool *stored;           /* by value id: something outside its group reads it */
@@ -64,7 +65,7 @@ typedef struct lks_recomputed {
     lks_values copies, peaks;
 } lks_recomputed;
 
-lks_recomputed lks_recompute_late(const lks_graph *graph, const lks_sizes *sizes);
+lks_recomputed lks_recompute_late(const lks_graph *graph, const lks_sizes *sizes, bool for_gpu);
 void lks_choose_roots(lks_fusion *fusion);
 /* The block's groups, in an order in which they can run. Sets `stored` for what they read. */
 lks_groups lks_group_block(lks_fusion *fusion, const lks_block *block);

@@ -236,7 +236,7 @@ static bool is_better_late(const grouper *g, const lks_node *root, const lks_gro
 /* Best is the latest group that computes an operand; next, one that reads the same memory; last, any small one. */
 static lks_group *find_group(grouper *g, const lks_node *root, const lks_group *form, const reading *read) {
     lks_group *best = NULL;
-    const bool late = is_better_late(g, root, form, read);
+    const bool late = !g->fusion->library_products && is_better_late(g, root, form, read);
     for (int i = 0; i < read->values.count; i++) {
         lks_group *source = source_of(g, read->values.items[i]);
         if (!source || (late && source->kind != LKS_GROUP_REDUCTION)) continue;
@@ -367,9 +367,22 @@ static void place_known_scalars(grouper *g) {
     }
 }
 
+/* Side by side, the casts of the weights share a launch. That takes no more memory if each is kept for a second use. */
+static void place_casts_of_weights(grouper *g) {
+    for (int i = 0; i < g->block->nodes.count; i++) {
+        const lks_node *node = g->block->nodes.items[i];
+        lks_fusion_role *role = role_of(g, node);
+        if (node->op != LKS_OP_CAST || !role->root || role->known || !lks_made_by(node->operands[0], LKS_OP_LOAD))
+            continue;
+        role->known = g->fusion->use_counts[node->results[0]->id] > 1 || is_small(&node->results[0]->type);
+        if (role->known) place_root(g, node);
+    }
+}
+
 lks_groups lks_group_block(lks_fusion *fusion, const lks_block *block) {
     grouper g = {.fusion = fusion, .block = block};
     if (!block->parent) place_known_scalars(&g);
+    if (!block->parent && fusion->for_gpu) place_casts_of_weights(&g);
     for (int i = 0; i < block->nodes.count; i++) {
         const lks_fusion_role *role = role_of(&g, block->nodes.items[i]);
         if (role->root && !role->known) place_root(&g, block->nodes.items[i]);

@@ -3,7 +3,11 @@
  * views give the rest, and those ops are copied to their later users.
  *
  * That set is a minimum cut. Bytes flow from each value that is wanted later, through the operands, to the results that
- * can't be computed again, such as products; and each value lets through as many as it has. */
+ * can't be computed again, such as products; and each value lets through as many as it has.
+ *
+ * A GPU waits for its memory's speed rather than its size, so there nothing is computed again that would be stored
+ * again. */
+#include "ir/casts.h"
 #include "ir/rewrite.h"
 #include "passes/fuse/fuse.h"
 
@@ -34,6 +38,7 @@ typedef struct {
     int products;       /* the most on a path to it */
     int steps;          /* from what can't be computed again; 0 for that */
     bool counts;
+    bool multiplied; /* a product reads it before the peak */
     joint users, operands;
 } tensor;
 
@@ -46,7 +51,7 @@ typedef struct {
     lks_recomputed result;
     LKS_LIST(joint *) queue;
     int searches;
-    bool any;
+    bool for_gpu, any;
 } cutter;
 
 static int64_t bytes_of(const cutter *c, const lks_value *value) {
@@ -57,7 +62,8 @@ static bool is_product(const lks_node *node) {
     return lks_ops[node->op].op_class == LKS_CLASS_CONTRACTION || node->block_count > 0;
 }
 
-static bool is_cheap(const lks_node *node) {
+static bool is_cheap(const cutter *c, const lks_node *node) {
+    if (c->for_gpu && node->op == LKS_OP_UNFOLD) return false; /* a second pool would be a kernel of its own */
     const lks_op_class op_class = lks_ops[node->op].op_class;
     if (node->op == LKS_OP_CHECK || node->op == LKS_OP_COPY || node->op == LKS_OP_POW) return false;
     if (lks_op_is(node->op, LKS_TRAIT_TRANSCENDENTAL) && node->results[0]->type.dtype == LKS_F64) return false;
@@ -66,7 +72,7 @@ static bool is_cheap(const lks_node *node) {
 
 /* Where unlike depths meet, as on a residual path, one sum would lead to all those before it. */
 static void describe(cutter *c, const lks_node *node, lks_values inputs, int place) {
-    tensor own = {.born = place, .last_use = place, .steps = is_cheap(node)};
+    tensor own = {.born = place, .last_use = place, .steps = is_cheap(c, node)};
     int depth = -1;
     for (int k = 0; k < inputs.count; k++) {
         const tensor *from = &c->tensors[inputs.items[k]->id];
@@ -155,11 +161,28 @@ static void discount(const cutter *c, lks_values values) {
     for (int i = 0; i < values.count; i++) c->tensors[values.items[i]->id].counts = false;
 }
 
+/* What products or library calls read on both sides of the peak. */
+static void discount_factors(const cutter *c, const lks_block *block, int peak) {
+    for (int i = 0; i < block->nodes.count; i++) {
+        const lks_node *node = block->nodes.items[i];
+        for (int k = 0; k < node->operand_count && (is_product(node) || lks_stands_alone(node)); k++) {
+            const lks_value *factor = node->operands[k];
+            while (lks_made_by(factor, LKS_OP_RESHAPE) || lks_made_by(factor, LKS_OP_TRANSPOSE) ||
+                   lks_made_by(factor, LKS_OP_SLICE) || lks_made_by(factor, LKS_OP_UNFOLD) || lks_is_widening(factor))
+                factor = factor->node->operands[0];
+            tensor *own = &c->tensors[factor->id];
+            own->multiplied |= i < peak;
+            if (i > peak && own->multiplied) own->counts = false;
+        }
+    }
+}
+
 /* Of the cuts that are smallest, this is the one that computes least. */
 static void cut_at(cutter *c, const lks_block *block, int peak) {
     lks_values kept = {0};
     discount(c, block->yields);
     discount(c, lks_node_inputs(c->arena, block->nodes.items[peak]));
+    if (c->for_gpu) discount_factors(c, block, peak);
     for (int i = 0; i < peak; i++) {
         const lks_node *node = block->nodes.items[i];
         for (int k = 0; k < node->result_count; k++) {
@@ -211,10 +234,11 @@ static bool visit(lks_rewriter *r, const lks_node *node) {
     return true;
 }
 
-lks_recomputed lks_recompute_late(const lks_graph *graph, const lks_sizes *sizes) {
+lks_recomputed lks_recompute_late(const lks_graph *graph, const lks_sizes *sizes, bool for_gpu) {
     lks_arena *arena = graph->module->arena;
     cutter c = {.arena = arena,
                 .sizes = sizes,
+                .for_gpu = for_gpu,
                 .tensors = LKS_NEW(arena, tensor, graph->value_count),
                 .past_peak = LKS_NEW(arena, int, graph->node_count),
                 .again = LKS_NEW(arena, bool, graph->value_count)};

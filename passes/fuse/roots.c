@@ -7,7 +7,8 @@ enum {
     MAX_INLINE_DEPTH = 64, /* bounds the recursion of everything that walks a kernel */
     LONG_ROW = 4096,       /* elements */
     MAX_TAPS = 16,         /* of a fold that computes its operand */
-    MAX_RECOMPUTED = 6     /* the longest chain of cheap ops that is computed again rather than stored */
+    MAX_RECOMPUTED = 6,    /* the longest chain of cheap ops that is computed again rather than stored */
+    MAX_RECOMPUTED_ON_GPU = 12
 };
 
 /* What the users of a value ask of it. */
@@ -146,8 +147,10 @@ static void price_node(chooser *c, const lks_node *node) {
         cost = distance < 0 || (origin && origin != from) ? -1 : cost + distance;
         origin = from;
     }
-    if (cost < 0 || cost > MAX_RECOMPUTED || !(view || lks_op_is(node->op, LKS_TRAIT_CHEAP) || is_free_source(node)))
-        return;
+    const bool for_gpu = c->fusion->for_gpu;
+    const bool cheap =
+        view || lks_op_is(node->op, LKS_TRAIT_CHEAP) || is_free_source(node) || (for_gpu && node->op == LKS_OP_PAD);
+    if (cost < 0 || cost > (for_gpu ? MAX_RECOMPUTED_ON_GPU : MAX_RECOMPUTED) || !cheap) return;
     c->recomputed[result->id] = cost;
     c->origin[result->id] = view ? NULL : origin;
     c->reads_none[result->id] = reads_none;
@@ -156,6 +159,10 @@ static void price_node(chooser *c, const lks_node *node) {
 /* To compute it again would keep its operand, which is twice as large. */
 static bool rounds_to_half(const lks_node *node) {
     return node->op == LKS_OP_CAST && lks_is_half(node->attrs.dtype) && !lks_is_fixed(&node->results[0]->type);
+}
+
+static bool widens_bytes(const lks_node *node) {
+    return node->op == LKS_OP_CAST && node->operands[0]->type.dtype == LKS_U8 && node->attrs.dtype != LKS_BOOL;
 }
 
 static void price_block(chooser *c, const lks_block *block) {
@@ -177,7 +184,7 @@ static bool should_inline(const chooser *c, const lks_node *node, const demand *
     /* Any kernel of ours widens a half type as it reads it, so only the half is ever stored. */
     if (lks_is_widening(node->results[0]) && c->fusion->enabled) return !asked->strided || !c->fusion->library_products;
     if (!c->fusion->enabled || asked->buffered || asked->strided) return false;
-    if (c->reads_none[result->id]) return true;
+    if (c->reads_none[result->id] || (c->fusion->for_gpu && widens_bytes(node))) return true;
     /* A transform has code for each point of its window, and only those at the edge test for padding. */
     if (node->op == LKS_OP_PAD && asked->owner && asked->owner->op == LKS_OP_TRANSFORM) return true;
     if (lks_picks_from_long_rows(node)) return false;
@@ -198,11 +205,13 @@ static double count_taps(const lks_node *fold) {
     return (double)taps * (lks_made_by(x, LKS_OP_FOLD) ? count_taps(x->node) : 1);
 }
 
-static bool repeats_operand(const lks_node *node, int position) {
+/* On a GPU, windows may overlap by half. A use through them is `moved`, so it takes only a few cheap ops. */
+static bool repeats_operand(const lks_fusion *fusion, const lks_node *node, int position) {
     switch ((lks_view_op)node->op) {
     case LKS_OP_BROADCAST:
     case LKS_OP_TAKE: return true;
-    case LKS_OP_UNFOLD: return node->attrs.step < node->attrs.size.offset * node->attrs.dilation;
+    case LKS_OP_UNFOLD:
+        return node->attrs.step * (1 + fusion->for_gpu) < node->attrs.size.offset * node->attrs.dilation;
     case LKS_OP_FOLD: return count_taps(node) > MAX_TAPS;
     case LKS_OP_RESHAPE:
     case LKS_OP_TRANSPOSE:
@@ -229,7 +238,7 @@ static void ask(chooser *c, const lks_node *node, const demand *from) {
         const bool crosses_block = operand->block != node->results[0]->block;
         to->shared |= from->shared || crosses_block || (to->owner && to->owner != from->owner);
         to->moved |= from->moved || !in_place;
-        to->repeated |= from->repeated || crosses_block || repeats_operand(node, k);
+        to->repeated |= from->repeated || crosses_block || repeats_operand(c->fusion, node, k);
         to->strided |= node->op == LKS_OP_DOT || (from->strided && k == 0);
         to->owner = from->owner;
         to->uses += from->moved && from->uses > 1 ? 2 : 1;

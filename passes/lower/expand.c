@@ -1,6 +1,7 @@
 /* Leaves only ops that have a kernel form, shaped so that they fuse well. */
 #include "passes/lower/expand.h"
 
+#include "ir/casts.h"
 #include "ir/rewrite.h"
 #include "passes/passes.h"
 #include "passes/sum_order.h"
@@ -37,11 +38,12 @@ static lks_value *is_extreme(lks_builder *b, lks_value *item, lks_value *extreme
     return lks_is_float(item->type.dtype) ? lks_binary(b, LKS_OP_OR, equal, lks_unary(b, LKS_OP_ISNAN, item)) : equal;
 }
 
-static lks_value *unroll_search(lks_builder *b, lks_op op, lks_value *x, lks_axes axes, int64_t items) {
+static lks_value *unroll_search(lks_builder *b, lks_op op, lks_value *x, lks_axes axes, int64_t items,
+                                lks_dtype dtype) {
     lks_value *extreme = extreme_for(b, op, x, axes);
-    lks_value *position = lks_full(b, lks_with_dtype(extreme->type, LKS_I32), (double)items - 1);
+    lks_value *position = lks_full(b, lks_with_dtype(extreme->type, dtype), (double)items - 1);
     for (int64_t i = items - 1; i-- > 0;)
-        position = lks_where(b, is_extreme(b, item_at(b, x, axes, i), extreme), lks_integer(b, LKS_I32, i), position);
+        position = lks_where(b, is_extreme(b, item_at(b, x, axes, i), extreme), lks_integer(b, dtype, i), position);
     return position;
 }
 
@@ -64,18 +66,37 @@ static lks_value *unroll(lks_builder *b, lks_op op, lks_value *x, lks_axes axes,
     case LKS_OP_MAX: return unroll_with(b, LKS_OP_MAXIMUM, x, axes, items);
     case LKS_OP_MIN: return unroll_with(b, LKS_OP_MINIMUM, x, axes, items);
     case LKS_OP_ARGMAX:
-    case LKS_OP_ARGMIN: return unroll_search(b, op, x, axes, items);
+    case LKS_OP_ARGMIN: return unroll_search(b, op, x, axes, items, LKS_I32);
     }
     __builtin_unreachable();
 }
 
-lks_value *lks_expand_reduction(lks_builder *b, lks_op op, lks_value *x, lks_axes axes) {
-    lks_type reduced = {0};
-    for (int i = 0; i < axes.count; i++) reduced.dims[reduced.rank++] = x->type.dims[axes.at[i]];
-    const int64_t items = lks_is_fixed(&reduced) ? lks_element_count(&reduced, NULL) : 0;
+/* 0 if that varies. */
+static int64_t count_items(const lks_value *x, lks_axes axes) {
+    const lks_type reduced = lks_pick_axes(&x->type, axes);
+    return lks_is_fixed(&reduced) ? lks_element_count(&reduced, NULL) : 0;
+}
+
+static bool unrolls(const lks_value *x, lks_axes axes) {
+    const int64_t items = count_items(x, axes);
     /* Slices of the last axis would be read with a stride. */
     const bool strided = x->type.rank > 1 && lks_axes_find(&axes, x->type.rank - 1) >= 0;
-    if (items == 1 || (items > 1 && lks_may_unroll_sum(items) && !strided)) return unroll(b, op, x, axes, items);
+    return items == 1 || (items > 1 && lks_may_unroll_sum(items) && !strided);
+}
+
+/* A GPU keeps the winners of a pool as bytes, and finds them along with the maxima: `simplify` drops this first search,
+ * or takes it for the gradient's. NULL for any other reduction. */
+static lks_value *pool_on_gpu(lks_builder *b, const lks_node *node, lks_value *x) {
+    const lks_axes axes = node->attrs.axes;
+    const bool searches = node->op == LKS_OP_ARGMAX;
+    if (!(searches || (node->op == LKS_OP_MAX && node->attrs.flag)) || !unrolls(x, axes)) return NULL;
+    lks_value *winners = unroll_search(b, LKS_OP_ARGMAX, x, axes, count_items(x, axes), LKS_U8);
+    return searches ? lks_cast(b, winners, LKS_I32) : NULL;
+}
+
+lks_value *lks_expand_reduction(lks_builder *b, lks_op op, lks_value *x, lks_axes axes) {
+    const int64_t items = count_items(x, axes);
+    if (unrolls(x, axes)) return unroll(b, op, x, axes, items);
     const bool of_windows = lks_made_by(lks_made_by(x, LKS_OP_CAST) ? x->node->operands[0] : x, LKS_OP_UNFOLD);
     if (items > 1 && of_windows && (op == LKS_OP_ARGMAX || op == LKS_OP_ARGMIN)) return search_windows(b, op, x, axes);
     return lks_reduce(b, op, x, axes);
@@ -144,9 +165,12 @@ static lks_value *add_bias(lks_rewriter *r, const lks_node *add, lks_value *bias
 }
 
 static void normalise(lks_rewriter *r, const lks_node *node, lks_value **operands) {
+    const lks_pass_options *options = r->context;
+    const bool is_half = lks_is_half(operands[0]->type.dtype) || lks_is_widening(operands[0]);
     lks_value *results[3];
     for (int i = 0; i < node->operand_count; i++) operands[i] = lks_widen(&r->b, operands[i]);
-    lks_expand_batch_norm(&r->b, operands, node->op == LKS_OP_CROSS_REPLICA_BATCH_NORM, results);
+    lks_expand_batch_norm(&r->b, operands, node->op == LKS_OP_CROSS_REPLICA_BATCH_NORM,
+                          is_half && options->target.has_gpu && !options->keeps_bits, results);
     for (int i = 0; i < LKS_COUNT(results); i++)
         lks_bind(r, node->results[i], lks_cast(&r->b, results[i], node->results[i]->type.dtype));
 }
@@ -178,7 +202,9 @@ static bool visit(lks_rewriter *r, const lks_node *node) {
     lks_value *result = NULL;
     if (op_class == LKS_CLASS_CONTRACTION) result = contract(b, node, operands, r->context);
     const bool has_order = node->op == LKS_OP_SUM && (node->attrs.step || node->attrs.flag);
-    if (op_class == LKS_CLASS_REDUCTION && !has_order)
+    const lks_pass_options *options = r->context;
+    if (op_class == LKS_CLASS_REDUCTION && options->target.has_gpu) result = pool_on_gpu(b, node, operands[0]);
+    if (op_class == LKS_CLASS_REDUCTION && !has_order && !result)
         result = lks_expand_reduction(b, node->op, operands[0], node->attrs.axes);
     if (node->op == LKS_OP_ADD) result = add_bias(r, node, operands[1]);
     if (lks_is_sort(node)) result = sort_last(b, node, operands[0]);

@@ -30,8 +30,9 @@ lks_value *lks_leave_conv(lks_builder *b, const lks_node *conv, lks_value *first
 /* A `conv_input`, in which an infinity or a NaN of the filter reaches only the results that it is a term of. */
 lks_value *lks_expand_transposed_conv(lks_builder *b, const lks_node *conv, lks_value *y, lks_value *w, bool for_cpu);
 
-/* Gives y, the mean and the variance. */
-void lks_expand_batch_norm(lks_builder *b, lks_value *const *operands, bool across_replicas, lks_value **results);
+/* Gives y, the mean and the variance. With `in_one_pass`, the moments of images lose a few of the type's digits. */
+void lks_expand_batch_norm(lks_builder *b, lks_value *const *operands, bool across_replicas, bool in_one_pass,
+                           lks_value **results);
 
 /* Like lks_reduce, but a few items along leading axes are combined by elementwise ops, which fuse into anything. */
 lks_value *lks_expand_reduction(lks_builder *b, lks_op op, lks_value *x, lks_axes axes);

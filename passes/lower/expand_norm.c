@@ -1,10 +1,17 @@
 /* Batch norm from sums about a centre. The centre is a first estimate of the mean, so nothing cancels when the mean is
  * far from zero, and the sum of the deviations corrects its rounding. The squares are summed twice, as they are and
- * shrunk, so that one of the two sums is in range. */
+ * shrunk, so that one of the two sums is in range.
+ *
+ * A half type has digits to spare in f32. So on a GPU, where an image does not stay in the cache, its centre is the
+ * mean of a few pixels, and it is read once. */
 #include "passes/lower/expand.h"
 #include "passes/spmd/gather.h"
 
-enum { LEAST_PIXELS = 64 }; /* of an image whose moments are worth taking by themselves; chosen, not tuned */
+/* Chosen, not tuned. */
+enum {
+    LEAST_PIXELS = 64, /* of an image whose moments are worth taking by themselves */
+    SAMPLED_PIXELS = 8
+};
 
 typedef struct {
     lks_value *count, *centre, *deviations, *squares, *shrunk_squares; /* one of each for every channel */
@@ -47,13 +54,29 @@ static lks_value *sum_rows(lks_builder *b, lks_value *x) {
     return sum_over(b, x, lks_axis_range(0, x->type.rank - 1));
 }
 
-/* Over the axes from `first` up to the channels. */
-static moments measure(lks_builder *b, lks_value *x, int first) {
+/* The mean of a few pixels along each image's diagonal. Their sum can't overflow. */
+static lks_value *sample(lks_builder *b, lks_value *x) {
+    lks_value *mean = NULL;
+    for (int64_t i = 0; i < SAMPLED_PIXELS; i++) {
+        lks_value *pixel = x;
+        for (int axis = 1; axis < x->type.rank - 1; axis++) {
+            const int64_t place = (2 * i + 1) * x->type.dims[axis].offset / SAMPLED_PIXELS / 2;
+            pixel = lks_slice(b, pixel, axis, lks_fixed(place), lks_fixed(1), 1);
+        }
+        pixel = lks_reshape(b, pixel, lks_pick_axes(&x->type, (lks_axes){.count = 2, .at = {0, x->type.rank - 1}}));
+        pixel = lks_with_number(b, LKS_OP_MUL, pixel, 1.0 / SAMPLED_PIXELS);
+        mean = mean ? add(b, mean, pixel) : pixel;
+    }
+    return mean;
+}
+
+/* Over the axes from `first` up to the channels. `centre` may be NULL. */
+static moments measure(lks_builder *b, lks_value *x, int first, lks_value *centre) {
     const lks_axes axes = lks_axis_range(first, x->type.rank - 1);
     moments m;
-    lks_value *sum = sum_over(b, x, axes);
+    lks_value *sum = centre ? centre : sum_over(b, x, axes);
     m.count = lks_splat(b, lks_count(b, &x->type, axes, x->type.dtype), sum->type);
-    m.centre = average(b, sum, m.count);
+    m.centre = centre ? centre : average(b, sum, m.count);
     lks_value *deviation =
         lks_binary(b, LKS_OP_SUB, x, lks_broadcast(b, m.centre, x->type, lks_other_axes(&axes, x->type.rank)));
     m.deviations = sum_over(b, deviation, axes);
@@ -91,11 +114,12 @@ static bool has_images(const lks_type *type) {
 }
 
 /* In exact mode the replicas gather each image's moments, or else the rows, and go on as one device does. */
-static moments moments_of(lks_builder *b, lks_value *x, bool across_replicas) {
+static moments moments_of(lks_builder *b, lks_value *x, bool across_replicas, bool in_one_pass) {
     const bool as_one = across_replicas && b->graph->module->exact;
-    if (as_one && !has_images(&x->type)) return measure(b, lks_gather(b, x), 0);
-    if (as_one) return merge(b, gather(b, measure(b, x, 1)));
-    const moments own = has_images(&x->type) ? merge(b, measure(b, x, 1)) : measure(b, x, 0);
+    if (as_one && !has_images(&x->type)) return measure(b, lks_gather(b, x), 0, NULL);
+    if (as_one) return merge(b, gather(b, measure(b, x, 1, NULL)));
+    const moments own =
+        has_images(&x->type) ? merge(b, measure(b, x, 1, in_one_pass ? sample(b, x) : NULL)) : measure(b, x, 0, NULL);
     return across_replicas ? merge(b, gather(b, own)) : own;
 }
 
@@ -104,9 +128,10 @@ static lks_value *variance_of(lks_builder *b, lks_value *squares, lks_value *cou
     return lks_with_number(b, LKS_OP_MAXIMUM, spread, 0);
 }
 
-void lks_expand_batch_norm(lks_builder *b, lks_value *const *operands, bool across_replicas, lks_value **results) {
+void lks_expand_batch_norm(lks_builder *b, lks_value *const *operands, bool across_replicas, bool in_one_pass,
+                           lks_value **results) {
     lks_value *x = operands[0], *gamma = operands[1], *beta = operands[2], *eps = operands[3];
-    const moments m = moments_of(b, x, across_replicas);
+    const moments m = moments_of(b, x, across_replicas, in_one_pass);
     /* The moments of no rows at all are NaN. */
     lks_value *correction = lks_binary(b, LKS_OP_DIV, m.deviations, m.count);
     lks_value *corrected = add(b, m.centre, correction);

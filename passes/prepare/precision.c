@@ -20,7 +20,8 @@ typedef struct lowering {
     struct lowering **bodies; /* by the id of a composite node */
     /* By the old value's id. */
     uint8_t *uses;
-    bool *adapts; /* a weight or a constant, which takes the type of what it meets */
+    bool *adapts;     /* a weight or a constant, which takes the type of what it meets */
+    bool *normalised; /* a batch norm has made it of a half value, whose digits are all that it has */
     lks_value **half;
 } lowering;
 
@@ -30,6 +31,7 @@ static lowering *new_lowering(lks_arena *arena, lks_dtype dtype, const lks_graph
                           .bodies = LKS_NEW(arena, lowering *, graph->node_count),
                           .uses = LKS_NEW(arena, uint8_t, graph->value_count),
                           .adapts = LKS_NEW(arena, bool, graph->value_count),
+                          .normalised = LKS_NEW(arena, bool, graph->value_count),
                           .half = LKS_NEW(arena, lks_value *, graph->value_count)};
     return lks_duplicate(arena, &low, 1, sizeof low);
 }
@@ -122,6 +124,19 @@ static bool runs_in_half(const lowering *low, const lks_node *node) {
     return follows;
 }
 
+static bool keeps_normalised(const lowering *low, const lks_node *node) {
+    const bool picks = kind_of(node->op) == EXACT || node->op == LKS_OP_PAD || node->op == LKS_OP_MAX ||
+                       node->op == LKS_OP_READ || node->op == LKS_OP_SHARDED;
+    return picks && low->normalised[node->operands[0]->id];
+}
+
+/* It is made in f32 and then rounded, so that a stream between residual blocks is stored once, in the half type. */
+static bool is_residual_sum(const lowering *low, const lks_node *node) {
+    if (node->op != LKS_OP_ADD || passed_uses(low, node) != FEEDS_PRODUCT) return false;
+    const int x = node->operands[0]->id, y = node->operands[1]->id;
+    return (low->normalised[x] && (low->normalised[y] || low->half[y])) || (low->normalised[y] && low->half[x]);
+}
+
 /* Each use has a cast of its own, so that the gradients of a value's uses add up in f32. */
 static lks_value *emit_in_half(lks_rewriter *r, const lks_node *node) {
     const lowering *low = r->context;
@@ -172,11 +187,14 @@ static bool lower_composite(lks_rewriter *r, const lks_node *node) {
 static bool visit(lks_rewriter *r, const lks_node *node) {
     const lowering *low = r->context;
     if (node->op == LKS_OP_COMPOSITE) return lower_composite(r, node);
+    if (node->op == LKS_OP_BATCH_NORM) low->normalised[node->results[0]->id] = low->half[node->operands[0]->id];
     if (node->result_count != 1 || node->results[0]->type.dtype != LKS_F32) return false;
     const lks_value *result = node->results[0];
     low->adapts[result->id] = adapts(low, r->b.graph->module, node);
-    if (!runs_in_half(low, node)) return false;
-    lks_value *half = emit_in_half(r, node);
+    low->normalised[result->id] = keeps_normalised(low, node);
+    const bool in_half = runs_in_half(low, node);
+    if (!in_half && !is_residual_sum(low, node)) return false;
+    lks_value *half = in_half ? emit_in_half(r, node) : lks_cast(&r->b, lks_copy_node(r, node)->results[0], low->dtype);
     lks_bind(r, result, lks_cast(&r->b, half, LKS_F32));
     /* A derivative by this value must see all its uses, so none may bypass the f32 form. */
     if (!(low->uses[result->id] & DIFFERENTIATED)) low->half[result->id] = half;
