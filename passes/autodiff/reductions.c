@@ -46,12 +46,13 @@ lks_value *lks_share(lks_builder *b, const lks_winners *winners, lks_value *d) {
 typedef struct {
     lks_builder *b;
     lks_type shape;
-    lks_value *count;   /* of elements in a channel, but at least 1 */
-    lks_value *centred; /* x - mean */
-    lks_value *unit;    /* centred, and scaled to a size whose square is in range */
-    lks_value *ratio;   /* by channel */
-    lks_value *inverse; /* by channel: 1 / sqrt(variance + eps) */
-    lks_value *gain;    /* by channel: gamma * inverse */
+    lks_value *count;                      /* of elements in a channel, but at least 1 */
+    lks_value *centred;                    /* x - mean */
+    lks_value *unit;                       /* centred, and scaled to a size whose square is in range */
+    lks_value *scale, *overflowed, *gamma; /* by channel */
+    lks_value *ratio;                      /* by channel */
+    lks_value *inverse;                    /* by channel: 1 / sqrt(variance + eps) */
+    lks_value *gain;                       /* by channel: gamma * inverse */
 } norm;
 
 static lks_value *widened(const norm *n, lks_value *x) {
@@ -91,7 +92,8 @@ static norm take_apart(const lks_site *site) {
     norm n = {.b = b, .shape = site->node->operands[0]->type};
     const double shrink = shrinking(n.shape.dtype);
     n.shape.dtype = lks_sum_dtype(n.shape.dtype);
-    lks_value *x = widened(&n, lks_operand(site, 0)), *gamma = widened(&n, lks_operand(site, 1));
+    lks_value *x = widened(&n, lks_operand(site, 0));
+    n.gamma = widened(&n, lks_operand(site, 1));
     lks_value *eps = widened(&n, lks_operand(site, 3)), *one = lks_number(b, n.shape.dtype, 1);
     lks_value *mean = widened(&n, lks_result(site, 1)), *variance = widened(&n, lks_result(site, 2));
     n.count = lks_count(b, &n.shape, lks_axis_range(0, n.shape.rank - 1), n.shape.dtype);
@@ -101,20 +103,23 @@ static norm take_apart(const lks_site *site) {
     n.count = lks_with_number(b, LKS_OP_MAXIMUM, n.count, 1);
     n.centred = lks_binary(b, LKS_OP_SUB, x, spread(&n, mean));
 
-    lks_value *overflowed = lks_with_number(b, LKS_OP_EQ, variance, INFINITY);
+    n.overflowed = lks_with_number(b, LKS_OP_EQ, variance, INFINITY);
     lks_value *scale = lks_unary(b, LKS_OP_RSQRT, lks_binary(b, LKS_OP_ADD, variance, eps));
-    scale = lks_where(b, overflowed, lks_number(b, n.shape.dtype, shrink), scale);
-    n.unit = lks_binary(b, LKS_OP_MUL, n.centred, spread(&n, scale));
-    lks_value *unit_variance = per_element(&n, total(&n, lks_binary(b, LKS_OP_MUL, n.unit, n.unit)));
-    n.ratio = lks_where(b, overflowed, lks_unary(b, LKS_OP_RSQRT, unit_variance), one);
-    n.inverse = lks_binary(b, LKS_OP_MUL, scale, n.ratio);
-    n.gain = lks_binary(b, LKS_OP_MUL, gamma, n.inverse);
+    n.scale = lks_where(b, n.overflowed, lks_number(b, n.shape.dtype, shrink), scale);
+    n.unit = lks_binary(b, LKS_OP_MUL, n.centred, spread(&n, n.scale));
     return n;
 }
 
-/* By channel: the sum of d * normal. */
-static lks_value *along_normal(const norm *n, lks_value *d) {
-    return times(n, total(n, times(n, d, n->unit)), n->ratio);
+/* By channel: the sum of d * normal. It also completes `n`, by a sum that can then share the loops of this one. */
+static lks_value *along_normal(norm *n, lks_value *d) {
+    lks_builder *b = n->b;
+    lks_value *along_unit = total(n, times(n, d, n->unit));
+    lks_value *unit_variance = per_element(n, total(n, lks_binary(b, LKS_OP_MUL, n->unit, n->unit)));
+    lks_value *inverse_spread = lks_unary(b, LKS_OP_RSQRT, unit_variance);
+    n->ratio = lks_where(b, n->overflowed, inverse_spread, lks_number(b, n->shape.dtype, 1));
+    n->inverse = lks_binary(b, LKS_OP_MUL, n->scale, n->ratio);
+    n->gain = lks_binary(b, LKS_OP_MUL, n->gamma, n->inverse);
+    return times(n, along_unit, n->ratio);
 }
 
 /* gain * d + slope * normal + shift, where the last two factors are by channel. */
@@ -140,11 +145,11 @@ static void narrow(const lks_site *site, lks_value **derivatives, int count) {
 }
 
 void lks_batch_norm_tangents(const lks_site *site, lks_value *const *operands, lks_value **results) {
-    const norm n = take_apart(site);
+    norm n = take_apart(site);
     lks_value *x = widened(&n, operands[0]), *gamma = widened(&n, operands[1]), *beta = widened(&n, operands[2]);
     lks_value *eps = operands[3] ? lks_splat(n.b, widened(&n, operands[3]), site->node->operands[1]->type) : NULL;
-    lks_value *sum = total(&n, x);
-    lks_value *slope = lks_add_derivatives(n.b, against(&n, along_normal(&n, x)), through_eps(&n, eps));
+    lks_value *sum = total(&n, x), *along = along_normal(&n, x);
+    lks_value *slope = lks_add_derivatives(n.b, against(&n, along), through_eps(&n, eps));
     results[0] =
         combine(&n, x, lks_add_derivatives(n.b, gamma, slope), lks_add_derivatives(n.b, beta, against(&n, sum)));
     results[1] = per_element(&n, sum);
@@ -154,7 +159,7 @@ void lks_batch_norm_tangents(const lks_site *site, lks_value *const *operands, l
 
 /* The sums don't depend on each other, so that across replicas they share one collective. */
 void lks_batch_norm_gradients(const lks_site *site, lks_value *const *results, lks_value **operands) {
-    const norm n = take_apart(site);
+    norm n = take_apart(site);
     lks_value *y = widened(&n, results[0]), *mean = widened(&n, results[1]), *variance = widened(&n, results[2]);
     lks_value *beta = total(&n, y), *gamma = along_normal(&n, y), *eps = through_eps(&n, gamma);
     lks_value *shift = lks_add_derivatives(n.b, per_element(&n, mean), against(&n, beta));

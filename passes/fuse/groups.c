@@ -2,10 +2,11 @@
 
 /* Chosen, not tuned. */
 enum {
-    MAX_GROUP_OPS = 256,   /* past this, a kernel runs out of registers and compiles slowly */
-    SEARCH_BUDGET = 4096,  /* groups visited in one search for a cycle; keeps the pass linear */
-    SMALL_ELEMENTS = 4096, /* of a root whose kernel would cost more to start than to run */
-    RECENT_GROUPS = 8      /* how far back a small root looks for loops to share */
+    MAX_GROUP_OPS = 256,     /* past this, a kernel runs out of registers and compiles slowly */
+    MAX_GPU_GROUP_OPS = 512, /* a thread has more registers, and a second kernel reads all again */
+    SEARCH_BUDGET = 4096,    /* groups visited in one search for a cycle; keeps the pass linear */
+    SMALL_ELEMENTS = 4096,   /* of a root whose kernel would cost more to start than to run */
+    RECENT_GROUPS = 8        /* how far back a small root looks for loops to share */
 };
 
 typedef struct {
@@ -195,7 +196,9 @@ static bool adds_bias_to(const grouper *g, const lks_node *root, const lks_group
 
 static bool can_join(grouper *g, lks_group *group, const lks_node *root, const lks_group *form, const reading *read) {
     const lks_level level = group ? fit(group, form) : LKS_LEVEL_NONE;
-    if (level == LKS_LEVEL_NONE || group->size + read->size > MAX_GROUP_OPS) return false;
+    if (level == LKS_LEVEL_NONE) return false;
+    const bool sweeps_on_gpu = g->fusion->for_gpu && group->kind == LKS_GROUP_REDUCTION;
+    if (group->size + read->size > (sweeps_on_gpu ? MAX_GPU_GROUP_OPS : MAX_GROUP_OPS)) return false;
     if (read->again && group->order < g->peak) return false;
     if (group->kind == LKS_GROUP_PRODUCT && g->fusion->library_products && !adds_bias_to(g, root, group)) return false;
     const int mark = g->fusion->marks + 1;
