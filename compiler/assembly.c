@@ -83,6 +83,7 @@ lks_plan *lks_plan_for(const lks_step *fused, const lks_request *request, const 
                                       .trips = request->options.trips,
                                       .named = request->options.named,
                                       .replicas = replicas,
+                                      .lone_rank = request->target->lone_rank,
                                       .threads = group->threads * group->replicas / replicas,
                                       .profile = request->options.profile,
                                       .own_rows = request->target->has_workers &&

@@ -63,8 +63,8 @@ const char *lks_executable_name(lks_arena *arena, const lks_frontend_options *so
                lks_dtype_text(options->precision), options->capacity, options->trips, options->profile);
     for (int i = 0; i < LKS_MAX_NAMED && options->named.of[i]; i++)
         lks_append(&what, " by %" PRId64, options->named.of[i]);
-    lks_append(&what, ", threads %d, target %d%d%d%d%d%d%d%d", target->cpu_threads, target->has_gpu,
-               target->distributed, target->has_workers, target->mixed, target->sums, target->overlaps,
-               target->library_products, target->library_convolutions);
+    lks_append(&what, ", threads %d, target %d%d%d%d%d%d%d%d%d", target->cpu_threads, target->has_gpu,
+               target->distributed, target->has_workers, target->lone_rank, target->mixed, target->sums,
+               target->overlaps, target->library_products, target->library_convolutions);
     return name_for(arena, what.chars, source);
 }

@@ -28,6 +28,7 @@ typedef struct lks_target {
     int cpu_threads;           /* of all the CPU devices of a process, unless there is a GPU */
     bool distributed;          /* a GPU is among the devices, or they don't all share memory */
     bool has_workers;          /* some are in other processes */
+    bool lone_rank;            /* it is one GPU, which exchanges with itself as it would with others */
     bool mixed;                /* they round differently */
     bool sums;                 /* their communicator can all-reduce sums, and not only gather */
     bool overlaps;             /* and does so while they compute */

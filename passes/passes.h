@@ -43,6 +43,11 @@ static inline lks_sizes lks_rounding_sizes(const lks_graph *graph, const lks_pas
     return graph->module->exact ? lks_nominal_sizes() : lks_global_sizes(options);
 }
 
+/* Whether it needs no collectives. */
+static inline bool lks_is_alone(const lks_graph *graph, const lks_pass_options *options) {
+    return graph->module->replicas == 1 && !options->target.lone_rank;
+}
+
 typedef lks_graph *lks_pass_fn(const lks_graph *graph, const lks_pass_options *options);
 
 /* A copy of the step, taken on to `stage` and verified after every pass, with its placements set. A step that is past

@@ -281,7 +281,7 @@ static void flatten_collective(flattener *f, const lks_node *node) {
         count += ranges[count] != NULL;
     }
     f->plan->collectives++;
-    if (count == 0 || f->plan->replicas == f->plan->all_replicas) return;
+    if (count == 0 || (f->plan->replicas == f->plan->all_replicas && !f->plan->options.lone_rank)) return;
     lks_instruction *exchange = emit(f, LKS_DO_EXCHANGE, node, ranges, count);
     exchange->written = count;
     exchange->threads = (lks_thread_set){.count = 1, .whole_group = true};

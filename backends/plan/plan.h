@@ -74,7 +74,8 @@ typedef struct lks_plan_options {
     int replicas; /* of the module's, those in this group */
     int threads;  /* in each CPU device */
     bool profile;
-    bool own_rows; /* the feeds may lack the rows of other groups */
+    bool own_rows;  /* the feeds may lack the rows of other groups */
+    bool lone_rank; /* as the target says */
 } lks_plan_options;
 
 typedef struct lks_plan {

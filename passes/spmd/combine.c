@@ -203,7 +203,7 @@ static void combine_block(lks_rewriter *r, const lks_block *block) {
 }
 
 lks_graph *lks_pass_combine(const lks_graph *graph, const lks_pass_options *options) {
-    if (graph->module->replicas == 1) return (lks_graph *)graph;
+    if (lks_is_alone(graph, options)) return (lks_graph *)graph;
     combining c = {LKS_NEW(graph->module->arena, task, graph->node_count), lks_global_sizes(options)};
     lks_rewriter r = lks_new_rewriter(graph, NULL, &c);
     combine_block(&r, graph->body);

@@ -14,7 +14,7 @@ typedef struct {
 typedef struct {
     lks_step *step;
     bool round_differently; /* so even a mirrored check may fail on only some replicas */
-    bool divergent;
+    bool is_alone, divergent;
     failure first;
     lks_value *cancellation;
     lks_value **loaded; /* by variable */
@@ -40,7 +40,7 @@ static lks_value *largest_where(lks_builder *b, lks_value *condition, lks_value 
 }
 
 static void agree(lks_builder *b, deferral *d) {
-    if (!d->first.varies || d->divergent || b->graph->module->replicas == 1) return;
+    if (!d->first.varies || d->divergent || d->is_alone) return;
     lks_value *const *each =
         lks_emit_node(b, LKS_OP_ALL_GATHER, (lks_value *[]){d->first.number, d->first.culprit}, 2, NULL)->results;
     lks_value *number = lks_reduce(b, LKS_OP_MIN, each[0], lks_axis_range(0, 1));
@@ -67,7 +67,7 @@ static void defer(lks_rewriter *r, deferral *d, const lks_node *check) {
  * time, and its number keeps the passes from thinking that they all find the same. */
 static void watch_for_cancellation(lks_builder *b, deferral *d, const lks_node *loop, lks_value *counter) {
     lks_value *trip = lks_cast(b, counter, LKS_I64);
-    if (b->graph->module->replicas > 1)
+    if (!d->is_alone)
         trip = lks_binary(b, LKS_OP_ADD, trip,
                           lks_cast(b, lks_emit(b, LKS_OP_REPLICA_ID, NULL, NULL, NULL, NULL), LKS_I64));
     lks_value *is_first = lks_binary(b, LKS_OP_AND, all_is_well(b, d), lks_binary(b, LKS_OP_GE, trip, d->cancellation));
@@ -151,6 +151,7 @@ void lks_defer_checks(lks_step *step, const lks_pass_options *options) {
     lks_module *module = step->graph->module;
     deferral d = {.step = step,
                   .round_differently = options->target.mixed,
+                  .is_alone = lks_is_alone(step->graph, options),
                   .loaded = LKS_NEW(module->arena, lks_value *, module->variables.count)};
     bool any = false;
     for (int i = 0; i < body->nodes.count; i++) any |= holds_check(&d, body->nodes.items[i], false);

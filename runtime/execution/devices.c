@@ -79,6 +79,12 @@ static lks_status connect_groups(lks_devices *devices, const lks_device_options 
     return LKS_OK;
 }
 
+/* Then one GPU runs what each of several would, so that a machine with one can try NCCL. */
+static bool is_lone_rank(const lks_devices *devices) {
+    const char *wanted = secure_getenv("LOCKSTEP_LONE_RANK");
+    return wanted && strcmp(wanted, "1") == 0 && lks_is_gpu(devices->groups[0]);
+}
+
 static lks_status set_up(lks_devices *devices, const lks_device_options *options, lks_error *err) {
     devices->process = getpid();
     devices->groups = (lks_device_group **)calloc((size_t)options->count, sizeof(lks_device_group *));
@@ -92,7 +98,9 @@ static lks_status set_up(lks_devices *devices, const lks_device_options *options
     lks_set_cancelled(devices->cancellation, false);
     devices->job = options->job;
     LKS_TRY(lks_describe_target(devices, options->exact, err));
-    return devices->count > 1 || options->job ? connect_groups(devices, options, err) : LKS_OK;
+    devices->target.lone_rank = devices->count == 1 && !options->job && is_lone_rank(devices);
+    return devices->count > 1 || options->job || devices->target.lone_rank ? connect_groups(devices, options, err)
+                                                                           : LKS_OK;
 }
 
 lks_status lks_devices_open(const lks_device_options *options, lks_devices **out, lks_error *err) {

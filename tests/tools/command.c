@@ -224,6 +224,9 @@ START_TEST(bench_compares_fused_with_unfused) {
     ck_assert(number(json, "unfused", "arena_bytes") > 0);
     ck_assert(number(json, "fused", "kernels") == (double)json_array_size(json_object_get(json, "profile")));
     test_assert_holds(test_command_text("bench m.mir --repeat 3 --profile"), "m.mir:");
+    json = test_command_json("bench m.mir --repeat 3 --fused-only --profile --json");
+    ck_assert(number(json, "fused", "step_ms") > 0 && !json_object_get(json, "unfused"));
+    ck_assert(!strstr(test_command_text("bench m.mir --repeat 3 --fused-only"), "unfused"));
 }
 
 static double total_of(const json_t *rows, const char *key) {

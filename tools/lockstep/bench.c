@@ -139,7 +139,7 @@ static void discount(lks_step_info *step, const lks_step_info *earlier) {
 /* A run of its own, since timing each kernel slows the step. The first call is left out, as it touches new memory. */
 static lks_status measure_profile(bench *b) {
     session *s = b->s;
-    TRY(call_at_sizes(s, &b->report.forms[UNFUSED], "profile", &b->warm_up));
+    TRY(call_at_sizes(s, &b->report.forms[b->report.forms[FUSED].step ? FUSED : UNFUSED], "profile", &b->warm_up));
     TRY(time_calls(b, &b->timed_kernels.step_ms));
     TRY(describe(s, &b->timed_kernels));
     discount(b->timed_kernels.step, b->warm_up.step);
@@ -172,6 +172,10 @@ static lks_status run_bench(bench *b) {
     session *s = b->s;
     const bool interpreted = flag_value(&s->args, "--interpret"), profiled = flag_value(&s->args, "--profile");
     if (interpreted && profiled) return fail(s->err, LKS_MISUSE, "--profile lists kernels, and --interpret has none");
+    const bool unfused_only = flag_value(&s->args, "--no-fuse"), fused_only = flag_value(&s->args, "--fused-only");
+    if (fused_only && (interpreted || unfused_only))
+        return fail(s->err, LKS_MISUSE, "--fused-only and %s leave nothing to time",
+                    interpreted ? "--interpret" : "--no-fuse");
     if (!interpreted && is_bundle(s->args.words[0]))
         return fail(s->err, LKS_INVALID,
                     "bench compiles the step, so it needs the .mir source, and %s is a bundle; to time that, use "
@@ -180,8 +184,8 @@ static lks_status run_bench(bench *b) {
     TRY(flag_count(&s->args, "--repeat", &b->repeat, s->err));
     TRY(flag_seconds(&s->args, "--seconds", &b->seconds, s->err));
     if (!interpreted) TRY(load_generator(s));
-    if (!interpreted && !flag_value(&s->args, "--no-fuse")) TRY(measure_form(b, FUSED));
-    TRY(measure_form(b, interpreted ? INTERPRETED : UNFUSED));
+    if (!interpreted && !unfused_only) TRY(measure_form(b, FUSED));
+    if (!fused_only) TRY(measure_form(b, interpreted ? INTERPRETED : UNFUSED));
     if (profiled) TRY(measure_profile(b));
     return print_bench_report(&b->report, s->json, s->err);
 }

@@ -18,16 +18,16 @@ static void print_form(const char *name, const measurement *form) {
 }
 
 static void print_tables(const measurement *forms) {
-    const measurement *last = &forms[forms[UNFUSED].step ? UNFUSED : INTERPRETED];
-    printf("step %s", sanitized(last->step->name).text);
-    if (last->step->capacity > 0) printf(", batch %" PRId64, last->step->capacity);
-    printf(", replicas %d, threads in each %d%s\n\n", last->model->replicas, last->model->threads,
-           last->model->exact ? ", exact" : "");
+    const measurement *timed = &forms[forms[FUSED].step ? FUSED : forms[UNFUSED].step ? UNFUSED : INTERPRETED];
+    printf("step %s", sanitized(timed->step->name).text);
+    if (timed->step->capacity > 0) printf(", batch %" PRId64, timed->step->capacity);
+    printf(", replicas %d, threads in each %d%s\n\n", timed->model->replicas, timed->model->threads,
+           timed->model->exact ? ", exact" : "");
     printf("%-12s %10s %9s %11s %8s %12s %10s\n", "", "step ms", "GFLOP/s", "compile ms", "kernels", "collectives",
            "memory");
     for (bench_form form = 0; form < FORM_COUNT; form++)
         if (forms[form].step) print_form(form_name(form), &forms[form]);
-    if (forms[FUSED].step)
+    if (forms[FUSED].step && forms[UNFUSED].step)
         printf("\nfused is %.2f times as fast as unfused\n", forms[UNFUSED].step_ms / forms[FUSED].step_ms);
 }
 

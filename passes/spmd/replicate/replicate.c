@@ -160,7 +160,7 @@ lks_graph *lks_replicate_body(const lks_graph *graph, const lks_node *composite)
 }
 
 lks_graph *lks_pass_replicate(const lks_graph *graph, const lks_pass_options *options) {
-    if (graph->module->replicas == 1) return lks_replicate_alone(graph);
+    if (lks_is_alone(graph, options)) return lks_replicate_alone(graph);
     graph = lks_inline_composites(graph, lks_composite_can_split, NULL);
     const lks_sizes sizes = lks_global_sizes(options);
     const bool blocks_rows = options->optimize && options->fuse && !options->target.has_gpu;

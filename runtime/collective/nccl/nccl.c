@@ -28,7 +28,7 @@ typedef struct {
 #define NCCL(gpu, function, ...) (lks_gpu_ok(gpu) ? note((gpu), #function, (gpu)->api->function(__VA_ARGS__)) : (void)0)
 
 static void note(lks_gpu *gpu, const char *function, int code) {
-    if (code != LKS_ncclInProgress) lks_gpu_note(gpu, function, code);
+    lks_gpu_note(gpu, function, code == LKS_ncclInProgress ? 0 : code);
 }
 
 /* Whether NCCL is still busy on the host. */

@@ -1,11 +1,28 @@
 #include "runtime/device/cuda/gpu.h"
 
-#include <stdio.h>
+#include <errno.h>
+#include <stdlib.h>
 #include <string.h>
 
 enum { HALF_BYTES = 1 << 20, LEAST_BYTES = 256, HIGHEST_PRIORITY = -100 };
 
+void lks_gpu_log(const lks_gpu *gpu, const char *what, int code) {
+    if (gpu->log) (void)fprintf(gpu->log, "gpu:%d %s %d\n", gpu->ordinal, what, code);
+}
+
+/* By lines, so that it is whole after a crash, and several GPUs can share the file. */
+static void open_log(lks_gpu *gpu) {
+    const char *path = secure_getenv("LOCKSTEP_GPU_LOG");
+    if (!path || !*path) return;
+    gpu->log = fopen(path, "ae");
+    if (gpu->log)
+        (void)setvbuf(gpu->log, NULL, _IOLBF, 0);
+    else
+        lks_set_error(&gpu->error, LKS_INVALID, "can't write LOCKSTEP_GPU_LOG, %s: %s", path, strerror(errno));
+}
+
 void lks_gpu_note(lks_gpu *gpu, const char *function, int code) {
+    lks_gpu_log(gpu, function, code);
     if (code != 0 && lks_gpu_ok(gpu)) lks_fail_nvidia(gpu->api, function, code, &gpu->error);
 }
 
@@ -146,7 +163,8 @@ static void open_dnn(lks_gpu *gpu) {
 }
 
 lks_status lks_gpu_open(lks_gpu *gpu, lks_error *err) {
-    if (lks_describe_card(gpu->api, gpu->ordinal, &gpu->card, &gpu->error) == LKS_OK &&
+    open_log(gpu);
+    if (lks_gpu_ok(gpu) && lks_describe_card(gpu->api, gpu->ordinal, &gpu->card, &gpu->error) == LKS_OK &&
         gpu->card.capability < LKS_LEAST_CAPABILITY)
         lks_set_error(&gpu->error, LKS_UNAVAILABLE, "the %s is too old: its compute capability must be 7.0 or more",
                       gpu->card.name);
@@ -164,8 +182,7 @@ lks_status lks_gpu_open(lks_gpu *gpu, lks_error *err) {
     return lks_gpu_leave(gpu, err);
 }
 
-void lks_gpu_close(lks_gpu *gpu) {
-    if (!gpu->context) return;
+static void close_context(lks_gpu *gpu) {
     lks_gpu_enter(gpu);
     LKS_CU_FREE(gpu, cudnnDestroy, gpu->dnn);
     close_blas(gpu);
@@ -183,4 +200,9 @@ void lks_gpu_close(lks_gpu *gpu) {
     LKS_CU_FREE(gpu, cuStreamDestroy_v2, gpu->stream);
     lks_gpu_leave(gpu, NULL);
     lks_gpu_note(gpu, "cuDevicePrimaryCtxRelease_v2", gpu->api->cuDevicePrimaryCtxRelease_v2(gpu->card.device));
+}
+
+void lks_gpu_close(lks_gpu *gpu) {
+    if (gpu->context) close_context(gpu);
+    if (gpu->log) (void)fclose(gpu->log);
 }

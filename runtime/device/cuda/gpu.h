@@ -8,6 +8,8 @@
 #include "runtime/device/group.h"
 #include "support/nvidia/libraries.h"
 
+#include <stdio.h>
+
 /* How much of a step goes into CUDA graphs. */
 typedef enum lks_graphing { LKS_GRAPH_NOTHING, LKS_GRAPH_STRETCHES, LKS_GRAPH_LOOPS } lks_graphing;
 
@@ -26,6 +28,7 @@ typedef struct lks_gpu {
     lks_card card;
     bool tf32, entered;
     lks_error error;
+    FILE *log; /* $LOCKSTEP_GPU_LOG, or NULL */
 
     void *context, *stream;
     void *side_stream, *fork; /* for collectives, and the event that they start after */
@@ -56,6 +59,8 @@ typedef struct lks_gpu {
 #define LKS_CU_FREE(gpu, function, handle) \
     ((handle) ? lks_gpu_note((gpu), #function, (gpu)->api->function(handle)) : (void)0)
 void lks_gpu_note(lks_gpu *gpu, const char *function, int code);
+/* Every noted call is in the log, and so is each path that no call would tell from the others. */
+void lks_gpu_log(const lks_gpu *gpu, const char *what, int code);
 static inline bool lks_gpu_ok(const lks_gpu *gpu) {
     return gpu->error.status == LKS_OK;
 }
