@@ -105,6 +105,7 @@ typedef struct {
 
 lks_cuda_options lks_cuda_options_for(const lks_request *request, const lks_group_target *group) {
     return (lks_cuda_options){.library_products = group->library_products,
+                              .library_attention = request->target->library_convolutions,
                               .capability = group->capability,
                               .share_launches = request->options.mode != LKS_MODE_UNFUSED && !request->options.profile};
 }

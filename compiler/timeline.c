@@ -25,6 +25,8 @@ static double rate_of(const tracer *c, const lks_launch *launch, const lks_cuda_
     const lks_card_rates *card = c->card;
     const bool convolves = cost->library && c->program->commands.items[launch->instruction].convolution;
     if (launch->dtype == LKS_F64) return card->f64;
+    /* The softmax between its products keeps attention well below the libraries' rate. */
+    if (c->program->commands.items[launch->instruction].task.attention) return card->half_own;
     if (!cost->library) return cost->tensor_cores ? card->half_own : card->f32;
     const double share = convolves ? card->half_convolution / card->half : 1;
     return lks_is_half(launch->dtype) ? card->half * share : c->tf32 ? card->tf32 * share : card->f32;
@@ -103,7 +105,7 @@ static void launch(tracer *c, int first, double times) {
                                 .what = chief ? chief->ops : "sort",
                                 .shape = chief ? chief->shape : shape_of(c, &command->operands.items[1]),
                                 .where = chief ? chief->where : command->where,
-                                .launches = command->task.launches.count + (cost->library != NULL),
+                                .launches = command->task.launches.count + (cost->library && !command->task.attention),
                                 .times = times};
     double busy = 0;
     for (int i = first; i < first + command->task.instructions; i++) {

@@ -40,12 +40,22 @@ typedef struct lks_attention {
     int64_t depth, value_depth; /* of a head */
     double scale, dropout;      /* unless they are tensors */
     bool causal, guarded;
-    bool plain; /* of a half type, and without a mask, a bias, guards or dropout */
+    bool plain;              /* of a half type, and without a mask, a bias, guards or dropout */
+    int64_t workspace_bytes; /* of the scratch, for cuDNN */
     lks_attention_view views[LKS_ATTENTION_ROLES];
 } lks_attention;
 
 static inline bool lks_attention_has(const lks_attention *attention, lks_attention_role role) {
     return attention->views[role].buffer >= 0;
+}
+
+/* These two take the roles before LKS_ATTENTION_STATS. */
+static inline bool lks_is_of_keys(lks_attention_role role) {
+    return role == LKS_ATTENTION_K || role == LKS_ATTENTION_V || role == LKS_ATTENTION_DK || role == LKS_ATTENTION_DV;
+}
+static inline int64_t lks_depth_of(const lks_attention *attention, lks_attention_role role) {
+    const bool is_compared = role <= LKS_ATTENTION_K || role == LKS_ATTENTION_DQ || role == LKS_ATTENTION_DK;
+    return is_compared ? attention->depth : attention->value_depth;
 }
 
 /* How many scores it has, without those that `causal` hides. */

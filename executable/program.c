@@ -1,5 +1,7 @@
 #include "executable/program.h"
 
+#include "executable/attention.h"
+
 static void serialize_allocation(lks_serializer *s, const lks_allocation **pointer) {
     lks_allocation *allocation = LKS_SERIALIZE_POINTER(s, *pointer);
     if (!allocation) return;
@@ -65,6 +67,29 @@ static void serialize_gemm(lks_serializer *s, lks_gemm *gemm) {
     for (int i = 0; i < gemm->batch_axes && i < LKS_MOST_BATCH_AXES; i++) lks_serialize_dim(s, &gemm->batches[i]);
 }
 
+/* What cuDNN is told. */
+static void serialize_attention(lks_serializer *s, lks_attention *attention) {
+    LKS_SERIALIZE(s, attention->dtype);
+    lks_serialize_dim(s, &attention->batch);
+    lks_serialize_dim(s, &attention->queries);
+    lks_serialize_dim(s, &attention->keys);
+    LKS_SERIALIZE(s, attention->heads);
+    LKS_SERIALIZE(s, attention->groups);
+    LKS_SERIALIZE(s, attention->depth);
+    LKS_SERIALIZE(s, attention->value_depth);
+    lks_serialize_double(s, &attention->scale);
+    LKS_SERIALIZE(s, attention->causal);
+    LKS_SERIALIZE(s, attention->workspace_bytes);
+    for (lks_attention_view *view = attention->views; view < attention->views + LKS_ATTENTION_ROLES; view++) {
+        LKS_SERIALIZE(s, view->buffer);
+        LKS_SERIALIZE(s, view->offset);
+        LKS_SERIALIZE(s, view->batch);
+        LKS_SERIALIZE(s, view->head);
+        LKS_SERIALIZE(s, view->row);
+        LKS_SERIALIZE(s, view->column);
+    }
+}
+
 static void serialize_cuda_launch(lks_serializer *s, lks_cuda_launch *launch) {
     LKS_SERIALIZE(s, launch->kernel);
     LKS_SERIALIZE(s, launch->blocks);
@@ -79,6 +104,8 @@ static void serialize_task(lks_serializer *s, lks_cuda_task *task) {
     LKS_SERIALIZE_LIST(s, task->launches, serialize_cuda_launch);
     lks_gemm *gemm = LKS_SERIALIZE_POINTER(s, task->gemm);
     if (gemm) serialize_gemm(s, gemm);
+    lks_attention *attention = LKS_SERIALIZE_POINTER(s, task->attention);
+    if (attention) serialize_attention(s, attention);
 }
 
 static void serialize_command(lks_serializer *s, lks_command *command) {

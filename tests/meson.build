@@ -137,6 +137,11 @@ if has_toolkit
   gpu_abi = executable('test-runtime-cuda-abi', 'runtime/cuda/abi.c', link_with: test_helpers, dependencies: [core, check],
                        c_args: toolkit_arguments + ['-DTOOLKIT="@0@"'.format(toolkit_folder)])
   test('runtime/cuda/abi', gpu_abi, env: {'CK_DEFAULT_TIMEOUT': '120'}, timeout: 600)
+  if cc.has_header_symbol('cudnn.h', 'CUDNN_ATTR_DEVICEPROP_JSON_REPRESENTATION', args: toolkit_arguments)
+    real_dnn = executable('test-runtime-cuda-real_dnn', 'runtime/cuda/real_dnn.c', link_with: test_helpers,
+                          dependencies: [core, check], c_args: toolkit_arguments + ['-DTOOLKIT="@0@"'.format(toolkit_folder)])
+    test('runtime/cuda/real_dnn', real_dnn, env: {'CK_DEFAULT_TIMEOUT': '120'}, timeout: 600)
+  endif
   test('compiler/nvrtc', gpu_nvrtc, workdir: meson.project_source_root(), timeout: 900, suite: 'nvrtc',
        priority: priorities['compiler/nvrtc'],
        env: {'CK_DEFAULT_TIMEOUT': '300', 'LOCKSTEP_BUILD': meson.project_build_root()})

@@ -4,7 +4,6 @@
 #include "passes/composite/attention.h"
 
 #include <inttypes.h>
-#include <math.h>
 
 enum {
     WARP_ROWS = 16,
@@ -12,7 +11,9 @@ enum {
     MOST_TILE = 64,            /* a lane has a bit for each of its scores */
     MOST_SUMS = 128,           /* of a thread, for its share of the results */
     SHARING_BYTES = 113 << 10, /* so that a multiprocessor with 228 KB holds two blocks */
-    QUERY_BYTES = 12
+    QUERY_BYTES = 12,
+    LIBRARY_TILE = 128,      /* what cuDNN rounds its numbers of queries and keys up to */
+    LIBRARY_BYTES = 64 << 10 /* of workspace, for what is not of a tensor's size; chosen, not measured */
 };
 
 typedef enum { FORWARD, BY_QUERIES, BY_KEYS, BY_BIAS } kernel_kind;
@@ -31,6 +32,7 @@ typedef struct {
 
 typedef struct {
     int warps, tile;
+    int resident; /* blocks that a multiprocessor has the registers for */
 } tiling;
 
 static bool is_aligned(const writer *w) {
@@ -55,9 +57,14 @@ static tiling choose_tiling(const writer *w, kernel_kind kind, int sums) {
     const bool halves = lks_is_half(w->a.dtype);
     const int least = halves ? 16 : 8, limit = lks_most_shared_bytes(w->capability);
     const int64_t own = kind == BY_KEYS ? w->keys : w->queries, others = kind == BY_KEYS ? w->queries : w->keys;
-    tiling t = {MOST_WARPS, w->a.plain && (kind == FORWARD || sums <= MOST_SUMS / 2) ? MOST_TILE : MOST_TILE / 2};
+    const bool is_simple = w->aligned && !w->a.guarded && !lks_attention_has(&w->a, LKS_ATTENTION_MASK) &&
+                           !lks_attention_has(&w->a, LKS_ATTENTION_BIAS) &&
+                           !lks_attention_has(&w->a, LKS_ATTENTION_KEY);
+    tiling t = {MOST_WARPS, MOST_TILE / 2, .resident = is_simple && sums <= MOST_SUMS / 4 ? 2 : 1};
+    if (w->a.plain && (kind == FORWARD || (t.resident == 1 && sums <= MOST_SUMS / 2))) t.tile *= 2;
     if (sums > MOST_SUMS * 3 / 4 && (!w->a.plain || kind == FORWARD)) t.tile /= 2;
-    while (t.warps > 1 && t.warps / 2 * WARP_ROWS >= own) t.warps /= 2;
+    if (!halves && t.resident == 2 && w->depth + w->values > MOST_SUMS / 2) t.tile /= 2;
+    while (t.warps > 1 && (int64_t)t.warps / 2 * WARP_ROWS >= own) t.warps /= 2;
     while (t.tile > least && t.tile / 2 >= others) t.tile /= 2;
     while (shared_bytes(w, t) > (limit < SHARING_BYTES ? limit : SHARING_BYTES)) {
         if (t.tile > least && 4 * t.tile >= t.warps * WARP_ROWS)
@@ -146,7 +153,7 @@ static void write_kernel(writer *w, kernel_kind kind, bool by_k, bool by_v) {
                by_k, by_v, t.warps, t.tile, blocks, tiles, shared_bytes(w, t));
     write_problem(w, &body);
     lks_append(&body, "  attention::Kernel<C>::%s(p, block);\n", names[kind]);
-    const lks_cuda_block block = {t.warps * LKS_WARP_THREADS, shared_bytes(w, t), .resident = 1};
+    const lks_cuda_block block = {t.warps * LKS_WARP_THREADS, shared_bytes(w, t), t.resident};
     LKS_PUSH(w->arena, w->parts.list, (lks_cuda_part){body.chars, grid > 1 ? (int)grid : 1, block});
 }
 
@@ -164,6 +171,41 @@ static void write_gradient(writer *w) {
     const double again = w->parts.list.count - 1, width = (double)(a->depth + a->value_depth);
     w->parts.cost.extra_bytes = again * rows * width * (double)lks_dtype_bytes(a->dtype);
     w->parts.cost.extra_flops = again * 2 * lks_attention_scores(a, &w->plan->capacity) * width;
+}
+
+/* For each head of each row. */
+static int64_t library_score_bytes(const writer *w) {
+    return 2 * lks_divide_up(w->queries, LIBRARY_TILE) * lks_divide_up(w->keys, LIBRARY_TILE) * LIBRARY_TILE *
+           LIBRARY_TILE;
+}
+
+/* cuDNN compiles for each size, so only the batch may vary. Its dropout has other numbers than ours. */
+static bool suits_library(const writer *w) {
+    const lks_attention *a = &w->a;
+    if (!a->plain || !w->aligned || a->queries.symbol || a->keys.symbol || lks_attention_has(a, LKS_ATTENTION_SCALE))
+        return false;
+    for (int i = 0; i < w->at->operands.count; i++)
+        if (lks_element_count(&w->at->operands.items[i]->type, &w->plan->capacity) > INT32_MAX) return false;
+    if (!lks_attention_has(a, LKS_ATTENTION_DY)) return true;
+    for (int role = LKS_ATTENTION_DQ; role <= LKS_ATTENTION_DV; role++)
+        if (!lks_attention_has(a, role)) return false;
+    /* Its only gradient that is deterministic and that its heuristic offers is Hopper's, which stores a half for each
+     * score. So it gets only texts so short that those take no more room than the command's own tensors. */
+    const int64_t own_bytes = 4 * (w->queries + w->keys) * (a->depth + a->value_depth);
+    return w->capability / 10 == 9 && a->depth <= 128 && a->value_depth <= 128 && library_score_bytes(w) <= own_bytes;
+}
+
+static void offer_to_library(writer *w, lks_cuda_task *task) {
+    lks_attention *a = lks_duplicate(w->arena, &w->a, 1, sizeof *a);
+    a->workspace_bytes = LIBRARY_BYTES;
+    if (lks_attention_has(a, LKS_ATTENTION_DY)) { /* also the deltas, and the gradients of each head of a group */
+        const int64_t sums =
+            w->queries + LIBRARY_TILE + (a->groups < a->heads ? w->keys * (a->depth + a->value_depth) : 0);
+        a->workspace_bytes += w->batch * a->heads * (library_score_bytes(w) + sums * (int64_t)sizeof(float));
+    }
+    w->parts.scratch_bytes = a->workspace_bytes;
+    w->parts.cost = (lks_cuda_cost){.library = "cuDNN"};
+    task->attention = a;
 }
 
 lks_cuda_parts lks_cuda_attention(const lks_plan *plan, const lks_instruction *at, int capability, bool has_library,
@@ -186,6 +228,6 @@ lks_cuda_parts lks_cuda_attention(const lks_plan *plan, const lks_instruction *a
         write_gradient(&w);
     else
         write_kernel(&w, FORWARD, false, false);
-    (void)has_library, (void)task;
+    if (has_library && suits_library(&w)) offer_to_library(&w, task);
     return w.parts;
 }

@@ -167,7 +167,8 @@ lks_cuda_program *lks_make_cuda_program(const lks_plan *plan, const lks_cuda_opt
         if (at->action == LKS_DO_LAUNCH) a.parts[i] = write_kernel(&a, at, &program->tasks[i]);
         if (at->action == LKS_DO_SORT) a.parts[i] = lks_cuda_sort(plan, at);
         if (at->action == LKS_DO_ATTEND)
-            a.parts[i] = lks_cuda_attention(plan, at, options->capability, false, &program->tasks[i]);
+            a.parts[i] =
+                lks_cuda_attention(plan, at, options->capability, options->library_attention, &program->tasks[i]);
         program->costs[i] = a.parts[i].cost;
         program->costs[i].extra_bytes += 2 * (double)a.parts[i].scratch_bytes;
         if (program->tasks[i].gemm) program->costs[i].library = "cuBLAS";

@@ -21,7 +21,7 @@ typedef struct lks_cuda_program {
 } lks_cuda_program;
 
 typedef struct lks_cuda_options {
-    bool library_products, share_launches;
+    bool library_products, library_attention, share_launches;
     int capability;
     int kernels_per_source; /* 0 for all in one */
 } lks_cuda_options;

@@ -89,10 +89,8 @@ static void read_whole(reader *r, lks_attention_role role, const lks_type *type,
 
 static void read_heads(reader *r, lks_attention_role role, const lks_type *type) {
     const lks_attention *a = &r->attention;
-    const bool of_k = role == LKS_ATTENTION_K || role == LKS_ATTENTION_DK;
-    const bool of_keys = of_k || role == LKS_ATTENTION_V || role == LKS_ATTENTION_DV;
-    const int64_t heads = of_keys ? a->groups : a->heads;
-    const int64_t depth = of_k || role == LKS_ATTENTION_Q || role == LKS_ATTENTION_DQ ? a->depth : a->value_depth;
+    const bool of_keys = lks_is_of_keys(role);
+    const int64_t heads = of_keys ? a->groups : a->heads, depth = lks_depth_of(a, role);
     const lks_dim tokens = of_keys ? a->keys : a->queries;
     const lks_argument *column = lks_composite_argument(r->node, lks_attention_roles[role].column),
                        *step = lks_composite_argument(r->node, lks_attention_roles[role].step);

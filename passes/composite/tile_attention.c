@@ -93,9 +93,15 @@ static const lks_value *find_reduction(const lks_node *node, lks_op op) {
     return NULL;
 }
 
+/* A `training` that is known only at run time leaves the call a composite only if there is nothing to drop. */
+static bool is_idle(const lks_node *node, int position) {
+    return strcmp(operand_name(node, position), "training") == 0 && !lks_composite_operand(node, "key");
+}
+
 static bool operand_fits(const lks_node *node, int position, const lks_type *scores) {
     const lks_attention_role role = role_of(operand_name(node, position));
     const lks_type *own = &node->operands[position]->type;
+    if (is_idle(node, position)) return true;
     if (role >= LKS_ATTENTION_KEY) return role < LKS_ATTENTION_ROLES && own->rank == 0;
     if (role != LKS_ATTENTION_MASK && role != LKS_ATTENTION_BIAS) return lks_is_float(own->dtype);
     const lks_type type = shape_of(node, lks_attention_roles[role].name);
@@ -255,9 +261,10 @@ static void begin(maker *m) {
     for (int i = 0; i < old->operand_count; i++) {
         const char *name = operand_name(old, i);
         const lks_attention_role role = role_of(name);
-        operands[i] = role < LKS_ATTENTION_STATS ? pass_heads(m, role, operands[i], shape_of(old, name))
-                      : role < LKS_ATTENTION_KEY ? pass_grid(m, role, operands[i])
-                                                 : pass_scalar(m, role, operands[i]);
+        operands[i] = is_idle(old, i)              ? lks_full(&m->body, operands[i]->type, 0)
+                      : role < LKS_ATTENTION_STATS ? pass_heads(m, role, operands[i], shape_of(old, name))
+                      : role < LKS_ATTENTION_KEY   ? pass_grid(m, role, operands[i])
+                                                   : pass_scalar(m, role, operands[i]);
     }
     m->inlined = lks_inline_body(m->body, old->attrs.composite->body, operands);
 }

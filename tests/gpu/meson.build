@@ -56,7 +56,8 @@ nvrtc_sources = files('libraries/assembly.c', 'libraries/compile.c', 'libraries/
 foreach name, library : {
   'cublas': [13, 'libraries/cublas.c'],
   'cublasLt': [13, 'libraries/cublas_lt.c'],
-  'cudnn': [9, ['libraries/cudnn_convolutions.c', 'libraries/cudnn_objects.c']],
+  'cudnn': [9, ['libraries/cudnn_attention.c', 'libraries/cudnn_backend.c', 'libraries/cudnn_convolutions.c',
+                'libraries/cudnn_objects.c', 'libraries/cudnn_ops.c']],
   'nccl': [2, 'libraries/nccl.c'],
   'nvrtc': [13, nvrtc_sources],
 }

@@ -20,7 +20,8 @@ typedef struct {
     size_t memory;
     bool backward, eager, allow_races, report_leaks, wrong_leading_dimension;
     int heuristic_status; /* with which cuBLASLt finds no algorithm, or -1 */
-    int refused_convolution;
+    int refused_convolution, refused_attention;
+    int dnn_version;              /* or 0 for that of the headers */
     long drop_barrier, drop_wait; /* which one, from 1; 0 for none, or SIM_EVERY */
     long stalled_rank, stalled_from, delayed_rank;
     double delay, patience;

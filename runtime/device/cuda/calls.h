@@ -12,6 +12,11 @@ bool lks_call_gemm(lks_gpu *gpu, const lks_gemm *gemm, const uint64_t *operands,
 bool lks_call_convolution(lks_gpu *gpu, const lks_command *command, const uint64_t *operands, const lks_sizes *sizes);
 bool lks_dnn_takes(lks_gpu *gpu, const lks_convolution *conv, const lks_sizes *sizes);
 
+/* attention.c. Gives false, having done nothing, if cuDNN declines. */
+bool lks_call_attention(lks_gpu *gpu, const struct lks_attention *attention, const uint64_t *operands, uint64_t scratch,
+                        const lks_sizes *sizes);
+void lks_forget_attention_plans(lks_gpu *gpu);
+
 /* 1 and 0, as the libraries take them for tensors of that type. */
 static inline const void *lks_scaling(lks_dtype dtype, bool one) {
     static const double wide[] = {0, 1};

@@ -129,7 +129,8 @@ static void *capture(driver *d, int first, int end, const body *inside) {
 }
 
 static bool needs_rehearsal(const driver *d, int command) {
-    return !d->set->has_run[command] && (d->all[command].action == LKS_DO_CONVOLVE || d->all[command].task.gemm);
+    return !d->set->has_run[command] &&
+           (d->all[command].action == LKS_DO_CONVOLVE || d->all[command].task.gemm || d->all[command].task.attention);
 }
 
 /* Nothing of the stretch has run, so if the driver refuses its graph, the step goes on with less in graphs. */

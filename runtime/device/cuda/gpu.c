@@ -1,5 +1,7 @@
 #include "runtime/device/cuda/gpu.h"
 
+#include "runtime/device/cuda/calls.h"
+
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
@@ -184,6 +186,7 @@ lks_status lks_gpu_open(lks_gpu *gpu, lks_error *err) {
 
 static void close_context(lks_gpu *gpu) {
     lks_gpu_enter(gpu);
+    lks_forget_attention_plans(gpu);
     LKS_CU_FREE(gpu, cudnnDestroy, gpu->dnn);
     close_blas(gpu);
     LKS_CU_FREE(gpu, cuMemFree_v2, gpu->one);

@@ -39,6 +39,7 @@ typedef struct lks_gpu {
     /* Each is at least twice the one before. Graphs keep the older ones in use: one rank can't capture again alone. */
     lks_gpu_buffer dnn_workspaces[LKS_MOST_DNN_WORKSPACES];
     int dnn_workspace;
+    struct lks_attention_plan *attention_plans;
     struct lks_gpu_step *steps;          /* those that are loaded */
     lks_gpu_buffer workspace;            /* which they all share */
     const struct lks_gpu_step *resident; /* whose constants are in it, or NULL */

@@ -62,6 +62,7 @@ static void compute(lks_gpu_step *step, int command, const uint64_t *operands) {
     const lks_command *at = &program->commands.items[command];
     const lks_cuda_task *task = &step->loaded.program->commands.items[command].task;
     const size_t bytes = (size_t)lks_extent_bytes(at->operands.items[0].type, &step->sizes, &program->capacity);
+    if (task->attention && lks_call_attention(gpu, task->attention, operands, step->scratch, &step->sizes)) return;
     for (int i = 0; i < task->launches.count; i++) {
         step->parameter->launch = i;
         launch(step, step->kernels[task->launches.items[i].kernel], &task->launches.items[i], step->parameter);
@@ -134,14 +135,17 @@ void lks_issue(lks_gpu_step *step, int command) {
 void lks_rehearse(lks_gpu_step *step, int command) {
     enum { ALIGNMENT = 256 };
     lks_gpu *gpu = step->gpu;
-    const lks_allocation *result = step->loaded.program->commands.items[command].operands.items[0].allocation;
-    const size_t bytes = (size_t)(result->whole ? result->whole : result)->bytes;
-    const uint64_t spare = lks_gpu_allocate(gpu, bytes + ALIGNMENT, "a trial of a library call");
+    const lks_command *at = &step->loaded.program->commands.items[command];
     uint64_t *operands = fill_parameter(step, command);
-    operands[0] = spare + operands[0] % ALIGNMENT; /* a library picks its kernel by the alignment too */
+    for (int i = 0; i < at->written; i++) {
+        const lks_allocation *result = at->operands.items[i].allocation;
+        const size_t bytes = (size_t)(result->whole ? result->whole : result)->bytes;
+        /* A library picks its kernel by the alignment too. */
+        operands[i] = lks_gpu_allocate(gpu, bytes + ALIGNMENT, "a trial of a library call") + operands[i] % ALIGNMENT;
+    }
     compute(step, command, operands);
     LKS_CU(gpu, cuStreamSynchronize, gpu->stream);
-    LKS_CU_FREE(gpu, cuMemFree_v2, spare);
+    for (int i = 0; i < at->written; i++) LKS_CU_FREE(gpu, cuMemFree_v2, operands[i] - operands[i] % ALIGNMENT);
 }
 
 void lks_issue_steering(lks_gpu_step *step, int opening, bool starts, const uint64_t *handles, int handle_count) {

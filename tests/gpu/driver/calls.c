@@ -76,6 +76,8 @@ static void read_knobs(void) {
         .slices = (int)number_knob("SLICES", "1"),
         .small_device = (int)number_knob("SMALL_DEVICE", "-1"),
         .refused_convolution = (int)number_knob("NO_CONVOLUTION", "-1"),
+        .refused_attention = (int)number_knob("NO_ATTENTION", "-1"),
+        .dnn_version = (int)number_knob("CUDNN_VERSION", "0"),
         .heuristic_status = (int)number_knob("NO_ALGORITHM", "-1"),
         .delayed_rank = (long)delayed,
         .delay = *delay ? number("DELAY_RANK", delay + 1, "", NULL) : 1,

@@ -1,9 +1,13 @@
 /* cuDNN: handles, descriptors, and the transform from one tensor layout to another. */
 #include "tests/gpu/libraries/cudnn_objects.h"
 
+size_t sim_dnn_version(void) {
+    return (size_t)((sim_knobs.dnn_version ? sim_knobs.dnn_version : CUDNN_VERSION) - sim_is_older("cudnn"));
+}
+
 size_t cudnnGetVersion(void) {
     SIM_ENTER("cudnn", NULL, 0);
-    return (size_t)(CUDNN_VERSION - sim_is_older("cudnn"));
+    return sim_dnn_version();
 }
 
 const char *cudnnGetErrorString(cudnnStatus_t status) {

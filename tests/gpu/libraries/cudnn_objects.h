@@ -40,6 +40,7 @@ struct cudnnConvolutionStruct {
     cudnnMathType_t math;
 };
 
+size_t sim_dnn_version(void);
 /* Reads alpha or beta, which is a double for f64 tensors and a float for all others. */
 double sim_scale(const void *factor, const sim_tensor *tensor);
 cudnnStatus_t sim_enqueue_cudnn(cudnnHandle_t handle, sim_job job);

@@ -11,6 +11,8 @@
 #include <nvrtc.h>
 #include <string.h>
 
+/* NVIDIA's own front end still gives graphs and plans their handle in the way that is deprecated. */
+#pragma GCC diagnostic ignored "-Wdeprecated-declarations"
 #define SAME_CONSTANT(name, value) _Static_assert((int)(name) == (value), #name);
 LKS_NVIDIA_CONSTANTS(SAME_CONSTANT)
 

@@ -1,5 +1,8 @@
 /* Tiled attention on the simulated GPU, against the interpreter's run of its body. */
+#include "tests/helpers/api.h"
+#include "tests/helpers/command.h"
 #include "tests/helpers/compiled.h"
+#include "tests/helpers/datasets.h"
 #include "tests/helpers/simulator.h"
 #include "tests/helpers/suite.h"
 
@@ -59,6 +62,12 @@ static void compare(const char *text, test_way way, int composites, input_setter
         test_call(runs[i]);
     }
     test_assert_same(runs[0], runs[1], tolerance_of(way.precision));
+    /* The tiled composites' own bodies, which is what a printed stage means on other devices. */
+    runs[0]->way.engine = NULL;
+    runs[0]->call_count = 0;
+    test_call(runs[0]);
+    test_assert_same(runs[0], runs[1], tolerance_of(way.precision));
+    runs[0]->way.engine = way.engine;
     for (int i = 0; i < 2; i++) test_close(runs[i]);
 }
 
@@ -70,7 +79,8 @@ static const attention_case cases[] = {
      .devices = "gpu:0,gpu:1"},
     {"2, 19, 5", "1, 19, 5", "1, 19, 3", "", "causal=true, bias=shared, " DROPS, .also_by = "shared",
      .devices = "gpu:0,gpu:1"},
-    {"2, 140, 8", "2, 37, 8", "2, 37, 8", "", "causal=true, scale=-1.5", .precision = LKS_F32},
+    {"2, 140, 8", "2, 37, 8", "2, 37, 8", "t: bool", "causal=true, scale=-1.5, dropout=0, training=t",
+     .precision = LKS_F32},
     {"17, 7", "75, 7", "75, 9", "", "causal=true, scale=3", .precision = LKS_F16},
     {"1, 150, 8", "1, 150, 8", "1, 150, 8", "",
      "mask=abs(arange(150)[:, None] - arange(150)) < 9, assume_finite=true, scale=2", .precision = LKS_F16},
@@ -88,9 +98,19 @@ static const attention_case cases[] = {
     {"1, 16, 4", "1, 16, 4", "1, 16, 4", "", "", .devices = "gpu:0,cpu:0", .is_inlined = true},
 };
 
+enum { ALWAYS = 3 }; /* of those cases, in a sample too */
+
+static void try_case(int number) {
+    const attention_case *c = &cases[number];
+    compare(model_of(c), way_of(c, number), c->is_inlined ? 0 : 2, NULL);
+}
+
 START_TEST(kernels_match_the_body) {
-    const attention_case *c = &cases[_i];
-    compare(model_of(c), way_of(c, _i), c->is_inlined ? 0 : 2, NULL);
+    try_case(_i);
+}
+
+START_TEST(more_kernels_match_the_body) {
+    try_case(ALWAYS + _i);
 }
 
 enum { TOKENS = 20, DEPTH = 8 };
@@ -166,13 +186,146 @@ START_TEST(heads_are_read_and_written_in_place) {
     compare(text, way, 2, NULL);
 }
 
+/* One projection, with four heads of queries and two of keys. */
+static const char packed[] = "import nn, transformer\n"
+                             "step s(x: f32[batch, 64, 256], go: bool) {\n"
+                             "  x = f16(x)\n"
+                             "  y, dx = zeros([batch, 4, 64, 32], f16), zeros(shape(x), f16)\n"
+                             "  if go {\n"
+                             "    z = x * 2\n"
+                             "    q, k, v = [transformer.split_heads(z[..., a:b], (b - a) // 32) for a, b in [[0, "
+                             "128], [128, 192], [192, 256]]]\n"
+                             "    y = nn.attention(q, k, v, causal=true)\n"
+                             "    dx = grad(sum(f32(y) * f32(y)) / 4, z)\n"
+                             "  }\n"
+                             "  return y, dx\n"
+                             "}\n";
+
+static const struct {
+    const char *knob, *value;
+    int forwards, backwards;
+} libraries[] = {
+    {"ORDER", "forward", 1, 1},
+    {"NO_ATTENTION", "0", 0, 1},
+    {"NO_ATTENTION", "1", 1, 0},
+    {"CUDNN_VERSION", "8907", 0, 0},
+    {"CUDNN_VERSION", "91001", 0, 0},
+    {"CUDNN_VERSION", "91400", 1, 0},
+    {"FAIL", "cudnnBackendFinalize:9", 0, 1},
+    {"CAPABILITY", "8.0", 1, 0},
+};
+
+/* The branch first runs in a graph, and then twice more to the same bits. */
+START_TEST(cudnn_takes_what_it_can) {
+    test_way way = way_of(&(attention_case){0}, 0);
+    way.without = 0;
+    test_knob(libraries[_i].knob, libraries[_i].value);
+    test_start_log();
+    test_run *run = test_open(packed, way), *truth = test_open(packed, test_reference(way));
+    test_put(test_input(truth, "go"), 0, true);
+    test_call(truth);
+    const test_tensor *dx = test_output(run, "dx"), before = test_new_tensor(&run->arena, "dx", dx->type, NULL);
+    for (int call = 0; call < 3; call++) {
+        test_put(test_input(run, "go"), 0, call > 0);
+        memcpy(before.data, dx->data, (size_t)lks_byte_count(&dx->type, NULL));
+        test_read_log();
+        test_call(run);
+    }
+    const char *log = test_read_log();
+    ck_assert_int_eq(test_occurrences(log, "run graph launch"), 1);
+    ck_assert_int_eq(test_occurrences(log, "run attention forward"), libraries[_i].forwards);
+    ck_assert_int_eq(test_occurrences(log, "run attention backward"), libraries[_i].backwards);
+    test_assert_close(dx, &before, 0);
+    test_assert_same(run, truth, 2 * tolerance_of(LKS_F16)); /* its sums are of f16 too */
+    test_close(run);
+    test_close(truth);
+}
+
+/* It frees the inputs. */
+static void assert_calls_agree(lks_model *model, lks_model *truth, lks_data *inputs, double tolerance) {
+    lks_data *got = api_data(), *wanted = api_data();
+    ASSERT_OK(lks_model_call(model, NULL, inputs, got, &err));
+    ASSERT_OK(lks_model_call(truth, NULL, inputs, wanted, &err));
+    for (const char *const *name = OPTIONS("y", "dx"); *name; name++) {
+        const lks_tensor *x = lks_data_find(got, *name), *y = lks_data_find(wanted, *name);
+        int64_t count = 1;
+        for (int axis = 0; axis < y->rank; axis++) count *= y->shape[axis];
+        for (int64_t at = 0; at < count; at++) {
+            const double a = lks_tensor_number(x, at), b = lks_tensor_number(y, at);
+            if (!(fabs(a - b) <= tolerance * (1 + fabs(b)))) ck_abort_msg("%s[%d] is %g, not %g", *name, (int)at, a, b);
+        }
+    }
+    lks_data_free(inputs);
+    lks_data_free(got);
+    lks_data_free(wanted);
+}
+
+START_TEST(our_kernel_stands_in_for_a_call_that_fails) {
+    test_knob("FAIL", "cudnnBackendExecute");
+    test_start_log();
+    lks_model *model = api_open_with(packed, OPTIONS("devices=gpu:0")), *truth = api_open(packed, 0);
+    static float x[64 * 256];
+    for (int i = 0; i < LKS_COUNT(x); i++) x[i] = (float)test_random("x", i) - 0.5F;
+    lks_data *inputs =
+        API_DATA({"x", LKS_F32, 3, {1, 64, 256}, .values = x}, {"go", LKS_BOOL, .values = &(bool){true}});
+    assert_calls_agree(model, truth, inputs, tolerance_of(LKS_F16));
+    ck_assert_int_eq(test_occurrences(test_read_log(), "call cudnnBackendExecute"), 2);
+    lks_model_close(model);
+    lks_model_close(truth);
+}
+
+/* The dropout's numbers follow the length of the call, and not that of the buffers. */
+START_TEST(the_length_may_vary) {
+    const char *text = "import nn\nstep s(x: f32[batch, T, 24]) {\n"
+                       "  all = transpose(reshape(x, [batch, T, 3, 2, 4]), [2, 0, 3, 1, 4])\n"
+                       "  y = nn.attention(all[0], all[1], all[2], causal=true, " DROPS ")\n"
+                       "  dx = grad(sum(y * y), x)\n  return y, dx\n}\n";
+    lks_model *model = api_open_with(text, OPTIONS("devices=gpu:0,gpu:1", "dim=T=1..40")), *truth = api_open(text, 0);
+    static float x[3 * 37 * 24];
+    for (int i = 0; i < LKS_COUNT(x); i++) x[i] = 2 * (float)test_random("x", i) - 1;
+    static const int64_t sizes[][2] = {{3, 37}, {1, 1}, {2, 17}};
+    for (int i = 0; i < LKS_COUNT(sizes); i++)
+        assert_calls_agree(model, truth, API_DATA({"x", LKS_F32, 3, {sizes[i][0], sizes[i][1], 24}, .values = x}),
+                           1e-5);
+    char *code = NULL;
+    ASSERT_OK(lks_model_emit(model, NULL, "cuda", NULL, &code, &err));
+    ck_assert(strstr(code, "attention::Kernel<C>::by_keys"));
+    lks_free(code);
+    lks_model_close(model);
+    lks_model_close(truth);
+}
+
+/* Of 8 heads over 4,096 tokens, one half for each score would be 268 MB. */
+START_TEST(a_long_text_stores_no_scores) {
+    static const char *const options[] = {"causal=true", "mask=x[:, :1, None, :, 0] > 0, " DROPS};
+    char text[400];
+    snprintf(text, sizeof text,
+             "import nn\nstep s(x: f32[batch, 8, 4096, 64]) {\n"
+             "  dx = grad(sum(nn.attention(x, 2 * x, 3 * x, %s) * x), x)\n  return dx\n}\n",
+             options[_i]);
+    test_data_save("m.mir", text, strlen(text));
+    const json_t *plan =
+        test_command_json("compile m.mir --emit plan --json --batch 1 --precision mixed_bf16 --arch sm_90");
+    ck_assert_double_lt(json_number_value(json_object_get(plan, "arena_bytes")), 80e6);
+    /* Two products forward and seven back, with the scores made twice more. */
+    const double all = 9 * 2.0 * 8 * 4096 * 4096 * 64, flops = json_number_value(json_object_get(plan, "flops"));
+    ck_assert_double_eq_tol(flops / all, _i ? 1 : 0.5, 0.01);
+}
+
 Suite *test_suite(void) {
     Suite *suite = suite_create("gpu_attention");
-    TCase *all = tcase_create("kernels");
-    tcase_add_loop_test(all, kernels_match_the_body, 0, LKS_COUNT(cases));
-    tcase_add_loop_test(all, guards_keep_strays_to_the_queries_that_see_them, 0, 2);
-    tcase_add_test(all, a_bias_may_be_extreme);
-    tcase_add_loop_test(all, heads_are_read_and_written_in_place, 0, LKS_COUNT(projections));
-    suite_add_tcase(suite, all);
+    TCase *own = tcase_create("kernels"), *library = tcase_create("cudnn");
+    tcase_add_loop_test(own, kernels_match_the_body, 0, ALWAYS);
+    test_add_costly_loop(own, more_kernels_match_the_body, LKS_COUNT(cases) - ALWAYS);
+    test_add_costly_loop(own, guards_keep_strays_to_the_queries_that_see_them, 2);
+    tcase_add_test(own, a_bias_may_be_extreme);
+    test_add_costly_loop(own, heads_are_read_and_written_in_place, LKS_COUNT(projections));
+    tcase_add_test(own, the_length_may_vary);
+    suite_add_tcase(suite, own);
+    tcase_add_checked_fixture(library, test_command_begin, test_command_end);
+    tcase_add_loop_test(library, cudnn_takes_what_it_can, 0, LKS_COUNT(libraries));
+    tcase_add_test(library, our_kernel_stands_in_for_a_call_that_fails);
+    tcase_add_loop_test(library, a_long_text_stores_no_scores, 0, 2);
+    suite_add_tcase(suite, library);
     return suite;
 }
