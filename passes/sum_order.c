@@ -18,7 +18,8 @@ enum {
     MOST_LIBRARY_TERMS = 1 << 20 /* cuBLAS may add them all in one f32 */
 };
 
-enum { MOST_UNROLLED_TERMS = 9 }; /* enough for a window of 3 by 3; chosen, not tuned */
+enum { MOST_TENSOR_CORE_TERMS = 1 << 16 }; /* in one f32, which rounds once for 16 of them; chosen, not tuned */
+enum { MOST_UNROLLED_TERMS = 9 };          /* enough for a window of 3 by 3; chosen, not tuned */
 
 /* No machine is asked for its cores, so all have one order. The last two are chosen, not tuned. */
 enum {
@@ -211,6 +212,14 @@ lks_sum_order lks_order_for_gpu_tiles(const lks_sum *sum, double tiles, int tile
     order.blocks.count = blocks;
     order.blocks.unit = tile_depth;
     if (sum->widened && sum->terms / blocks > RUN_TERMS) order.runs.length = RUN_TERMS;
+    return order;
+}
+
+lks_sum_order lks_order_for_tensor_cores(const lks_sum *sum, double tiles, int tile_depth, int terms) {
+    lks_sum_order order = lks_order_for_gpu_tiles(sum, tiles, tile_depth);
+    while (sum->terms / order.blocks.count > MOST_TENSOR_CORE_TERMS) order.blocks.count *= 2;
+    order.runs.length = 0;
+    order.at_once = terms;
     return order;
 }
 

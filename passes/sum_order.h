@@ -122,6 +122,8 @@ enum { LKS_DOT_LANES = 16, LKS_SKINNY_ROWS = 8 };
 lks_sum_order lks_order_for_gpu_loops(const lks_sum *sum, int64_t points, bool contiguous, int width);
 /* For so many `tiles` on a GPU, which hold `tile_depth` terms at once. */
 lks_sum_order lks_order_for_gpu_tiles(const lks_sum *sum, double tiles, int tile_depth);
+/* The same on tensor cores, whose instruction takes so many `terms`. They have no runs. */
+lks_sum_order lks_order_for_tensor_cores(const lks_sum *sum, double tiles, int tile_depth, int terms);
 /* For an exact product of so many `points`, which fill so many `blocks`. If those are few, each takes just one run or
  * one stretch, which changes no bit. */
 lks_sum_order lks_exact_order_for_gpu(const lks_sum *sum, double blocks, double points);

@@ -16,8 +16,13 @@ static const char portable_math[] = "#define LOCAL INLINE\n#define PUBLIC INLINE
 static const struct {
     const char *word, *text;
 } supplements[] = {
-    {"call_lks_", portable_math}, {"multiply_add<", LKS_CUDA_TENSOR_CORES}, {"scanning::", LKS_CUDA_SCAN},
-    {"sorting::", LKS_CUDA_SORT}, {"scattering::", LKS_CUDA_SCATTER},       {"attention::", LKS_CUDA_ATTENTION},
+    {"call_lks_", portable_math},
+    {"multiply_add<", LKS_CUDA_TENSOR_CORES},
+    {"multiply_tiles<", LKS_CUDA_TENSOR_PRODUCT},
+    {"scanning::", LKS_CUDA_SCAN},
+    {"sorting::", LKS_CUDA_SORT},
+    {"scattering::", LKS_CUDA_SCATTER},
+    {"attention::", LKS_CUDA_ATTENTION},
 };
 
 typedef struct {
