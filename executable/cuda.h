@@ -12,15 +12,16 @@ typedef struct lks_matrix {
     bool transposed;
 } lks_matrix;
 
-/* In BLAS's column-major terms: c[m, n] = a[m, k] @ b[k, n] + bias[m], summed over the rounds. */
+/* In BLAS's column-major terms: c[m, n] = a[m, k] @ b[k, n], summed over the rounds, plus the addend. */
 typedef struct lks_gemm {
-    lks_dtype dtype;
+    lks_dtype dtype, result_dtype; /* of the factors, and of c and the addend */
     lks_matrix a, b, c;
     lks_dim m, n, k, rounds;
     lks_dim batches[LKS_MOST_BATCH_AXES];
     int batch_axes;   /* with more than one, a kernel lists the matrices' addresses in the scratch */
     int64_t capacity; /* in matrices: the length of each of those three lists, which is even */
-    int bias;         /* a buffer, or -1; only with f32 */
+    int addend;       /* a buffer, or -1. It lies as c does, and may be c */
+    bool is_bias;     /* or else it has one column, which is added to all */
 } lks_gemm;
 
 /* A kernel's one parameter is this, then the address of each of its buffers. */

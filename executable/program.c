@@ -56,7 +56,9 @@ static void serialize_gemm(lks_serializer *s, lks_gemm *gemm) {
     LKS_SERIALIZE(s, gemm->dtype);
     LKS_SERIALIZE(s, gemm->batch_axes);
     LKS_SERIALIZE(s, gemm->capacity);
-    LKS_SERIALIZE(s, gemm->bias);
+    LKS_SERIALIZE(s, gemm->result_dtype);
+    LKS_SERIALIZE(s, gemm->addend);
+    LKS_SERIALIZE(s, gemm->is_bias);
     serialize_matrix(s, &gemm->a);
     serialize_matrix(s, &gemm->b);
     serialize_matrix(s, &gemm->c);

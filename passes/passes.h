@@ -93,6 +93,7 @@ lks_pass_fn lks_pass_inline_composites; /* those that the target does not take *
 lks_pass_fn lks_pass_sum_rows;          /* in exact mode, a weight's gradient row by row */
 lks_pass_fn lks_pass_filters_first;     /* the gradients of filters that are stored that way */
 lks_pass_fn lks_pass_winograd;          /* convolutions of 3 by 3 with fewer multiplications */
+lks_pass_fn lks_pass_align_products;    /* so that tensor cores can read their rows */
 lks_pass_fn lks_pass_expand;            /* batch norm, convolution and half arithmetic become plainer ops */
 lks_pass_fn lks_pass_widen_scatters;    /* many additions to one place in memory are made in f64 */
 lks_pass_fn lks_pass_gather;            /* in shared memory every collective is an all-gather */
@@ -106,7 +107,9 @@ lks_pass_fn lks_pass_bucket;
 lks_pass_fn lks_pass_update_early;
 lks_pass_fn lks_pass_pair_trips;
 lks_pass_fn lks_pass_pack_weights;
-lks_pass_fn lks_pass_settle_nans; /* so that they have the same bits on every device, in exact mode */
+lks_pass_fn lks_pass_widen_products; /* so that a library can add to them, or store them as f32 */
+lks_pass_fn lks_pass_turn_filters;   /* into the layout of the library that convolves */
+lks_pass_fn lks_pass_settle_nans;    /* so that they have the same bits on every device, in exact mode */
 lks_pass_fn lks_pass_fuse;
 lks_pass_fn lks_pass_slice_rows;
 

@@ -94,6 +94,8 @@ static const pass pipeline[] = {
     PASS(winograd, FUSED, REPLICATED, .prunes = true, .rounds = true),
     /* After `gather` has brought every replica's ids together, and `defer_checks` has made the stores conditional. */
     PASS(sparse_updates, FUSED, REPLICATED, .prunes = true),
+    /* While a product of half types is one op. */
+    PASS(align_products, FUSED, REPLICATED),
     /* After `replicate`, which knows convolutions and norms as whole ops. */
     PASS(expand, FUSED, REPLICATED, .need = "convolutions and norms have no kernel form"),
     /* After `expand`, which has made the half scatters f32. */
@@ -118,6 +120,9 @@ static const pass pipeline[] = {
     PASS(pair_trips, FUSED, REPLICATED),
     /* Once the products and their loops are final, and no `simplify` can undo its transposes. */
     PASS(pack_weights, FUSED, REPLICATED),
+    /* These two when no `simplify` can undo their casts and transposes either. */
+    PASS(widen_products, FUSED, REPLICATED),
+    PASS(turn_filters, FUSED, REPLICATED, .need = "cuDNN takes filters in no other layout"),
     /* After every pass that looks for a pattern of ops, as this puts others between them. */
     PASS(settle_nans, FUSED, REPLICATED, .need = "an exact NaN would have the bits of the device that made it"),
     /* When the ops and their order are final. */

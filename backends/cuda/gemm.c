@@ -1,10 +1,12 @@
 #include "backends/cuda/gemm.h"
 
-#include "backends/kernel/product.h"
+#include "backends/cuda/product.h"
+#include "executable/cards.h"
 
 #include <inttypes.h>
 
-enum { MOST_ROUNDS = 32 }; /* each is a call; chosen, not tuned */
+enum { MOST_ROUNDS = 32 };                       /* each is a call; chosen, not tuned */
+enum { DEEP_TERMS = 1 << 15, NARROW_SIDE = 32 }; /* chosen, not tuned */
 enum { NO_AXIS = -1 };
 
 static int64_t capacity_of(const lks_kernel *kernel, int axis) {
@@ -43,18 +45,31 @@ static bool as_matrix(const lks_kernel *kernel, const lks_product_operand *x, in
            matrix->leading <= INT32_MAX && capacity_of(kernel, across) <= INT32_MAX;
 }
 
-/* Whether cuBLAS can run the epilogue: none, or the addition of a vector along axis `m`. */
-static bool takes_epilogue(const lks_cuda_writer *w, const lks_product *product, int m) {
-    const lks_product_operand *bias = &product->bias;
+/* Whether cuBLASLt can run the epilogue: none, or the addition of a vector along axis `m` or of a whole matrix. */
+static bool take_epilogue(const lks_cuda_writer *w, const lks_product *product, int m, lks_gemm *gemm) {
+    const lks_product_operand *addend = &product->bias;
     if (product->epilogue_kind != LKS_EPILOGUE_BIAS) return product->epilogue_kind == LKS_EPILOGUE_NONE;
-    return bias->fixed && bias->offset->op == LKS_EXPR_AXIS && bias->strides[m] == 1 && w->aligned[bias->buffer];
+    gemm->addend = addend->buffer;
+    gemm->is_bias = addend->offset->op == LKS_EXPR_AXIS && addend->strides[m] == 1;
+    return addend->fixed && addend->dtype == gemm->result_dtype && w->aligned[addend->buffer] &&
+           (gemm->is_bias || (addend->offset == product->result.offset && addend->start == 0));
+}
+
+/* Such a product only streams its factors, as fast on our tensor cores as on any, provided that its depth is divided
+ * among all the multiprocessors. Our kernel is known to do that. */
+static bool is_narrow_and_deep(const lks_cuda_writer *w, const lks_product *product) {
+    const lks_card_rates *card = lks_card_like(w->capability);
+    const double rows = lks_point_count(w->kernel, product->row_axes),
+                 columns = lks_point_count(w->kernel, product->column_axes);
+    return lks_suits_tensor_cores(w, product) && w->kernel->sum.terms >= DEEP_TERMS && rows >= NARROW_SIDE &&
+           columns >= NARROW_SIDE && rows * columns / (rows + columns) <= card->half_own / card->memory;
 }
 
 /* cuBLAS can't see listed addresses, and expects them to be as aligned as the sizes would allow. */
 static bool list_addresses(lks_cuda_writer *w, const lks_gemm *gemm, const lks_product_operand *const *all,
                            uint32_t axes) {
-    const int64_t bytes = (int64_t)lks_dtype_bytes(gemm->dtype);
     for (int side = 0; side < 3; side++) {
+        const int64_t bytes = (int64_t)lks_dtype_bytes(all[side]->dtype);
         int64_t bits = all[side]->start;
         for (int i = 0; i < w->kernel->axis_count; i++) bits |= axes & LKS_AXIS_BIT(i) ? all[side]->strides[i] : 0;
         if (!w->aligned[all[side]->buffer] || bits * bytes % LKS_ACCESS_BYTES != 0) return false;
@@ -99,10 +114,9 @@ static bool match(lks_cuda_writer *w, const lks_product *product, int m, lks_gem
     gemm->rounds = size_of(kernel, round);
     /* cuBLAS wants each list to start at a multiple of 16 bytes. */
     gemm->capacity = 2 * lks_divide_up((int64_t)lks_point_count(kernel, batch_axes), 2);
-    if (gemm->capacity > INT32_MAX || (gemm->bias >= 0 && (batch_axes || gemm->k.symbol || gemm->dtype != LKS_F32)))
-        return false;
+    if (gemm->capacity > INT32_MAX || (gemm->addend >= 0 && batch_axes)) return false;
     /* A half type would be rounded after each round. */
-    if (round != NO_AXIS && (lks_is_half(gemm->dtype) || gemm->bias >= 0 || gemm->batch_axes > 1)) return false;
+    if (round != NO_AXIS && (lks_is_half(gemm->result_dtype) || gemm->batch_axes > 1)) return false;
     return gemm->batch_axes < 2 || list_addresses(w, gemm, all, batch_axes);
 }
 
@@ -111,11 +125,13 @@ const lks_gemm *lks_find_gemm(lks_cuda_writer *w) {
     const lks_product *product = lks_cuda_orient_product(kernel);
     if (!product || lks_point_count(kernel, ~UINT32_C(0)) == 0) return NULL;
     const int m = lks_last_axis(product->column_axes);
-    const lks_dtype dtype = product->result.dtype;
-    if (m < 0 || m != lks_last_axis(lks_axis_set(kernel, false)) || !takes_epilogue(w, product, m) ||
-        !lks_is_float(dtype) || product->left.dtype != dtype || product->right.dtype != dtype ||
-        !lks_library_may_sum(&kernel->sum, dtype))
+    const lks_dtype dtype = product->left.dtype, result = product->result.dtype;
+    lks_gemm gemm = {.dtype = dtype, .result_dtype = result, .addend = -1};
+    if (m < 0 || m != lks_last_axis(lks_axis_set(kernel, false)) || !take_epilogue(w, product, m, &gemm) ||
+        !lks_is_float(dtype) || product->right.dtype != dtype ||
+        product->dtype != (lks_is_half(dtype) ? LKS_F32 : dtype) || (result != dtype && result != product->dtype) ||
+        (dtype == LKS_BF16 && w->capability < LKS_TENSOR_CORE_CAPABILITY) ||
+        !lks_library_may_sum(&kernel->sum, dtype) || is_narrow_and_deep(w, product))
         return NULL;
-    lks_gemm gemm = {.dtype = dtype, .bias = product->epilogue_kind == LKS_EPILOGUE_BIAS ? product->bias.buffer : -1};
     return match(w, product, m, &gemm) ? lks_duplicate(w->arena, &gemm, 1, sizeof gemm) : NULL;
 }

@@ -53,12 +53,16 @@ static lks_epilogue_kind read_epilogue(const lks_kernel *kernel, lks_product *pr
         if (product->epilogue.items[i]->op == LKS_EXPR_STATE) sum = product->epilogue.items[i];
     if (!sum || kernel->stores.count > 1 || kernel->results[0].base) return LKS_EPILOGUE_OTHER;
     product->result = in_memory(kernel, store->value, (lks_access){store->buffer, store->offset}, false);
-    sum = lks_cast_expr(kernel->pool, sum, store->value->dtype);
-    if (store->value == sum) return LKS_EPILOGUE_NONE;
-    if (store->value->op != LKS_EXPR_ADD || store->value->args[0] != sum || store->value->args[1]->op != LKS_EXPR_LOAD)
-        return LKS_EPILOGUE_OTHER;
-    product->bias = read_operand(kernel, store->value->args[1]);
-    return LKS_EPILOGUE_BIAS;
+    if (store->value == lks_cast_expr(kernel->pool, sum, store->value->dtype)) return LKS_EPILOGUE_NONE;
+    sum = lks_cast_expr(kernel->pool, sum, product->dtype);
+    for (int i = 0; i < product->epilogue.count; i++) {
+        const lks_expr x = product->epilogue.items[i];
+        if (x->op != LKS_EXPR_ADD || (x->args[0] != sum && x->args[1] != sum)) continue;
+        if (lks_cast_expr(kernel->pool, x, store->value->dtype) != store->value) break;
+        product->bias = read_operand(kernel, x->args[x->args[0] == sum]);
+        return product->bias.offset ? LKS_EPILOGUE_BIAS : LKS_EPILOGUE_OTHER;
+    }
+    return LKS_EPILOGUE_OTHER;
 }
 
 const lks_product *lks_describe_product(const lks_kernel *kernel) {

@@ -19,7 +19,7 @@ typedef struct lks_product_operand {
 
 typedef enum lks_epilogue_kind {
     LKS_EPILOGUE_NONE, /* the one result is the sum */
-    LKS_EPILOGUE_BIAS, /* or the sum plus an element from memory */
+    LKS_EPILOGUE_BIAS, /* or the sum plus an element from memory, rounded only then */
     LKS_EPILOGUE_OTHER
 } lks_epilogue_kind;
 

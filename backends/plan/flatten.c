@@ -172,9 +172,23 @@ static void launch(flattener *f, const lks_node *fusion) {
     instruction->threads = schedule->threads;
 }
 
+/* The convolution of a fusion that has only that and the transpose of its filter, as `turn_filters` makes it. */
+static const lks_node *library_convolution(const flattener *f, const lks_node *fusion) {
+    const lks_block *body = fusion->blocks[0];
+    if (f->plan->options.kind != LKS_DEVICE_GPU || body->nodes.count != 2 || fusion->result_count != 1) return NULL;
+    const lks_node *first = body->nodes.items[0], *second = body->nodes.items[1];
+    const bool for_filter = first->op == LKS_OP_CONV_WEIGHT;
+    const lks_node *conv = for_filter ? first : second, *turn = for_filter ? second : first;
+    if (!lks_is_conv(conv) || turn->op != LKS_OP_TRANSPOSE || body->yields.items[0]->node != second) return NULL;
+    for (int i = 0; i < 4; i++)
+        if (turn->attrs.axes.at[i] != (i + (for_filter ? 3 : 1)) % 4) return NULL;
+    return second->operands[!for_filter]->node == first ? conv : NULL;
+}
+
 static void convolve(flattener *f, const lks_value *result, const lks_node *conv) {
+    const lks_value *second = conv->op == LKS_OP_CONV_WEIGHT ? conv->operands[1] : conv->operands[1]->node->operands[0];
     lks_live_range *ranges[] = {define(f, result, home_for(f, result)), use_value(f, conv->operands[0]),
-                                use_value(f, conv->operands[1])};
+                                use_value(f, second)};
     emit(f, LKS_DO_CONVOLVE, conv, ranges, LKS_COUNT(ranges))->written = 1;
 }
 
@@ -205,10 +219,11 @@ static void flatten_fusion(flattener *f, const lks_node *fusion) {
     if (fusion->result_count == 0) return;
     const lks_node *only = body->nodes.count == 1 && fusion->result_count == 1 ? body->yields.items[0]->node : NULL;
     if (only && only != body->nodes.items[0]) only = NULL;
+    const lks_node *conv = library_convolution(f, fusion);
     if (only && lks_is_sort(only)) {
         sort(f, fusion, only);
-    } else if (only && lks_is_conv(only) && f->plan->options.kind == LKS_DEVICE_GPU) {
-        convolve(f, fusion->results[0], only);
+    } else if (conv) {
+        convolve(f, fusion->results[0], conv);
     } else if (only && only->op == LKS_OP_RESHAPE && lks_is_compact(&only->attrs.type) &&
                lks_is_compact(&only->operands[0]->type)) {
         copy(f, define(f, fusion->results[0], home_for(f, fusion->results[0])), f->ranges[only->operands[0]->id]);

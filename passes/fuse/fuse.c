@@ -89,6 +89,8 @@ lks_graph *lks_pass_fuse(const lks_graph *graph, const lks_pass_options *options
                            .enabled = options->fuse,
                            .library_products = options->target.library_products,
                            .for_gpu = options->target.has_gpu,
+                           .tensor_cores = lks_card_with_tensor_cores(&options->target),
+                           .sizes = sizes,
                            .roles = LKS_NEW(arena, lks_fusion_role, graph->node_count),
                            .use_counts = LKS_NEW(arena, int, graph->value_count),
                            .stored = LKS_NEW(arena, bool, graph->value_count),

@@ -5,6 +5,8 @@
 #ifndef LKS_PASSES_FUSE_FUSE_H
 #define LKS_PASSES_FUSE_FUSE_H
 
+#include "executable/cards.h"
+#include "executable/target.h"
 #include "ir/graph.h"
 
 /* Where in a group's loops a value is computed: once for each element of the group's shape, or once for each element
@@ -49,13 +51,15 @@ struct lks_group {
 typedef struct lks_fusion {
     lks_arena *arena;
     const lks_graph *graph;
-    bool enabled;           /* if not, only views are inlined, and each root has its own group */
-    bool library_products;  /* they read plain matrices, and take no epilogue but a bias */
-    bool for_gpu;           /* where arithmetic is cheap, and no cache holds a tensor from one kernel to the next */
-    lks_fusion_role *roles; /* by node id */
-    int *use_counts;        /* by value id */
-    bool *stored;           /* by value id: something outside its group reads it */
-    lks_groups *readers;    /* by value id */
+    bool enabled;          /* if not, only views are inlined, and each root has its own group */
+    bool library_products; /* they read plain matrices, and take few epilogues */
+    bool for_gpu;          /* where arithmetic is cheap, and no cache holds a tensor from one kernel to the next */
+    const lks_card_rates *tensor_cores; /* NULL unless our kernels have them on every device */
+    lks_sizes sizes;                    /* to tune for */
+    lks_fusion_role *roles;             /* by node id */
+    int *use_counts;                    /* by value id */
+    bool *stored;                       /* by value id: something outside its group reads it */
+    lks_groups *readers;                /* by value id */
     int marks;
 } lks_fusion;
 
@@ -69,6 +73,17 @@ lks_recomputed lks_recompute_late(const lks_graph *graph, const lks_sizes *sizes
 void lks_choose_roots(lks_fusion *fusion);
 /* The block's groups, in an order in which they can run. Sets `stored` for what they read. */
 lks_groups lks_group_block(lks_fusion *fusion, const lks_block *block);
+
+/* epilogues.c */
+bool lks_may_follow_product(const lks_fusion *fusion, const lks_group *product, const lks_node *root);
+/* Whether it rounds the sum of a product of half types and a bias. */
+bool lks_rounds_biased_product(const lks_node *node);
+const lks_card_rates *lks_card_with_tensor_cores(const lks_target *target);
+
+/* A library writes a filter's gradient transposed, so that and the convolution are a kernel. See turn_filters.c. */
+static inline bool lks_turns_gradient(const lks_node *node) {
+    return node->op == LKS_OP_TRANSPOSE && lks_made_by(node->operands[0], LKS_OP_CONV_WEIGHT);
+}
 
 bool lks_stands_alone(const lks_node *node);
 /* Whether `user` takes this operand from memory, whatever computes it. */

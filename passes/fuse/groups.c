@@ -146,9 +146,9 @@ static lks_group own_form(const lks_node *root) {
         form.kind = LKS_GROUP_PRODUCT;
     } else if (root->op == LKS_OP_UPDATE) {
         form.shape = root->operands[1]->type;
-    } else if (root->op == LKS_OP_CHECK || lks_is_conv(root) || op_class == LKS_CLASS_SCATTER ||
-               op_class == LKS_CLASS_SEQUENCE || op_class == LKS_CLASS_TRANSFORM || op_class == LKS_CLASS_SPARSE ||
-               lks_picks_from_long_rows(root)) {
+    } else if (root->op == LKS_OP_CHECK || lks_is_conv(root) || lks_turns_gradient(root) ||
+               op_class == LKS_CLASS_SCATTER || op_class == LKS_CLASS_SEQUENCE || op_class == LKS_CLASS_TRANSFORM ||
+               op_class == LKS_CLASS_SPARSE || lks_picks_from_long_rows(root)) {
         form.kind = LKS_GROUP_CLOSED;
     }
     const lks_sizes ample = lks_with_all_named(
@@ -182,25 +182,13 @@ static lks_level fit(const lks_group *group, const lks_group *form) {
                                                                                       : LKS_LEVEL_NONE;
 }
 
-static bool adds_bias_to(const grouper *g, const lks_node *root, const lks_group *product) {
-    const lks_node *dot = product->roots.items[0];
-    const int last = dot->attrs.rank - 1;
-    if (root->op != LKS_OP_ADD || product->roots.count > 1 || root->operands[0] != dot->results[0]) return false;
-    const lks_node *bias = root->operands[1]->node;
-    for (int label = 0; label <= last; label++)
-        if ((lks_axes_find(&dot->attrs.other_axes, label) >= 0) != (label == last)) return false;
-    return dot->results[0]->type.dtype == LKS_F32 && g->fusion->use_counts[dot->results[0]->id] == 1 && bias &&
-           bias->op == LKS_OP_BROADCAST && bias->attrs.axes.count == 1 && bias->attrs.axes.at[0] == last &&
-           !lks_inlines(g->fusion, bias, 0);
-}
-
 static bool can_join(grouper *g, lks_group *group, const lks_node *root, const lks_group *form, const reading *read) {
     const lks_level level = group ? fit(group, form) : LKS_LEVEL_NONE;
     if (level == LKS_LEVEL_NONE) return false;
     const bool sweeps_on_gpu = g->fusion->for_gpu && group->kind == LKS_GROUP_REDUCTION;
     if (group->size + read->size > (sweeps_on_gpu ? MAX_GPU_GROUP_OPS : MAX_GROUP_OPS)) return false;
     if (read->again && group->order < g->peak) return false;
-    if (group->kind == LKS_GROUP_PRODUCT && g->fusion->library_products && !adds_bias_to(g, root, group)) return false;
+    if (group->kind == LKS_GROUP_PRODUCT && !lks_may_follow_product(g->fusion, group, root)) return false;
     const int mark = g->fusion->marks + 1;
     g->fusion->marks += 3;
     if (!lines_up(g, group, form->kind == LKS_GROUP_REDUCTION ? form : group, root, level, mark)) return false;
@@ -236,6 +224,18 @@ static bool is_better_late(const grouper *g, const lks_node *root, const lks_gro
            !is_small(&form->shape);
 }
 
+/* Or whole but for its padding. */
+static bool is_read_whole(const grouper *g, const lks_type *type, const lks_type *shape) {
+    if (lks_same_count(type, shape)) return true;
+    if (!g->fusion->for_gpu || type->rank != shape->rank) return false;
+    for (int i = 0; i < type->rank; i++) {
+        const int64_t spare = type->dims[i].offset - shape->dims[i].offset;
+        if (type->dims[i].symbol != shape->dims[i].symbol || spare < 0 || 8 * spare > shape->dims[i].offset)
+            return false;
+    }
+    return true;
+}
+
 /* Best is the latest group that computes an operand; next, one that reads the same memory; last, any small one. */
 static lks_group *find_group(grouper *g, const lks_node *root, const lks_group *form, const reading *read) {
     lks_group *best = NULL;
@@ -249,7 +249,7 @@ static lks_group *find_group(grouper *g, const lks_node *root, const lks_group *
     for (int i = 0; i < read->values.count && !best; i++) {
         const lks_value *value = read->values.items[i];
         const lks_groups readers = g->fusion->readers[value->id];
-        if (readers.count == 0 || !lks_same_count(&value->type, &form->shape)) continue;
+        if (readers.count == 0 || !is_read_whole(g, &value->type, &form->shape)) continue;
         lks_group *sibling = readers.items[readers.count - 1];
         if (sibling->kind < LKS_GROUP_MAP || sibling->kind == LKS_GROUP_PRODUCT) continue;
         if (sibling->block == g->block && can_join(g, sibling, root, form, read)) best = sibling;

@@ -1,5 +1,6 @@
 #include "ir/casts.h"
 #include "ir/reshape.h"
+#include "passes/analysis/products.h"
 #include "passes/fuse/fuse.h"
 
 /* Chosen, not tuned. */
@@ -19,6 +20,7 @@ typedef struct {
     bool moved;            /* some use goes through a view that reorders the elements */
     bool repeated;         /* some use would compute an element many times */
     bool strided;          /* a product reads it in place */
+    bool wide;             /* and a library would not take its factors as half types */
     bool buffered;
 } demand;
 
@@ -38,7 +40,8 @@ bool lks_stands_alone(const lks_node *node) {
 }
 
 bool lks_needs_buffer(const lks_node *user, int position) {
-    return lks_stands_alone(user) || lks_is_sort(user) || lks_is_conv(user) ||
+    return lks_stands_alone(user) || lks_is_sort(user) ||
+           (lks_is_conv(user) && (position == 0 || user->op == LKS_OP_CONV_WEIGHT)) ||
            (lks_ops[user->op].op_class == LKS_CLASS_SCATTER && position == 0);
 }
 
@@ -78,7 +81,8 @@ static bool divides_random(const lks_node *node) {
 
 static bool can_inline(const lks_node *node) {
     const lks_op_class op_class = lks_ops[node->op].op_class;
-    if (node->op == LKS_OP_CHECK || node->op == LKS_OP_COPY || lks_stands_alone(node)) return false;
+    if (node->op == LKS_OP_CHECK || node->op == LKS_OP_COPY || lks_stands_alone(node) || lks_turns_gradient(node))
+        return false;
     return op_class == LKS_CLASS_ELEMENTWISE || op_class == LKS_CLASS_VIEW || op_class == LKS_CLASS_SOURCE;
 }
 
@@ -175,6 +179,7 @@ static void price_block(chooser *c, const lks_block *block) {
 
 static bool should_inline(const chooser *c, const lks_node *node, const demand *asked) {
     const lks_value *result = node->results[0];
+    if (node->op == LKS_OP_CONV_WEIGHT) return true;
     if (!can_inline(node)) return false;
     if (is_free_source(node)) return !asked->strided;
     if (node->op == LKS_OP_UNIFORM && asked->owner && asked->uses == 1 && divides_random(asked->owner)) return true;
@@ -182,7 +187,7 @@ static bool should_inline(const chooser *c, const lks_node *node, const demand *
     if (is_strided_view(node->op) && !divides_random(node))
         return !asked->strided || (keeps_strides(node) && (!c->fusion->library_products || suits_library(node)));
     /* Any kernel of ours widens a half type as it reads it, so only the half is ever stored. */
-    if (lks_is_widening(node->results[0]) && c->fusion->enabled) return !asked->strided || !c->fusion->library_products;
+    if (lks_is_widening(node->results[0]) && c->fusion->enabled) return !asked->wide || !c->fusion->library_products;
     if (!c->fusion->enabled || asked->buffered || asked->strided) return false;
     if (c->reads_none[result->id] || (c->fusion->for_gpu && widens_bytes(node))) return true;
     /* A transform has code for each point of its window, and only those at the edge test for padding. */
@@ -190,6 +195,7 @@ static bool should_inline(const chooser *c, const lks_node *node, const demand *
     if (lks_picks_from_long_rows(node)) return false;
     /* As the product's epilogue it halves what is stored. */
     if (rounds_to_half(node) && lks_made_by(node->operands[0], LKS_OP_DOT)) return false;
+    if (c->fusion->library_products && lks_rounds_biased_product(node)) return false;
     /* A kernel computes a scalar once, before its loops. */
     if (asked->repeated && !lks_is_single(&result->type)) return false;
     if ((asked->shared && !c->fusion->roles[node->id].again) || (asked->moved && asked->uses > 1))
@@ -240,6 +246,7 @@ static void ask(chooser *c, const lks_node *node, const demand *from) {
         to->moved |= from->moved || !in_place;
         to->repeated |= from->repeated || crosses_block || repeats_operand(c->fusion, node, k);
         to->strided |= node->op == LKS_OP_DOT || (from->strided && k == 0);
+        to->wide |= node->op == LKS_OP_DOT ? !lks_is_half(lks_factor_type(node)) : from->wide && k == 0;
         to->owner = from->owner;
         to->uses += from->moved && from->uses > 1 ? 2 : 1;
         if (to->depth <= from->depth) to->depth = from->depth + 1;

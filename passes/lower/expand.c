@@ -124,6 +124,10 @@ static lks_value *concat_by_updates(lks_builder *b, lks_value *const *pieces, in
 static lks_value *contract(lks_builder *b, const lks_node *node, lks_value *const *operands,
                            const lks_pass_options *options) {
     if (node->op == LKS_OP_DOT && options->target.library_products) return NULL;
+    if (options->target.library_products) {
+        lks_value *product = lks_conv_as_matrices(b, node, operands[0], operands[1]);
+        if (product) return product;
+    }
     if (node->op != LKS_OP_DOT && options->target.library_convolutions) {
         lks_value *by_library = lks_leave_conv(b, node, operands[0], operands[1], options);
         if (by_library) return by_library;

@@ -23,6 +23,9 @@ lks_value *lks_expand_filters_first(lks_builder *b, const lks_node *conv, lks_va
 /* Whether a filter's channels lie closer together in memory than its filters, as they do in ONNX's layout. */
 bool lks_has_filters_first(const lks_value *w);
 
+/* Any of them as a plain product in its own type, or NULL if it does more than mix each pixel's channels. */
+lks_value *lks_conv_as_matrices(lks_builder *b, const lks_node *conv, lks_value *first, lks_value *second);
+
 /* Any of them as one op for the target's library, or NULL if that does not take it. */
 lks_value *lks_leave_conv(lks_builder *b, const lks_node *conv, lks_value *first, lks_value *second,
                           const lks_pass_options *options);

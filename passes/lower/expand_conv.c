@@ -197,6 +197,23 @@ lks_value *lks_expand_conv(lks_builder *b, const lks_node *conv, lks_value *firs
     return solve_for_weights(b, first, second, &conv->attrs, lanewise);
 }
 
+lks_value *lks_conv_as_matrices(lks_builder *b, const lks_node *conv, lks_value *first, lks_value *second) {
+    enum { IMAGE, ROW, COLUMN, KEPT, SUMMED };
+    const lks_conv_types types = lks_types_of_conv(conv);
+    const lks_window *window = &conv->attrs.window;
+    for (int i = 0; i < 2; i++)
+        if (window->groups > 1 || window->stride[i] > 1 || window->before[i] != 0 || types.w->dims[i].offset > 1 ||
+            types.x->dims[1 + i].offset != types.y->dims[1 + i].offset)
+            return NULL;
+    /* Of so deep a sum, only our tensor cores are sure to be as fast as the library's convolution. */
+    if (conv->op == LKS_OP_CONV_WEIGHT && !lks_is_half(types.w->dtype)) return NULL;
+    if (conv->op == LKS_OP_CONV_WEIGHT)
+        return lks_reshape(b, lks_dot(b, first, LKS_AXES(2, 3, 4, 0), second, LKS_AXES(2, 3, 4, 1), 2), *types.w);
+    lks_value *w = lks_reshape(b, second, lks_remove_axis(lks_remove_axis(*types.w, 0), 0));
+    return lks_dot(b, first, LKS_AXES(IMAGE, ROW, COLUMN, SUMMED), w,
+                   conv->op == LKS_OP_CONV ? LKS_AXES(SUMMED, KEPT) : LKS_AXES(KEPT, SUMMED), KEPT + 1);
+}
+
 lks_value *lks_leave_conv(lks_builder *b, const lks_node *conv, lks_value *first, lks_value *second,
                           const lks_pass_options *options) {
     const lks_conv_types types = lks_types_of_conv(conv);

@@ -22,7 +22,8 @@
     X(CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION, 16)                                                            \
     X(CUBLAS_COMPUTE_32F, 68) X(CUBLAS_COMPUTE_64F, 70) X(CUBLAS_COMPUTE_32F_FAST_TF32, 77)                            \
     X(CUBLASLT_MATMUL_DESC_TRANSA, 3) X(CUBLASLT_MATMUL_DESC_TRANSB, 4) X(CUBLASLT_MATMUL_DESC_EPILOGUE, 7)            \
-    X(CUBLASLT_MATMUL_DESC_BIAS_POINTER, 8) X(CUBLASLT_EPILOGUE_BIAS, 4)                                               \
+    X(CUBLASLT_MATMUL_DESC_BIAS_POINTER, 8) X(CUBLASLT_EPILOGUE_DEFAULT, 1) X(CUBLASLT_EPILOGUE_BIAS, 4)               \
+    X(CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK, 3) X(CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE, 2)                      \
     X(CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, 1) X(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES, 5)                    \
     X(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES, 6) X(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES, 7)                  \
     X(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES, 8)                                                                   \
@@ -234,7 +235,6 @@ typedef struct lks_nccl_config {
     X(int, cudnnBackendExecute, (void *, void *, void *))                                                              \
     X(int, cudnnCreateTensorDescriptor, (void **))                                                                     \
     X(int, cudnnSetTensor4dDescriptor, (void *, int, int, int, int, int, int))                                         \
-    X(int, cudnnSetTensor4dDescriptorEx, (void *, int, int, int, int, int, int, int, int, int))                        \
     X(int, cudnnDestroyTensorDescriptor, (void *))                                                                     \
     X(int, cudnnCreateFilterDescriptor, (void **))                                                                     \
     X(int, cudnnSetFilter4dDescriptor, (void *, int, int, int, int, int, int))                                         \
@@ -244,7 +244,6 @@ typedef struct lks_nccl_config {
     X(int, cudnnSetConvolutionGroupCount, (void *, int))                                                               \
     X(int, cudnnSetConvolutionMathType, (void *, int))                                                                 \
     X(int, cudnnDestroyConvolutionDescriptor, (void *))                                                                \
-    X(int, cudnnTransformTensor, (void *, const void *, void *, uint64_t, const void *, void *, uint64_t))             \
     X(int, cudnnGetConvolutionForwardAlgorithm_v7, LKS_DNN_RANKING)                                                    \
     X(int, cudnnGetConvolutionBackwardDataAlgorithm_v7, LKS_DNN_RANKING)                                               \
     X(int, cudnnGetConvolutionBackwardFilterAlgorithm_v7, LKS_DNN_RANKING)                                             \

@@ -74,6 +74,18 @@ START_TEST(benchmarks_spill_no_registers) {
     lks_model_close(model);
 }
 
+/* With the largest tiles, each way of fetching a factor, and an optimizer for an epilogue. */
+START_TEST(tensor_cores_spill_no_registers) {
+    lks_model *model = NULL;
+    ASSERT_OK(lks_model_open("tests/runtime/cuda/products.mir", OPTIONS("precision=mixed_bf16", "without=cublas"),
+                             &model, &err));
+    char *report = compile(model, "large", OPTIONS(architectures[_i], "batch=256"));
+    ck_assert_int_eq(test_occurrences(report, " 0 bytes stack frame, 0 bytes spill stores, 0 bytes spill loads"),
+                     test_occurrences(report, "Function properties"));
+    lks_free(report);
+    lks_model_close(model);
+}
+
 static void assert_lacks(const char *ptx, const char *words) {
     const char *found = strstr(ptx, words);
     ck_assert_msg(!found, "the PTX has %.60s", found);
@@ -163,6 +175,7 @@ Suite *test_suite(void) {
     TCase *all = tcase_create("programs"), *timed = tcase_create("benchmarks"), *ops = tcase_create("ops");
     tcase_add_loop_test(all, programs_compile, 0, (int)programs.gl_pathc);
     tcase_add_loop_test(timed, benchmarks_spill_no_registers, 0, 2 * (int)benchmarks.gl_pathc);
+    tcase_add_loop_test(timed, tensor_cores_spill_no_registers, 0, 2);
     tcase_add_loop_test(ops, ops_compile, 0, 2 * TEST_OP_GROUPS);
     suite_add_tcase(suite, all);
     suite_add_tcase(suite, timed);

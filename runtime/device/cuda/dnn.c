@@ -1,10 +1,10 @@
-/* cuDNN wants a filter as [out, height, width, in], so ours is turned on its way, at the start of the workspace. */
+/* Convolutions by cuDNN. A filter lies as [out, height, width, in] here, whatever its type says. */
 #include "runtime/device/cuda/calls.h"
 
-enum { MOST_CHOICES = 8, MOST_WORKSPACE_BYTES = 1 << 30, ALIGNMENT = 256 };
+enum { MOST_CHOICES = 8, MOST_WORKSPACE_BYTES = 1 << 30 };
 
 typedef struct {
-    void *x, *y, *filter, *our_filter, *turned_filter, *window;
+    void *x, *y, *filter, *window;
     void *first, *second, *result; /* those three, in the order that the op's functions take them */
     int algorithm;                 /* -1 if there is none */
     size_t workspace_bytes;
@@ -16,27 +16,18 @@ static int type_code(lks_dtype dtype) {
     return codes[dtype];
 }
 
-static void *describe_images(lks_gpu *gpu, lks_dtype dtype, int64_t count, int64_t height, int64_t width,
-                             int64_t channels) {
+static void *describe_tensor(lks_gpu *gpu, const lks_type *type, const lks_sizes *sizes) {
     void *tensor = NULL;
     LKS_CU(gpu, cudnnCreateTensorDescriptor, &tensor);
-    LKS_CU(gpu, cudnnSetTensor4dDescriptor, tensor, LKS_CUDNN_TENSOR_NHWC, type_code(dtype), (int)count, (int)channels,
-           (int)height, (int)width);
+    LKS_CU(gpu, cudnnSetTensor4dDescriptor, tensor, LKS_CUDNN_TENSOR_NHWC, type_code(type->dtype),
+           (int)lks_dim_size(type->dims[0], sizes), (int)type->dims[3].offset, (int)type->dims[1].offset,
+           (int)type->dims[2].offset);
     return tensor;
-}
-
-static void *describe_tensor(lks_gpu *gpu, const lks_type *type, const lks_sizes *sizes) {
-    return describe_images(gpu, type->dtype, lks_dim_size(type->dims[0], sizes), type->dims[1].offset,
-                           type->dims[2].offset, type->dims[3].offset);
 }
 
 static void describe_filter(lks_gpu *gpu, const lks_type *w, convolution *c) {
     const int height = (int)w->dims[0].offset, width = (int)w->dims[1].offset, in = (int)w->dims[2].offset,
               out = (int)w->dims[3].offset;
-    c->turned_filter = describe_images(gpu, w->dtype, out, height, width, in);
-    LKS_CU(gpu, cudnnCreateTensorDescriptor, &c->our_filter);
-    LKS_CU(gpu, cudnnSetTensor4dDescriptorEx, c->our_filter, type_code(w->dtype), out, in, height, width, 1, out,
-           width * in * out, in * out);
     LKS_CU(gpu, cudnnCreateFilterDescriptor, &c->filter);
     LKS_CU(gpu, cudnnSetFilter4dDescriptor, c->filter, type_code(w->dtype), LKS_CUDNN_TENSOR_NHWC, out, in, height,
            width);
@@ -90,8 +81,8 @@ static convolution describe(lks_gpu *gpu, const lks_convolution *conv, const lks
 }
 
 static void forget(lks_gpu *gpu, const convolution *c) {
-    void *const tensors[] = {c->x, c->y, c->our_filter, c->turned_filter};
-    for (int i = 0; i < LKS_COUNT(tensors); i++) LKS_CU_FREE(gpu, cudnnDestroyTensorDescriptor, tensors[i]);
+    LKS_CU_FREE(gpu, cudnnDestroyTensorDescriptor, c->x);
+    LKS_CU_FREE(gpu, cudnnDestroyTensorDescriptor, c->y);
     LKS_CU_FREE(gpu, cudnnDestroyFilterDescriptor, c->filter);
     LKS_CU_FREE(gpu, cudnnDestroyConvolutionDescriptor, c->window);
 }
@@ -115,24 +106,20 @@ bool lks_call_convolution(lks_gpu *gpu, const lks_command *command, const uint64
     const lks_convolution *conv = command->convolution;
     if (lks_element_count(&conv->x, sizes) == 0) return false;
     const convolution c = describe(gpu, conv, sizes);
-    const size_t filter_bytes = ((size_t)lks_byte_count(&conv->w, NULL) + ALIGNMENT - 1) / ALIGNMENT * ALIGNMENT;
     if (c.algorithm < 0 && lks_gpu_ok(gpu))
         lks_fail_at(&gpu->error, LKS_UNAVAILABLE, command->where,
                     "cuDNN can't run this at this batch size; add --without cudnn");
-    const uint64_t turned = find_room(gpu, filter_bytes + c.workspace_bytes), workspace = turned + filter_bytes;
+    const uint64_t workspace = find_room(gpu, c.workspace_bytes);
     const void *one = lks_scaling(conv->x.dtype, true), *zero = lks_scaling(conv->x.dtype, false);
-    if (conv->kind != LKS_CONVOLVE_FILTER)
-        LKS_CU(gpu, cudnnTransformTensor, gpu->dnn, one, c.our_filter, operands[2], zero, c.turned_filter, turned);
     if (conv->kind == LKS_CONVOLVE_OUTPUT) {
-        LKS_CU(gpu, cudnnConvolutionForward, gpu->dnn, one, c.x, operands[1], c.filter, turned, c.window, c.algorithm,
-               workspace, c.workspace_bytes, zero, c.y, operands[0]);
+        LKS_CU(gpu, cudnnConvolutionForward, gpu->dnn, one, c.x, operands[1], c.filter, operands[2], c.window,
+               c.algorithm, workspace, c.workspace_bytes, zero, c.y, operands[0]);
     } else if (conv->kind == LKS_CONVOLVE_INPUT) {
-        LKS_CU(gpu, cudnnConvolutionBackwardData, gpu->dnn, one, c.filter, turned, c.y, operands[1], c.window,
+        LKS_CU(gpu, cudnnConvolutionBackwardData, gpu->dnn, one, c.filter, operands[2], c.y, operands[1], c.window,
                c.algorithm, workspace, c.workspace_bytes, zero, c.x, operands[0]);
     } else {
         LKS_CU(gpu, cudnnConvolutionBackwardFilter, gpu->dnn, one, c.x, operands[1], c.y, operands[2], c.window,
-               c.algorithm, workspace, c.workspace_bytes, zero, c.filter, turned);
-        LKS_CU(gpu, cudnnTransformTensor, gpu->dnn, one, c.turned_filter, turned, zero, c.our_filter, operands[0]);
+               c.algorithm, workspace, c.workspace_bytes, zero, c.filter, operands[0]);
     }
     forget(gpu, &c);
     return true;

@@ -149,8 +149,9 @@ static void open_blas(lks_gpu *gpu) {
     /* Setting the stream resets the workspace, and without one a graph would get allocation nodes. */
     lks_gpu_reserve(gpu, &gpu->blas_workspace, gpu->card.capability >= 90 ? 32 << 20 : 4 << 20, "cuBLAS");
     LKS_CU(gpu, cublasSetWorkspace_v2, gpu->blas, gpu->blas_workspace.address, gpu->blas_workspace.bytes);
-    gpu->one = lks_gpu_allocate(gpu, sizeof(float), "cuBLAS");
-    lks_gpu_upload(gpu, gpu->one, &(float){1}, sizeof(float));
+    static const lks_ones ones = {0x3C00, 0x3F80, 1, 1};
+    gpu->ones = lks_gpu_allocate(gpu, sizeof ones, "cuBLAS");
+    lks_gpu_upload(gpu, gpu->ones, &ones, sizeof ones);
 }
 
 static void open_dnn(lks_gpu *gpu) {
@@ -189,7 +190,7 @@ static void close_context(lks_gpu *gpu) {
     lks_forget_attention_plans(gpu);
     LKS_CU_FREE(gpu, cudnnDestroy, gpu->dnn);
     close_blas(gpu);
-    LKS_CU_FREE(gpu, cuMemFree_v2, gpu->one);
+    LKS_CU_FREE(gpu, cuMemFree_v2, gpu->ones);
     LKS_CU_FREE(gpu, cuMemFree_v2, gpu->workspace.address);
     LKS_CU_FREE(gpu, cuMemFree_v2, gpu->blas_workspace.address);
     for (int i = 0; i <= gpu->dnn_workspace; i++) LKS_CU_FREE(gpu, cuMemFree_v2, gpu->dnn_workspaces[i].address);

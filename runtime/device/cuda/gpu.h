@@ -15,6 +15,13 @@ typedef enum lks_graphing { LKS_GRAPH_NOTHING, LKS_GRAPH_STRETCHES, LKS_GRAPH_LO
 
 enum { LKS_MOST_DNN_WORKSPACES = 64 };
 
+typedef struct lks_ones {
+    _Alignas(16) uint16_t f16;
+    _Alignas(16) uint16_t bf16;
+    _Alignas(16) float f32;
+    _Alignas(16) double f64;
+} lks_ones;
+
 /* Device memory that grows. Starts as {0}. */
 typedef struct lks_gpu_buffer {
     uint64_t address;
@@ -35,7 +42,7 @@ typedef struct lks_gpu {
     void *blas, *lt, *dnn;    /* NULL without the library */
     int blas_version;
     lks_gpu_buffer blas_workspace;
-    uint64_t one; /* an f32 on the device, for cuBLAS */
+    uint64_t ones; /* an lks_ones on the device, for cuBLAS */
     /* Each is at least twice the one before. Graphs keep the older ones in use: one rank can't capture again alone. */
     lks_gpu_buffer dnn_workspaces[LKS_MOST_DNN_WORKSPACES];
     int dnn_workspace;

@@ -32,6 +32,7 @@ typedef struct {
 typedef struct {
     uint64_t signature, workspace_bytes;
     uint32_t alignment[4], bias_alignment;
+    bool rounds_parts;
 } algorithm;
 
 static cublasStatus_t destroy(void *object, const char *kind) {
@@ -127,7 +128,8 @@ cublasStatus_t cublasLtMatrixLayoutDestroy(cublasLtMatrixLayout_t handle) {
 cublasStatus_t cublasLtMatmulPreferenceCreate(cublasLtMatmulPreference_t *handle) {
     ENTER(NULL);
     preference *created = sim_create("matmul preference", NULL, sizeof *created);
-    *created = (preference){created->object, .alignment = {256, 256, 256, 256}};
+    *created = (preference){created->object, .alignment = {256, 256, 256, 256},
+                            .reduction_schemes = CUBLASLT_REDUCTION_SCHEME_MASK};
     *handle = (void *)created;
     return CUBLAS_STATUS_SUCCESS;
 }
@@ -225,7 +227,9 @@ cublasStatus_t cublasLtMatmulAlgoGetHeuristic(cublasLtHandle_t handle, cublasLtM
                               wish->workspace_bytes,
                               {alignment_of(wish->alignment[0], &gemm.a), alignment_of(wish->alignment[1], &gemm.b),
                                alignment_of(wish->alignment[2], &gemm.c), alignment_of(wish->alignment[3], &gemm.d)},
-                              alignment_of((uintptr_t)op->bias, NULL)};
+                              alignment_of((uintptr_t)op->bias, NULL),
+                              (gemm.d.type == CUDA_R_16F || gemm.d.type == CUDA_R_16BF) &&
+                                  wish->reduction_schemes & ~CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE};
     results[0] = (cublasLtMatmulHeuristicResult_t){.workspaceSize = chosen.workspace_bytes, .wavesCount = 1};
     memcpy(&results[0].algo, &chosen, sizeof chosen);
     *returned = 1;
@@ -265,5 +269,6 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t handle, cublasLtMatmulDesc_t desc
                         "the algorithm was chosen for %c aligned to %u bytes", 'A' + i, chosen.alignment[i]);
     REQUIRE_SUPPORT(alignment_of((uintptr_t)gemm.bias, NULL) >= chosen.bias_alignment,
                     "the algorithm was chosen for a bias aligned to %u bytes", chosen.bias_alignment);
+    gemm.rounds_parts = chosen.rounds_parts;
     return sim_enqueue_gemm(gemm, alpha, beta, stream, false, "lt");
 }

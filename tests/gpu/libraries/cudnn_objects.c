@@ -1,4 +1,4 @@
-/* cuDNN: handles, descriptors, and the transform from one tensor layout to another. */
+/* cuDNN: handles and descriptors. */
 #include "tests/gpu/libraries/cudnn_objects.h"
 
 size_t sim_dnn_version(void) {
@@ -161,34 +161,4 @@ cudnnStatus_t cudnnSetConvolutionMathType(cudnnConvolutionDescriptor_t target, c
 
 double sim_scale(const void *factor, const sim_tensor *tensor) {
     return lks_get_float(tensor->dtype == LKS_F64 ? LKS_F64 : LKS_F32, factor, 0);
-}
-
-typedef struct {
-    sim_tensor x, y;
-    double alpha, beta;
-} transform;
-
-static bool run_transform(void *data) {
-    const transform *job = data;
-    if (!sim_reach_tensor("x", &job->x, 1) || !sim_reach_tensor("y", &job->y, 1)) return true;
-    double *values = sim_load(&job->x, SIM_EXACT);
-    sim_blend(values, job->alpha, job->beta, &job->y);
-    sim_store(&job->y, values);
-    free(values);
-    return true;
-}
-
-cudnnStatus_t cudnnTransformTensor(cudnnHandle_t handle, const void *alpha, cudnnTensorDescriptor_t x_descriptor,
-                                   const void *x, const void *beta, cudnnTensorDescriptor_t y_descriptor, void *y) {
-    ENTER_WITH(handle);
-    REQUIRE_SET(x_descriptor, "tensor descriptor");
-    REQUIRE_SET(y_descriptor, "tensor descriptor");
-    REQUIRE_VALUE(alpha && beta && x && y && x != y, "a pointer is null, or the transform is in place");
-    transform job = {x_descriptor->tensor, y_descriptor->tensor, 0, 0};
-    REQUIRE_VALUE(job.x.dtype == job.y.dtype && memcmp(job.x.size, job.y.size, sizeof job.x.size) == 0,
-                  "the tensors differ in type or size");
-    job.x.address = x, job.y.address = y;
-    job.alpha = sim_scale(alpha, &job.y), job.beta = sim_scale(beta, &job.y);
-    if (sim_set_up("cuDNN", job.x.size, COUNT(job.x.size))) return CUDNN_STATUS_EXECUTION_FAILED;
-    return sim_enqueue_cudnn(handle, (sim_job){"transform", "tensor", run_transform, &job, sizeof job, NULL, NULL});
 }

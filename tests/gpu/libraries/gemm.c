@@ -96,8 +96,17 @@ static bool run_one(const sim_gemm *gemm, int index) {
         return false;
     double *left = sim_load(&b, rounding_of(gemm->compute)), *right = sim_load(&a, rounding_of(gemm->compute));
     double *result = sim_zeroed(sim_count(&d) * sizeof *result);
-    if (gemm->alpha != 0)
-        sim_multiply(result, left, (int64_t[]){k, 1}, right, n, m, k, d.dtype != LKS_F64 && !gemm->sums_wide);
+    const int64_t first = gemm->rounds_parts ? k / 2 : 0, strides[] = {k, 1};
+    const bool single = d.dtype != LKS_F64 && !gemm->sums_wide;
+    if (gemm->alpha != 0 && first > 0) {
+        sim_multiply(result, left, strides, right, n, m, first, single);
+        for (int64_t i = 0; i < m * n; i++) {
+            double rounded = 0;
+            lks_set_float(d.dtype, &rounded, 0, result[i]);
+            result[i] = lks_get_float(d.dtype, &rounded, 0);
+        }
+    }
+    if (gemm->alpha != 0) sim_multiply(result, left + first, strides, right + first * m, n, m, k - first, single);
     sim_blend(result, gemm->alpha, gemm->beta, gemm->beta != 0 ? &c : &d);
     for (int64_t i = 0; gemm->bias && i < m * n; i++) result[i] += lks_get_float(d.dtype, gemm->bias, (size_t)(i % m));
     for (int64_t i = 0; gemm->relu && i < m * n; i++) result[i] = fmax(result[i], 0);

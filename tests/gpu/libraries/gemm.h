@@ -23,7 +23,8 @@ typedef struct {
     double alpha, beta;
     const void *bias;
     bool relu;
-    bool sums_wide; /* which rounds otherwise */
+    bool sums_wide;    /* which rounds otherwise */
+    bool rounds_parts; /* it splits the depth, and keeps the first sum in the type of d */
     void *workspace;
     size_t workspace_bytes;
 } sim_gemm;

@@ -257,16 +257,6 @@ START_TEST(convolutions_are_checked) {
     REFUSED(MEASURE(), CUDNN_STATUS_BAD_PARAM, "height");
 }
 
-START_TEST(a_transform_follows_the_strides) {
-    describe_convolution(CUDNN_TENSOR_NCHW);
-    float *out = allocate(24), result[6] = {0};
-    OK(cudnnSetTensor4dDescriptor(x_shape, CUDNN_TENSOR_NCHW, CUDNN_DATA_FLOAT, 1, 1, 2, 3));
-    OK(cudnnSetTensor4dDescriptorEx(y_shape, CUDNN_DATA_FLOAT, 1, 1, 2, 3, 6, 6, 1, 2));
-    OK(cudnnTransformTensor(dnn, &one, x_shape, FLOATS(1, 2, 3, 4, 5, 6), &zero, y_shape, out));
-    download(result, out, sizeof result);
-    ck_assert_mem_eq(result, ((float[]){1, 4, 2, 5, 3, 6}), sizeof result);
-}
-
 START_TEST(libraries_can_be_absent) {
     KNOB("ABSENT", "cublasLt,cudnn");
     start();
@@ -287,7 +277,6 @@ TCase *library_rules(void) {
     tcase_add_loop_test(rules, convolutions_follow_the_definition, 0, 2);
     tcase_add_loop_test(rules, the_defaults_are_neither_exact_nor_repeatable, 0, 2);
     tcase_add_test(rules, convolutions_are_checked);
-    tcase_add_test(rules, a_transform_follows_the_strides);
     tcase_add_test(rules, libraries_can_be_absent);
     return rules;
 }
