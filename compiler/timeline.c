@@ -7,8 +7,6 @@
 
 static const double LAUNCH_SECONDS = 1.5e-6, COLLECTIVE_SECONDS = 10e-6;
 
-enum { ROWS_UNDER_WAY = 256 }; /* about two blocks on each multiprocessor */
-
 typedef struct {
     lks_arena *arena;
     const lks_cuda_program *cuda;
@@ -60,40 +58,9 @@ static const char *shape_of(const tracer *c, const lks_operand *operand) {
     return lks_type_text(c->arena, &type);
 }
 
-/* What one point of the outer axes loads in that sweep, or only what an earlier sweep has `seen` too. */
-static double swept_bytes(const tracer *c, const lks_kernel *kernel, int sweep, bool *seen, bool again) {
-    bool *listed = LKS_NEW(c->arena, bool, kernel->pool->count);
-    lks_expr_list exprs = {0};
-    for (int i = 0; i < kernel->accumulators.count; i++)
-        if (kernel->accumulators.items[i].sweep == sweep)
-            lks_collect(c->arena, kernel->accumulators.items[i].item, listed, &exprs);
-    for (int i = 0; i < kernel->stores.count; i++)
-        if (kernel->stores.items[i].sweep == sweep)
-            lks_collect(c->arena, kernel->stores.items[i].value, listed, &exprs);
-    const uint32_t inner = lks_axis_set(kernel, true), outer = lks_axis_set(kernel, false);
-    double bytes = 0;
-    for (int i = 0; i < exprs.count; i++) {
-        const lks_expr x = exprs.items[i];
-        if (x->op != LKS_EXPR_LOAD || !(x->axes & inner) || (outer && !(x->axes & outer))) continue;
-        if (!again || seen[x->id])
-            bytes += lks_point_count(kernel, x->axes & inner) * (double)lks_dtype_bytes(x->dtype);
-        seen[x->id] = true;
-    }
-    return bytes;
-}
-
-/* A later sweep finds its row in the cache only if the same launch read it, and the rows under way fit together. */
 static double bytes_read_again(const tracer *c, int command) {
-    const lks_kernel *kernel = c->cuda->plan->instructions.items[command].kernel;
-    if (!kernel || kernel->sweep_count < 2) return 0;
-    bool *seen = LKS_NEW(c->arena, bool, kernel->pool->count);
-    const double rows = lks_point_count(kernel, lks_axis_set(kernel, false)),
-                 row = swept_bytes(c, kernel, 0, seen, false);
-    const bool in_one_launch = c->program->commands.items[command].task.launches.count <= 1;
-    if (row * (in_one_launch ? fmin(rows, ROWS_UNDER_WAY) : rows) <= c->card->cache_bytes) return 0;
-    double bytes = 0;
-    for (int sweep = 1; sweep < kernel->sweep_count; sweep++) bytes += rows * swept_bytes(c, kernel, sweep, seen, true);
-    return bytes;
+    const lks_cuda_cost *cost = &c->cuda->costs[command];
+    return cost->between_reads > c->card->cache_bytes ? cost->reread_bytes : 0;
 }
 
 /* The commands that share one launch make one event. */

@@ -15,7 +15,8 @@ void lks_print_element(lks_text *text, lks_dtype dtype, const void *data, size_t
 
 /* Whether the text leaves the attribute out where it is 0. */
 static inline bool lks_is_optional(lks_op op, lks_attribute attribute) {
-    return (op == LKS_OP_FOR || op == LKS_OP_SUM || op == LKS_OP_DOT) &&
+    return (op == LKS_OP_FOR || op == LKS_OP_SUM || op == LKS_OP_DOT ||
+            lks_ops[op].op_class == LKS_CLASS_ELEMENTWISE) &&
            (attribute == LKS_ATTRIBUTE_STEP || attribute == LKS_ATTRIBUTE_FLAG);
 }
 

@@ -45,6 +45,7 @@ compiler_sources += files(
   'fuse/recompute.c',
   'fuse/roots.c',
   'lower/align_products.c',
+  'lower/allow_estimates.c',
   'lower/chunk_loops.c',
   'lower/expand.c',
   'lower/expand_conv.c',

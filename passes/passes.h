@@ -107,9 +107,10 @@ lks_pass_fn lks_pass_bucket;
 lks_pass_fn lks_pass_update_early;
 lks_pass_fn lks_pass_pair_trips;
 lks_pass_fn lks_pass_pack_weights;
-lks_pass_fn lks_pass_widen_products; /* so that a library can add to them, or store them as f32 */
-lks_pass_fn lks_pass_turn_filters;   /* into the layout of the library that convolves */
-lks_pass_fn lks_pass_settle_nans;    /* so that they have the same bits on every device, in exact mode */
+lks_pass_fn lks_pass_widen_products;  /* so that a library can add to them, or store them as f32 */
+lks_pass_fn lks_pass_turn_filters;    /* into the layout of the library that convolves */
+lks_pass_fn lks_pass_settle_nans;     /* so that they have the same bits on every device, in exact mode */
+lks_pass_fn lks_pass_allow_estimates; /* by a GPU's special function unit */
 lks_pass_fn lks_pass_fuse;
 lks_pass_fn lks_pass_slice_rows;
 

@@ -125,6 +125,8 @@ static const pass pipeline[] = {
     PASS(turn_filters, FUSED, REPLICATED, .need = "cuDNN takes filters in no other layout"),
     /* After every pass that looks for a pattern of ops, as this puts others between them. */
     PASS(settle_nans, FUSED, REPLICATED, .need = "an exact NaN would have the bits of the device that made it"),
+    /* Before `fuse`, which copies ops. */
+    PASS(allow_estimates, FUSED, REPLICATED),
     /* When the ops and their order are final. */
     PASS(fuse, FUSED, FUSED, .need = "code is made only for fusions"),
     /* It works on kernels, as only those show what goes through memory. */

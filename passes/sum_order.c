@@ -184,14 +184,16 @@ static int count_gpu_threads(const lks_sum *sum, int64_t points, bool contiguous
     return may_span_warps ? lks_power_of_2(fmin(worth, idle), LKS_BLOCK_THREADS / neighbours) : 1;
 }
 
-lks_sum_order lks_order_for_gpu_loops(const lks_sum *sum, int64_t points, bool contiguous, int width) {
+lks_sum_order lks_order_for_gpu_loops(const lks_sum *sum, int64_t points, bool contiguous, int width, int threads) {
     lks_sum_order order = lks_sequential_order();
     if (sum->sequential || !sum->axes) return order;
     if (lks_has_fixed_order(sum) && sum->lanes > 1) return lks_order_for_lanes(sum, -1, 0);
     order.threads.unit = contiguous ? width : 1;
     if (lks_has_fixed_order(sum)) return order;
     const double steps = sum->terms / (double)order.threads.unit;
-    const int threads = order.threads.count = count_gpu_threads(sum, points, contiguous, steps);
+    if (!threads || sum->accumulators > MOST_SHARED_ACCUMULATORS)
+        threads = count_gpu_threads(sum, points, contiguous, steps);
+    order.threads.count = threads;
     /* Those that share a warp. */
     order.threads.tree =
         lks_power_of_2(contiguous ? threads : (double)threads * LKS_WARP_THREADS / LKS_BLOCK_THREADS, LKS_WARP_THREADS);
@@ -201,6 +203,8 @@ lks_sum_order lks_order_for_gpu_loops(const lks_sum *sum, int64_t points, bool c
         blocks *= 2;
     order.blocks.count = blocks >= LEAST_BLOCKS ? blocks : 1;
     order.blocks.unit = threads * order.threads.unit;
+    const int64_t share = (int64_t)ceil(steps / threads / order.blocks.count) * order.threads.unit;
+    if (sum->of_halves && !sum->exact && sum->terms > LONG_SUM && share <= RUN_TERMS) order.runs.length = share;
     return order;
 }
 

@@ -57,6 +57,7 @@ typedef struct lks_sum {
     int accumulators;
     bool sequential; /* the total is used after every term, as by `cumsum` or a scatter */
     bool widened;    /* it is a product, whose total has a wider type than its terms */
+    bool of_halves;  /* its terms are made of a half type's, so a GPU's thread may add up its share in f32 */
     int run;         /* of a product, in terms */
     bool amplified;  /* it is a product whose errors later ops amplify */
     bool exact;      /* it has the one order of passes/exact/orders.h: that of a `dot`, or of a `sum` in `lanes` */
@@ -118,8 +119,9 @@ lks_sum_order lks_order_for_dots(const lks_sum *sum);
 enum { LKS_DOT_LANES = 16, LKS_SKINNY_ROWS = 8 };
 
 /* For a GPU's loops over `points` such sums. If the terms are `contiguous` in memory, one sum's threads are neighbours,
- * and would like `width` terms at once. Else neighbours have different sums. Each lane of an exact sum is a thread. */
-lks_sum_order lks_order_for_gpu_loops(const lks_sum *sum, int64_t points, bool contiguous, int width);
+ * and would like `width` terms at once. Else neighbours have different sums. Each lane of an exact sum is a thread.
+ * The loops may ask for a number of `threads`, or leave it 0. */
+lks_sum_order lks_order_for_gpu_loops(const lks_sum *sum, int64_t points, bool contiguous, int width, int threads);
 /* For so many `tiles` on a GPU, which hold `tile_depth` terms at once. */
 lks_sum_order lks_order_for_gpu_tiles(const lks_sum *sum, double tiles, int tile_depth);
 /* The same on tensor cores, whose instruction takes so many `terms`. They have no runs. */

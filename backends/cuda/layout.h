@@ -3,6 +3,7 @@
 #ifndef LKS_BACKENDS_CUDA_LAYOUT_H
 #define LKS_BACKENDS_CUDA_LAYOUT_H
 
+#include "backends/cuda/sweeps.h"
 #include "backends/cuda/writer.h"
 
 typedef struct lks_thread_layout {
@@ -11,11 +12,18 @@ typedef struct lks_thread_layout {
     int vector_axis, width; /* -1 and 1 for single elements */
     bool contiguous;        /* memory runs along the inner axes, so a group's threads are neighbours */
     int held;               /* if not 0, a thread keeps this many vectors in registers through all the sweeps */
+    lks_cuda_block block;
+    const lks_sweep *sweeps;
+    bool long_rows; /* a block takes one row through its sweeps, and the rows of a full GPU would not fit its cache */
+    lks_expr_list stashed; /* the loads that it keeps in shared memory meanwhile, each in a part of it */
     /* A short scatter adds in order. It is shared out by the `row` that is hit, among this many threads. */
     int owners;
     lks_expr row;
     int64_t points; /* outer steps at the capacity */
 } lks_thread_layout;
+
+/* Of that load's part of the shared memory. */
+int64_t lks_stash_bytes(const lks_cuda_writer *w, lks_expr load);
 
 lks_thread_layout lks_lay_out_threads(const lks_cuda_writer *w);
 

@@ -3,6 +3,14 @@
 #include "backends/cuda/layout.h"
 
 #include <inttypes.h>
+#include <math.h>
+
+/* For a card of some 100 multiprocessors; chosen, not tuned. */
+enum {
+    RESIDENT_THREADS = 1 << 17,
+    CACHED_ROWS = 256, /* that are under way at once, if they are long and don't fit shared memory */
+    SHORT_SWEEP = 40   /* expressions, up to which a sweep is unrolled, so that more of its loads are under way */
+};
 
 #define EACH_ACCUMULATOR(i, w, number)                            \
     for (int i = 0; (i) < (w)->kernel->accumulators.count; (i)++) \
@@ -66,10 +74,26 @@ static void start_accumulators(lks_cuda_writer *w, int sweep) {
     }
 }
 
-static void take_step(lks_cuda_writer *w, int sweep) {
+/* Whether a thread adds up its terms in f32, before they join the sweep's totals in f64. */
+static bool has_runs(const lks_cuda_writer *w, int sweep, const lks_thread_layout *layout) {
+    EACH_ACCUMULATOR(i, w, sweep)
+    if (w->kernel->accumulators.items[i].item->dtype != LKS_F64) return false;
+    return layout->order.runs.length > 0 && !layout->held;
+}
+
+static const char *run_of(const lks_cuda_writer *w, int accumulator) {
+    return TEXT("run%d[%s]", accumulator, w->wide_state ? "l" : "0");
+}
+
+static void take_step(lks_cuda_writer *w, int sweep, const lks_thread_layout *layout) {
     const char **items = texts_by_accumulator(w);
-    EACH_ACCUMULATOR(i, w, sweep) items[i] = lks_cuda_value(w, w->kernel->accumulators.items[i].item);
-    if (accumulates(w, sweep))
+    const bool in_runs = has_runs(w, sweep, layout);
+    EACH_ACCUMULATOR(i, w, sweep) {
+        const lks_expr item = w->kernel->accumulators.items[i].item;
+        items[i] = lks_cuda_value(w, in_runs ? item->args[0] : item);
+        if (in_runs) lks_cuda_line(w, "EACH(%d) %s += %s;", w->lanes, run_of(w, i), items[i]);
+    }
+    if (accumulates(w, sweep) && !in_runs)
         merge(w, sweep, TEXT("EACH(%d) %s", w->lanes, w->lane_on ? TEXT("if (%s[l]) ", w->lane_on) : ""), items);
     lks_cuda_stores(w, sweep, NULL);
 }
@@ -88,7 +112,7 @@ static void merge_warp(lks_cuda_writer *w, int sweep, const char *distances) {
 
 /* Each warp stores its partial result for each of its `across` points. */
 static void merge_warps(lks_cuda_writer *w, int sweep, const lks_thread_layout *layout, int across) {
-    const int stride = across > LKS_WARP_THREADS ? across : LKS_WARP_THREADS, rows = LKS_BLOCK_THREADS / stride;
+    const int stride = across > LKS_WARP_THREADS ? across : LKS_WARP_THREADS, rows = layout->block.threads / stride;
     const int count = layout->group / layout->order.threads.tree;
     const char **partials = texts_by_accumulator(w);
     const char *first = layout->contiguous ? TEXT("threadIdx.x / %d * %d", layout->group, count) : "0";
@@ -107,7 +131,8 @@ static void merge_warps(lks_cuda_writer *w, int sweep, const lks_thread_layout *
 /* Afterwards all of a group's threads have the same bits. */
 static void merge_group(lks_cuda_writer *w, int sweep, const lks_thread_layout *layout) {
     if (layout->group == 1 || !accumulates(w, sweep)) return;
-    const int across = layout->contiguous ? 1 : LKS_BLOCK_THREADS / layout->group, tree = layout->order.threads.tree;
+    const int across = layout->contiguous ? 1 : layout->block.threads / layout->group,
+              tree = layout->order.threads.tree;
     const int lanes = layout->order.lanes.count;
     lks_cuda_open(w, "EACH(%d)", state_lanes(w));
     if (lanes > 1) merge_warp(w, sweep, TEXT("apart = %d; apart > 0; apart /= 2", lanes / 2));
@@ -116,14 +141,24 @@ static void merge_group(lks_cuda_writer *w, int sweep, const lks_thread_layout *
     lks_cuda_close(w);
 }
 
-static int64_t partial_bytes(const lks_thread_layout *layout) {
-    return (int64_t)sizeof(double) * layout->order.blocks.count * layout->points * layout->width;
+static int64_t count_sums(const lks_thread_layout *layout) {
+    return layout->points * (layout->contiguous ? 1 : layout->width);
+}
+
+/* Of the first `count` accumulators. Each has the blocks' partials, and then the totals. */
+static int64_t partial_bytes(const lks_cuda_writer *w, const lks_thread_layout *layout, int count) {
+    int64_t words = 0;
+    for (int i = 0; i < count; i++) {
+        const int64_t size = (int64_t)lks_dtype_bytes(w->kernel->accumulators.items[i].item->dtype);
+        words += lks_divide_up(size * (layout->order.blocks.count + 1) * count_sums(layout), sizeof(double));
+    }
+    return words * (int64_t)sizeof(double);
 }
 
 static const char *partial_of(const lks_cuda_writer *w, const lks_thread_layout *layout, int accumulator,
                               const char *split) {
     return TEXT("((%s *)(call.scratch + %" PRId64 "))[(%s * %" PRId64 " + point) * %d + l]", state_type(w, accumulator),
-                accumulator * partial_bytes(layout), split, layout->points, state_lanes(w));
+                partial_bytes(w, layout, accumulator), split, layout->points, state_lanes(w));
 }
 
 static void merge_blocks(lks_cuda_writer *w, int sweep, const lks_thread_layout *layout) {
@@ -131,8 +166,9 @@ static void merge_blocks(lks_cuda_writer *w, int sweep, const lks_thread_layout 
     EACH_ACCUMULATOR(i, w, sweep) partials[i] = partial_of(w, layout, i, "k");
     if (accumulates(w, sweep))
         merge(w, sweep,
-              TEXT("ROLLED for (u32 k = member; on && k < %d; k += %d) EACH(%d) ", layout->order.blocks.count,
-                   layout->group, state_lanes(w)),
+              TEXT("%s for (u32 k = member; on && k < %d; k += %d) EACH(%d) ",
+                   w->wide_state ? "ROLLED" : "PARTLY_UNROLLED", layout->order.blocks.count, layout->group,
+                   state_lanes(w)),
               partials);
 }
 
@@ -153,13 +189,35 @@ static void sweep_in_order(lks_cuda_writer *w, int sweep, const lks_thread_layou
         lks_cuda_open(w, "for (%s a%d = 0; a%d < %s; a%d++)", type, i, i, lks_cuda_value(w, axis->extent), i);
     }
     if (layout->owners > 1) lks_cuda_open(w, "if (%s %% %d == owner)", lks_cuda_value(w, layout->row), layout->owners);
-    take_step(w, sweep);
+    take_step(w, sweep, layout);
     while (w->depth > depth) lks_cuda_close(w);
+}
+
+/* A thread reads back only what it has put there itself, in the stash as in a result. */
+static void recall(lks_cuda_writer *w, int sweep, const lks_thread_layout *layout) {
+    int64_t offset = 0;
+    for (int i = 0; i < layout->stashed.count; i++) {
+        const lks_expr x = layout->stashed.items[i];
+        const char *at = TEXT("(%s *)(stash + %" PRId64 ") + step * %d", lks_cuda_type(x->dtype), offset, w->width);
+        const int first = lks_next_reader(w->kernel, layout->sweeps, x, 0);
+        if (sweep == first)
+            lks_cuda_line(w, "EVERY(%d, %d) store<%d>(%s, &%s);", w->width, w->lanes, w->width, at,
+                          lks_cuda_value(w, x));
+        else if (sweep > first)
+            lks_cuda_define_loaded(w, x, at, w->width > 1);
+        offset += lks_stash_bytes(w, x);
+    }
+    for (int i = 0; i < layout->sweeps[sweep].recalled.count; i++) {
+        const lks_kernel_store *store = layout->sweeps[sweep].recalled.items[i];
+        const lks_access access = {store->buffer, store->offset};
+        lks_cuda_define_loaded(w, store->value, lks_cuda_address(w, access),
+                               lks_cuda_is_packed(w, access, w->vector_axis, w->width));
+    }
 }
 
 static void run_sweep(lks_cuda_writer *w, int sweep, const lks_thread_layout *layout) {
     if (layout->held) {
-        take_step(w, sweep);
+        take_step(w, sweep, layout);
         return;
     }
     hoist_sweep(w, sweep);
@@ -167,12 +225,18 @@ static void run_sweep(lks_cuda_writer *w, int sweep, const lks_thread_layout *la
         sweep_in_order(w, sweep, layout);
         return;
     }
-    lks_cuda_open(w, "for (%s step = %smember; on && step < steps; step += %d)", w->counter_type,
-                  layout->order.blocks.count > 1 ? TEXT("split * %d + ", layout->group) : "",
+    const bool in_runs = has_runs(w, sweep, layout);
+    const bool unrolled = layout->sweeps[sweep].exprs.count <= SHORT_SWEEP && !stores_in(w->kernel, sweep);
+    EACH_ACCUMULATOR(i, w, sweep) if (in_runs) lks_cuda_line(w, "float run%d[%d] = {};", i, state_lanes(w));
+    lks_cuda_open(w, "%sfor (%s step = %smember; on && step < steps; step += %d)", unrolled ? "PARTLY_UNROLLED " : "",
+                  w->counter_type, layout->order.blocks.count > 1 ? TEXT("split * %d + ", layout->group) : "",
                   layout->group * layout->order.blocks.count);
     lks_cuda_bind(w, lks_axis_set(w->kernel, true), "step");
-    take_step(w, sweep);
+    recall(w, sweep, layout);
+    take_step(w, sweep, layout);
     lks_cuda_close(w);
+    EACH_ACCUMULATOR(i, w, sweep)
+    if (in_runs) lks_cuda_line(w, "EACH(%d) %s = %s;", state_lanes(w), own(w, i), run_of(w, i));
 }
 
 static void set_lanes(lks_cuda_writer *w, const lks_thread_layout *layout) {
@@ -188,7 +252,7 @@ static void set_lanes(lks_cuda_writer *w, const lks_thread_layout *layout) {
 static void open_points(lks_cuda_writer *w, const lks_thread_layout *layout, int splits) {
     const char *type = w->counter_type;
     const uint32_t outer = lks_axis_set(w->kernel, false), inner = lks_axis_set(w->kernel, true);
-    const int across = LKS_BLOCK_THREADS / layout->group;
+    const int across = layout->block.threads / layout->group;
     lks_cuda_line(w, "const %s points = %s;", type, lks_cuda_count(w, outer));
     if (w->kernel->ordered || w->kernel->sweep_count == 0) {
         lks_cuda_open(w, "for (%s at = block * %d + threadIdx.x; at < points * %d; at += blocks * %d)", type, across,
@@ -214,39 +278,88 @@ static void open_points(lks_cuda_writer *w, const lks_thread_layout *layout, int
     w->lane_on = "in";
 }
 
-/* Sweeps before `first` have been run by earlier parts. The last part also makes the remaining stores. */
-static void write_part(lks_cuda_writer *w, const lks_thread_layout *layout, int first) {
-    const int sweeps = w->kernel->sweep_count, splits = first < sweeps ? layout->order.blocks.count : 1;
-    const int end = splits > 1 ? first + 1 : sweeps;
+/* A part takes the totals of the sweeps before `merged` from the scratch, and merges those before `first`. It then runs
+ * those before `end`. */
+typedef struct {
+    int merged, first, end;
+    bool last; /* it makes the remaining stores */
+} stage;
+
+static void keep_partials(lks_cuda_writer *w, const lks_thread_layout *layout, int sweep, const char *split) {
+    EACH_ACCUMULATOR(i, w, sweep)
+    lks_cuda_line(w, "if (on && member == 0) EACH(%d) %s = %s;", state_lanes(w), partial_of(w, layout, i, split),
+                  own(w, i));
+}
+
+static int64_t count_blocks(const lks_thread_layout *layout) {
+    const int64_t blocks = lks_divide_up(layout->points * layout->group * layout->owners, layout->block.threads);
+    const int64_t most = layout->long_rows && !layout->stashed.count ? CACHED_ROWS : LKS_MOST_BLOCKS;
+    return blocks < 1 ? 1 : blocks < most ? blocks : most;
+}
+
+static void write_part(lks_cuda_writer *w, const lks_thread_layout *layout, stage s) {
+    const int sweeps = w->kernel->sweep_count, splits = s.first < s.end ? layout->order.blocks.count : 1;
+    const char *totals = TEXT("%d", layout->order.blocks.count);
+    w->block = layout->block;
     if (sweeps > 0) lks_cuda_line(w, "// %s", lks_sum_order_text(w->arena, &layout->order));
-    for (int sweep = 0; sweep < end; sweep++)
+    if (layout->stashed.count > 0) lks_cuda_line(w, "extern __shared__ __align__(16) char stash[];");
+    for (int sweep = s.merged; sweep < s.end; sweep++)
         if (accumulates(w, sweep)) define_merge(w, sweep);
     set_lanes(w, layout);
     open_points(w, layout, splits);
-    for (int sweep = 0; sweep < end; sweep++) {
+    for (int sweep = 0; sweep < s.merged; sweep++) {
         start_accumulators(w, sweep);
-        (sweep < first ? merge_blocks : run_sweep)(w, sweep, layout);
+        EACH_ACCUMULATOR(i, w, sweep)
+        lks_cuda_line(w, "if (on) EACH(%d) %s = %s;", state_lanes(w), own(w, i), partial_of(w, layout, i, totals));
+    }
+    for (int sweep = s.merged; sweep < s.end; sweep++) {
+        start_accumulators(w, sweep);
+        (sweep < s.first ? merge_blocks : run_sweep)(w, sweep, layout);
         merge_group(w, sweep, layout);
     }
-    if (splits > 1) {
-        EACH_ACCUMULATOR(i, w, first)
-        lks_cuda_line(w, "if (on && member == 0) EACH(%d) %s = %s;", state_lanes(w), partial_of(w, layout, i, "split"),
-                      own(w, i));
+    if (!s.last) {
+        keep_partials(w, layout, s.end - 1, splits > 1 ? "split" : totals);
     } else if (stores_in(w->kernel, sweeps)) {
         /* They may replace what the others have yet to read. */
         if (layout->group > 1 && !accumulates(w, sweeps - 1)) lks_cuda_line(w, "__syncthreads();");
         lks_cuda_stores(w, sweeps, layout->group > 1 ? "member == 0" : NULL);
     }
     lks_cuda_close(w);
-    const int64_t blocks = lks_divide_up(layout->points * layout->group * layout->owners, LKS_BLOCK_THREADS);
-    lks_cuda_end_part(w, (blocks < 1 ? 1 : blocks < LKS_MOST_BLOCKS ? blocks : LKS_MOST_BLOCKS) * splits);
+    lks_cuda_end_part(w, count_blocks(layout) * splits);
+}
+
+/* Every block of the next sweep would merge all the partials again, so where those are many a launch does it once. */
+static void write_split_parts(lks_cuda_writer *w, const lks_thread_layout *layout) {
+    const int sweeps = w->kernel->sweep_count;
+    lks_thread_layout merging = *layout;
+    merging.points = count_sums(layout);
+    merging.width = 1;
+    merging.vector_axis = -1;
+    int merged = 0;
+    for (int sweep = 0; sweep < sweeps; sweep++) {
+        write_part(w, layout, (stage){merged, sweep, sweep + 1, false});
+        if (sweep + 1 == sweeps || layout->order.blocks.count <= layout->group) continue;
+        write_part(w, &merging, (stage){merged, sweep + 1, sweep + 1, false});
+        merged = sweep + 1;
+    }
+    if (stores_in(w->kernel, sweeps)) write_part(w, &merging, (stage){merged, sweeps, sweeps, true});
+    w->parts.scratch_bytes = partial_bytes(w, layout, w->kernel->accumulators.count);
+}
+
+static void count_rereading(lks_cuda_writer *w, const lks_thread_layout *layout) {
+    if (w->kernel->sweep_count < 2 || layout->held || layout->stashed.count > 0) return;
+    const double resident = layout->long_rows ? CACHED_ROWS : (double)RESIDENT_THREADS / layout->group;
+    const double share = layout->order.blocks.count > 1 ? 1 : fmin(1, resident / fmax(1, (double)layout->points));
+    w->parts.cost.reread_bytes = lks_bytes_read_again(w->kernel, layout->sweeps);
+    w->parts.cost.between_reads = share * layout->sweeps[0].bytes;
 }
 
 void lks_cuda_loops(lks_cuda_writer *w) {
     const lks_thread_layout layout = lks_lay_out_threads(w);
-    const int sweeps = w->kernel->sweep_count;
-    const int parts = layout.order.blocks.count > 1 ? sweeps + stores_in(w->kernel, sweeps) : 1;
-    for (int first = 0; first < parts; first++) write_part(w, &layout, first);
-    w->parts.scratch_bytes = layout.order.blocks.count > 1 ? w->kernel->accumulators.count * partial_bytes(&layout) : 0;
-    w->parts.shareable = sweeps == 0;
+    if (layout.order.blocks.count > 1)
+        write_split_parts(w, &layout);
+    else
+        write_part(w, &layout, (stage){.end = w->kernel->sweep_count, .last = true});
+    w->parts.shareable = w->kernel->sweep_count == 0;
+    count_rereading(w, &layout);
 }

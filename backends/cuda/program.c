@@ -23,6 +23,8 @@ static const struct {
     {"sorting::", LKS_CUDA_SORT},
     {"scattering::", LKS_CUDA_SCATTER},
     {"attention::", LKS_CUDA_ATTENTION},
+    {"halves::", LKS_CUDA_HALVES},
+    {"estimate::", LKS_CUDA_ESTIMATES},
 };
 
 typedef struct {

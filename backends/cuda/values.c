@@ -6,6 +6,8 @@
 #include <math.h>
 #include <string.h>
 
+enum { PAIRED_CAPABILITY = 80 }; /* the least that rounds to bf16, and two numbers at once */
+
 const char *lks_cuda_type(lks_dtype dtype) {
     static const char *const types[] = {"bool", "u8", "int", "i64", "u16", "u16", "float", "double"};
     return types[dtype];
@@ -126,6 +128,19 @@ static const char *call(const lks_cuda_writer *w, use u) {
     return TEXT("%s ? call_%s(%s) : 0.0", u.args[0], name, listed(w, u.args + 1, u.x->count - 1));
 }
 
+static const char *convert(const lks_cuda_writer *w, use u) {
+    const lks_dtype to = u.x->dtype;
+    if (to == LKS_F32) return TEXT("halves::from_%s(%s)", lks_dtype_text(u.x->args[0]->dtype), u.args[0]);
+    const bool by_integers = to == LKS_BF16 && w->capability < PAIRED_CAPABILITY;
+    return TEXT("halves::to_%s%s(%s)", lks_dtype_text(to), by_integers ? "_by_integers" : "", u.args[0]);
+}
+
+static const char *estimate(const lks_cuda_writer *w, use u) {
+#define ESTIMATE_NAME(name) #name,
+    static const char *const names[] = {LKS_ESTIMATES(ESTIMATE_NAME)};
+    return TEXT("estimate::%s(%s)", names[u.x->number], listed(w, u.args, u.x->count));
+}
+
 /* Unsigned arithmetic wraps, and shifts in zeros. */
 static const char *infix(const lks_cuda_writer *w, use u, const char *symbol, bool wraps) {
     const char *as = "";
@@ -157,15 +172,28 @@ const char *lks_cuda_arithmetic(lks_cuda_writer *w, lks_expr_op op, lks_dtype dt
     return spell(w, (use){lks_pattern(w->arena, op, dtype), args});
 }
 
+static const char *name_of(const lks_cuda_writer *w, lks_expr x) {
+    return TEXT("e%d", w->numbers[x->id]);
+}
+
+static void load_vectors(lks_cuda_writer *w, lks_expr x, const char *address, const char *condition) {
+    lks_cuda_line(w, "%s %s[%d]; EVERY(%d, %d) load<%d>(%s + l, %s, %s);", type_of(x), name_of(w, x), w->lanes,
+                  w->width, w->lanes, w->width, name_of(w, x), address, condition ? condition : "true");
+}
+
+static bool rounds_in_pairs(const lks_cuda_writer *w, lks_expr x) {
+    return x->op == LKS_EXPR_CONVERT && lks_is_half(x->dtype) && w->lanes % 2 == 0 &&
+           w->capability >= PAIRED_CAPABILITY;
+}
+
 static const char *declare(lks_cuda_writer *w, lks_expr x, const char *formula) {
-    const char *name = TEXT("e%d", w->numbers[x->id]);
+    const char *name = name_of(w, x);
     if (!lks_cuda_is_wide(w, x)) {
         lks_cuda_line(w, "const %s %s = %s;", type_of(x), name, formula);
     } else if (x->op == LKS_EXPR_LOAD && lks_cuda_is_packed(w, lks_access_of(x), w->vector_axis, w->width) &&
                !(x->args[1]->axes & LKS_AXIS_BIT(w->vector_axis))) {
         const char *condition = wanted(w, true, x->args[1]);
-        lks_cuda_line(w, "%s %s[%d]; EVERY(%d, %d) load<%d>(%s + l, %s, %s);", type_of(x), name, w->lanes, w->width,
-                      w->lanes, w->width, name, lks_cuda_address(w, lks_access_of(x)), condition ? condition : "true");
+        load_vectors(w, x, lks_cuda_address(w, lks_access_of(x)), condition);
     } else {
         lks_cuda_line(w, "%s %s[%d]; EACH(%d) %s[l] = %s;", type_of(x), name, w->lanes, w->lanes, name, formula);
     }
@@ -177,6 +205,11 @@ static const void *write_expr(void *writer, lks_expr x, void *landing) {
     lks_cuda_writer *w = writer;
     const char **args = LKS_NEW(w->arena, const char *, x->count);
     for (int i = 0; i < x->count; i++) args[i] = lks_cuda_value(w, x->args[i]);
+    if (lks_cuda_is_wide(w, x) && rounds_in_pairs(w, x)) {
+        lks_cuda_line(w, "u16 %s[%d]; EVERY(2, %d) halves::pair_to_%s(%s + l, &%s);", name_of(w, x), w->lanes, w->lanes,
+                      lks_dtype_text(x->dtype), name_of(w, x), args[0]);
+        return name_of(w, x);
+    }
     const char *formula = spell(w, (use){x, args});
     return x->count == 0 && x->op != LKS_EXPR_SCALAR ? formula : declare(w, x, formula);
 }
@@ -188,6 +221,11 @@ const char *lks_cuda_value(lks_cuda_writer *w, lks_expr x) {
 
 void lks_cuda_define(lks_cuda_writer *w, lks_expr x, const char *text) {
     lks_remember(&w->walk, x, declare(w, x, text));
+}
+
+void lks_cuda_define_loaded(lks_cuda_writer *w, lks_expr x, const char *address, bool packed) {
+    if (packed) load_vectors(w, x, address, wanted(w, true, NULL));
+    lks_remember(&w->walk, x, packed ? name_of(w, x) : declare(w, x, TEXT("*(%s)", address)));
 }
 
 void lks_cuda_hoist(lks_cuda_writer *w, lks_expr x, uint32_t axes, int sweeps) {

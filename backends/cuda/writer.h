@@ -31,10 +31,11 @@ typedef struct lks_cuda_part {
 
 /* What a plan's estimate needs to know of a task, besides the bytes and FLOPs of its ops. */
 typedef struct lks_cuda_cost {
-    const char *library; /* that is called, or NULL */
-    bool tensor_cores;   /* our own kernel multiplies with them */
-    double extra_bytes;  /* that it moves through the scratch, or more than once */
-    double extra_flops;  /* that it computes more than once */
+    const char *library;                /* that is called, or NULL */
+    bool tensor_cores;                  /* our own kernel multiplies with them */
+    double extra_bytes;                 /* that it moves through the scratch, or more than once */
+    double reread_bytes, between_reads; /* it reads so much again, from the cache if that holds what comes between */
+    double extra_flops;                 /* that it computes more than once */
 } lks_cuda_cost;
 
 /* Launches that run one after another, and hand results on through the scratch. */
@@ -93,6 +94,8 @@ const char *lks_cuda_arithmetic(lks_cuda_writer *w, lks_expr_op op, lks_dtype dt
 const char *lks_cuda_address(lks_cuda_writer *w, lks_access access);
 /* Says that `x`, which is not wide, is `text`. */
 void lks_cuda_define(lks_cuda_writer *w, lks_expr x, const char *text);
+/* Says that `x` lies at `address`. If `packed`, its lanes lie side by side. */
+void lks_cuda_define_loaded(lks_cuda_writer *w, lks_expr x, const char *address, bool packed);
 /* Evaluates the parts of `x` that need only those axes and that many sweeps. */
 void lks_cuda_hoist(lks_cuda_writer *w, lks_expr x, uint32_t axes, int sweeps);
 /* `condition` may be NULL. */

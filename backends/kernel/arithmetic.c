@@ -60,7 +60,8 @@ static lks_expr narrowing_formula(lks_exprs *pool, lks_expr x, lks_dtype half) {
 static lks_expr converted(lks_exprs *pool, lks_expr x, lks_expr formula) {
     const lks_expr args[] = {x, formula};
     return lks_intern(
-        pool, (struct lks_expr_node){.op = LKS_EXPR_CONVERT, .dtype = formula->dtype, .count = 2, .args = args});
+        pool, (struct lks_expr_node){
+                  .op = LKS_EXPR_CONVERT, .dtype = formula->dtype, .count = pool->for_gpu ? 1 : 2, .args = args});
 }
 
 /* Whether the half type holds `x` exactly, as it does what `abs`, `relu` or `maximum` make of its values. */
@@ -212,6 +213,12 @@ static lks_expr apply_wide(lks_exprs *pool, lks_op op, lks_expr x, lks_expr y) {
     case LKS_OP_BITCAST: __builtin_unreachable(); /* a conversion too */
     }
     return lks_apply_math(pool, op, x, lks_ops[op].operand_count == 2 ? y : NULL);
+}
+
+lks_expr lks_apply_estimated(lks_exprs *pool, lks_op op, const lks_expr *operands) {
+    const lks_expr x = widen(pool, operands[0]), y = widen(pool, operands[lks_ops[op].operand_count - 1]);
+    if (x->dtype != LKS_F32) return lks_apply(pool, op, operands);
+    return lks_cast_expr(pool, lks_estimate_math(pool, op, x, y), operands[0]->dtype);
 }
 
 lks_expr lks_apply(lks_exprs *pool, lks_op op, const lks_expr *operands) {

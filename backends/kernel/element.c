@@ -263,7 +263,9 @@ static lks_expr compute(lks_lowering *l, const lks_node *node, const lks_positio
     for (int i = 0; i < node->operand_count; i++) operands[i] = lks_element(l, node->operands[i], position);
     if (node->op == LKS_OP_CAST) return lks_cast_expr(l->pool, operands[0], node->attrs.dtype);
     if (node->op == LKS_OP_BITCAST) return lks_retype(l->pool, LKS_EXPR_BITS, operands[0], node->attrs.dtype);
-    return lks_apply(l->pool, node->op, operands);
+    const bool estimated =
+        l->pool->for_gpu && !l->pool->exact && lks_op_has(node->op, LKS_ATTRIBUTE_FLAG) && node->attrs.flag;
+    return (estimated ? lks_apply_estimated : lks_apply)(l->pool, node->op, operands);
 }
 
 static bool holds_nothing(const lks_type *type) {

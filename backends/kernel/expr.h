@@ -45,6 +45,13 @@ typedef enum lks_math_function {
 #undef LKS_FUNCTION_ID
 } lks_math_function;
 
+#define LKS_ESTIMATES(X) X(power_of_2) X(reciprocal) X(quotient) X(root) X(inverse_root)
+typedef enum lks_estimate {
+#define LKS_ESTIMATE_ID(name) LKS_ESTIMATE_##name,
+    LKS_ESTIMATES(LKS_ESTIMATE_ID)
+#undef LKS_ESTIMATE_ID
+} lks_estimate;
+
 enum { LKS_MAX_AXES = 30 };
 #define LKS_AXIS_BIT(axis) (UINT32_C(1) << (axis))
 #define LKS_RUNNING_BIT LKS_AXIS_BIT(LKS_MAX_AXES) /* it changes with every step of a sweep */
@@ -68,6 +75,7 @@ struct lks_expr_node {
 /* Starts as {.known.arena = ...}. */
 typedef struct lks_exprs {
     bool exact; /* every back end must give each expression the same bits */
+    bool for_gpu;
     lks_map known;
     int count;
 } lks_exprs;

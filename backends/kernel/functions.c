@@ -132,13 +132,13 @@ static lks_expr log1p_of(lks_exprs *pool, lks_expr x) {
     return WHERE(BINARY(EQ, rounded, F32(1)), x, biased_log(pool, rounded, I32(127), BINARY(DIV, lost, rounded)));
 }
 
-static lks_expr erf_of(lks_exprs *pool, lks_expr x) {
+static lks_expr erf_of(lks_exprs *pool, lks_expr x, lks_expr (*exp_below_0)(lks_exprs *, lks_expr)) {
     const lks_expr size = at_most(pool, UNARY(ABS, x), 4), beyond = BINARY(SUB, size, F32(1));
     const lks_expr near = POLYNOMIAL(square_of(pool, size), 1.128379166, -0.376126271, 0.112836002, -0.0268544446,
                                      0.00518953545, -0.000802084226, 7.88912282e-05);
     const lks_expr log_erfc = POLYNOMIAL(beyond, -1.84960552, -2.63896682, -0.843118336, -0.0415006884, 0.00989089223,
                                          -0.00182616346, 0.000185574071);
-    const lks_expr far = BINARY(SUB, F32(1), decay(pool, log_erfc));
+    const lks_expr far = BINARY(SUB, F32(1), exp_below_0(pool, log_erfc));
     return with_sign_of(pool, WHERE(BINARY(LT, F32(1), size), far, BINARY(MUL, size, near)), x);
 }
 
@@ -190,6 +190,46 @@ static lks_expr pow_of(lks_exprs *pool, lks_expr x, lks_expr y) {
     return unless_rare(pool, BINARY(AND, BINARY(LT, F64(0), x), finite), result, LKS_FUNCTION_pow, x, y);
 }
 
+static lks_expr estimate(lks_exprs *pool, lks_estimate which, lks_expr x, lks_expr y) {
+    const lks_expr args[] = {x, y};
+    return lks_intern(
+        pool, (struct lks_expr_node){
+                  .op = LKS_EXPR_ESTIMATE, .dtype = LKS_F32, .number = which, .count = y ? 2 : 1, .args = args});
+}
+
+/* Of factor * x. Rounding that exponent, which is below 128, costs up to 2^-17. */
+static lks_expr estimated_growth(lks_exprs *pool, double factor, lks_expr x) {
+    return estimate(pool, LKS_ESTIMATE_power_of_2, BINARY(MUL, x, F32(factor * M_LOG2E)), NULL);
+}
+
+static lks_expr estimated_exp(lks_exprs *pool, lks_expr x) {
+    return estimated_growth(pool, 1, x);
+}
+
+static lks_expr estimated_sigmoid(lks_exprs *pool, double factor, lks_expr x) {
+    return estimate(pool, LKS_ESTIMATE_reciprocal, BINARY(ADD, estimated_growth(pool, -factor, x), F32(1)), NULL);
+}
+
+/* The unit's own tanh has only 11 bits. Near 0, where the difference would cancel, two terms of the series do. */
+static lks_expr estimated_tanh(lks_exprs *pool, lks_expr x) {
+    const lks_expr near = BINARY(MUL, x, FMA(BINARY(MUL, x, x), F32(-1.0 / 3), F32(1)));
+    return WHERE(BINARY(LT, UNARY(ABS, x), F32(0x1p-4)), near, FMA(estimated_sigmoid(pool, 2, x), F32(2), F32(-1)));
+}
+
+lks_expr lks_estimate_math(lks_exprs *pool, lks_op op, lks_expr x, lks_expr y) {
+    switch (op) {
+    case LKS_OP_SQRT: return estimate(pool, LKS_ESTIMATE_root, x, NULL);
+    case LKS_OP_RSQRT: return estimate(pool, LKS_ESTIMATE_inverse_root, x, NULL);
+    case LKS_OP_DIV: return estimate(pool, LKS_ESTIMATE_quotient, x, y);
+    case LKS_OP_CHAIN_DIV: return WHERE(BINARY(EQ, x, F32(0)), F32(0), estimate(pool, LKS_ESTIMATE_quotient, x, y));
+    case LKS_OP_EXP: return estimated_exp(pool, x);
+    case LKS_OP_TANH: return estimated_tanh(pool, x);
+    case LKS_OP_SIGMOID: return estimated_sigmoid(pool, 1, x);
+    case LKS_OP_ERF: return erf_of(pool, x, estimated_exp);
+    default: return lks_apply_math(pool, op, x, y);
+    }
+}
+
 lks_expr lks_apply_math(lks_exprs *pool, lks_op op, lks_expr x, lks_expr y) {
 #define LIBRARY_OR(name, in_f32) (x->dtype == LKS_F64 ? from_library(pool, LKS_FUNCTION_##name, x, y) : (in_f32))
     if (op == LKS_OP_POW) return LIBRARY_OR(pow, pow_of(pool, CAST(x, F64), CAST(y, F64)));
@@ -203,7 +243,7 @@ lks_expr lks_apply_math(lks_exprs *pool, lks_op op, lks_expr x, lks_expr y) {
     case LKS_OP_ATAN: return LIBRARY_OR(atan, atan_of(pool, x));
     case LKS_OP_TANH: return LIBRARY_OR(tanh, tanh_of(pool, x));
     case LKS_OP_SIGMOID: return sigmoid_of(pool, x);
-    case LKS_OP_ERF: return LIBRARY_OR(erf, erf_of(pool, x));
+    case LKS_OP_ERF: return LIBRARY_OR(erf, erf_of(pool, x, decay));
     }
     __builtin_unreachable();
 }

@@ -57,6 +57,7 @@ typedef struct lks_product lks_product;
 typedef struct lks_kernel {
     lks_exprs *pool;
     const lks_node *fusion;
+    lks_sizes capacity;
     LKS_LIST(const lks_value *) buffers; /* the results, then what it reads */
     lks_kernel_result *results;
     lks_loop_axis axes[LKS_MAX_AXES];
@@ -74,7 +75,8 @@ typedef struct lks_kernel {
 } lks_kernel;
 
 /* Raises if the fusion is not one that the `fuse` pass could have made. */
-lks_kernel *lks_lower_fusion(lks_arena *arena, const lks_node *fusion, const lks_sizes *capacity, bool exact);
+lks_kernel *lks_lower_fusion(lks_arena *arena, const lks_node *fusion, const lks_sizes *capacity, bool exact,
+                             bool for_gpu);
 
 /* Splits the axes that are divided, and merges neighbours that are only used together. */
 void lks_normalise_axes(lks_kernel *kernel, const lks_sizes *capacity);

@@ -436,12 +436,15 @@ static void describe_sum(lks_kernel *kernel, lks_sizes global) {
     }
 }
 
-lks_kernel *lks_lower_fusion(lks_arena *arena, const lks_node *fusion, const lks_sizes *capacity, bool exact) {
+lks_kernel *lks_lower_fusion(lks_arena *arena, const lks_node *fusion, const lks_sizes *capacity, bool exact,
+                             bool for_gpu) {
     lks_kernel *kernel = LKS_NEW(arena, lks_kernel, 1);
     kernel->pool = LKS_NEW(arena, lks_exprs, 1);
     kernel->pool->known.arena = arena;
     kernel->pool->exact = exact;
+    kernel->pool->for_gpu = for_gpu;
     kernel->fusion = fusion;
+    kernel->capacity = *capacity;
     kernel->results = LKS_NEW(arena, lks_kernel_result, fusion->result_count);
     for (int i = 0; i < fusion->result_count; i++) LKS_PUSH(arena, kernel->buffers, fusion->results[i]);
     lks_lowering l = {

@@ -28,7 +28,7 @@ static const void *print_expr(void *context, lks_expr x, void *landing) {
         lks_append(text, " %a", lks_real_of(x));
     else if (x->op == LKS_EXPR_CALL)
         lks_append(text, " %s", lks_function_text(p->kernel->pool, (lks_math_function)x->number));
-    else if (!lks_is_computed(x) && x->op != LKS_EXPR_INDEX)
+    else if ((!lks_is_computed(x) && x->op != LKS_EXPR_INDEX) || x->op == LKS_EXPR_ESTIMATE)
         lks_append(text, " %" PRId64, x->number);
     if (x->axes & LKS_RUNNING_BIT && (x->count == 0 || x->op == LKS_EXPR_LOAD)) lks_append(text, " running");
     if (lks_is_division(x) && !lks_divides_in_32_bits(x)) lks_append(text, " wide");

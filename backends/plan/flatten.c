@@ -137,7 +137,8 @@ static void reserve_scratch(lks_plan *plan, int64_t bytes) {
 
 static void launch(flattener *f, const lks_node *fusion) {
     lks_plan *plan = f->plan;
-    const lks_kernel *kernel = lks_lower_fusion(plan->arena, fusion, &plan->capacity, plan->exact);
+    const lks_kernel *kernel =
+        lks_lower_fusion(plan->arena, fusion, &plan->capacity, plan->exact, plan->options.kind == LKS_DEVICE_GPU);
     lks_schedule *schedule = plan->options.kind == LKS_DEVICE_CPU ? LKS_NEW(plan->arena, lks_schedule, 1) : NULL;
     if (schedule) *schedule = lks_schedule_kernel(kernel, &plan->options.cpu);
     bool mirrored = true, large = schedule && schedule->cycles >= SHARED_CYCLES, final = !f->region->parent;

@@ -188,7 +188,9 @@ static void cut_at(cutter *c, const lks_block *block, int peak) {
         for (int k = 0; k < node->result_count; k++) {
             tensor *own = &c->tensors[node->results[k]->id];
             if (!own->counts) continue;
-            connect(c, &own->users, &own->operands, bytes_of(c, node->results[k]));
+            /* What a product has stored only has to be read. */
+            const int passes = c->for_gpu && own->steps > 0 ? 2 : 1;
+            connect(c, &own->users, &own->operands, passes * bytes_of(c, node->results[k]));
             own->operands.drains = own->steps == 0;
             for (int n = 0; n < node->operand_count && own->steps > 0; n++) {
                 tensor *from = &c->tensors[node->operands[n]->id];

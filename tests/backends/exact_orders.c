@@ -219,8 +219,8 @@ static const char *describe_kernels(test_run *run, const char *cpu_name) {
     lks_text text = {.arena = &run->arena};
     for (int i = 0; i < body->nodes.count; i++) {
         if (body->nodes.items[i]->op != LKS_OP_FUSION) continue;
-        const lks_schedule schedule =
-            schedule_on(lks_lower_fusion(&run->arena, body->nodes.items[i], &sizes, true), &cpu, run->way.threads);
+        const lks_schedule schedule = schedule_on(
+            lks_lower_fusion(&run->arena, body->nodes.items[i], &sizes, true, false), &cpu, run->way.threads);
         lks_print_schedule(&text, &schedule);
     }
     return text.chars;

@@ -19,7 +19,7 @@ static inline only_kernel lower_only_kernel(const char *text, int64_t capacity) 
     ck_assert_int_eq(test_count_ops(body, LKS_OP_FUSION), 1);
     for (int i = 0; i < body->nodes.count; i++)
         if (body->nodes.items[i]->op == LKS_OP_FUSION)
-            only.kernel = lks_lower_fusion(&only.run->arena, body->nodes.items[i], &sizes, false);
+            only.kernel = lks_lower_fusion(&only.run->arena, body->nodes.items[i], &sizes, false, false);
     return only;
 }
 

@@ -117,7 +117,7 @@ START_TEST(the_global_batch_decides) {
     for (int i = 0; i < run->step->graph->body->nodes.count; i++) {
         const lks_node *node = run->step->graph->body->nodes.items[i];
         if (node->op == LKS_OP_FUSION)
-            skinny += !!schedule_on(lks_lower_fusion(&run->arena, node, &sizes, false), &cpu, 1).skinny;
+            skinny += !!schedule_on(lks_lower_fusion(&run->arena, node, &sizes, false, false), &cpu, 1).skinny;
     }
     ck_assert_int_eq(skinny, _i);
     test_close(run);

@@ -53,3 +53,19 @@ SIM_INLINE void ptx_cvt_f32_f16(float &d, unsigned short a) {
     const unsigned size = a & 0x7FFF, bits = (size << 13) + (size < 0x7C00 ? 0x38000000 : 0x70000000);
     d = (size < 0x400 ? size * 0x1p-24f : __builtin_bit_cast(float, bits)) * (a >> 15 ? -1 : 1);
 }
+SIM_INLINE void ptx_cvt_rn_bf16_f32(unsigned short &d, float a) { d = sim_round_to_bf16(a); }
+SIM_INLINE void ptx_cvt_rn_f16_f32(unsigned short &d, float a) { d = sim_round_to_f16(a); }
+
+// The special function unit. A result is off by the manual's whole bound, either way as its bits decide. Zeros,
+// infinities and NaN are right, and subnormal numbers count as zeros.
+SIM_INLINE float sim_flushed(float x) { return __builtin_fabsf(x) < 0x1p-126f ? __builtin_copysignf(0, x) : x; }
+SIM_UNCHECKED float sim_estimate(double exact, unsigned ulps) {
+    const unsigned bits = __builtin_bit_cast(unsigned, sim_flushed((float)exact)), size = bits & 0x7FFFFFFF;
+    if (size < 0x800000 + ulps || size >= 0x7F800000 - ulps) return __builtin_bit_cast(float, bits);
+    return __builtin_bit_cast(float, bits * 0x9E3779B1 >> 31 ? bits + ulps : bits - ulps);
+}
+SIM_INLINE void ptx_ex2_approx_ftz_f32(float &d, float a) { d = sim_flushed(a) == 0 ? 1 : sim_estimate(__builtin_exp2(a), 2); }
+SIM_INLINE void ptx_rcp_approx_ftz_f32(float &d, float a) { d = sim_estimate(1.0 / sim_flushed(a), 1); }
+SIM_INLINE void ptx_div_full_ftz_f32(float &d, float a, float b) { d = sim_estimate((double)sim_flushed(a) / sim_flushed(b), 2); }
+SIM_INLINE void ptx_sqrt_approx_ftz_f32(float &d, float a) { d = sim_estimate(__builtin_sqrt(sim_flushed(a)), 1); }
+SIM_INLINE void ptx_rsqrt_approx_ftz_f32(float &d, float a) { d = sim_estimate(1 / __builtin_sqrt(sim_flushed(a)), 2); }

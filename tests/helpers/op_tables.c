@@ -34,7 +34,8 @@ test_interval test_domain(lks_op op) {
 /* Whether the op's row is all that a case needs. `read` is for the passes alone. */
 static bool follows_from_its_row(lks_op op) {
     const lks_op_info *row = &lks_ops[op];
-    return row->op_class == LKS_CLASS_ELEMENTWISE && row->operand_count <= 2 && !row->attributes && op != LKS_OP_READ;
+    return row->op_class == LKS_CLASS_ELEMENTWISE && row->operand_count <= 2 &&
+           !(row->attributes & ~(1U << LKS_ATTRIBUTE_FLAG)) && op != LKS_OP_READ;
 }
 
 static bool walks_exact(lks_op op) {
