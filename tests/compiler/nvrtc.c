@@ -8,6 +8,7 @@
 #include "tests/helpers/suite.h"
 
 #include <dlfcn.h>
+#include <elf.h>
 #include <glob.h>
 #include <jansson.h>
 #include <limits.h>
@@ -83,6 +84,51 @@ START_TEST(tensor_cores_spill_no_registers) {
     ck_assert_int_eq(test_occurrences(report, " 0 bytes stack frame, 0 bytes spill stores, 0 bytes spill loads"),
                      test_occurrences(report, "Function properties"));
     lks_free(report);
+    lks_model_close(model);
+}
+
+/* A layer or a stage of each has all the kinds of kernel. */
+START_TEST(large_steps_spill_no_registers) {
+    const bool gpt = _i % 2;
+    lks_model *model = NULL;
+    ASSERT_OK(lks_model_open(gpt ? "tools/benchmarks/gpu/gpt2.mir" : "tools/benchmarks/gpu/resnet50.mir",
+                             OPTIONS("precision=mixed_bf16", gpt ? "define=LAYERS=1" : "define=BLOCKS=[2]"), &model,
+                             &err));
+    char *report = compile(model, NULL, OPTIONS(architectures[(_i + _i / 2) % 2], gpt ? "batch=8" : "batch=256"));
+    ck_assert_int_eq(test_occurrences(report, " 0 bytes spill stores, 0 bytes spill loads"),
+                     test_occurrences(report, "Function properties"));
+    lks_free(report);
+    lks_model_close(model);
+}
+
+/* Of the source's one kernel, on sm_90. */
+static int count_instructions(const char *source) {
+    enum { INSTRUCTION_BYTES = 16 };
+    lks_blob cubin = {0};
+    ASSERT_OK(lks_compile_cuda(90, false, LKS_NVRTC_CUBIN, &(lks_build){.texts = &source, .count = 1, .blobs = &cubin},
+                               &err));
+    const Elf64_Ehdr *header = (const void *)cubin.bytes;
+    const Elf64_Shdr *sections = (const void *)(cubin.bytes + header->e_shoff);
+    int count = 0;
+    for (int i = 0; i < header->e_shnum; i++)
+        if (strcmp(cubin.bytes + sections[header->e_shstrndx].sh_offset + sections[i].sh_name, ".text.kernel_0") == 0)
+            count = (int)(sections[i].sh_size / INSTRUCTION_BYTES);
+    free(cubin.bytes);
+    ck_assert_int_gt(count, 0);
+    return count;
+}
+
+/* A thread takes 8 elements, and the counts include its setup. Without `cvt` and estimates they are 68 and 117. */
+START_TEST(gelu_takes_few_instructions) {
+    static const char *const text = "import nn\nstep value(x: bf16[batch, 8]) { y = nn.gelu(x, true); return y }\n"
+                                    "step slope(x: bf16[batch, 8], d: bf16[batch, 8]) {\n"
+                                    "y = grad(sum(nn.gelu(x, true) * d), x); return y }";
+    lks_model *model = api_open_with(text, OPTIONS("replicas=1"));
+    char *source = NULL;
+    ASSERT_OK(lks_model_emit(model, _i ? "slope" : "value", "cuda", OPTIONS("arch=sm_90"), &source, &err));
+    ck_assert(strstr(source, "store<8>"));
+    ck_assert_int_le(count_instructions(source) / 8, _i ? 56 : 24);
+    lks_free(source);
     lks_model_close(model);
 }
 
@@ -184,6 +230,10 @@ Suite *test_suite(void) {
     tcase_add_loop_test(exact, exact_code_rounds_as_it_is_written, 0, (int)exact_models.gl_pathc);
     tcase_add_loop_test(exact, exact_code_has_only_our_own_fmas, 0, test_wants_all() ? (int)exact_models.gl_pathc : 1);
     suite_add_tcase(suite, exact);
+    TCase *halves = tcase_create("halves");
+    tcase_add_loop_test(halves, gelu_takes_few_instructions, 0, 2);
+    tcase_add_loop_test(halves, large_steps_spill_no_registers, 0, test_wants_all() ? 4 : 2);
+    suite_add_tcase(suite, halves);
     TCase *loading = tcase_create("loading");
     tcase_add_exit_test(loading, nvrtc_finds_its_builtins_off_the_loaders_path, 0);
     suite_add_tcase(suite, loading);

@@ -79,6 +79,18 @@ START_TEST(a_chain_is_rounded_once) {
     test_close(run);
 }
 
+/* The norms give 1 and 2^-12, whose sum is 1 in both half types. Only a sum that goes on to a product is rounded. */
+START_TEST(a_residual_sum_of_norms_is_rounded) {
+    test_run *run = test_open("fn norm(x, shift) { return batch_norm_training(x, ones([1]), full([1], shift), 1)[0] }\n"
+                              "step s() { one = ones([1, 1]); h = one @ one; a, b = norm(h, 1.0), norm(h, 1 / 4096)\n"
+                              "stream = a + b; next = stream @ one; other = b + a; return stream, next, other }",
+                              (test_way){.precision = halves[_i]});
+    test_call(run);
+    test_assert_numbers(test_output(run, "stream"), 0, TEST_NUMBERS(1));
+    test_assert_numbers(test_output(run, "other"), 0, TEST_NUMBERS(1 + 0x1p-12));
+    test_close(run);
+}
+
 START_TEST(a_product_takes_its_bias_before_it_is_rounded) {
     test_run *run = test_open("param w = concat([ones([1, 3]), full([1, 3], 1 / 4096)])\n"
                               "param bias = -ones([3])\n"
@@ -144,6 +156,7 @@ Suite *test_suite(void) {
     tcase_add_loop_test(cases, training_stays_near_f32, 0, LKS_COUNT(halves));
     tcase_add_loop_test(cases, sums_and_small_updates_keep_their_digits, 0, LKS_COUNT(halves));
     tcase_add_loop_test(cases, a_chain_is_rounded_once, 0, LKS_COUNT(halves));
+    tcase_add_loop_test(cases, a_residual_sum_of_norms_is_rounded, 0, LKS_COUNT(halves));
     tcase_add_loop_test(cases, a_product_takes_its_bias_before_it_is_rounded, 0, LKS_COUNT(halves));
     tcase_add_loop_test(cases, a_tied_weight_is_cast_once_and_never_transposed, 0, LKS_COUNT(halves));
     tcase_add_test(cases, a_constant_beyond_f16_keeps_its_op_in_f32);
