@@ -114,10 +114,17 @@ static const struct {
 } sweeps[] = {
     {"const WORDS = 12296\n", "stash +", 2},
     {"const WORDS = 768\n", "bool in[", 3},
+    /* Two operands of unlike types, one element at a time. */
+    {"step s(a: bf16[batch, 4099], b: f32[batch, 4099]) { z = f32(a) * b\n"
+     "y = z - max(z, axis=1, keepdims=true); return y }",
+     "(stash + 8208)", 2},
+    /* Three sweeps, with totals from two launches that merge. */
+    {"step s(x: f32[batch, 64]) { d = x - mean(x, axis=0); y = d * rsqrt(mean(d * d, axis=0)); return y }",
+     "if (on) EACH(4) own1[l]", 1 << 14},
     /* Blocks share each column. One launch merges their partials, and the second sweep reads `g` back. */
-    {"step s(a: bf16[batch, 8], b: bf16[batch, 8]) { g = a * b\n"
+    {"step s(a: bf16[batch, 256], b: bf16[batch, 256]) { g = a * b\n"
      "y = bf16(f32(g) - mean(f32(g), axis=0) * 3); return g, y }",
-     "run0[", 1 << 16},
+     "run0[", 1 << 14},
 };
 
 START_TEST(later_sweeps_take_what_the_first_kept) {
@@ -128,7 +135,7 @@ START_TEST(later_sweeps_take_what_the_first_kept) {
                       sweeps[_i].shows);
     test_way way = on_gpu;
     way.capacity = sweeps[_i].batch;
-    way.batch = way.capacity < 2049 ? way.capacity : 2049;
+    way.batch = way.capacity < 601 ? way.capacity : 601;
     test_run *got = test_open(text, way), *wanted = test_open(text, test_reference(way));
     test_call(got);
     test_call(wanted);
@@ -178,6 +185,18 @@ START_TEST(a_pool_keeps_its_winners) {
     test_close(wanted);
 }
 
+/* At the capacity, the tensors are large enough to be computed again for the gradient. */
+START_TEST(a_residual_block_trains_as_in_the_interpreter) {
+    const char *text = "import nn, optim\n"
+                       "fn normed(x) { return nn.batch_norm(nn.conv(x, 8, 1, bias=false), true) }\n"
+                       "step s(x: f32[batch, 8, 8, 8]) { h = relu(normed(x, name=\"a\") + normed(x, name=\"b\"))\n"
+                       "h = relu(h + normed(nn.gelu(h, true), name=\"c\"))\n"
+                       "optim.sgd(grads(mean(nn.conv(h, 8, 1) * x)), 1) }";
+    test_way way = on_gpu;
+    way.precision = LKS_BF16, way.batch = 2, way.capacity = 512;
+    test_compare(text, way, 0x1p-7);
+}
+
 /* `passes` are those of our own kernels, over a half tensor of so many `elements`. */
 static const struct {
     const char *inputs, *body;
@@ -224,6 +243,7 @@ Suite *test_suite(void) {
     tcase_add_loop_test(all, later_sweeps_take_what_the_first_kept, 0, LKS_COUNT(sweeps));
     tcase_add_test(all, moments_of_one_pass_do_not_cancel);
     tcase_add_test(all, a_pool_keeps_its_winners);
+    tcase_add_test(all, a_residual_block_trains_as_in_the_interpreter);
     tcase_add_loop_test(all, kernels_make_few_passes, 0, LKS_COUNT(traffic));
     suite_add_tcase(suite, all);
     return suite;
