@@ -131,8 +131,9 @@ START_TEST(later_sweeps_take_what_the_first_kept) {
     lks_arena arena = {0};
     const char *text = lks_format(&arena, "%s%s", sweeps[_i].text, strstr(sweeps[_i].text, "step") ? "" : loss);
     save_model(text);
-    test_assert_holds(test_command_text("compile m.mir --emit cuda --arch sm_90 --batch %d", (int)sweeps[_i].batch),
-                      sweeps[_i].shows);
+    test_assert_holds(
+        test_command_text("compile m.mir --emit cuda --devices gpu:0 --arch sm_90 --batch %d", (int)sweeps[_i].batch),
+        sweeps[_i].shows);
     test_way way = on_gpu;
     way.capacity = sweeps[_i].batch;
     way.batch = way.capacity < 601 ? way.capacity : 601;
