@@ -54,6 +54,7 @@ static void assert_same_bits(const example *e, bool exact, bool backward) {
 
 static const example sorts[] = {
     {"keys: f32[batch]", "argsort(keys)", 9001, 17000, 0},
+    {"keys: f32[batch]", "argsort(keys)", 1, 17000, 0},
     {"keys: f64[batch, 4100]", "argsort(keys, descending=true)", 2, 3, 0},
     {"keys: bf16[batch, 3]", "argsort(keys)", 700, 1100, 0},
     {"keys: i64[batch, 100]", "argsort(keys)", 37, 37, 0},
@@ -80,6 +81,8 @@ static const example sums[] = {
     {"m: sparse f32[batch, 300], x: f32[batch, 8], w: f32[300, 8]", "grad(sum((m @ w) * x), w)", 400, 500, 300},
     {"x: f32[batch, 300]", "cumsum(x, axis=1)", 3, 3, 0},
     {"x: i32[batch, 3, 90]", "scatter_add(x[0, 0], 89 - arange(3)[:, None] * (arange(90) // 2), x[0])", 1, 1, 0},
+    {"x: i32[batch, 4200]", "scatter_add(x[0, :4], (arange(4200) + 370) // 1200, x[0])", 1, 1, 0},
+    {ROWS, "scatter_add(ones([300, 8]), ids, x)", 1, 4200, 300},
     {ROWS, "scatter(ones([300, 8]), ids, x)", 400, 500, 300},
     {"x: f32[batch]", "cumsum(x)", 13000, 17000, 0},
     {"x: i32[batch, 20]", "cumsum(x, axis=0)", 600, 700, 0},
