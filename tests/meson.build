@@ -126,6 +126,7 @@ foreach part : ['attention', 'cases', 'elements', 'exact', 'export', 'faults', '
 endforeach
 
 if has_simulated_gpu
+  test('tools/gpu_check', find_program('tools/gpu_check.py'), timeout: 600, env: simulated_gpu_env, depends: [simulated_gpu, lockstep])
   foreach name : ['api/cancel', 'api/guest', 'backends/sum_order', 'model/named_sizes']
     test('runtime/cuda' / name.split('/')[1], test_programs[name], timeout: 600, env: simulated_gpu_env + {'TEST_ON_GPU': '1'},
          depends: [simulated_gpu, generator])

@@ -101,6 +101,19 @@ START_TEST(large_steps_spill_no_registers) {
     lks_model_close(model);
 }
 
+/* The last turn has exact mode's scatters. */
+START_TEST(sorts_and_scatters_spill_no_registers) {
+    static const char *const steps[] = {"sorts", "scatters", "sparse_gradient"};
+    lks_model *model = NULL;
+    const char *mode = _i < LKS_COUNT(steps) ? "exact=false" : "exact=true";
+    ASSERT_OK(lks_model_open("tools/gpu_check/probes/parts.mir", OPTIONS("replicas=1", mode), &model, &err));
+    char *report = compile(model, steps[_i < LKS_COUNT(steps) ? _i : 1], OPTIONS(architectures[_i % 2]));
+    ck_assert_int_eq(test_occurrences(report, " 0 bytes stack frame, 0 bytes spill stores, 0 bytes spill loads"),
+                     test_occurrences(report, "Function properties"));
+    lks_free(report);
+    lks_model_close(model);
+}
+
 /* Of the source's one kernel, on sm_90. */
 static int count_instructions(const char *source) {
     enum { INSTRUCTION_BYTES = 16 };
@@ -222,6 +235,7 @@ Suite *test_suite(void) {
     tcase_add_loop_test(all, programs_compile, 0, (int)programs.gl_pathc);
     tcase_add_loop_test(timed, benchmarks_spill_no_registers, 0, 2 * (int)benchmarks.gl_pathc);
     tcase_add_loop_test(timed, tensor_cores_spill_no_registers, 0, 2);
+    tcase_add_loop_test(timed, sorts_and_scatters_spill_no_registers, 0, 4);
     tcase_add_loop_test(ops, ops_compile, 0, 2 * TEST_OP_GROUPS);
     suite_add_tcase(suite, all);
     suite_add_tcase(suite, timed);

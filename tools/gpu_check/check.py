@@ -1,150 +1,136 @@
 #!/usr/bin/env python3
-"""Checks Lockstep on this machine's GPUs, and prints one table. The status is 1 if a check failed."""
+"""Checks Lockstep on this machine's GPUs. The status is 1 if a check failed, or was not done for want of time."""
 
 from __future__ import annotations
 
 import argparse
-import importlib.util
-import json
 import os
 import re
 import shutil
+import signal
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
+import cases
 import exact
-from cases import Case, compare, find_cases
-from packed import FOLDER, Failed, Lockstep, Skipped, execute
+import large
+import probes
+import sanitizer
+import small
+from packed import FOLDER, Failed, Limit, Machine, end_group, find_machine, running
+from report import Check, Report, count_outcomes
 
-HEADINGS = ("check", "result", "fused ms", "unfused ms", "PyTorch ms")
-SANITIZED = ("mlp_batch_norm", "cnn_rmsprop", "gpt", "while_gradient")
-OWN_KERNELS = "gpu:0 --without cublas --without cudnn"
-
-
-class Table:
-    def __init__(self) -> None:
-        self.rows: list[Sequence[str]] = [HEADINGS]
-        self.failures: list[str] = []
-
-    def attempt(self, label: str, action: Callable[[], str | None]) -> str:
-        try:
-            return action() or "passed"
-        except Skipped as reason:
-            return f"skipped ({reason})"
-        except (Failed, OSError, ValueError) as fault:
-            self.failures.append(f"{label}: {fault}")
-            return "FAILED"
-
-    def add(self, *cells: str) -> None:
-        print(*cells, sep="  ", file=sys.stderr, flush=True)
-        self.rows.append(cells + ("",) * (len(HEADINGS) - len(cells)))
-
-    def add_cases(self, label: str, cases: Sequence[Case], check: Callable[[Case], None]) -> None:
-        with ThreadPoolExecutor(min(8, len(os.sched_getaffinity(0)))) as pool:
-            results = list(pool.map(lambda case: self.attempt(f"{label}, {case.name}", partial(check, case)), cases))
-        counts = (f"{results.count(kind)} {kind}" for kind in sorted(set(results)))
-        self.add(label, ", ".join(counts) or "skipped (none chosen)")
-
-    def show(self) -> None:
-        widths = [max(map(len, column)) for column in zip(*self.rows)]
-        for row in self.rows:
-            print("  ".join(cell.ljust(width) for cell, width in zip(row, widths)).rstrip())
+SECONDS = 560
+MOST_AT_ONCE = 12  # processes on the GPU, each with about 1 GB of it
+PEER = large.COMPILED
 
 
-def check_cases(table: Table, lockstep: Lockstep, cases: Sequence[Case], gpus: int, deadline: float) -> None:
-    for way in ("gpu:0", OWN_KERNELS, "gpu:0,gpu:0", "gpu:0,gpu:1"):
-        if "gpu:1" in way and gpus < 2:
-            table.add(f"cases on {way}", "skipped (one GPU)")
-        else:
-            table.add_cases(f"cases on {way}", cases, partial(compare, lockstep, way=way, deadline=deadline))
+@dataclass(frozen=True)
+class Stage:
+    name: str
+    checks: list[Check]
+    seconds: float  # that earlier stages must leave it, of SECONDS
+    patience: float = 40  # for one program
+    timed: bool = False  # so its checks have the GPU to themselves
+    quiet: bool = False  # only its failures are printed one by one
 
 
-def check_exact(table: Table, lockstep: Lockstep, models: Sequence[Case], machine: str, deadline: float) -> None:
-    for devices in ("gpu:0", "gpu:0,gpu:0,gpu:0", "gpu:0,gpu:1", "gpu:0,cpu:0"):
-        label = f"a CPU's exact bits on {devices}"
-        if "gpu:1" in devices and "gpu:1 is" not in machine:
-            table.add(label, "skipped (one GPU)")
-        elif "cpu:0" in devices and not re.search(r"llvm +LLVM", machine):
-            table.add(label, "skipped (no LLVM)")
-        else:
-            table.add_cases(label, models, partial(exact.compare, lockstep, devices=devices, deadline=deadline))
+def require_library(machine: Machine, name: str, _: Limit) -> None:
+    if name in machine.missing:
+        raise Failed(machine.missing[name])
 
 
-def sanitize(table: Table, lockstep: Lockstep, cases: Sequence[Case], deadline: float) -> None:
-    toolkit = Path(os.environ.get("CUDA_HOME", "/usr/local/cuda"), "bin")
-    program = shutil.which("compute-sanitizer") or shutil.which("compute-sanitizer", path=toolkit)
-    for tool in ("memcheck", "racecheck"):
-        if not program:
-            table.add(f"compute-sanitizer {tool}", "skipped (not installed)")
-            continue
-        under = [program, "--tool", tool, "--error-exitcode", "9"]
-        check = partial(compare, lockstep, way=f"{OWN_KERNELS} --without graphs", deadline=deadline, under=under)
-        table.add_cases(f"compute-sanitizer {tool}", [case for case in cases if case.name in SANITIZED], check)
+def list_stages(machine: Machine, report: Report, models: large.Large) -> list[Stage]:
+    """What has been tried least and decides most comes first. The seconds are guesses for an H100 with 16 cores."""
+    needed = [Check(name, partial(require_library, machine, name)) for name in ("nvrtc", "cublas", "cudnn", "nccl")]
+    return [
+        Stage("libraries", needed, 0, quiet=True),
+        Stage("parts", probes.checks(machine, probes.PARTS), 30),
+        Stage("large models", models.checks(models.measure), 60, patience=90, timed=True),
+        Stage("precisions", probes.checks(machine, probes.MODELS), 15),
+        Stage("exact bits", exact.checks(machine), 15, quiet=True),
+        Stage("cases", cases.checks(machine, "gpu:0"), 15, quiet=True),
+        Stage("cases by our kernels", cases.checks(machine, "gpu:0", cases.OWN_KERNELS), 15, quiet=True),
+        Stage("cases on gpu:0,gpu:0", cases.checks(machine, "gpu:0,gpu:0"), 15, quiet=True),
+        Stage("cases on gpu:0,gpu:1", cases.checks(machine, "gpu:0,gpu:1"), 15 * (len(machine.gpus) > 1), quiet=True),
+        Stage("compute-sanitizer", sanitizer.checks(machine), 25, quiet=True),
+        Stage(PEER, models.checks(models.measure_torch), 110, patience=240, timed=True),
+        Stage("profiles", models.checks(models.profile), 40, patience=90, timed=True),
+        Stage("large models by our kernels", models.checks(models.measure_own), 35, patience=90, timed=True),
+        Stage("small models", small.checks(machine, report), 50, patience=60, timed=True),
+    ]
 
 
-def time_lockstep(lockstep: Lockstep, words: Sequence[object], deadline: float) -> tuple[float, float]:
-    times = json.loads(lockstep.run(["bench", *words, "--json"], deadline))
-    return times["fused"]["step_ms"], times["unfused"]["step_ms"]
+def run_stage(stage: Stage, report: Report, limit: Limit) -> None:
+    with ThreadPoolExecutor(1 if stage.timed else min(MOST_AT_ONCE, len(os.sched_getaffinity(0)))) as pool:
+        list(pool.map(lambda check: report.attempt(stage.name, check, limit, stage.quiet), stage.checks))
+    if stage.quiet:
+        report.say(
+            f"{time.monotonic() - report.start:4.0f} s  {stage.name}: {count_outcomes(report.of_stage(stage.name))}"
+        )
 
 
-def time_torch(name: str, batch: str, deadline: float) -> str:
-    if not importlib.util.find_spec("torch"):
-        raise Skipped("not installed")
-    return execute([sys.executable, str(FOLDER / "with_torch.py"), name, batch], deadline)[0].strip()
+def run_stages(stages: list[Stage], report: Report, models: large.Large, seconds: float) -> None:
+    """A stage may take all the time that the later ones are not owed."""
+
+    def limit_of(i: int) -> Limit:
+        owed = sum(stage.seconds for stage in stages[i + 1 :])
+        return Limit(report.start + seconds - owed * seconds / SECONDS, stages[i].patience * max(1, seconds / SECONDS))
+
+    peer = next((i for i, stage in enumerate(stages) if stage.name == PEER), 0)
+    first_beside = peer
+    while first_beside > 0 and not stages[first_beside - 1].timed:
+        first_beside -= 1
+    for i, stage in enumerate(stages):
+        if i == first_beside < peer:
+            models.start_compiling([check.name for check in stages[peer].checks], limit_of(peer))
+        run_stage(stage, report, limit_of(i))
 
 
-def benchmark(table: Table, lockstep: Lockstep, path: Path, gpus: int, deadline: float) -> None:
-    heading = path.read_text().partition("\n")[0]
-    batch, paired = re.findall(r"\d+", heading)[0], "two replicas" in heading
-    devices = f"gpu:0,gpu:{min(1, gpus - 1)}" if paired else "gpu:0"
-    times = ["", ""]
+def check(scratch: Path, report: Report, only: re.Pattern[str], seconds: float) -> bool:
+    machine = find_machine(scratch)
+    commit = (FOLDER / "commit").read_text().strip() if (FOLDER / "commit").exists() else "unknown"
+    heading = f"Lockstep at commit {commit}, on {', '.join(machine.gpus)} ({machine.arch})"
+    if machine.simulated:
+        heading += "\nSIMULATED GPU: this says nothing about hardware, the models are tiny, and the times mean nothing."
+    report.say(heading)
+    models = large.Large(machine, report)
+    libraries, *stages = list_stages(machine, report, models)
+    chosen = [replace(s, checks=[c for c in s.checks if only.search(f"{s.name}: {c.name}")]) for s in stages]
+    if not any(stage.checks for stage in chosen):
+        raise Failed(f"no check is named like '{only.pattern}'")
+    run_stages([libraries, *(stage for stage in chosen if stage.checks)], report, models, seconds)
+    large_times = report.tabulate_times([large.LOCKSTEP, large.ESTIMATE, large.OWN, large.COMPILED], large.COMPILED)
+    small_times = report.tabulate_times([small.FUSED, small.UNFUSED, small.EAGER], small.EAGER)
+    return report.conclude([heading, large_times, small_times])
 
-    def measure() -> str:
-        words = [path, "--batch", batch, "--devices", devices, "--seconds", 0.5]
-        times[:] = (f"{ms:.3f}" for ms in time_lockstep(lockstep, words, deadline))
-        return "ran"
 
-    result = table.attempt(path.stem, measure)
-    peer = "" if paired else table.attempt(f"{path.stem} in PyTorch", partial(time_torch, path.stem, batch, deadline))
-    table.add(f"{path.stem}, batch {batch}, {devices}", result, *times, peer)
-
-
-def check(lockstep: Lockstep, scratch: Path, only: str, seconds: float) -> int:
-    start, table = time.monotonic(), Table()
-    machine = lockstep.run(["devices"], start + seconds)
-    cards = re.findall(r"gpu:\d+ is .*", machine)
-    cases = [case for case in find_cases(scratch) if re.search(only, case.name)]
-    benchmarks = [path for path in sorted(FOLDER.glob("benchmarks/*.mir")) if re.search(only, path.stem)]
-    models = [model for model in exact.find_models() if re.search(only, model.name)]
-    if not cards or not (cases or models or benchmarks):
-        raise Failed(f"nothing is named like '{only}'" if cards else f"there is no GPU to check\n{machine}")
-    check_exact(table, lockstep, models, machine, start + 0.2 * seconds)
-    check_cases(table, lockstep, cases, len(cards), start + 0.5 * seconds)
-    sanitize(table, lockstep, cases, start + 0.65 * seconds)
-    for path in benchmarks:
-        benchmark(table, lockstep, path, len(cards), start + seconds)
-    print(machine, *table.failures, "", sep="\n")
-    if "Simulated" in cards[0]:
-        print("SIMULATED GPU: this says nothing about hardware, and the times mean nothing.\n")
-    table.show()
-    print(f"\n{len(table.failures)} failed, in {time.monotonic() - start:.0f} s")
-    return 1 if table.failures else 0
+def stop(scratch: str, number: int, _: object) -> None:
+    """The programs are in sessions of their own, so the signal has not reached them."""
+    for leader in list(running):
+        end_group(leader)
+    shutil.rmtree(scratch, ignore_errors=True)
+    os._exit(128 + number)
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only", default="", metavar="REGEX", help="the cases and benchmarks whose names match")
-    parser.add_argument("--seconds", type=float, default=460, help="skip what is not done by then (default 460)")
+    parser.add_argument("--only", default="", metavar="REGEX", help="the checks whose 'stage: name' matches")
+    parser.add_argument("--seconds", type=float, default=SECONDS, help=f"the deadline (default {SECONDS})")
+    parser.add_argument("--out", default=os.environ.get("OUT"), metavar="DIR", help="for the results (default $OUT)")
     flags = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
+        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+            signal.signal(number, partial(stop, scratch))
         try:
-            return check(Lockstep(Path(scratch, "cache")), Path(scratch), flags.only, flags.seconds)
-        except (Failed, Skipped, re.error) as fault:
+            report = Report(Path(flags.out) if flags.out else None)
+            return 0 if check(Path(scratch), report, re.compile(flags.only), flags.seconds) else 1
+        except (Failed, OSError, re.error) as fault:
             print(f"error: {fault}", file=sys.stderr)
             return 1
 

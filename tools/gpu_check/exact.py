@@ -8,52 +8,62 @@ import hashlib
 import json
 import math
 import tempfile
-from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
-from cases import Case, read_tensors
-from packed import FOLDER, Failed, Lockstep
+from packed import FOLDER, Failed, Limit, Lockstep, Machine, find_lockstep
+from report import Check
+from tensors import read_tensors
 
 RECORD = FOLDER / "exact" / "hashes.json"
 INPUTS = ("--exact", "--random-inputs", "--batch", 13)
 STEPS = 3
 
 
+def find_models() -> list[Path]:
+    return sorted(FOLDER.glob("exact/*.mir"))
+
+
 def start_of(model: Path) -> Path:
     return model.with_suffix(".safetensors")
 
 
-def find_models() -> Iterator[Case]:
-    for path in sorted(FOLDER.glob("exact/*.mir")):
-        yield Case(f"exact.{path.stem}", [path, *INPUTS, "--weights", start_of(path), "--repeat", STEPS], None)
-
-
-def hashes(lockstep: Lockstep, model: Case, devices: str, deadline: float) -> dict[str, str]:
+def hashes(lockstep: Lockstep, model: Path, devices: str, limit: Limit) -> dict[str, str]:
     """A SHA-256 for each variable and output."""
     with tempfile.TemporaryDirectory() as folder:
         variables, outputs = Path(folder, "variable.safetensors"), Path(folder, "output.safetensors")
-        lockstep.run(["run", *model.words, "--devices", devices, "--save", variables, "-o", outputs], deadline)
+        words = ["run", model, *INPUTS, "--weights", start_of(model), "--repeat", STEPS, "--devices", devices]
+        lockstep.run([*words, "--save", variables, "-o", outputs], limit)
         return {
-            f"{path.stem} {name}": hashlib.sha256(raw).hexdigest()
+            f"{path.stem} {name}": hashlib.sha256(tensor.raw).hexdigest()
             for path in (variables, outputs)
-            for name, (_, raw) in read_tensors(path).items()
+            for name, tensor in read_tensors(path).items()
         }
 
 
-def compare(lockstep: Lockstep, model: Case, devices: str, deadline: float) -> None:
-    wanted, got = json.loads(RECORD.read_text())[model.name], hashes(lockstep, model, devices, deadline)
+def compare(machine: Machine, model: Path, devices: str, limit: Limit) -> None:
+    machine.require_devices(devices)
+    wanted, got = json.loads(RECORD.read_text())[model.stem], hashes(machine.lockstep, model, devices, limit)
     others = sorted(name for name in wanted | got if wanted.get(name) != got.get(name))
     if others:
         raise Failed(f"{len(others)} of {len(wanted)} tensors have other bits than on a CPU: {', '.join(others[:8])}")
 
 
+def checks(machine: Machine) -> list[Check]:
+    return [
+        Check(f"{model.stem} on {devices}", partial(compare, machine, model, devices))
+        for devices in ("gpu:0", "gpu:0,gpu:0,gpu:0", "gpu:0,gpu:1", "gpu:0,cpu:0")
+        for model in find_models()
+    ]
+
+
 def record(lockstep: Lockstep) -> None:
-    for path in FOLDER.glob("exact/*.mir"):
-        lockstep.run(["run", path, *INPUTS, "--devices", "cpu:0", "--save", start_of(path)], math.inf)
-    recorded = {model.name: hashes(lockstep, model, "cpu:0", math.inf) for model in find_models()}
-    RECORD.write_text(json.dumps(recorded, indent=1))
+    limit = Limit(math.inf, 600)
+    for model in find_models():
+        lockstep.run(["run", model, *INPUTS, "--devices", "cpu:0", "--save", start_of(model)], limit)
+    RECORD.write_text(json.dumps({m.stem: hashes(lockstep, m, "cpu:0", limit) for m in find_models()}, indent=1))
 
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as cache:
-        record(Lockstep(Path(cache)))
+        record(find_lockstep(Path(cache)))

@@ -1,4 +1,4 @@
-"""Prints the median milliseconds of a benchmark's step in eager PyTorch: with_torch.py NAME BATCH [DEVICE].
+"""Prints the median milliseconds of a benchmark's step in eager PyTorch: small_in_torch.py NAME BATCH [DEVICE].
 
 As in Lockstep, a step is in f32 without TF32, takes its inputs from the host, and gives its loss back."""
 
