@@ -98,6 +98,13 @@ START_TEST(cublaslt_adds_a_half_bias_and_rounds_once) {
     test_close(run);
 }
 
+START_TEST(a_product_of_halves_is_added_to_a_variable_in_place) {
+    if (_i) test_knob("NO_ALGORITHM", "15");
+    const char *log = compare("running_total", (test_way){.precision = LKS_F16}, 2e-3);
+    ck_assert_int_eq(test_occurrences(log, "run gemm"), 2);
+    ck_assert_int_eq(test_occurrences(log, "run gemm lt"), _i ? 0 : 2);
+}
+
 START_TEST(a_shallow_product_takes_its_activation) {
     const char *log = compare("activation", (test_way){.batch = 40}, BF16_RESULTS);
     ck_assert_int_eq(test_occurrences(log, "run gemm"), 0);
@@ -112,6 +119,10 @@ START_TEST(padding_changes_no_result) {
                           .devices = _i ? "gpu:0" : "gpu:0,gpu:1",
                           .replicas = 2 - _i};
     compare("odd_words", way, 2e-3);
+}
+
+START_TEST(padding_counts_nowhere) {
+    compare("odd_sides", (test_way){.batch = 1, .capacity = 2, .precision = LKS_F16}, 2e-3);
 }
 
 static const char *plan_of_output_layer(int words, int depth, const char *step) {
@@ -157,8 +168,10 @@ Suite *test_suite(void) {
     tcase_add_loop_test(products, cudnn_takes_filters_as_they_lie, 0, 2);
     tcase_add_loop_test(products, cublaslt_adds_a_bias_or_a_matrix, 0, 3);
     tcase_add_loop_test(products, cublaslt_adds_a_half_bias_and_rounds_once, 0, 4);
+    tcase_add_loop_test(products, a_product_of_halves_is_added_to_a_variable_in_place, 0, 2);
     tcase_add_test(products, a_shallow_product_takes_its_activation);
     tcase_add_loop_test(products, padding_changes_no_result, 0, 2);
+    tcase_add_test(products, padding_counts_nowhere);
     tcase_add_test(products, an_odd_vocabulary_costs_what_an_even_one_does);
     tcase_add_test(products, a_deep_product_stays_with_cublas);
     suite_add_tcase(suite, products);
