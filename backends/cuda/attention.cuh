@@ -139,7 +139,7 @@ template <class C> struct Kernel {
   INLINE bool stage(T (&to)[N][PITCH], const View &x, Head h, int first, Wanted wanted) {
     constexpr int PIECES = PITCH / VECTOR - 1;
     bool strays = false;
-    PARTLY_UNROLLED for (int piece = threadIdx.x; piece < N * PIECES; piece += THREADS) {
+    _Pragma("unroll 2") for (int piece = threadIdx.x; piece < N * PIECES; piece += THREADS) {
       const int r = piece / PIECES, c = piece % PIECES * VECTOR;
       const bool is_there = c < WIDTH && wanted(first + r);
       const T *from = row(x, h, first + r) + c;
@@ -196,7 +196,8 @@ template <class C> struct Kernel {
   template <int PITCH> INLINE void compare(float *sums, const T (&own)[ROWS][PITCH], const T (&tile)[TILE][PITCH]) {
     EACH(ITEMS) sums[l] = 0;
     if constexpr (HALVES) {
-      UNROLLED for (int d = 0; d < PITCH - VECTOR; d += 16) {
+      constexpr int AT_ONCE = D + E > 256 ? 4 : 8; // or the fragments that are loaded ahead would spill
+      _Pragma("unroll AT_ONCE") for (int d = 0; d < PITCH - VECTOR; d += 16) {
         u32 a[4], b[4];
         load_matrices<false>(a, &own[warp_row() + lane() % 16][d + lane() / 16 * 8]);
         EVERY(8, ITEMS) {

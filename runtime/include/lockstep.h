@@ -339,7 +339,7 @@ typedef struct lks_kernel_info {
     int64_t launches;    /* so far */
     double seconds;      /* so far */
     double flops, bytes; /* of one launch */
-    const char *kind;    /* "product", "convolution", "reduction", "scatter", "elementwise" or "copy" */
+    const char *kind;    /* "product", "convolution", "attention", "reduction", "scatter", "elementwise" or "copy" */
     const char *shape;   /* on one replica: a product's factors as matrices, or else the type that it runs over */
     lks_dtype dtype;     /* what it multiplies in: a half type only for a product */
     const char *layer;   /* NULL if it is in none */

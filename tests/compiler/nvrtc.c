@@ -145,6 +145,26 @@ START_TEST(gelu_takes_few_instructions) {
     lks_model_close(model);
 }
 
+/* The head sizes at which the tiles change, alone and with every option. */
+START_TEST(attention_spills_no_registers) {
+    static const int depths[] = {64, 128, 256};
+    static const char *const precisions[] = {"precision=mixed_bf16", "precision=f32", "precision=mixed_f16"};
+    const int depth = depths[_i / 2 % 3];
+    char text[600];
+    snprintf(
+        text, sizeof text,
+        "import nn\nstep s(q: f32[batch, 4, 512, %d], k: f32[batch, 2, 512, %d], m: bool[512], b: f32[512, 512]) {\n"
+        "  y = nn.attention(q, k, 2 * k, causal=true%s)\n"
+        "  dq, dk, db = grad(sum(y * y), [q, k, b])\n  return dq, dk, db\n}\n",
+        depth, depth, _i % 2 ? ", mask=m, bias=b, dropout=0.1, training=true" : "");
+    lks_model *model = api_open_with(text, OPTIONS("replicas=1", precisions[_i / 6]));
+    char *report = compile(model, NULL, OPTIONS("batch=2", architectures[(_i + _i / 2) % 2]));
+    ck_assert_int_eq(test_occurrences(report, " 0 bytes stack frame, 0 bytes spill stores"),
+                     test_occurrences(report, "Function properties"));
+    lks_free(report);
+    lks_model_close(model);
+}
+
 static void assert_lacks(const char *ptx, const char *words) {
     const char *found = strstr(ptx, words);
     ck_assert_msg(!found, "the PTX has %.60s", found);
@@ -248,6 +268,9 @@ Suite *test_suite(void) {
     tcase_add_loop_test(halves, gelu_takes_few_instructions, 0, 2);
     tcase_add_loop_test(halves, large_steps_spill_no_registers, 0, test_wants_all() ? 4 : 2);
     suite_add_tcase(suite, halves);
+    TCase *attention = tcase_create("attention");
+    tcase_add_loop_test(attention, attention_spills_no_registers, 0, test_wants_all() ? 18 : 2);
+    suite_add_tcase(suite, attention);
     TCase *loading = tcase_create("loading");
     tcase_add_exit_test(loading, nvrtc_finds_its_builtins_off_the_loaders_path, 0);
     suite_add_tcase(suite, loading);
