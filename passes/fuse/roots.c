@@ -29,6 +29,7 @@ typedef struct {
     demand *demands;          /* by value id */
     int *recomputed;          /* by value id: the ops that make it from at most one stored tensor of its size, or -1 */
     const lks_value **origin; /* by value id: that tensor */
+    const lks_value **second; /* by value id: on a GPU, two half tensors count as one */
     bool *reads_none;         /* by value id: it reads no more than scalars from memory */
 } chooser;
 
@@ -131,14 +132,24 @@ static void count_uses(chooser *c, const lks_block *block) {
 static int distance_from_memory(const chooser *c, const lks_value *value) {
     if (!value->node || lks_stands_alone(value->node)) return 0;
     if (c->recomputed[value->id] >= 0) return c->recomputed[value->id];
-    return c->fusion->use_counts[value->id] > 1 ? 0 : -1;
+    return c->fusion->use_counts[value->id] > 1 || (c->fusion->for_gpu && lks_is_widening(value)) ? 0 : -1;
+}
+
+/* Adds `from`, which may be NULL, to the tensors that a value is made of. False if they are too many. */
+static bool add_origin(const chooser *c, const lks_value *origins[2], const lks_value *from) {
+    if (!from || from == origins[0] || from == origins[1]) return true;
+    const bool pairs =
+        c->fusion->for_gpu && origins[0] && !origins[1] && lks_is_widening(origins[0]) && lks_is_widening(from);
+    if (origins[0] && !pairs) return false;
+    origins[pairs] = from;
+    return true;
 }
 
 static void price_node(chooser *c, const lks_node *node) {
     const lks_value *result = node->results[0];
     const bool view = is_strided_view(node->op);
     bool reads_none = true;
-    const lks_value *origin = NULL;
+    const lks_value *origins[2] = {NULL, NULL};
     int cost = !view && !is_free_source(node);
     for (int k = 0; k < node->operand_count && cost >= 0; k++) {
         const lks_value *operand = node->operands[k];
@@ -148,15 +159,17 @@ static void price_node(chooser *c, const lks_node *node) {
         if (computed || lks_is_single(&operand->type) || lks_made_by(operand, LKS_OP_BROADCAST)) continue;
         const int distance = distance_from_memory(c, operand);
         const lks_value *from = c->origin[operand->id] ? c->origin[operand->id] : operand;
-        cost = distance < 0 || (origin && origin != from) ? -1 : cost + distance;
-        origin = from;
+        if (c->fusion->for_gpu && lks_is_widening(operand) && from == operand->node->operands[0]) from = operand;
+        const bool few = add_origin(c, origins, from) && add_origin(c, origins, c->second[operand->id]);
+        cost = distance < 0 || !few ? -1 : cost + distance;
     }
     const bool for_gpu = c->fusion->for_gpu;
     const bool cheap =
         view || lks_op_is(node->op, LKS_TRAIT_CHEAP) || is_free_source(node) || (for_gpu && node->op == LKS_OP_PAD);
     if (cost < 0 || cost > (for_gpu ? MAX_RECOMPUTED_ON_GPU : MAX_RECOMPUTED) || !cheap) return;
     c->recomputed[result->id] = cost;
-    c->origin[result->id] = view ? NULL : origin;
+    c->origin[result->id] = view ? NULL : origins[0];
+    c->second[result->id] = view ? NULL : origins[1];
     c->reads_none[result->id] = reads_none;
 }
 
@@ -199,7 +212,8 @@ static bool should_inline(const chooser *c, const lks_node *node, const demand *
     /* A kernel computes a scalar once, before its loops. */
     if (asked->repeated && !lks_is_single(&result->type)) return false;
     if ((asked->shared && !c->fusion->roles[node->id].again) || (asked->moved && asked->uses > 1))
-        return c->recomputed[result->id] >= 0 && !lks_is_single(&result->type);
+        return c->recomputed[result->id] >= 0 && !lks_is_single(&result->type) &&
+               (!c->second[result->id] || result->type.dtype == LKS_F32);
     return true;
 }
 
@@ -302,6 +316,7 @@ void lks_choose_roots(lks_fusion *fusion) {
                  .demands = LKS_NEW(fusion->arena, demand, values),
                  .recomputed = LKS_NEW(fusion->arena, int, values),
                  .origin = LKS_NEW(fusion->arena, const lks_value *, values),
+                 .second = LKS_NEW(fusion->arena, const lks_value *, values),
                  .reads_none = LKS_NEW(fusion->arena, bool, values)};
     for (int id = 0; id < values; id++) c.recomputed[id] = -1;
     count_uses(&c, fusion->graph->body);

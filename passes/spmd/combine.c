@@ -26,6 +26,7 @@ typedef LKS_LIST(int) round_list;
 typedef struct {
     task *by_node;
     lks_sizes sizes;
+    bool for_gpu;
 } combining;
 
 static kind kind_of(const lks_node *node) {
@@ -113,7 +114,8 @@ static int join_round(lks_arena *arena, round_list *rounds, int ready, int deadl
 
 static int by_urgency(const void *first, const void *second) {
     const task *a = *(task *const *)first, *b = *(task *const *)second;
-    return a->chain != b->chain ? b->chain - a->chain : a->position - b->position;
+    if (a->chain != b->chain) return b->chain - a->chain;
+    return (a->kind == PLAIN) != (b->kind == PLAIN) ? (int)b->kind - (int)a->kind : a->position - b->position;
 }
 
 static int by_round(const void *first, const void *second) {
@@ -122,14 +124,24 @@ static int by_round(const void *first, const void *second) {
     return a->kind != b->kind ? (int)a->kind - (int)b->kind : a->position - b->position;
 }
 
-static void place_collectives(lks_arena *arena, task *const *tasks, int count, int round_count) {
+/* Equally urgent sums, such as those of batch norm's gradient, mostly read the same tensor. On a GPU, one that went
+ * ahead of the others would cost a pass over it. */
+static bool go_together(const combining *c, const task *a, const task *b) {
+    return c->for_gpu && a->kind == SUMS && b->kind == SUMS && a->chain == b->chain && a->chain > 1;
+}
+
+static void place_collectives(const lks_rewriter *r, task *const *tasks, int count, int round_count) {
+    lks_arena *arena = r->b.arena;
     task **urgent = (task **)lks_duplicate(arena, (const void *)tasks, (size_t)count, sizeof(task *));
     qsort((void *)urgent, (size_t)count, sizeof(task *), by_urgency);
     round_list rounds[PLAIN] = {0};
-    for (int i = 0; i < count; i++) {
-        task *t = urgent[i];
-        t->round = ready_round(t);
-        if (t->kind != PLAIN) t->round = join_round(arena, &rounds[t->kind], t->round, round_count - t->chain + 1);
+    for (int first = 0, end = 0; first < count; first = end) {
+        const task *t = urgent[end++];
+        int round = ready_round(t);
+        while (end < count && go_together(r->context, t, urgent[end]))
+            round = larger(round, ready_round(urgent[end++]));
+        if (t->kind != PLAIN) round = join_round(arena, &rounds[t->kind], round, round_count - t->chain + 1);
+        for (int i = first; i < end; i++) urgent[i]->round = round;
     }
 }
 
@@ -185,7 +197,7 @@ static void combine_block(lks_rewriter *r, const lks_block *block) {
     const int count = block->nodes.count;
     task **tasks = list_tasks(r, block);
     const int round_count = measure_chains(tasks, count);
-    place_collectives(r->b.arena, tasks, count, round_count);
+    place_collectives(r, tasks, count, round_count);
     place_others(tasks, count, round_count);
     qsort((void *)tasks, (size_t)count, sizeof(task *), by_round);
     lks_copy_params(r, block);
@@ -204,7 +216,8 @@ static void combine_block(lks_rewriter *r, const lks_block *block) {
 
 lks_graph *lks_pass_combine(const lks_graph *graph, const lks_pass_options *options) {
     if (lks_is_alone(graph, options)) return (lks_graph *)graph;
-    combining c = {LKS_NEW(graph->module->arena, task, graph->node_count), lks_global_sizes(options)};
+    combining c = {LKS_NEW(graph->module->arena, task, graph->node_count), lks_global_sizes(options),
+                   options->target.has_gpu};
     lks_rewriter r = lks_new_rewriter(graph, NULL, &c);
     combine_block(&r, graph->body);
     return r.b.graph;

@@ -202,18 +202,23 @@ START_TEST(a_residual_block_trains_as_in_the_interpreter) {
 static const struct {
     const char *inputs, *body;
     double elements, passes;
+    int replicas;
 } traffic[] = {
     {"x: f32[batch, 16, 8], y: i32[batch, 16]", "l = nn.cross_entropy(nn.dense(x, 50304, bias=false), y)", 16 * 50304,
-     2},
+     2, 1},
     {"x: f32[batch, 1024, 8]", "l = nn.dense(nn.gelu(nn.dense(x, 1024, name=\"a\"), approximate=true), 8)", 1024 * 1024,
-     5},
-    {"x: f32[batch, 64, 64, 8]", "l = nn.conv(relu(normed(x, name=\"a\")), 8, 1)", 64 * 64 * 512, 8},
+     5, 1},
+    {"x: f32[batch, 64, 64, 8]", "l = nn.conv(relu(normed(x, name=\"a\")), 8, 1)", 64 * 64 * 512, 8, 1},
+    /* An all-reduce comes between the sums of the gradient and its last pass. */
+    {"x: f32[batch, 64, 64, 8]",
+     "l = nn.conv(relu(normed(nn.conv(relu(normed(x, name=\"a\")), 8, 1, name=\"b\"), name=\"c\")), 8, 1)",
+     64 * 64 * 512, 16, 2},
     {"x: f32[batch, 64, 64, 8]",
      "h = relu(normed(x, name=\"a\") + normed(x, name=\"b\"))\n"
      "l = nn.conv(relu(h + normed(nn.conv(h, 8, 1, name=\"c\"), name=\"d\")), 8, 1, name=\"e\")",
-     64 * 64 * 512, 27},
+     64 * 64 * 512, 27, 1},
     {"x: f32[batch, 64, 64, 8]", "l = nn.conv(max_pool(relu(normed(x, name=\"a\")), 3, 2, \"same\"), 8, 1)",
-     64 * 64 * 512, 6},
+     64 * 64 * 512, 6, 1},
 };
 
 START_TEST(kernels_make_few_passes) {
@@ -224,7 +229,8 @@ START_TEST(kernels_make_few_passes) {
                           "step s(%s) { %s\noptim.sgd(grads(mean(l * l)), 0.1) }",
                           traffic[_i].inputs, traffic[_i].body));
     const json_t *plan = test_command_json(
-        "compile m.mir --emit plan --json --batch 64 --devices gpu:0 --arch sm_90 --precision mixed_bf16");
+        "compile m.mir --emit plan --json --batch %d --replicas %d --arch sm_90 --precision mixed_bf16",
+        64 * traffic[_i].replicas, traffic[_i].replicas);
     const json_t *events = json_object_get(plan, "events");
     double bytes = 0;
     for (size_t i = 0; i < json_array_size(events); i++)
