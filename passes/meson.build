@@ -90,6 +90,7 @@ compiler_sources += files(
   'sparse/touched.c',
   'sparse/untouched.c',
   'spmd/bucket.c',
+  'spmd/bucket_starts.c',
   'spmd/check_placement.c',
   'spmd/combine.c',
   'spmd/defer_checks.c',

@@ -101,8 +101,7 @@ lks_replica_order lks_order_over_replicas(const lks_target *target, const lks_va
                                           double factors) {
     const double ratio = most_factor_ratio(target, part);
     if (ratio > 0 && factors <= ratio * elements) return LKS_SUM_OF_ALL_ROWS;
-    /* A communicator adds half types without widening them. */
-    return target->sums && !lks_is_half(part->type.dtype) ? LKS_SUM_BY_COMMUNICATOR : LKS_SUM_OF_PARTS;
+    return target->sums ? LKS_SUM_BY_COMMUNICATOR : LKS_SUM_OF_PARTS;
 }
 
 lks_sum_order lks_sequential_order(void) {

@@ -37,7 +37,7 @@ int lks_depth_parts(lks_dtype dtype, int64_t extent, int threads);
 typedef enum lks_replica_order {
     LKS_SUM_OF_ALL_ROWS,     /* the replicas gather the factors of their parts, and make one sum over the whole batch */
     LKS_SUM_OF_PARTS,        /* they gather the parts, which are a second sum's terms, in replica order */
-    LKS_SUM_BY_COMMUNICATOR, /* it all-reduces the parts, in an order of its own */
+    LKS_SUM_BY_COMMUNICATOR, /* it all-reduces the parts, in an order of its own; half types as f32 */
 } lks_replica_order;
 
 /* `part` has so many `elements`. Its `factors` have infinitely many if they can't be gathered. */

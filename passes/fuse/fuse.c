@@ -91,6 +91,7 @@ lks_graph *lks_pass_fuse(const lks_graph *graph, const lks_pass_options *options
                            .for_gpu = options->target.has_gpu,
                            .tensor_cores = lks_card_with_tensor_cores(&options->target),
                            .sizes = sizes,
+                           .overlaps = options->target.overlaps && !lks_is_alone(graph, options),
                            .roles = LKS_NEW(arena, lks_fusion_role, graph->node_count),
                            .use_counts = LKS_NEW(arena, int, graph->value_count),
                            .stored = LKS_NEW(arena, bool, graph->value_count),

@@ -54,6 +54,7 @@ typedef struct lks_fusion {
     bool enabled;          /* if not, only views are inlined, and each root has its own group */
     bool library_products; /* they read plain matrices, and take few epilogues */
     bool for_gpu;          /* where arithmetic is cheap, and no cache holds a tensor from one kernel to the next */
+    bool overlaps;         /* collectives run beside the kernels, so each should start where it stands */
     const lks_card_rates *tensor_cores; /* NULL unless our kernels have them on every device */
     lks_sizes sizes;                    /* to tune for */
     lks_fusion_role *roles;             /* by node id */

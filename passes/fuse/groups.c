@@ -182,6 +182,12 @@ static lks_level fit(const lks_group *group, const lks_group *form) {
                                                                                       : LKS_LEVEL_NONE;
 }
 
+static bool feeds_collective(const lks_group *group) {
+    for (int i = 0; i < group->followers.count; i++)
+        if (lks_ops[group->followers.items[i]->roots.items[0]->op].op_class == LKS_CLASS_COLLECTIVE) return true;
+    return false;
+}
+
 static bool can_join(grouper *g, lks_group *group, const lks_node *root, const lks_group *form, const reading *read) {
     const lks_level level = group ? fit(group, form) : LKS_LEVEL_NONE;
     if (level == LKS_LEVEL_NONE) return false;
@@ -196,6 +202,7 @@ static bool can_join(grouper *g, lks_group *group, const lks_node *root, const l
     for (int i = 0; i < read->values.count; i++) {
         lks_group *source = source_of(g, read->values.items[i]);
         if (!source || source == group) continue;
+        if (source->order > group->order && g->fusion->overlaps && feeds_collective(group)) return false;
         /* One scalar saves too little to hold up what already follows the group. */
         if (source->order > group->order && group->followers.count > 0 && form->kind == LKS_GROUP_MAP &&
             lks_is_single(&form->shape))

@@ -11,6 +11,11 @@
 
 enum { MOST_LOOKUPS = 1024 }; /* of one table; bounds the recursion */
 
+typedef struct {
+    const lks_pass_options *options;
+    lks_value **unrounded; /* by the old id of a half sum, or of a view of one */
+} gathering;
+
 /* With the rows first, each replica's part is one run of bytes. */
 lks_value *lks_gather(lks_builder *b, lks_value *x) {
     const int axis = lks_find_axis(&x->type, LKS_LOCAL_BATCH);
@@ -41,10 +46,11 @@ static int count_parts(const lks_node *node) {
     return node->op == LKS_OP_ADD ? 2 : node->op == LKS_OP_SCATTER_ADD;
 }
 
-/* Infinity unless it is a sum over the rows whose factors can be gathered. */
-static double count_factors(const lks_value *part, const lks_sizes *sizes, bool is_whole_sum, int *budget) {
+/* Infinity unless it is a sum over the rows whose factors can be gathered. A `base` is summed apart. */
+static double count_factors(const lks_value *part, const lks_value *base, const lks_sizes *sizes, bool is_whole_sum,
+                            int *budget) {
     const lks_node *node = part->node;
-    if (!is_whole_sum && mirrored_sum(part)) return 0;
+    if (part == base || (!is_whole_sum && mirrored_sum(part))) return 0;
     const bool is_product = is_whole_sum && (lks_made_by(part, LKS_OP_DOT) || lks_made_by(part, LKS_OP_CONV_WEIGHT) ||
                                              lks_made_by(part, LKS_OP_SPARSE_DOT_T));
     if (!node || (!is_product && count_parts(node) == 0) || --*budget < 0) return INFINITY;
@@ -52,7 +58,7 @@ static double count_factors(const lks_value *part, const lks_sizes *sizes, bool 
     for (int i = 0; i < node->operand_count; i++) {
         const lks_value *x = node->operands[i];
         if (i < count_parts(node))
-            factors += count_factors(x, sizes, false, budget);
+            factors += count_factors(x, base, sizes, false, budget);
         else if (lks_find_axis(&x->type, LKS_ENTRIES) < 0 || x->placement != LKS_MIRRORED)
             factors += lks_has_plain_rows(&x->type) ? (double)lks_element_count(&x->type, sizes) : INFINITY;
     }
@@ -65,36 +71,58 @@ static lks_value *gather_old(lks_rewriter *r, const lks_value *old) {
     return whole && whole->placement == LKS_MIRRORED ? lks_mapped(r, whole) : lks_gather(&r->b, lks_mapped(r, old));
 }
 
-static lks_value *sum_all_rows(lks_rewriter *r, const lks_value *part) {
+static lks_value *reduce_replicas(lks_rewriter *r, lks_op reduction, const lks_value *old);
+
+static lks_value *sum_all_rows(lks_rewriter *r, const lks_value *part, const lks_value *base) {
     const lks_node *node = part->node;
+    if (part == base) return lks_cast(&r->b, reduce_replicas(r, LKS_OP_SUM, part), part->type.dtype);
     if (mirrored_sum(part)) return lks_mapped(r, mirrored_sum(part));
     lks_value **operands = lks_mapped_operands(r, node);
     for (int i = 0; i < node->operand_count; i++) {
         if (i < count_parts(node))
-            operands[i] = sum_all_rows(r, node->operands[i]);
+            operands[i] = sum_all_rows(r, node->operands[i], base);
         else if (lks_has_plain_rows(&node->operands[i]->type))
             operands[i] = gather_old(r, node->operands[i]);
     }
     return lks_emit_node(&r->b, node->op, operands, node->operand_count, &node->attrs)->results[0];
 }
 
+/* In mixed precision each replica has rounded its part of a gradient, as one device would the whole. To round their
+ * sum too, only to widen it for the update, would add an error that one device does not make. */
+static bool keeps_excess(const lks_pass_options *options) {
+    return lks_is_half(options->precision) && options->target.distributed && !options->keeps_bits;
+}
+
+/* What a chain of lookups adds its rows to, if that is a sum of its own: the output layer's share of a tied table. */
+static const lks_value *dense_base(const lks_value *part) {
+    const lks_value *base = part;
+    for (int i = 0; i < MOST_LOOKUPS && lks_made_by(base, LKS_OP_SCATTER_ADD); i++) base = base->node->operands[0];
+    return base != part && !mirrored_sum(base) && (!base->node || count_parts(base->node) == 0) ? base : NULL;
+}
+
+/* A sum of half types may come back in f32. A communicator would round one after each replica's term. */
 static lks_value *reduce_replicas(lks_rewriter *r, lks_op reduction, const lks_value *old) {
-    const lks_pass_options *options = r->context;
+    const lks_pass_options *options = ((const gathering *)r->context)->options;
     lks_builder *b = &r->b;
     lks_value *partial = lks_mapped(r, old);
     const lks_sizes sizes = lks_global_sizes(options);
     const double elements = (double)lks_element_count(&old->type, &sizes);
     const lks_value *sum = lks_made_by(old, LKS_OP_TRANSPOSE) ? old->node->operands[0] : old;
     int budget = MOST_LOOKUPS;
-    const double factors = count_factors(sum, &sizes, true, &budget);
+    /* The base can travel during the backward pass, which leaves only the rows for its end. */
+    const lks_value *base = options->target.overlaps && !options->keeps_bits ? dense_base(sum) : NULL;
+    const double factors = count_factors(sum, base, &sizes, true, &budget);
     /* A communicator's maxima lose NaNs. */
     const lks_replica_order order =
         reduction == LKS_OP_SUM ? lks_order_over_replicas(&options->target, sum, elements, factors) : LKS_SUM_OF_PARTS;
     if (sum->node && order == LKS_SUM_OF_ALL_ROWS)
-        return sum == old ? sum_all_rows(r, sum) : lks_transpose(b, sum_all_rows(r, sum), old->node->attrs.axes);
+        return sum == old ? sum_all_rows(r, sum, base)
+                          : lks_transpose(b, sum_all_rows(r, sum, base), old->node->attrs.axes);
     if (order == LKS_SUM_BY_COMMUNICATOR)
-        return lks_emit(b, LKS_OP_ALL_REDUCE, partial, NULL, NULL, &(lks_attrs){.reduction = reduction});
-    return lks_reduce(b, reduction, lks_gather(b, partial), lks_axis_range(0, 1));
+        return lks_emit(b, LKS_OP_ALL_REDUCE, lks_widen(b, partial), NULL, NULL, &(lks_attrs){.reduction = reduction});
+    lks_value *parts = lks_gather(b, partial);
+    const bool widens = reduction == LKS_OP_SUM && keeps_excess(options);
+    return lks_reduce(b, reduction, widens ? lks_widen(b, parts) : parts, lks_axis_range(0, 1));
 }
 
 static bool is_exchange(const lks_node *node, const void *unused) {
@@ -102,19 +130,34 @@ static bool is_exchange(const lks_node *node, const void *unused) {
     return node->op == LKS_OP_ALL_REDUCE || node->op == LKS_OP_ALL_GATHER;
 }
 
+static bool follow_unrounded(lks_rewriter *r, const gathering *g, const lks_node *node) {
+    lks_value *sum = node->operand_count == 1 ? g->unrounded[node->operands[0]->id] : NULL;
+    if (!sum || node->result_count != 1) return false;
+    const lks_value *result = node->results[0];
+    if (node->op == LKS_OP_TRANSPOSE) g->unrounded[result->id] = lks_transpose(&r->b, sum, node->attrs.axes);
+    if (node->op == LKS_OP_RESHAPE) g->unrounded[result->id] = lks_reshape(&r->b, sum, result->type);
+    if (node->op != LKS_OP_CAST || result->type.dtype != LKS_F32) return false;
+    lks_bind(r, result, sum);
+    return true;
+}
+
 static bool visit(lks_rewriter *r, const lks_node *node) {
-    if (!is_exchange(node, NULL)) return false;
+    const gathering *g = r->context;
+    if (!is_exchange(node, NULL)) return follow_unrounded(r, g, node);
     for (int i = 0; i < node->operand_count; i++) {
         const lks_value *x = node->operands[i];
         /* A combined collective has one place, and each of its parts has a better one. */
         if (x->node && x->node->where) r->b.where = x->node->where;
-        lks_bind(r, node->results[i],
-                 node->op == LKS_OP_ALL_GATHER ? gather_old(r, x) : reduce_replicas(r, node->attrs.reduction, x));
+        lks_value *made =
+            node->op == LKS_OP_ALL_GATHER ? gather_old(r, x) : reduce_replicas(r, node->attrs.reduction, x);
+        if (made->type.dtype != x->type.dtype && keeps_excess(g->options)) g->unrounded[node->results[i]->id] = made;
+        lks_bind(r, node->results[i], lks_cast(&r->b, made, x->type.dtype));
     }
     return true;
 }
 
 lks_graph *lks_pass_gather(const lks_graph *graph, const lks_pass_options *options) {
     lks_infer_placements(graph, LKS_STAGE_REPLICATED);
-    return lks_rewrite_if(graph, is_exchange, visit, (void *)options);
+    gathering g = {options, LKS_NEW(graph->module->arena, lks_value *, graph->value_count)};
+    return lks_rewrite_if(graph, is_exchange, visit, &g);
 }

@@ -95,7 +95,8 @@ static void search_op(const search *s, const lks_node *node) {
     const lks_payoff after = s->payoffs[node->results[0]->id];
     for (int i = 0; i < node->operand_count; i++) {
         if (!lks_is_linear_in(node, i)) continue;
-        if (node->op == LKS_OP_ADD || node->op == LKS_OP_SUB) offer(s, node->operands[i], LKS_PAYOFF_SUM);
+        if (node->op == LKS_OP_ADD || node->op == LKS_OP_SUB || (node->op == LKS_OP_SCATTER_ADD && i == 0))
+            offer(s, node->operands[i], LKS_PAYOFF_SUM);
         if (after >= lks_payoff_needed(node)) offer(s, node->operands[i], after);
     }
 }
