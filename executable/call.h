@@ -17,6 +17,13 @@ static inline bool lks_is_cancelled(const lks_cancellation *cancellation) {
     return cancellation && atomic_load_explicit(cancellation, memory_order_relaxed) != INT64_MAX;
 }
 
+/* The call that will follow, for devices that can fetch its feeds meanwhile. */
+typedef struct lks_next_call {
+    /* From any thread, and more than once. Waits for the feeds, and gives NULL if they can't be had. Of the result only
+     * the rows and the feeds count, and a feed that is not known yet is NULL. */
+    const struct lks_call *(*await)(struct lks_next_call *next);
+} lks_next_call;
+
 typedef struct lks_call {
     int64_t batch; /* rows in the whole call; 1 if the step has no batch */
     uint64_t seed, call_count;
@@ -33,6 +40,10 @@ typedef struct lks_call {
     const lks_cancellation *cancellation; /* may be NULL */
     /* Within the capacity. A compiled step takes a feed that has one of these with the strides of the capacity. */
     lks_named_sizes named;
+    /* Only as far as the executor's `lks_uploads` say. */
+    const bool *as_bytes; /* by feed: it has a u8 for each of its numbers. May be NULL. */
+    lks_next_call *next;  /* may be NULL */
+    bool was_announced;   /* it is the `next` of its step's last call, with the same data behind the same pointers */
 } lks_call;
 
 /* `replica` may be `replicas`, for the end of the last share. */

@@ -38,7 +38,17 @@ typedef struct lks_cuda_steering {
     int32_t handle_count, starts;
 } lks_cuda_steering;
 
+/* The parameter of the kernel in widen.cuh. */
+typedef struct lks_cuda_widening {
+    uint64_t to, from;
+    int64_t count;
+    int32_t bytes, is_float, is_bfloat; /* of the numbers */
+} lks_cuda_widening;
+
 enum { LKS_MOST_BUFFERS = 4000 }; /* a parameter may have 32,764 bytes */
+
+/* A feed of this size is uploaded on a stream of its own, and may come as bytes. Chosen, not tuned. */
+enum { LKS_LARGE_FEED_BYTES = 32 << 10 };
 
 typedef struct lks_cuda_launch {
     int kernel, blocks, threads, shared_bytes; /* the last is dynamic */
@@ -50,7 +60,8 @@ typedef struct lks_cuda_task {
     const struct lks_attention *attention; /* for cuDNN, in place of the launches unless it declines; may be NULL */
     int instructions; /* how many the launches cover, from this one; 0 if an earlier task covers it */
     int buffers;
-    int awaits; /* the exchange that must end first, or -1 */
+    int awaits;       /* the exchange that must end first, or -1 */
+    int awaits_large; /* the same among those that are `awaited_later`, where they have a queue of their own */
 } lks_cuda_task;
 
 /* Where things lie in a program's one allocation, which begins with its tensors. */

@@ -103,6 +103,7 @@ static void serialize_task(lks_serializer *s, lks_cuda_task *task) {
     LKS_SERIALIZE(s, task->instructions);
     LKS_SERIALIZE(s, task->buffers);
     LKS_SERIALIZE(s, task->awaits);
+    LKS_SERIALIZE(s, task->awaits_large);
     LKS_SERIALIZE_LIST(s, task->launches, serialize_cuda_launch);
     lks_gemm *gemm = LKS_SERIALIZE_POINTER(s, task->gemm);
     if (gemm) serialize_gemm(s, gemm);
@@ -173,6 +174,7 @@ void lks_serialize_device_program(lks_serializer *s, lks_device_program *program
     LKS_SERIALIZE(s, program->counter_bytes);
     LKS_SERIALIZE(s, program->scratch_bytes);
     LKS_SERIALIZE(s, program->kernel_count);
+    LKS_SERIALIZE(s, program->widening_kernel);
     LKS_SERIALIZE(s, program->memory.counters);
     LKS_SERIALIZE(s, program->memory.scratch);
     LKS_SERIALIZE(s, program->memory.random);

@@ -56,7 +56,7 @@ typedef enum lks_action {
     LKS_DO_END /* (go), if it ends a `while` */
 } lks_action;
 
-/* A CPU group computes while it exchanges sums of this size. */
+/* A group computes while its host exchanges this much. */
 enum { LKS_OVERLAPPED_BYTES = 64 << 10 };
 
 typedef struct lks_command {
@@ -66,7 +66,7 @@ typedef struct lks_command {
     int first_argument; /* where its operands' addresses are in a thread's table */
     int partner;        /* of a FOR, WHILE or IF: its ELSE or END; of an ELSE: its END */
     lks_thread_set threads;
-    bool sums, awaited_later; /* of an exchange: it is no gather; it may go on until the next AWAIT */
+    bool sums, awaited_later; /* of an exchange: it is no gather; it is large, and may go on until it is awaited */
     bool descends;            /* of a sort */
     int64_t first_rank;       /* of a sort: where in the whole order its result begins */
     const int32_t *bounds[2]; /* of a FOR, where they are constants */
@@ -108,7 +108,8 @@ typedef struct lks_device_program {
 
     int64_t private_bytes, shared_bytes, trip_bytes, counter_bytes, scratch_bytes; /* on a CPU */
 
-    int kernel_count; /* on a GPU */
+    int kernel_count;    /* on a GPU */
+    int widening_kernel; /* that makes a feed's numbers of bytes, or -1 if no feed is large */
     lks_cuda_memory memory;
     LKS_LIST(lks_operand) transfers; /* the constants, feeds and outputs */
 } lks_device_program;

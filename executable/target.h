@@ -31,7 +31,7 @@ typedef struct lks_target {
     bool lone_rank;            /* it is one GPU, which exchanges with itself as it would with others */
     bool mixed;                /* they round differently */
     bool sums;                 /* their communicator can all-reduce sums, and not only gather */
-    bool overlaps;             /* and does so while they compute */
+    bool overlaps;             /* they have one, and it works while they compute */
     bool library_products;     /* a library multiplies matrices, of half types too */
     bool library_convolutions; /* a library convolves, but for those below */
     LKS_LIST(lks_convolution) declined;

@@ -146,6 +146,8 @@ lks_status lks_program_settle_source(const lks_model *model, lks_program *progra
 lks_status lks_program_open_feeder(lks_model *model, lks_program *program, lks_error *err);
 /* Compiles the program, unless it has the capacity already. */
 lks_status lks_program_prepare(lks_model *model, lks_program *program, int64_t batch, lks_error *err);
+/* Of a program that is prepared. */
+lks_uploads lks_program_uploads(const lks_model *model, const lks_program *program);
 /* Calls it on some rows of `items`, which have passed lks_check_inputs. */
 lks_status lks_program_run(lks_model *model, lks_program *program, const lks_item *const *items, lks_rows rows,
                            lks_data *outputs, lks_error *err);

@@ -3,6 +3,7 @@ runtime_sources += files(
   'archive.c',
   'arena.c',
   'cgroup.c',
+  'copy_crew.c',
   'cores.c',
   'dtype.c',
   'encoding.c',

@@ -113,8 +113,8 @@ subdir('runtime/workers')
 subdir('end_to_end/random')
 
 # The GPU back end, on the simulated GPU.
-foreach part : ['attention', 'cases', 'elements', 'exact', 'export', 'faults', 'kernels', 'plan', 'products', 'scatters',
-                'steps']
+foreach part : ['attention', 'cases', 'elements', 'exact', 'exchanges', 'export', 'faults', 'kernels', 'plan',
+                'products', 'scatters', 'steps', 'uploads']
   name = 'runtime/cuda' / part
   program = executable('test-runtime-cuda-' + part, name + '.c', link_with: test_helpers, dependencies: [core, check])
   if has_simulated_gpu

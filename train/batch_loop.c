@@ -112,8 +112,8 @@ lks_status lks_batch_loop_prepare(lks_batch_loop *loop, int64_t batch, const cha
     LKS_TRY(lks_program_prepare(loop->model, loop->program, loop->partition.batch, err));
     if (job && !loop->own_rows) LKS_TRY(check_common_rows(loop, err));
     if (job) LKS_TRY(join_workers(loop, err));
-    LKS_TRY(
-        lks_prefetcher_open(loop->program->signature, loop->items, has_free_core(loop->model), &loop->prefetcher, err));
+    LKS_TRY(lks_prefetcher_open(loop->program->signature, loop->items, has_free_core(loop->model),
+                                lks_program_uploads(loop->model, loop->program), &loop->prefetcher, err));
     return lks_metrics_open(&loop->metrics, &loop->program->prepared->executable, prefix, err);
 }
 
@@ -173,15 +173,21 @@ static lks_rows batch_after(const lks_batch_loop *loop, int64_t done) {
     return (lks_rows){.order = loop->rows.order, .first = loop->rows.first + own.first, .count = own.count};
 }
 
+static lks_next_call *expect(const lks_batch_loop *loop, int64_t done) {
+    lks_call whole = lks_cut_batch(&loop->partition, done);
+    whole.first_fed = own_edge(loop, &whole, 0);
+    return lks_prefetcher_expect(loop->prefetcher, batch_after(loop, done), whole);
+}
+
 lks_status lks_batch_loop_step(lks_batch_loop *loop, int64_t done, bool more, lks_error *err) {
     const lks_rows rows = batch_after(loop, done);
     const lks_call whole = lks_cut_batch(&loop->partition, done);
     const int64_t before = own_edge(loop, &whole, 0);
-    const lks_rows fed = {
+    lks_rows fed = {
         .count = rows.count, .shares = whole.first_rows, .before = before, .after = whole.batch - before - rows.count};
     const lks_item *const *items = NULL;
-    LKS_TRY(lks_prefetcher_take(loop->prefetcher, rows, &items, err));
-    if (more) lks_prefetcher_expect(loop->prefetcher, batch_after(loop, done + whole.batch));
+    LKS_TRY(lks_prefetcher_take(loop->prefetcher, rows, &items, &fed.was_announced, err));
+    if (more) fed.next = expect(loop, done + whole.batch);
     const lks_status status = lks_program_run(loop->model, loop->program, items, fed, &loop->outputs, err);
     lks_prefetcher_wait(loop->prefetcher);
     if (status == LKS_FAILED) {

@@ -45,7 +45,7 @@ lks_status lks_partition_open(lks_partition *partition, lks_job *job, int64_t ro
     if (!job) return LKS_OK;
     *partition = (lks_partition){.job = job,
                                  .counts = calloc((size_t)job->workers, sizeof(int64_t)),
-                                 .first_rows = calloc((size_t)all_replicas(job) + 1, sizeof(int64_t))};
+                                 .first_rows = calloc(2 * ((size_t)all_replicas(job) + 1), sizeof(int64_t))};
     if (!partition->counts || !partition->first_rows) return lks_no_memory(err);
     LKS_TRY(lks_job_barrier(job, "is counting rows", (uint64_t)rows, 0, err));
     int64_t most = 0;
@@ -88,13 +88,14 @@ lks_call lks_cut_batch(const lks_partition *partition, int64_t done) {
     const lks_job *job = partition->job;
     if (!job) return (lks_call){.batch = lks_batch_rows(partition, done)};
     const int64_t batches = batches_until(partition, done);
+    int64_t *first_rows = partition->first_rows + batches % 2 * (all_replicas(job) + 1);
     for (int w = 0; w < job->workers; w++) {
         const int replicas = job->first_replicas[w + 1] - job->first_replicas[w];
         const int64_t rows = taken(partition, w, batches + 1) - taken(partition, w, batches);
-        int64_t *first = &partition->first_rows[job->first_replicas[w]];
+        int64_t *first = &first_rows[job->first_replicas[w]];
         for (int i = 1; i <= replicas; i++) first[i] = first[0] + lks_first_row(rows, replicas, i);
     }
-    return (lks_call){.batch = partition->first_rows[all_replicas(job)], .first_rows = partition->first_rows};
+    return (lks_call){.batch = first_rows[all_replicas(job)], .first_rows = first_rows};
 }
 
 uint32_t lks_partition_digest(const lks_partition *partition) {

@@ -13,7 +13,7 @@ typedef struct lks_partition {
     const lks_job *job;  /* NULL unless each worker has rows of its own */
     int64_t rows, batch; /* in a pass and in a full batch, over all workers */
     int64_t *counts;     /* each worker's own rows */
-    int64_t *first_rows; /* of the last batch that was cut */
+    int64_t *first_rows; /* of the last even batch that was cut, and then of the last odd one */
 } lks_partition;
 
 /* `job` is NULL unless the `rows` are this worker's own. Then this is a collective. */
@@ -25,7 +25,7 @@ int64_t lks_batch_rows(const lks_partition *partition, int64_t done);
 int64_t lks_count_batches(const lks_partition *partition, int64_t done, bool only_full);
 /* Among rows of its own, the first and the count of this worker's in that batch. */
 lks_rows lks_own_rows(const lks_partition *partition, int64_t done);
-/* That batch, with each replica's share if the workers have rows of their own. Valid until the next. */
+/* That batch, with each replica's share if the workers have rows of their own. The one after it may be cut too. */
 lks_call lks_cut_batch(const lks_partition *partition, int64_t done);
 /* Equal where a place in a pass means the same rows. 0 for common data, where it always does. */
 uint32_t lks_partition_digest(const lks_partition *partition);

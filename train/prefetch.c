@@ -21,6 +21,7 @@ typedef struct buffer {
 } buffer;
 
 struct lks_prefetcher {
+    lks_next_call announcement;
     const lks_signature *step;
     const lks_item *const *sources;
     buffer buffers[2];
@@ -31,6 +32,12 @@ struct lks_prefetcher {
     pthread_t thread;
     pid_t thread_in; /* the process that has it, or 0 */
     sem_t asked, answered;
+
+    lks_uploads uploads;
+    pthread_mutex_t lock; /* among the GPUs' threads */
+    lks_call expected_call;
+    const void **feeds;
+    bool *as_bytes;
 };
 
 static long count_disk_waits(void) {
@@ -44,7 +51,8 @@ static lks_status fill_buffer(const lks_prefetcher *p, buffer *to, lks_rows rows
         const lks_item *source = to->items[i] = p->sources[i];
         if (!source || !lks_has_rows(input)) continue;
         lks_batch *batch = &to->batches[i];
-        LKS_TRY(lks_batch_gather(batch, &source->array, input->type.dtype, rows.order, rows.first, rows.count, err));
+        const lks_dtype dtype = lks_gathered_type(p->step, i, &source->array, rows.count, p->uploads.as_bytes);
+        LKS_TRY(lks_batch_gather(batch, &source->array, dtype, rows.order, rows.first, rows.count, err));
         LKS_TRY(lks_data_show(&to->shown, &batch->array, NULL, err));
         to->items[i] = lks_data_item(&to->shown, source->name);
     }
@@ -72,6 +80,8 @@ static void *serve(void *context) {
     lks_prefetcher *p = context;
     for (await(&p->asked); !p->closing; await(&p->asked)) {
         p->ready = gather(p, p->expected, NULL) == LKS_OK;
+        if (p->ready && p->uploads.ahead)
+            lks_preview_feeds(p->step, p->buffers[p->next].items, p->uploads.as_bytes, p->feeds, p->as_bytes);
         sem_post(&p->answered);
     }
     return NULL;
@@ -87,13 +97,29 @@ static bool start_thread(lks_prefetcher *p) {
     return has_thread(p);
 }
 
+static const lks_call *await_expected(lks_next_call *next) {
+    lks_prefetcher *p = (lks_prefetcher *)next;
+    pthread_mutex_lock(&p->lock);
+    lks_prefetcher_wait(p);
+    pthread_mutex_unlock(&p->lock);
+    return p->ready ? &p->expected_call : NULL;
+}
+
 lks_status lks_prefetcher_open(const lks_signature *step, const lks_item *const *sources, bool has_free_core,
-                               lks_prefetcher **out, lks_error *err) {
+                               lks_uploads uploads, lks_prefetcher **out, lks_error *err) {
     lks_prefetcher *p = *out = calloc(1, sizeof *p);
     if (!p) return lks_no_memory(err);
-    *p = (lks_prefetcher){.step = step, .sources = sources, .has_free_core = has_free_core};
+    *p = (lks_prefetcher){{await_expected},
+                          step,
+                          sources,
+                          .has_free_core = has_free_core,
+                          .uploads = uploads,
+                          .lock = PTHREAD_MUTEX_INITIALIZER,
+                          .feeds = (const void **)calloc((size_t)step->feeds.count + 1, sizeof *p->feeds),
+                          .as_bytes = calloc((size_t)step->feeds.count + 1, sizeof *p->as_bytes)};
     sem_init(&p->asked, 0, 0);
     sem_init(&p->answered, 0, 0);
+    if (!p->feeds || !p->as_bytes) return lks_no_memory(err);
     for (buffer *b = p->buffers; b < p->buffers + LKS_COUNT(p->buffers); b++) {
         b->batches = calloc((size_t)step->inputs.count, sizeof *b->batches);
         b->items = (const lks_item **)calloc((size_t)step->inputs.count, sizeof *b->items);
@@ -116,25 +142,33 @@ void lks_prefetcher_close(lks_prefetcher *prefetcher) {
         free((void *)b->items);
         lks_data_release(&b->shown);
     }
+    free((void *)prefetcher->feeds);
+    free(prefetcher->as_bytes);
     free(prefetcher);
 }
 
 lks_status lks_prefetcher_take(lks_prefetcher *prefetcher, lks_rows rows, const lks_item *const **items,
-                               lks_error *err) {
+                               bool *was_announced, lks_error *err) {
     lks_prefetcher_wait(prefetcher);
     const bool ready = prefetcher->ready && prefetcher->expected.first == rows.first;
     prefetcher->ready = false;
+    *was_announced = ready;
     if (!ready) LKS_TRY(gather(prefetcher, rows, err));
     *items = prefetcher->buffers[prefetcher->next].items;
     return LKS_OK;
 }
 
-void lks_prefetcher_expect(lks_prefetcher *prefetcher, lks_rows rows) {
-    if (prefetcher->credit < FULL_CREDIT / 2 || (!has_thread(prefetcher) && !start_thread(prefetcher))) return;
+lks_next_call *lks_prefetcher_expect(lks_prefetcher *prefetcher, lks_rows rows, lks_call split) {
+    const bool pays = prefetcher->uploads.ahead || prefetcher->credit >= FULL_CREDIT / 2;
+    if (!pays || (!has_thread(prefetcher) && !start_thread(prefetcher))) return NULL;
+    split.feeds = prefetcher->feeds;
+    split.as_bytes = prefetcher->as_bytes;
+    prefetcher->expected_call = split;
     prefetcher->next = !prefetcher->next;
     prefetcher->expected = rows;
     prefetcher->busy = true;
     sem_post(&prefetcher->asked);
+    return prefetcher->uploads.ahead ? &prefetcher->announcement : NULL;
 }
 
 void lks_prefetcher_wait(lks_prefetcher *prefetcher) {

@@ -49,7 +49,8 @@ static void assume_gpus(lks_export *e) {
     const lks_device_options *devices = &e->model->settings.devices;
     for (int i = 0; i < devices->count; i++) e->devices[i] = (lks_device){.is_gpu = true, .ordinal = i};
     e->target = (lks_target){.has_gpu = true, .distributed = true};
-    e->target.sums = e->target.overlaps = devices->count > 1 && !devices->without[LKS_PART_NCCL];
+    e->target.overlaps = devices->count > 1;
+    e->target.sums = devices->count > 1 && !devices->without[LKS_PART_NCCL];
     e->target.library_products = !devices->without[LKS_PART_CUBLAS];
 }
 

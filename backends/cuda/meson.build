@@ -3,7 +3,7 @@ cuda_sources = configuration_data()
 foreach name, file : {'prelude': 'prelude.cuh', 'steer': 'steer.cuh', 'tensor_cores': 'tensor_cores.cuh',
                       'scan': 'scan.cuh', 'sort': 'sort.cuh', 'scatter': 'scatter.cuh', 'attention': 'attention.cuh',
                       'tensor_product': 'tensor_product.cuh', 'halves': 'halves.cuh', 'estimates': 'estimates.cuh',
-                      'math': '../../support/portable_math.c'}
+                      'widen': 'widen.cuh', 'math': '../../support/portable_math.c'}
   text = import('fs').read(file).replace('\\', '\\\\').replace('"', '\\"')
   cuda_sources.set('LKS_CUDA_' + name.to_upper(), '"' + text.replace('\n', '\\n') + '"')
 endforeach

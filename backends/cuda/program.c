@@ -35,6 +35,7 @@ typedef struct {
     lks_map kernels;       /* by definition */
     lks_text source;
     int source_first;
+    int awaited, awaited_large; /* the last exchanges that the tasks so far wait for, or -1 */
 } assembler;
 
 const char *lks_steering_source(bool in_graph) {
@@ -125,7 +126,25 @@ static lks_cuda_launch define_launch(assembler *a, int first, int position) {
     return (lks_cuda_launch){kernel_for(a, &definition), blocks, threads, block.shared_bytes};
 }
 
-/* Elementwise kernels that follow each other and are independent, as an optimizer's are, make one launch. */
+/* The last exchange after `since` that the instruction conflicts with, or else `since`. */
+static int last_conflict(const lks_instruction *all, int since, int instruction, bool only_large) {
+    for (int k = instruction - 1; k > since; k--) {
+        if (all[k].action != LKS_DO_EXCHANGE || (only_large && !all[k].awaited_later)) continue;
+        if (all[instruction].action >= LKS_DO_FOR || lks_instructions_conflict(&all[k], &all[instruction])) return k;
+    }
+    return since;
+}
+
+/* Exchanges run in order, so a task waits only for the last one that it conflicts with. */
+static int find_await(const lks_cuda_program *program, int first, int *awaited, bool only_large) {
+    const int before = *awaited;
+    for (int i = first; i < first + program->tasks[first].instructions; i++)
+        *awaited = last_conflict(program->plan->instructions.items, *awaited, i, only_large);
+    return *awaited > before ? *awaited : -1;
+}
+
+/* Elementwise kernels that follow each other and are independent, as an optimizer's are, make one launch. It ends
+ * before one that needs a further bucket, which can then travel meanwhile. */
 static void cover(assembler *a, int first) {
     const lks_plan *plan = a->program->plan;
     const lks_instruction *all = plan->instructions.items;
@@ -133,7 +152,9 @@ static void cover(assembler *a, int first) {
     task->instructions = 1;
     task->buffers = all[first].operands.count;
     if (!a->options->share_launches || !a->parts[first].shareable) return;
+    const int bucket = last_conflict(all, a->awaited_large, first, true);
     for (int next = first + 1; next < plan->instructions.count && a->parts[next].shareable; next++) {
+        if (last_conflict(all, bucket, next, true) > bucket) return;
         if (task->buffers + all[next].operands.count > LKS_MOST_BUFFERS) return;
         for (int i = first; i < next; i++)
             if (lks_instructions_conflict(&all[i], &all[next])) return;
@@ -142,19 +163,21 @@ static void cover(assembler *a, int first) {
     }
 }
 
-/* Exchanges run in order on a stream of their own, so a task waits only for the last one that it conflicts with. */
-static void find_awaits(const lks_cuda_program *program) {
-    const lks_instruction *all = program->plan->instructions.items;
-    for (int i = 0, pending = 0; i < program->plan->instructions.count; i += program->tasks[i].instructions) {
-        lks_cuda_task *task = &program->tasks[i];
-        task->awaits = -1;
-        for (int k = pending; k < i; k++) {
-            for (int own = i; own < i + task->instructions && all[k].action == LKS_DO_EXCHANGE; own++)
-                if (all[i].action >= LKS_DO_FOR || lks_instructions_conflict(&all[k], &all[own])) task->awaits = k;
-        }
-        if (task->awaits >= 0) pending = task->awaits + 1;
-        while (pending < i && all[pending].action != LKS_DO_EXCHANGE) pending++;
+/* Whether a feed is worth uploading as bytes, should its data be those. */
+static bool may_come_as_bytes(const lks_plan *plan) {
+    for (int i = 0; i < plan->slots.count; i++) {
+        const lks_slot *slot = plan->slots.items[i];
+        if (slot->used && slot->space == LKS_SPACE_FEED && slot->bytes >= LKS_LARGE_FEED_BYTES &&
+            lks_dtype_bytes(slot->ranges.items[0]->type.dtype) > 1)
+            return true;
     }
+    return false;
+}
+
+static int define_widening(assembler *a) {
+    lks_text definition = {.arena = a->arena};
+    lks_append(&definition, "%s", LKS_CUDA_WIDEN);
+    return kernel_for(a, &definition);
 }
 
 lks_cuda_program *lks_make_cuda_program(const lks_plan *plan, const lks_cuda_options *options) {
@@ -168,7 +191,9 @@ lks_cuda_program *lks_make_cuda_program(const lks_plan *plan, const lks_cuda_opt
                    .arena = arena,
                    .parts = LKS_NEW(arena, lks_cuda_parts, count),
                    .kernels.arena = arena,
-                   .source.arena = arena};
+                   .source.arena = arena,
+                   .awaited = -1,
+                   .awaited_large = -1};
     for (int i = 0; i < count; i++) {
         const lks_instruction *at = &plan->instructions.items[i];
         if (at->action == LKS_DO_LAUNCH) a.parts[i] = write_kernel(&a, at, &program->tasks[i]);
@@ -185,12 +210,14 @@ lks_cuda_program *lks_make_cuda_program(const lks_plan *plan, const lks_cuda_opt
     for (int i = 0; i < count; i += program->tasks[i].instructions) {
         lks_cuda_task *task = &program->tasks[i];
         cover(&a, i);
+        task->awaits = find_await(program, i, &a.awaited, false);
+        task->awaits_large = find_await(program, i, &a.awaited_large, true);
         for (int k = 0; k < a.parts[i].list.count; k++) LKS_PUSH(arena, task->launches, define_launch(&a, i, k));
         program->launch_count +=
             task->launches.count + (task->gemm || plan->instructions.items[i].action == LKS_DO_CONVOLVE);
     }
+    program->widening_kernel = may_come_as_bytes(plan) ? define_widening(&a) : -1;
     end_source(&a);
-    find_awaits(program);
     return program;
 }
 
@@ -221,6 +248,7 @@ lks_device_program lks_export_cuda_program(const lks_cuda_program *cuda) {
     lks_device_program program = lks_export_plan(cuda->plan);
     for (int i = 0; i < program.commands.count; i++) program.commands.items[i].task = cuda->tasks[i];
     program.kernel_count = cuda->kernel_count;
+    program.widening_kernel = cuda->widening_kernel;
     program.kernel_launches = cuda->launch_count;
     lay_out(&program, cuda->scratch_bytes);
     return program;

@@ -16,7 +16,7 @@ typedef struct lks_cuda_program {
     lks_cuda_task *tasks; /* by instruction */
     lks_cuda_cost *costs; /* likewise */
     LKS_LIST(lks_cuda_source) sources;
-    int kernel_count, launch_count;
+    int kernel_count, launch_count, widening_kernel;
     int64_t scratch_bytes;
 } lks_cuda_program;
 

@@ -1,6 +1,7 @@
 #include "model/feeds/feeds.h"
 
 #include "data/number.h"
+#include "executable/cuda.h"
 #include "executable/extent.h"
 
 #include <stdlib.h>
@@ -17,10 +18,12 @@ lks_status lks_feeder_open(lks_feeder *feeder, const lks_signature *step, lks_vo
     lks_feeder_release(feeder);
     feeder->feeds = (const void **)calloc((size_t)step->feeds.count + 1, sizeof *feeder->feeds);
     feeder->spread = (const void **)calloc((size_t)step->feeds.count + 1, sizeof *feeder->spread);
+    feeder->as_bytes = calloc((size_t)step->feeds.count + 1, sizeof *feeder->as_bytes);
     feeder->states = calloc((size_t)step->feeds.count + 1, sizeof *feeder->states);
     feeder->batches = calloc((size_t)step->inputs.count + 1, sizeof *feeder->batches);
     feeder->arrays = (const lks_array **)calloc((size_t)step->inputs.count + 1, sizeof *feeder->arrays);
-    if (!feeder->feeds || !feeder->spread || !feeder->states || !feeder->batches || !feeder->arrays)
+    if (!feeder->feeds || !feeder->spread || !feeder->as_bytes || !feeder->states || !feeder->batches ||
+        !feeder->arrays)
         return lks_no_memory(err);
     for (int f = 0; f < step->feeds.count; f++) {
         const lks_feed *feed = &step->feeds.items[f];
@@ -45,6 +48,7 @@ void lks_feeder_release(lks_feeder *feeder) {
     }
     free((void *)feeder->feeds);
     free((void *)feeder->spread);
+    free(feeder->as_bytes);
     free(feeder->states);
     free(feeder->batches);
     free((void *)feeder->arrays);
@@ -124,10 +128,43 @@ static lks_status fill_classes(lks_host_buffer *room, const lks_classes *classes
     return LKS_OK;
 }
 
-static bool usable_in_place(const lks_feed *feed, const lks_input *input, const lks_array *array,
-                            const lks_data *outputs) {
-    return feed->kind == LKS_FEED_VALUES && input->layout != LKS_RAGGED && array->dtype == input->type.dtype &&
-           !lks_data_overlaps(outputs, array->values, (size_t)lks_array_count(array) * lks_dtype_bytes(array->dtype));
+static bool holds_bytes(const lks_array *array) {
+    for (int i = 0; array->shards && i < array->shard_count; i++)
+        if (array->shards[i].array.dtype != LKS_U8) return false;
+    return !array->is_text && array->layout == LKS_DENSE && (array->shards || array->dtype == LKS_U8);
+}
+
+lks_dtype lks_gathered_type(const lks_signature *step, int input, const lks_array *array, int64_t rows,
+                            bool takes_bytes) {
+    const lks_input *wanted = &step->inputs.items[input];
+    const int64_t size = (int64_t)lks_dtype_bytes(wanted->type.dtype);
+    const bool stays = takes_bytes && size > 1 && wanted->layout == LKS_DENSE && array->rank > 0 &&
+                       holds_bytes(array) && rows * lks_array_unit(array) * size >= LKS_LARGE_FEED_BYTES;
+    return stays ? LKS_U8 : wanted->type.dtype;
+}
+
+/* Whether the feed is the gathered array's own values, or else its bytes. */
+static bool usable_in_place(const lks_signature *step, const lks_feed *feed, const lks_array *array, bool takes_bytes) {
+    const int64_t rows = array->rank > 0 ? array->shape[0] : 1;
+    return feed->kind == LKS_FEED_VALUES && step->inputs.items[feed->input].layout != LKS_RAGGED &&
+           array->dtype == lks_gathered_type(step, feed->input, array, rows, takes_bytes);
+}
+
+static bool overlaps(const lks_array *array, const lks_data *outputs) {
+    return lks_data_overlaps(outputs, array->values, (size_t)lks_array_count(array) * lks_dtype_bytes(array->dtype));
+}
+
+void lks_preview_feeds(const lks_signature *step, const lks_item *const *items, bool takes_bytes, const void **feeds,
+                       bool *as_bytes) {
+    for (int f = 0; f < step->feeds.count; f++) {
+        const lks_feed *feed = &step->feeds.items[f];
+        const lks_input *input = &step->inputs.items[feed->input];
+        const lks_array *array = items[feed->input] ? &items[feed->input]->array : NULL;
+        const bool is_known = array && !array->is_text && lks_has_rows(input) && input->layout == LKS_DENSE &&
+                              usable_in_place(step, feed, array, takes_bytes);
+        feeds[f] = is_known ? array->values : NULL;
+        as_bytes[f] = is_known && array->dtype != input->type.dtype;
+    }
 }
 
 static bool needs_gathering(const lks_input *input, const lks_item *item, lks_rows rows) {
@@ -155,7 +192,7 @@ static lks_status fill_tokens(lks_feeder *feeder, int position, lks_error *err) 
 }
 
 lks_status lks_feeder_fill(lks_feeder *feeder, const lks_item *const *items, lks_rows rows, const lks_data *outputs,
-                           lks_error *err) {
+                           bool takes_bytes, lks_error *err) {
     const lks_signature *step = feeder->step;
     for (int i = 0; i < step->inputs.count; i++) {
         const lks_input *input = &step->inputs.items[i];
@@ -163,13 +200,15 @@ lks_status lks_feeder_fill(lks_feeder *feeder, const lks_item *const *items, lks
         if (!needs_gathering(input, items[i], rows)) continue;
         feeder->arrays[i] = &feeder->batches[i].array;
         const lks_rows taken = lks_has_rows(input) ? rows : (lks_rows){.count = items[i]->array.shape[0]};
-        LKS_TRY(lks_batch_gather(&feeder->batches[i], &items[i]->array, input->type.dtype, taken.order, taken.first,
-                                 taken.count, err));
+        const lks_dtype dtype = lks_gathered_type(step, i, &items[i]->array, taken.count, takes_bytes);
+        LKS_TRY(
+            lks_batch_gather(&feeder->batches[i], &items[i]->array, dtype, taken.order, taken.first, taken.count, err));
     }
     for (int f = 0; f < step->feeds.count; f++) {
         const lks_feed *feed = &step->feeds.items[f];
         const lks_input *input = &step->inputs.items[feed->input];
         const lks_array *array = feeder->arrays[feed->input];
+        feeder->as_bytes[f] = false;
         if (!array) {
             feeder->feeds[f] = input->default_data;
         } else if (feed->kind >= LKS_FEED_TOKENS) {
@@ -180,7 +219,8 @@ lks_status lks_feeder_fill(lks_feeder *feeder, const lks_item *const *items, lks
             LKS_TRY(fill_classes(&feeder->states[f].buffer, lks_classes_of(feeder->classes, input->name), input, array,
                                  err));
             feeder->feeds[f] = feeder->states[f].buffer.bytes;
-        } else if (usable_in_place(feed, input, array, outputs)) {
+        } else if (usable_in_place(step, feed, array, takes_bytes) && !overlaps(array, outputs)) {
+            feeder->as_bytes[f] = array->dtype != input->type.dtype;
             feeder->feeds[f] = array->values;
         } else {
             LKS_TRY(fill_room(feed, &feeder->states[f], input, array, err));

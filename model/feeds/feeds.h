@@ -4,6 +4,7 @@
 
 #include "data/classes.h"
 #include "data/tensors.h"
+#include "executable/call.h"
 #include "executable/signature.h"
 #include "model/feeds/tokens.h"
 
@@ -13,6 +14,8 @@ typedef struct lks_rows {
     int64_t first, count;
     const int64_t *shares; /* as `first_rows` in lks_call */
     int64_t before, after; /* rows of the batch that only other workers have */
+    lks_next_call *next;   /* these two as in lks_call */
+    bool was_announced;
 } lks_rows;
 
 /* Starts as {0}, and keeps its memory from call to call. */
@@ -20,6 +23,7 @@ typedef struct lks_feeder {
     const lks_signature *step;
     const lks_class_lists *classes;
     const void **feeds, **spread;
+    bool *as_bytes;                /* as in lks_call */
     struct lks_feed_state *states; /* one for each feed */
     lks_batch *batches;            /* one for each input */
     const lks_array **arrays;      /* likewise: its rows in this call, or NULL */
@@ -31,9 +35,16 @@ void lks_feeder_release(lks_feeder *feeder);
 
 /* Fails if a text has too many tokens, or is not UTF-8. */
 lks_status lks_feeder_check_tokens(lks_feeder *feeder, const lks_item *const *items, lks_error *err);
-/* Fills `feeds`. `items` has each input, or NULL where it takes its default. What overlaps `outputs` is copied. */
+/* Fills `feeds`. `items` has each input, or NULL where it takes its default. What overlaps `outputs` is copied. Large
+ * arrays of u8 stay so if the step `takes_bytes`. */
 lks_status lks_feeder_fill(lks_feeder *feeder, const lks_item *const *items, lks_rows rows, const lks_data *outputs,
-                           lks_error *err);
+                           bool takes_bytes, lks_error *err);
+/* The type in which so many rows of an input's array are best gathered. */
+lks_dtype lks_gathered_type(const lks_signature *step, int input, const lks_array *array, int64_t rows,
+                            bool takes_bytes);
+/* Of gathered `items`, the feeds with rows that will be used where they lie; NULL for the others. */
+void lks_preview_feeds(const lks_signature *step, const lks_item *const *items, bool takes_bytes, const void **feeds,
+                       bool *as_bytes);
 
 /* Fills that one of `spread`: the feed, of this type, with the strides of the capacity. */
 lks_status lks_feeder_spread(lks_feeder *feeder, int feed, const lks_type *type, const lks_sizes *sizes,

@@ -177,6 +177,12 @@ static void mark_stores(lks_model *model, lks_program *program, const lks_item *
     program->marked_until = model->store.revision + 1;
 }
 
+/* The search for a NaN reads the same feeds on the host. */
+lks_uploads lks_program_uploads(const lks_model *model, const lks_program *program) {
+    const lks_executor *executor = program->prepared->executor;
+    return executor && !model->settings.check_numerics ? lks_executor_uploads(executor) : (lks_uploads){0};
+}
+
 lks_status lks_program_run(lks_model *model, lks_program *program, const lks_item *const *items, lks_rows rows,
                            lks_data *outputs, lks_error *err) {
     LKS_TRY(lks_devices_check_process(model->devices, err));
@@ -185,7 +191,8 @@ lks_status lks_program_run(lks_model *model, lks_program *program, const lks_ite
     if (lks_is_cancelled(cancellation)) return refuse_cancelled(model, err);
     LKS_TRY(lks_program_prepare(model, program, lks_capacity_for_rows(model, rows), err));
     LKS_TRY(lks_lend_variables(model, program, err));
-    LKS_TRY(lks_feeder_fill(&program->feeder, items, rows, outputs, err));
+    const lks_uploads uploads = lks_program_uploads(model, program);
+    LKS_TRY(lks_feeder_fill(&program->feeder, items, rows, outputs, uploads.as_bytes, err));
     LKS_TRY(reserve_outputs(program, batch, outputs, err));
     const lks_call call = {.batch = batch,
                            .seed = model->settings.seed,
@@ -197,7 +204,10 @@ lks_status lks_program_run(lks_model *model, lks_program *program, const lks_ite
                            .first_fed = rows.before,
                            .frozen_version = lks_advance_versions(program),
                            .cancellation = cancellation,
-                           .named = program->named};
+                           .named = program->named,
+                           .as_bytes = program->feeder.as_bytes,
+                           .next = uploads.ahead ? rows.next : NULL,
+                           .was_announced = rows.was_announced};
     if (model->settings.check_numerics) LKS_TRY(lks_keep_variables(model, program, err));
     lks_call planned = call;
     if (program->prepared->executor && program->prepared->executable.named.of[0])

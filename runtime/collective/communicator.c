@@ -19,6 +19,7 @@ lks_exchange lks_describe_exchange(const lks_device_program *program, const lks_
     return (lks_exchange){.sums = command->sums,
                           .awaited_later = command->awaited_later,
                           .buffers = buffers,
+                          .command = (int)(command - program->commands.items),
                           .count = command->operands.count,
                           .replicas = program->all_replicas,
                           .call = call};
@@ -36,6 +37,12 @@ lks_byte_range lks_part_of(const lks_exchange *exchange, int buffer, int first, 
 
 lks_status lks_fail_abandoned(lks_error *err) {
     return lks_fail(err, LKS_UNAVAILABLE, ABANDONED);
+}
+
+lks_status lks_fail_unanswered(lks_error *err, const char *others, double timeout) {
+    return lks_fail(err, LKS_UNAVAILABLE,
+                    "no answer from the other %s within %g s; if a step takes that long, raise --timeout", others,
+                    timeout);
 }
 
 const lks_error *lks_likelier_cause(const lks_error *known, const lks_error *other) {

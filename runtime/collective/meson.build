@@ -1,9 +1,11 @@
 runtime_sources += files(
   'communicator.c',
+  'meeting.c',
   'waiting.c',
   'copies/copies.c',
+  'hosted/hosted.c',
+  'hosted/progress_thread.c',
   'nccl/nccl.c',
-  'relay/progress_thread.c',
   'relay/relay.c',
 )
 

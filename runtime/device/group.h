@@ -52,7 +52,8 @@ struct lks_device_group {
     int number, first_replica, replicas;
     int neighbours;                 /* other workers that have the same cores */
     lks_communicator *communicator; /* NULL if it is the only group */
-    char note[LKS_NOTE_BYTES];      /* something that the user should hear, or "" */
+    bool may_have_moved; /* its memory, unlike the others': a step has been loaded or set up since they last compared */
+    char note[LKS_NOTE_BYTES]; /* something that the user should hear, or "" */
 };
 
 #endif

@@ -70,12 +70,14 @@ static lks_status connect_groups(lks_devices *devices, const lks_device_options 
     if (by_nccl)
         LKS_TRY(lks_open_nccl(devices->groups, devices->count, devices->hosts, options, &devices->communicator, err));
     else if (options->job)
-        LKS_TRY(lks_open_relay(options->job, devices->count, devices->hosts, &devices->communicator, err));
+        LKS_TRY(lks_open_relay(options->job, devices->groups, devices->count, devices->cancellation,
+                               &devices->communicator, err));
     else
-        LKS_TRY(lks_open_copies(devices->groups, devices->count, devices->hosts, &devices->communicator, err));
+        LKS_TRY(lks_open_copies(devices->groups, devices->count, options->timeout, devices->cancellation,
+                                &devices->communicator, err));
     for (int i = 0; i < devices->count; i++) devices->groups[i]->communicator = devices->communicator;
     devices->target.sums = devices->communicator->sums;
-    devices->target.overlaps = devices->communicator->overlaps || devices->communicator->await;
+    devices->target.overlaps = true;
     return LKS_OK;
 }
 

@@ -4,6 +4,7 @@
 #include "runtime/device/cuda/group.h"
 #include "runtime/execution/groups.h"
 #include "runtime/execution/prologue.h"
+#include "support/cores.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -32,6 +33,8 @@ struct lks_executor {
     void **outputs;       /* the caller's, then those two */
     int64_t failed_check, culprit;
     const lks_call *call;
+    lks_uploads uploads;
+    int copying_threads; /* for each GPU's feeds */
 };
 
 lks_status lks_check_runs_here(const lks_target *target, lks_error *err) {
@@ -77,8 +80,24 @@ static void make_tables(void *context) {
     e->outputs[outputs + 1] = &e->culprit;
 }
 
+/* A feed with named sizes has gaps, which the caller makes only when its turn comes. */
+static void choose_uploads(lks_executor *e) {
+    const lks_devices *devices = e->devices;
+    if (!devices->target.has_gpu) return;
+    const int sharing = devices->count * (devices->job ? devices->job->local.count : 1);
+    e->copying_threads = lks_usable_cores() / sharing;
+    e->uploads.as_bytes = !e->executable->named.of[0];
+    for (int i = 0; i < devices->count && !e->executable->named.of[0]; i++) {
+        const bool is_gpu = lks_is_gpu(devices->groups[i]);
+        e->uploads.ahead |= is_gpu && lks_has_large_rows(e->groups[i].program);
+        e->uploads.as_bytes &= is_gpu && e->groups[i].program->widening_kernel >= 0;
+    }
+}
+
 static lks_status load(lks_executor *e, lks_error *err) {
+    for (int i = 0; i < e->devices->count; i++) e->devices->groups[i]->may_have_moved = true;
     LKS_TRY(lks_guard(&e->arena, err, make_tables, e));
+    choose_uploads(e);
     for (int i = 0; i < e->devices->count; i++) {
         lks_device_group *group = e->devices->groups[i];
         group_state *own = &e->groups[i];
@@ -153,6 +172,9 @@ static lks_status call_distributed(lks_executor *e, const lks_call *call, lks_fa
         return lks_fail(err, devices->broken.status, "a device has failed, so open the model again: %s",
                         devices->broken.message);
     LKS_TRY(send_variables(e, call, err));
+    for (int i = 0; i < devices->count; i++)
+        if (lks_is_gpu(devices->groups[i]))
+            LKS_TRY(lks_gpu_make_room(e->groups[i].loaded, call, e->copying_threads, err));
     for (int i = 0; i < e->executable->signature.feeds.count; i++) e->feeds[i] = call->feeds[i];
     for (int i = 0; i < e->executable->results.count; i++) e->outputs[i] = call->outputs[i];
     e->failed_check = LKS_NO_FAILURE;
@@ -165,6 +187,7 @@ static lks_status call_distributed(lks_executor *e, const lks_call *call, lks_fa
     for (int i = 0; i < devices->count; i++) cause = lks_likelier_cause(cause, &e->groups[i].error);
     if (cause) {
         devices->broken = *cause;
+        lks_set_cancelled(devices->cancellation, false); /* which a communicator sets to end the groups' loops */
         if (devices->job) lks_job_abort(devices->job, &devices->broken);
         lks_error told = devices->broken; /* which now names any worker that has left */
         told.status = cause->status;
@@ -207,6 +230,10 @@ int64_t lks_executor_trim(lks_executor *executor, int64_t most) {
     int64_t kept = 0;
     for (int i = 0; i < executor->devices->count; i++) kept += lks_prologue_trim(executor->groups[i].prologue, most);
     return kept;
+}
+
+lks_uploads lks_executor_uploads(const lks_executor *executor) {
+    return executor->uploads;
 }
 
 lks_executor_info lks_executor_describe(const lks_executor *executor) {

@@ -16,6 +16,12 @@ typedef struct lks_executor_info {
     bool own_rows;           /* the feeds need only this worker's rows */
 } lks_executor_info;
 
+/* What it does to save time on the way to a GPU. */
+typedef struct lks_uploads {
+    bool ahead;    /* it makes use of a call's `next` */
+    bool as_bytes; /* it takes dense feeds so */
+} lks_uploads;
+
 typedef struct lks_kernel_profile {
     const lks_launch *launch;
     int64_t launches; /* so far, on the first thread */
@@ -42,6 +48,7 @@ lks_status lks_executor_call(lks_executor *executor, const lks_call *call, int64
 /* Frees what it keeps from call to call, if that takes more than `most` bytes. Gives the bytes that it still keeps. */
 int64_t lks_executor_trim(lks_executor *executor, int64_t most);
 
+lks_uploads lks_executor_uploads(const lks_executor *executor);
 lks_executor_info lks_executor_describe(const lks_executor *executor);
 /* Gives false past the last kernel. The times are 0 unless it was compiled with `profile`. */
 bool lks_executor_profile(const lks_executor *executor, int kernel, lks_kernel_profile *profile);

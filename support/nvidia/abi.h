@@ -155,6 +155,7 @@ typedef struct lks_nccl_config {
     X(int, cuStreamWaitEvent, (void *, void *, unsigned))                                                              \
     X(int, cuEventCreate, (void **, unsigned))                                                                         \
     X(int, cuEventRecord, (void *, void *))                                                                            \
+    X(int, cuEventQuery, (void *))                                                                                     \
     X(int, cuEventSynchronize, (void *))                                                                               \
     X(int, cuEventElapsedTime, (float *, void *, void *))                                                              \
     X(int, cuEventDestroy_v2, (void *))                                                                                \

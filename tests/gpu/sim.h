@@ -21,8 +21,9 @@ typedef struct {
     bool backward, eager, allow_races, report_leaks, wrong_leading_dimension;
     int heuristic_status; /* with which cuBLASLt finds no algorithm, or -1 */
     int refused_convolution, refused_attention;
-    int dnn_version;              /* or 0 for that of the headers */
-    long drop_barrier, drop_wait; /* which one, from 1; 0 for none, or SIM_EVERY */
+    int dnn_version;                    /* or 0 for that of the headers */
+    long drop_barrier, drop_wait;       /* which one, from 1; 0 for none, or SIM_EVERY */
+    long stalled_device, stalled_after; /* its kernels never end, once it has run so many */
     long stalled_rank, stalled_from, delayed_rank;
     double delay, patience;
 } sim_settings;
@@ -79,6 +80,7 @@ bool sim_is(const void *object, const char *kind);
 /* These return the context's sticky error, if it has one. A null stream becomes the current context's own. */
 CUresult sim_current(CUcontext *context);
 CUresult sim_resolve(CUstream *stream);
+bool sim_is_capturing(CUstream stream);
 CUcontext sim_context_of(const void *object);
 /* The machine's number for the card that it is, or is a slice of. */
 int sim_card_of(CUcontext context);

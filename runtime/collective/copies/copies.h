@@ -2,10 +2,9 @@
 #define LKS_RUNTIME_COLLECTIVE_COPIES_COPIES_H
 
 #include "runtime/device/group.h"
-#include "runtime/device/thread_pool.h"
 
-/* For any groups of one process. `hosts` has a thread for each. */
-lks_status lks_open_copies(lks_device_group *const *groups, int count, lks_thread_pool *hosts, lks_communicator **out,
-                           lks_error *err);
+/* For any groups of one process. The `cancellation` is that of their calls. */
+lks_status lks_open_copies(lks_device_group *const *groups, int count, double timeout, lks_cancellation *cancellation,
+                           lks_communicator **out, lks_error *err);
 
 #endif

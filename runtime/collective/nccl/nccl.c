@@ -3,10 +3,10 @@
 #include "runtime/collective/nccl/nccl.h"
 
 #include "runtime/cluster/job.h"
+#include "runtime/collective/meeting.h"
 #include "runtime/device/cuda/gpu.h"
 #include "runtime/device/cuda/group.h"
 
-#include <stdatomic.h>
 #include <stdlib.h>
 
 typedef struct {
@@ -17,9 +17,9 @@ typedef struct {
 
 typedef struct {
     lks_communicator base;
-    const lks_job *job; /* may be NULL */
+    lks_job *job; /* may be NULL */
     double timeout;
-    atomic_bool abandoned;
+    lks_meeting meeting; /* which is abandoned with the clique */
     lks_nccl_id id;
     int count, all; /* ranks in this process, and in the job */
     rank ranks[];
@@ -42,12 +42,10 @@ static bool poll_state(const rank *own) {
 static lks_status keep_waiting(lks_communicator *base, lks_device_group *group, lks_waiting *waiting, lks_error *err) {
     clique *c = (clique *)base;
     const rank *own = &c->ranks[group->number];
-    if (c->abandoned) return lks_fail_abandoned(err);
+    if (c->meeting.abandoned) return lks_fail_abandoned(err);
     poll_state(own);
     if (lks_wait_a_little(waiting) > c->timeout && lks_gpu_ok(own->gpu))
-        return lks_fail(err, LKS_UNAVAILABLE,
-                        "no answer from the other GPUs within %g s; if a step takes that long, raise --timeout",
-                        c->timeout);
+        return lks_fail_unanswered(err, "GPUs", c->timeout);
     return own->gpu->error.status;
 }
 
@@ -88,7 +86,7 @@ static lks_status exchange(lks_communicator *base, lks_device_group *group, cons
     clique *c = (clique *)base;
     const rank *own = &c->ranks[group->number];
     lks_gpu *gpu = own->gpu;
-    if (c->abandoned) return lks_fail_abandoned(err);
+    if (c->meeting.abandoned) return lks_fail_abandoned(err);
     note(gpu, "ncclGroupStart", gpu->api->ncclGroupStart());
     if (!lks_gpu_ok(gpu)) return gpu->error.status;
     for (int i = 0; i < wanted->count; i++) {
@@ -102,17 +100,30 @@ static lks_status exchange(lks_communicator *base, lks_device_group *group, cons
     return wait_for_nccl(c, own);
 }
 
+/* Not through NCCL, whose kernel would hold up a rank that is still making its graph. */
+static lks_status agree(lks_communicator *base, lks_device_group *group, int *number, lks_error *err) {
+    clique *c = (clique *)base;
+    LKS_TRY(lks_meet(&c->meeting, number, err));
+    if (!c->job) return LKS_OK;
+    if (group->number == 0) {
+        LKS_TRY(lks_job_barrier(c->job, "is making a CUDA graph", (uint64_t)*number, 0, err));
+        for (int w = 0; w < c->job->workers; w++)
+            if (*number > (int)c->job->arrivals[w].values[0]) *number = (int)c->job->arrivals[w].values[0];
+    }
+    return lks_meet(&c->meeting, number, err);
+}
+
 static void abandon(lks_communicator *base, lks_device_group *group) {
     clique *c = (clique *)base;
     rank *own = &c->ranks[group->number];
-    c->abandoned = true;
+    lks_meeting_abandon(&c->meeting);
     LKS_CU_FREE(own->gpu, ncclCommAbort, own->communicator);
     own->communicator = NULL;
 }
 
 /* A collective ends here before its last sends have reached the other machines, and an abort would drop them. */
 static bool flush(clique *c) {
-    if (c->abandoned || (c->job && c->job->broken.status != LKS_OK)) return false;
+    if (c->meeting.abandoned || (c->job && c->job->broken.status != LKS_OK)) return false;
     bool flushed = true;
     for (int waits = 0; waits < 2; waits++) { /* all must begin before any can end */
         for (const rank *own = c->ranks; own < c->ranks + c->count && flushed; own++) {
@@ -137,6 +148,7 @@ static void close_clique(lks_communicator *base) {
             LKS_CU_FREE(own->gpu, ncclCommAbort, own->communicator);
         lks_gpu_leave(own->gpu, NULL);
     }
+    lks_meeting_close(&c->meeting);
     free(c);
 }
 
@@ -156,7 +168,8 @@ lks_status lks_open_nccl(lks_device_group *const *groups, int count, lks_thread_
     if (!c) return lks_fail(err, LKS_NO_MEMORY, "out of memory");
     c->base = (lks_communicator){.name = "NCCL",
                                  .sums = true,
-                                 .overlaps = true,
+                                 .in_stream = true,
+                                 .agree = agree,
                                  .exchange = exchange,
                                  .keep_waiting = keep_waiting,
                                  .abandon = abandon,
@@ -166,6 +179,7 @@ lks_status lks_open_nccl(lks_device_group *const *groups, int count, lks_thread_
     c->timeout = job ? job->collective_timeout : options->timeout;
     c->all = job ? job->first_replicas[job->workers] : count;
     c->count = count;
+    lks_meeting_open(&c->meeting, count, job ? job->timeout : options->timeout);
     for (int i = 0; i < count; i++) c->ranks[i].gpu = (lks_gpu *)groups[i];
     *out = &c->base;
     lks_gpu *first = (lks_gpu *)groups[0];

@@ -2,7 +2,7 @@
  * groups of one worker take turns to pack, and the first calls the engine for all. */
 #include "runtime/collective/relay/relay.h"
 
-#include "runtime/collective/relay/progress_thread.h"
+#include "runtime/collective/hosted/hosted.h"
 #include "runtime/device/cuda/gpu.h"
 #include "runtime/device/cuda/group.h"
 #include "support/add.h"
@@ -16,12 +16,7 @@ typedef struct {
 } staging_buffer;
 
 typedef struct {
-    lks_communicator communicator;
-    lks_job *job;
-    lks_thread_pool *hosts;
-    int groups;
-    lks_progress_thread *progress; /* NULL until an exchange is to overlap */
-    lks_device_group *overlapped;  /* whose exchanges the progress thread runs */
+    lks_hosted hosted;
     staging_buffer staging[LKS_CHANNEL_COUNT];
 } relay;
 
@@ -49,12 +44,8 @@ static void write_memory(lks_device_group *group, uint64_t to, const void *from,
         memcpy(lks_as_pointer(to), from, bytes);
 }
 
-static size_t summed_bytes(const lks_exchange_buffer *buffer) {
-    return (size_t)buffer->elements * lks_dtype_bytes(buffer->dtype);
-}
-
 static lks_byte_range part_of_worker(const transfer *s, int buffer, int worker) {
-    const int *first = &s->relay->job->first_replicas[worker];
+    const int *first = &s->relay->hosted.job->first_replicas[worker];
     return lks_part_of(s->exchange, buffer, first[0], first[1] - first[0]);
 }
 
@@ -63,8 +54,8 @@ static void pack_sums(const transfer *s, char *packed) {
     char *to = s->group->number > 0 ? packed + s->bytes : packed;
     for (const lks_exchange_buffer *p = s->exchange->buffers; p < s->exchange->buffers + s->exchange->count; p++) {
         if (p->dtype != s->dtype) continue;
-        read_memory(s->group, to, p->address, summed_bytes(p));
-        to += summed_bytes(p);
+        read_memory(s->group, to, p->address, lks_summed_bytes(p));
+        to += lks_summed_bytes(p);
     }
     if (s->group->number > 0)
         lks_add_arrays(s->dtype, packed, packed, packed + s->bytes, s->bytes / lks_dtype_bytes(s->dtype));
@@ -73,14 +64,14 @@ static void pack_sums(const transfer *s, char *packed) {
 static void unpack_sums(const transfer *s, const char *packed) {
     for (const lks_exchange_buffer *p = s->exchange->buffers; p < s->exchange->buffers + s->exchange->count; p++) {
         if (p->dtype != s->dtype) continue;
-        write_memory(s->group, p->address, packed, summed_bytes(p));
-        packed += summed_bytes(p);
+        write_memory(s->group, p->address, packed, lks_summed_bytes(p));
+        packed += lks_summed_bytes(p);
     }
 }
 
 /* A gather is packed worker by worker, and within each buffer by buffer. */
 static void pack_parts(const transfer *s, char *packed) {
-    const lks_job *job = s->relay->job;
+    const lks_job *job = s->relay->hosted.job;
     packed += job->starts[job->worker];
     for (int i = 0; i < s->exchange->count; i++) {
         const lks_byte_range all = part_of_worker(s, i, job->worker),
@@ -92,11 +83,11 @@ static void pack_parts(const transfer *s, char *packed) {
 }
 
 static void unpack_parts(const transfer *s, const char *packed) {
-    const lks_job *job = s->relay->job;
+    const lks_job *job = s->relay->hosted.job;
     for (int w = 0; w < job->workers; w++) {
         for (int i = 0; i < s->exchange->count; i++) {
             const lks_byte_range part = part_of_worker(s, i, w);
-            if (w != job->worker || s->relay->groups > 1)
+            if (w != job->worker || s->relay->hosted.count > 1)
                 write_memory(s->group, s->exchange->buffers[i].address + part.offset, packed, part.bytes);
             packed += part.bytes;
         }
@@ -104,12 +95,13 @@ static void unpack_parts(const transfer *s, const char *packed) {
 }
 
 static lks_status make_room(const transfer *s, lks_error *err) {
-    const lks_job *job = s->relay->job;
+    const lks_job *job = s->relay->hosted.job;
     for (int w = 0; w < job->workers && !s->exchange->sums; w++) {
         job->starts[w + 1] = job->starts[w];
         for (int i = 0; i < s->exchange->count; i++) job->starts[w + 1] += part_of_worker(s, i, w).bytes;
     }
-    const size_t size = 1 + (s->exchange->sums ? s->bytes * (s->relay->groups > 1 ? 2 : 1) : job->starts[job->workers]);
+    const size_t size =
+        1 + (s->exchange->sums ? s->bytes * (s->relay->hosted.count > 1 ? 2 : 1) : job->starts[job->workers]);
     staging_buffer *staging = &s->relay->staging[s->channel];
     if (size <= staging->size) return LKS_OK;
     free(staging->bytes);
@@ -119,12 +111,11 @@ static lks_status make_room(const transfer *s, lks_error *err) {
 }
 
 static lks_status barrier(const transfer *s, lks_error *err) {
-    if (lks_is_gpu(s->group)) LKS_TRY(((lks_gpu *)s->group)->error.status);
-    return s->relay->groups == 1 || lks_pool_wait(s->relay->hosts, -1, NULL) ? LKS_OK : lks_fail_abandoned(err);
+    return lks_hosted_meet(&s->relay->hosted, s->group, s->channel, err);
 }
 
 static lks_status call_engine(const transfer *s, void *data, lks_error *err) {
-    const lks_job *job = s->relay->job;
+    const lks_job *job = s->relay->hosted.job;
     if (s->exchange->sums)
         return job->engine->all_reduce(job->link, s->channel, data, s->dtype, s->bytes / lks_dtype_bytes(s->dtype),
                                        err);
@@ -134,7 +125,7 @@ static lks_status call_engine(const transfer *s, void *data, lks_error *err) {
 static lks_status exchange_staged(const transfer *s, lks_error *err) {
     const staging_buffer *staging = &s->relay->staging[s->channel];
     if (s->group->number == 0) LKS_TRY(make_room(s, err));
-    for (int turn = 0; turn < s->relay->groups; turn++) {
+    for (int turn = 0; turn < s->relay->hosted.count; turn++) {
         if (turn == s->group->number) (s->exchange->sums ? pack_sums : pack_parts)(s, staging->bytes);
         LKS_TRY(barrier(s, err));
     }
@@ -145,7 +136,7 @@ static lks_status exchange_staged(const transfer *s, lks_error *err) {
 }
 
 static bool is_lone_cpu(const relay *r, const lks_device_group *group) {
-    return r->groups == 1 && !lks_is_gpu(group);
+    return r->hosted.count == 1 && !lks_is_gpu(group);
 }
 
 static lks_status all_reduce_buffers(transfer s, lks_error *err) {
@@ -156,76 +147,37 @@ static lks_status all_reduce_buffers(transfer s, lks_error *err) {
         done |= 1U << first->dtype;
         s.dtype = first->dtype;
         s.bytes = 0;
-        for (const lks_exchange_buffer *p = first; p < end; p++) s.bytes += p->dtype == s.dtype ? summed_bytes(p) : 0;
-        const bool in_place = s.bytes == summed_bytes(first) && is_lone_cpu(s.relay, s.group);
+        for (const lks_exchange_buffer *p = first; p < end; p++)
+            s.bytes += p->dtype == s.dtype ? lks_summed_bytes(p) : 0;
+        const bool in_place = s.bytes == lks_summed_bytes(first) && is_lone_cpu(s.relay, s.group);
         if (s.bytes > 0)
             LKS_TRY(in_place ? call_engine(&s, lks_as_pointer(first->address), err) : exchange_staged(&s, err));
     }
     return LKS_OK;
 }
 
-/* A failure here must also end the step's own wait in the other channel. */
-static lks_status run_overlapped(void *context, const lks_exchange *wanted, lks_error *err) {
-    relay *r = context;
-    const lks_status status =
-        all_reduce_buffers((transfer){r, r->overlapped, wanted, .channel = LKS_CHANNEL_BULK}, err);
-    if (status != LKS_OK) r->job->engine->abort(r->job->link);
-    return status;
-}
-
-static lks_status await(lks_communicator *communicator, lks_device_group *group, lks_error *err) {
-    const relay *r = (relay *)communicator;
-    (void)group;
-    return r->progress ? lks_progress_thread_wait(r->progress, err) : LKS_OK;
-}
-
-static lks_status exchange(lks_communicator *communicator, lks_device_group *group, const lks_exchange *wanted,
-                           lks_error *err) {
-    relay *r = (relay *)communicator;
-    transfer s = {r, group, wanted, .channel = LKS_CHANNEL_SMALL};
-    if (!wanted->sums) return exchange_staged(&s, err);
-    size_t bytes = 0;
-    for (int i = 0; i < wanted->count; i++) bytes += summed_bytes(&wanted->buffers[i]);
-    if (bytes < LKS_OVERLAPPED_BYTES) return all_reduce_buffers(s, err);
-    if (wanted->awaited_later && !r->progress && r->job->link->concurrent && is_lone_cpu(r, group)) {
-        r->overlapped = group;
-        r->progress = lks_progress_thread_start(run_overlapped, r);
-    }
-    if (wanted->awaited_later && r->progress) {
-        lks_progress_thread_post(r->progress, wanted);
-        return LKS_OK;
-    }
-    LKS_TRY(await(communicator, group, err));
-    s.channel = LKS_CHANNEL_BULK;
-    return all_reduce_buffers(s, err);
-}
-
-static void abandon(lks_communicator *communicator, lks_device_group *group) {
-    const relay *r = (relay *)communicator;
-    r->job->engine->abort(r->job->link);
-    lks_pool_abandon(r->hosts);
-    await(communicator, group, NULL);
+static lks_status carry(lks_hosted *hosted, lks_device_group *group, lks_channel channel, const lks_exchange *wanted,
+                        lks_error *err) {
+    const transfer s = {(relay *)hosted, group, wanted, .channel = channel};
+    return wanted->sums ? all_reduce_buffers(s, err) : exchange_staged(&s, err);
 }
 
 static void close_relay(lks_communicator *communicator) {
     relay *r = (relay *)communicator;
-    lks_progress_thread_stop(r->progress);
+    lks_hosted_close(&r->hosted);
     for (int channel = 0; channel < LKS_CHANNEL_COUNT; channel++) free(r->staging[channel].bytes);
     free(r);
 }
 
-lks_status lks_open_relay(lks_job *job, int groups, lks_thread_pool *hosts, lks_communicator **out, lks_error *err) {
+lks_status lks_open_relay(lks_job *job, lks_device_group *const *groups, int count, lks_cancellation *cancellation,
+                          lks_communicator **out, lks_error *err) {
     relay *r = calloc(1, sizeof *r);
     if (!r) return lks_fail(err, LKS_NO_MEMORY, "out of memory");
-    *r = (relay){.communicator = {.name = job->engine->library,
-                                  .sums = true,
-                                  .exchange = exchange,
-                                  .await = await,
-                                  .abandon = abandon,
-                                  .close = close_relay},
-                 .job = job,
-                 .hosts = hosts,
-                 .groups = groups};
-    *out = &r->communicator;
-    return LKS_OK;
+    r->hosted = (lks_hosted){{.name = job->engine->library, .sums = true, .close = close_relay},
+                             carry,
+                             job,
+                             job->timeout,
+                             .cancellation = cancellation};
+    *out = &r->hosted.communicator;
+    return lks_hosted_open(&r->hosted, groups, count, err);
 }

@@ -4,9 +4,9 @@
 
 #include "runtime/cluster/job.h"
 #include "runtime/device/group.h"
-#include "runtime/device/thread_pool.h"
 
-/* `hosts` has a thread for each of this worker's `groups`. */
-lks_status lks_open_relay(lks_job *job, int groups, lks_thread_pool *hosts, lks_communicator **out, lks_error *err);
+/* For this worker's groups. The `cancellation` is that of their calls. */
+lks_status lks_open_relay(lks_job *job, lks_device_group *const *groups, int count, lks_cancellation *cancellation,
+                          lks_communicator **out, lks_error *err);
 
 #endif

@@ -4,6 +4,7 @@
 #include "runtime/device/cpu/sort.h"
 #include "runtime/device/cpu/stealing.h"
 
+#include <limits.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
@@ -86,8 +87,7 @@ static bool exchange(struct lks_member *member, const lks_command *at) {
 static bool await_exchanges(struct lks_member *member) {
     lks_device_group *group = member->instance->group;
     lks_communicator *communicator = group->communicator;
-    member->thread.failed =
-        communicator->await && communicator->await(communicator, group, &member->instance->error) != LKS_OK;
+    member->thread.failed = communicator->await(communicator, group, INT_MAX, &member->instance->error) != LKS_OK;
     return !member->thread.failed;
 }
 

@@ -1,9 +1,12 @@
 /* Each stretch of commands that needs nothing from the host is one graph, with its loops and branches as
- * conditional nodes. The host drives the rest: a conditional node can't hold NCCL's work, nor a graph an exchange by
- * copies.
+ * conditional nodes. The host drives the rest: a conditional node can't hold NCCL's work, nor a graph an exchange
+ * by the host.
  *
  * The libraries set themselves up when they first meet a piece of work, which a capture forbids. So a stretch first
- * runs launch by launch, and the library calls that it skips on the way are rehearsed before its capture. */
+ * runs launch by launch, and the library calls that it skips on the way are rehearsed before its capture.
+ *
+ * NCCL needs all ranks to capture a collective together, or none. Whatever else they put in graphs, they find the same
+ * collectives in one stretch, and vote on each such graph. No rank drops a graph alone. */
 #include "runtime/device/cuda/step.h"
 
 #include <stdlib.h>
@@ -41,18 +44,21 @@ static int after(const driver *d, int command) {
 
 static bool fits_graph(const driver *d, int command) {
     if (d->gpu->graphing == LKS_GRAPH_NOTHING) return false;
-    if (d->all[command].action == LKS_DO_EXCHANGE) return d->gpu->group.communicator->overlaps;
+    if (d->all[command].action == LKS_DO_EXCHANGE) return d->gpu->group.communicator->in_stream;
     for (int i = command + 1; i < after(d, command); i++)
         if (d->all[i].action == LKS_DO_EXCHANGE) return false;
     return !is_control(&d->all[command]) || d->gpu->graphing == LKS_GRAPH_LOOPS;
 }
 
 /* A graph with conditional nodes may have to be leaked, and NCCL can't close while a graph holds its work. So the two
- * never share one. */
+ * never share one. Nor can a graph wait for the host's exchanges half way. */
 static int end_of_stretch(const driver *d, int first, int end) {
+    const lks_communicator *communicator = d->gpu->group.communicator;
+    const bool by_host = communicator && !communicator->in_stream;
     bool steers = false, exchanges = false;
     int next = first;
     for (; next < end && fits_graph(d, next); next = after(d, next)) {
+        if (next > first && (d->set->graphs[next] || (by_host && d->all[next].task.awaits_large >= 0))) break;
         steers |= is_control(&d->all[next]);
         exchanges |= d->all[next].action == LKS_DO_EXCHANGE;
         if (steers && exchanges) break;
@@ -133,6 +139,10 @@ static bool needs_rehearsal(const driver *d, int command) {
            (d->all[command].action == LKS_DO_CONVOLVE || d->all[command].task.gemm || d->all[command].task.attention);
 }
 
+static void note_less_graphing(lks_gpu *gpu) {
+    lks_gpu_do_without(gpu, gpu->graphing == LKS_GRAPH_NOTHING ? "CUDA graphs" : "loops in CUDA graphs");
+}
+
 /* Nothing of the stretch has run, so if the driver refuses its graph, the step goes on with less in graphs. */
 static void *make_graph(driver *d, int first, int end) {
     lks_gpu *gpu = d->gpu;
@@ -159,9 +169,33 @@ static void *make_graph(driver *d, int first, int end) {
     free(d->bodies);
     if (!refused) return runnable;
     gpu->graphing--;
-    gpu->generation++;
-    lks_gpu_do_without(gpu, gpu->graphing == LKS_GRAPH_NOTHING ? "CUDA graphs" : "loops in CUDA graphs");
-    d->uses_graphs = false;
+    note_less_graphing(gpu);
+    return NULL;
+}
+
+/* Gives whether all ranks have the `graphing` that is `expected`. If not, all go on with the least. */
+static bool all_graph_alike(lks_gpu *gpu, lks_graphing expected) {
+    lks_communicator *communicator = gpu->group.communicator;
+    int least = (int)gpu->graphing;
+    if (!lks_gpu_ok(gpu) || communicator->agree(communicator, &gpu->group, &least, &gpu->error) != LKS_OK) return false;
+    const bool yields = least < (int)gpu->graphing;
+    gpu->graphing = gpu->agreed_graphing = (lks_graphing)least;
+    if (yields && gpu->group.number == 0) {
+        lks_set_error(&gpu->error, LKS_UNAVAILABLE, "another GPU does, and NCCL needs them all to do the same");
+        note_less_graphing(gpu);
+    }
+    return gpu->graphing == expected;
+}
+
+/* The first vote keeps a rank from capturing NCCL's calls while another has given up. */
+static void *make_graph_together(driver *d, int first, int end) {
+    lks_gpu *gpu = d->gpu;
+    all_graph_alike(gpu, gpu->graphing);
+    const lks_graphing agreed = gpu->graphing;
+    if (agreed == LKS_GRAPH_NOTHING || !lks_gpu_ok(gpu)) return NULL;
+    void *runnable = make_graph(d, first, end);
+    if (all_graph_alike(gpu, agreed)) return runnable;
+    LKS_CU_FREE(gpu, cuGraphExecDestroy, runnable);
     return NULL;
 }
 
@@ -175,15 +209,33 @@ static void run_first_time(driver *d, int first, int end) {
     d->step->is_first = false;
 }
 
-static void run_as_graph(driver *d, void **slot, int first, int end) {
-    lks_join_exchanges(d->step);
-    /* A rehearsal allocates, which must not wait for a collective. */
-    if (!*slot && d->gpu->group.communicator) lks_gpu_wait(d->gpu);
-    if (!*slot && lks_gpu_ok(d->gpu)) *slot = make_graph(d, first, end);
-    if (*slot)
-        LKS_CU(d->gpu, cuGraphLaunch, *slot, d->gpu->stream);
+static bool has_exchange(const driver *d, int first, int end) {
+    for (int i = first; i < end; i++)
+        if (d->all[i].action == LKS_DO_EXCHANGE) return true;
+    return false;
+}
+
+/* Gives false, having run nothing, if the graph was refused. */
+static bool run_as_graph(driver *d, int first, int end) {
+    const lks_communicator *communicator = d->gpu->group.communicator;
+    void **slot = &d->set->graphs[first];
+    if (*slot && communicator && !communicator->in_stream)
+        lks_join_for(d->step, first);
     else
-        run(d, first, end);
+        lks_join_exchanges(d->step);
+    /* A rehearsal allocates, which must not wait for a collective. */
+    if (!*slot && communicator) lks_gpu_wait(d->gpu);
+    if (!*slot && lks_gpu_ok(d->gpu))
+        *slot = (has_exchange(d, first, end) ? make_graph_together : make_graph)(d, first, end);
+    d->set->ends[first] = end;
+    if (*slot) LKS_CU(d->gpu, cuGraphLaunch, *slot, d->gpu->stream);
+    return *slot != NULL;
+}
+
+/* A rank that makes no graphs must say so where the others would capture this command. */
+static bool must_decline(const driver *d, int command) {
+    return d->uses_graphs && d->all[command].action == LKS_DO_EXCHANGE && d->gpu->group.communicator->in_stream &&
+           d->set->has_run[command] && d->gpu->agreed_graphing != LKS_GRAPH_NOTHING;
 }
 
 static int64_t read_scalar(const driver *d, int command, int position) {
@@ -215,14 +267,15 @@ static void run_control(driver *d, int opening) {
 
 static void run(driver *d, int first, int end) {
     for (int i = first, next = 0; i < end && lks_gpu_ok(d->gpu); i = next) {
-        next = d->uses_graphs ? end_of_stretch(d, i, end) : i;
+        next = !d->uses_graphs ? i : d->set->graphs[i] ? d->set->ends[i] : end_of_stretch(d, i, end);
         if (next > i) {
-            if (d->set->has_run[i])
-                run_as_graph(d, &d->set->graphs[i], i, next);
-            else
+            if (!d->set->has_run[i])
                 run_first_time(d, i, next);
+            else if (!run_as_graph(d, i, next))
+                next = i;
             continue;
         }
+        if (must_decline(d, i)) all_graph_alike(d->gpu, LKS_GRAPH_NOTHING);
         next = after(d, i);
         d->set->has_run[i] = true;
         if (is_control(&d->all[i]))
@@ -241,6 +294,27 @@ void lks_drop_graphs(lks_gpu_step *step, lks_graph_set *set) {
     set->generation = step->gpu->generation;
 }
 
+static bool has_own_entries(const lks_device_program *program) {
+    for (int i = 0; i < program->transfers.count && program->own_rows; i++)
+        if (lks_find_axis(program->transfers.items[i].type, LKS_ENTRIES) >= 0) return true;
+    return false;
+}
+
+/* If one rank's memory has moved, all capture again. They compare only when it may have, which all know alike. */
+static void age_together(const lks_gpu_step *step) {
+    lks_gpu *gpu = step->gpu;
+    lks_communicator *communicator = gpu->group.communicator;
+    const lks_device_program *program = step->loaded.program;
+    if (!communicator || !communicator->in_stream || program->collectives == 0 || !lks_gpu_ok(gpu)) return;
+    gpu->group.may_have_moved |= has_own_entries(program);
+    if (!gpu->group.may_have_moved) return;
+    int is_current = gpu->generation == gpu->agreed_generation;
+    communicator->agree(communicator, &gpu->group, &is_current, &gpu->error);
+    gpu->generation += !is_current;
+    gpu->agreed_generation = gpu->generation;
+    gpu->group.may_have_moved = false;
+}
+
 void lks_drive(lks_gpu_step *step) {
     const lks_device_program *program = step->loaded.program;
     const int64_t *first_rows = step->call->first_rows;
@@ -251,6 +325,7 @@ void lks_drive(lks_gpu_step *step) {
     for (lks_graph_set *other = set + 1; other < step->sets + LKS_KEPT_BATCHES && set->split != split; other++)
         if (other->split == split || other->last_call < set->last_call) set = other;
     const bool seen = set->split == split;
+    age_together(step);
     if (!seen || set->generation != step->gpu->generation) lks_drop_graphs(step, set);
     if (!seen) memset(set->has_run, 0, (size_t)program->commands.count * sizeof *set->has_run);
     set->split = split;
@@ -258,6 +333,7 @@ void lks_drive(lks_gpu_step *step) {
     step->is_first = !seen;
     step->started = step->joined = -1;
     driver d = {.step = step, .gpu = step->gpu, .all = program->commands.items, .set = set};
-    d.uses_graphs = seen && !program->profile;
+    d.uses_graphs = seen;
     run(&d, 0, program->commands.count);
+    step->gpu->group.may_have_moved |= !seen;
 }

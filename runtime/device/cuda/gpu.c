@@ -98,7 +98,7 @@ void lks_gpu_upload(lks_gpu *gpu, uint64_t to, const void *from, size_t bytes) {
         LKS_CU(gpu, cuEventRecord, gpu->sent[gpu->half], gpu->stream);
         gpu->half = !gpu->half;
         gpu->staged = 0;
-        LKS_CU(gpu, cuEventSynchronize, gpu->sent[gpu->half]);
+        lks_gpu_await(gpu, gpu->sent[gpu->half]);
     }
 }
 
@@ -111,18 +111,52 @@ void lks_gpu_download(lks_gpu *gpu, void *to, uint64_t from, size_t bytes) {
     }
 }
 
-void lks_gpu_wait(lks_gpu *gpu) {
+static void poll(lks_gpu *gpu, const char *name, int (*query)(void *), void *handle) {
     lks_communicator *communicator = gpu->group.communicator;
-    if (communicator && communicator->keep_waiting) {
-        int code = 0;
-        for (lks_waiting waiting = {0};
-             lks_gpu_ok(gpu) && (code = gpu->api->cuStreamQuery(gpu->stream)) == LKS_CUDA_ERROR_NOT_READY;)
-            communicator->keep_waiting(communicator, &gpu->group, &waiting, &gpu->error);
-        lks_gpu_note(gpu, "cuStreamQuery", code);
-    } else {
+    int code = 0;
+    for (lks_waiting waiting = {0}; lks_gpu_ok(gpu) && (code = query(handle)) == LKS_CUDA_ERROR_NOT_READY;)
+        communicator->keep_waiting(communicator, &gpu->group, &waiting, &gpu->error);
+    lks_gpu_note(gpu, name, code);
+}
+
+void lks_gpu_wait(lks_gpu *gpu) {
+    if (gpu->group.communicator)
+        poll(gpu, "cuStreamQuery", gpu->api->cuStreamQuery, gpu->stream);
+    else
         LKS_CU(gpu, cuStreamSynchronize, gpu->stream);
-    }
     gpu->staged = 0;
+}
+
+void lks_gpu_await(lks_gpu *gpu, void *event) {
+    if (gpu->group.communicator)
+        poll(gpu, "cuEventQuery", gpu->api->cuEventQuery, event);
+    else
+        LKS_CU(gpu, cuEventSynchronize, event);
+}
+
+static void open_staging(lks_gpu *gpu) {
+    LKS_CU(gpu, cuMemHostAlloc, (void **)&gpu->staging, (size_t)2 * HALF_BYTES + LEAST_BYTES,
+           LKS_CU_MEMHOSTALLOC_PORTABLE);
+    if (gpu->staging) gpu->pinned_word = gpu->staging + (size_t)2 * HALF_BYTES;
+    for (int i = 0; i < 2; i++) gpu->sent[i] = lks_gpu_event(gpu, false);
+}
+
+static void close_staging(lks_gpu *gpu) {
+    LKS_CU_FREE(gpu, cuMemFreeHost, gpu->staging);
+    for (int i = 0; i < 2; i++) LKS_CU_FREE(gpu, cuEventDestroy_v2, gpu->sent[i]);
+}
+
+lks_status lks_gpu_open_twin(const lks_gpu *gpu, lks_gpu *twin, lks_error *err) {
+    *twin = (lks_gpu){gpu->group, gpu->api, gpu->ordinal, .context = gpu->context, .stream = gpu->side_stream};
+    lks_gpu_enter(twin);
+    open_staging(twin);
+    return lks_gpu_leave(twin, err);
+}
+
+void lks_gpu_close_twin(lks_gpu *twin) {
+    lks_gpu_enter(twin);
+    close_staging(twin);
+    lks_gpu_leave(twin, NULL);
 }
 
 static void close_blas(lks_gpu *gpu) {
@@ -175,11 +209,8 @@ lks_status lks_gpu_open(lks_gpu *gpu, lks_error *err) {
     lks_gpu_enter(gpu);
     LKS_CU(gpu, cuStreamCreateWithPriority, &gpu->stream, LKS_CU_STREAM_NON_BLOCKING, 0);
     LKS_CU(gpu, cuStreamCreateWithPriority, &gpu->side_stream, LKS_CU_STREAM_NON_BLOCKING, HIGHEST_PRIORITY);
-    LKS_CU(gpu, cuMemHostAlloc, (void **)&gpu->staging, (size_t)2 * HALF_BYTES + LEAST_BYTES,
-           LKS_CU_MEMHOSTALLOC_PORTABLE);
-    if (gpu->staging) gpu->pinned_word = gpu->staging + (size_t)2 * HALF_BYTES;
+    open_staging(gpu);
     gpu->fork = lks_gpu_event(gpu, false);
-    for (int i = 0; i < 2; i++) gpu->sent[i] = lks_gpu_event(gpu, false);
     if (lks_gpu_ok(gpu) && gpu->api->has[LKS_BLAS] && gpu->api->has[LKS_LT]) open_blas(gpu);
     if (lks_gpu_ok(gpu) && gpu->api->has[LKS_DNN]) open_dnn(gpu);
     return lks_gpu_leave(gpu, err);
@@ -194,15 +225,13 @@ static void close_context(lks_gpu *gpu) {
     LKS_CU_FREE(gpu, cuMemFree_v2, gpu->workspace.address);
     LKS_CU_FREE(gpu, cuMemFree_v2, gpu->blas_workspace.address);
     for (int i = 0; i <= gpu->dnn_workspace; i++) LKS_CU_FREE(gpu, cuMemFree_v2, gpu->dnn_workspaces[i].address);
-    LKS_CU_FREE(gpu, cuMemFreeHost, gpu->staging);
-    for (int i = 0; i < 2; i++) {
-        LKS_CU_FREE(gpu, cuEventDestroy_v2, gpu->sent[i]);
-        LKS_CU_FREE(gpu, cuModuleUnload, gpu->steer_modules[i]);
-    }
+    close_staging(gpu);
+    for (int i = 0; i < 2; i++) LKS_CU_FREE(gpu, cuModuleUnload, gpu->steer_modules[i]);
     LKS_CU_FREE(gpu, cuEventDestroy_v2, gpu->fork);
     LKS_CU_FREE(gpu, cuStreamDestroy_v2, gpu->side_stream);
     LKS_CU_FREE(gpu, cuStreamDestroy_v2, gpu->stream);
     lks_gpu_leave(gpu, NULL);
+    if (gpu->is_stuck) return;
     lks_gpu_note(gpu, "cuDevicePrimaryCtxRelease_v2", gpu->api->cuDevicePrimaryCtxRelease_v2(gpu->card.device));
 }
 

@@ -34,6 +34,7 @@ typedef struct lks_gpu {
     int ordinal;
     lks_card card;
     bool tf32, entered;
+    _Atomic bool is_stuck; /* on work that never ends. Freeing anything would wait for that, so nothing is freed. */
     lks_error error;
     FILE *log; /* $LOCKSTEP_GPU_LOG, or NULL */
 
@@ -50,7 +51,9 @@ typedef struct lks_gpu {
     struct lks_gpu_step *steps;          /* those that are loaded */
     lks_gpu_buffer workspace;            /* which they all share */
     const struct lks_gpu_step *resident; /* whose constants are in it, or NULL */
-    lks_graphing graphing;
+    /* For new graphs. The second is the least of all ranks' when they last compared, which only falls. */
+    lks_graphing graphing, agreed_graphing;
+    int agreed_generation;
     int generation;                     /* graphs of an earlier one hold stale addresses */
     void *steer_modules[2], *steers[2]; /* outside a graph, and inside */
 
@@ -59,13 +62,14 @@ typedef struct lks_gpu {
     void *sent[2];
     int half;
     size_t staged;
+    struct lks_uploader *uploader; /* NULL until a feed is large */
 } lks_gpu;
 
 #define LKS_CU(gpu, function, ...) \
     ((gpu)->error.status == LKS_OK ? lks_gpu_note((gpu), #function, (gpu)->api->function(__VA_ARGS__)) : (void)0)
 /* Frees a handle if there is one, even after a failure. */
 #define LKS_CU_FREE(gpu, function, handle) \
-    ((handle) ? lks_gpu_note((gpu), #function, (gpu)->api->function(handle)) : (void)0)
+    ((handle) && !(gpu)->is_stuck ? lks_gpu_note((gpu), #function, (gpu)->api->function(handle)) : (void)0)
 void lks_gpu_note(lks_gpu *gpu, const char *function, int code);
 /* Every noted call is in the log, and so is each path that no call would tell from the others. */
 void lks_gpu_log(const lks_gpu *gpu, const char *what, int code);
@@ -84,6 +88,11 @@ lks_status lks_gpu_leave(lks_gpu *gpu, lks_error *err);
 lks_status lks_gpu_open(lks_gpu *gpu, lks_error *err);
 void lks_gpu_close(lks_gpu *gpu);
 
+/* A second hold on the GPU, for another thread's copies. It has staging of its own, and the side stream for its
+ * stream. Close it even if this fails. */
+lks_status lks_gpu_open_twin(const lks_gpu *gpu, lks_gpu *twin, lks_error *err);
+void lks_gpu_close_twin(lks_gpu *twin);
+
 /* `purpose` is for the error. */
 uint64_t lks_gpu_allocate(lks_gpu *gpu, size_t bytes, const char *purpose);
 void lks_gpu_reserve(lks_gpu *gpu, lks_gpu_buffer *room, size_t bytes, const char *purpose);
@@ -94,5 +103,7 @@ void lks_gpu_upload(lks_gpu *gpu, uint64_t to, const void *from, size_t bytes);
 /* Both wait for all that is in the stream, within the communicator's deadline. */
 void lks_gpu_download(lks_gpu *gpu, void *to, uint64_t from, size_t bytes);
 void lks_gpu_wait(lks_gpu *gpu);
+/* For an event, within the same deadline. */
+void lks_gpu_await(lks_gpu *gpu, void *event);
 
 #endif

@@ -2,12 +2,14 @@
 
 #include "runtime/device/cuda/calls.h"
 #include "runtime/device/cuda/step.h"
+#include "runtime/device/cuda/uploader.h"
 
 #include <stdlib.h>
 #include <string.h>
 #include <xxhash.h>
 
 static void close_group(lks_device_group *group) {
+    lks_uploader_close((lks_gpu *)group);
     lks_gpu_close((lks_gpu *)group);
     free(group);
 }
@@ -68,6 +70,7 @@ lks_status lks_open_gpu_group(lks_nvidia *api, int ordinal, const lks_device_opt
     gpu->tf32 = options->tf32;
     gpu->graphing = options->without[LKS_PART_GRAPH_LOOPS] ? LKS_GRAPH_STRETCHES : LKS_GRAPH_LOOPS;
     if (options->without[LKS_PART_GRAPHS]) gpu->graphing = LKS_GRAPH_NOTHING;
+    gpu->agreed_graphing = LKS_GRAPH_LOOPS;
     const lks_status status = lks_gpu_open(gpu, err);
     gpu->group.target = (lks_group_target){LKS_DEVICE_GPU, .replicas = 1, .capability = gpu->card.capability,
                                            .library_products = gpu->blas != NULL};

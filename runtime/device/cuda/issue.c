@@ -26,8 +26,22 @@ static void launch(const lks_gpu_step *step, void *kernel, const lks_cuda_launch
 
 static void join(lks_gpu_step *step, int exchange) {
     if (exchange <= step->joined || exchange > step->started) return;
-    LKS_CU(step->gpu, cuStreamWaitEvent, step->gpu->stream, step->exchanged[exchange], 0);
+    lks_gpu *gpu = step->gpu;
+    lks_communicator *communicator = gpu->group.communicator;
     step->joined = exchange;
+    if (communicator->in_stream) {
+        LKS_CU(gpu, cuStreamWaitEvent, gpu->stream, step->exchanged[exchange], 0);
+        return;
+    }
+    lks_send_next_feeds(step); /* the host may be held up here for the rest of the step */
+    if (lks_gpu_ok(gpu)) communicator->await(communicator, &gpu->group, exchange, &gpu->error);
+}
+
+/* The host's small exchanges are in the main stream already. */
+void lks_join_for(lks_gpu_step *step, int command) {
+    const lks_cuda_task *task = &step->loaded.program->commands.items[command].task;
+    const lks_communicator *communicator = step->gpu->group.communicator;
+    if (communicator) join(step, communicator->in_stream ? task->awaits : task->awaits_large);
 }
 
 void lks_join_exchanges(lks_gpu_step *step) {
@@ -39,14 +53,18 @@ static void exchange(lks_gpu_step *step, int command, const uint64_t *operands) 
     lks_gpu *gpu = step->gpu;
     lks_communicator *communicator = gpu->group.communicator;
     const lks_device_program *program = step->loaded.program;
-    const lks_exchange wanted =
-        lks_describe_exchange(program, &program->commands.items[command], operands, step->call, step->buffers);
-    if (communicator->overlaps) {
+    const lks_command *at = &program->commands.items[command];
+    lks_exchange wanted = lks_describe_exchange(program, at, operands, step->call, step->buffers + at->first_argument);
+    if (communicator->in_stream) {
         LKS_CU(gpu, cuEventRecord, gpu->fork, gpu->stream);
         LKS_CU(gpu, cuStreamWaitEvent, gpu->side_stream, gpu->fork, 0);
+    } else if (wanted.awaited_later) {
+        wanted.ready = step->exchanged[command];
+        LKS_CU(gpu, cuEventRecord, wanted.ready, gpu->stream);
+        step->started = command;
     }
     if (lks_gpu_ok(gpu)) communicator->exchange(communicator, &gpu->group, &wanted, &gpu->error);
-    if (!communicator->overlaps) return;
+    if (!communicator->in_stream) return;
     LKS_CU(gpu, cuEventRecord, step->exchanged[command], gpu->side_stream);
     step->started = command;
     if (!step->is_first) return;
@@ -125,7 +143,7 @@ static uint64_t *fill_parameter(lks_gpu_step *step, int command) {
 void lks_issue(lks_gpu_step *step, int command) {
     const lks_device_program *program = step->loaded.program;
     const uint64_t *operands = fill_parameter(step, command);
-    join(step, step->loaded.program->commands.items[command].task.awaits);
+    lks_join_for(step, command);
     if (program->commands.items[command].action == LKS_DO_EXCHANGE)
         (step->loaded.tracing.tracks ? exchange_and_time : exchange)(step, command, operands);
     else

@@ -12,11 +12,13 @@ static void make_tables(void *context) {
     step->loaded.times = LKS_NEW(arena, lks_launch_time, program->commands.count);
     step->modules = LKS_NEW(arena, void *, program->objects.count);
     step->entries = LKS_NEW(arena, lks_gpu_buffer, step->loaded.executable->signature.feeds.count);
+    step->landings = LKS_NEW(arena, lks_landing, program->transfers.count);
     step->exchanged = LKS_NEW(arena, void *, program->commands.count);
     step->parameter = lks_alloc(arena, 1, sizeof(lks_cuda_call) + (size_t)program->argument_count * sizeof(uint64_t));
     step->buffers = LKS_NEW(arena, lks_exchange_buffer, program->argument_count);
     for (int i = 0; i < LKS_KEPT_BATCHES; i++) {
         step->sets[i].graphs = LKS_NEW(arena, void *, program->commands.count);
+        step->sets[i].ends = LKS_NEW(arena, int, program->commands.count);
         step->sets[i].has_run = LKS_NEW(arena, bool, program->commands.count);
     }
     step->kernels = LKS_NEW(arena, void *, program->kernel_count);
@@ -102,6 +104,7 @@ static void set_up_memory(lks_gpu_step *step) {
 
 static lks_status prepare(lks_gpu_step *step, lks_error *err) {
     LKS_TRY(lks_guard(&step->loaded.arena, err, make_tables, step));
+    if (step->loaded.program->profile) step->gpu->graphing = LKS_GRAPH_NOTHING;
     lks_gpu_enter(step->gpu);
     set_up_memory(step);
     load_code(step);
@@ -135,6 +138,8 @@ void lks_gpu_unload(lks_device_group *group, lks_loaded *loaded) {
             LKS_CU_FREE(gpu, cuEventDestroy_v2, step->exchanged[i]);
         for (int i = 0; i < loaded->executable->signature.feeds.count; i++)
             LKS_CU_FREE(gpu, cuMemFree_v2, step->entries[i].address);
+        for (int i = 0; i < loaded->program->transfers.count; i++)
+            LKS_CU_FREE(gpu, cuMemFree_v2, step->landings[i].room.address);
         for (int i = 0; i < 2; i++) LKS_CU_FREE(gpu, cuEventDestroy_v2, step->clocks[i]);
         LKS_CU_FREE(gpu, cuMemFreeHost, step->outputs);
         if (gpu->resident == step) gpu->resident = NULL;
@@ -142,30 +147,6 @@ void lks_gpu_unload(lks_device_group *group, lks_loaded *loaded) {
     }
     lks_arena_release(&loaded->arena);
     free(step);
-}
-
-static void send_inputs(lks_gpu_step *step) {
-    const lks_device_program *program = step->loaded.program;
-    const lks_call *call = step->call;
-    const int64_t first_row =
-        lks_share_start(call, program->all_replicas, step->gpu->group.first_replica) - call->first_fed;
-    const int64_t rows = program->own_rows ? first_row + step->sizes.of[LKS_LOCAL_BATCH] : call->batch;
-    lks_gpu_upload(step->gpu, step->random, (const uint64_t[]){call->seed, call->call_count}, 2 * sizeof(uint64_t));
-    for (int i = 0; i < program->transfers.count; i++) {
-        const lks_allocation *allocation = program->transfers.items[i].allocation;
-        const lks_type *type = program->transfers.items[i].type;
-        if (allocation->space != LKS_SPACE_FEED || lks_is_cancellation(step, allocation)) continue;
-        lks_sizes sizes = step->sizes;
-        const bool is_sparse = lks_find_axis(type, LKS_ENTRIES) >= 0;
-        if (is_sparse)
-            sizes.of[LKS_ENTRIES] =
-                lks_count_entries(&step->loaded.executable->signature, call, allocation->index, rows);
-        const size_t bytes = (size_t)lks_extent_bytes(type, &sizes, &program->capacity);
-        if (is_sparse) lks_gpu_reserve(step->gpu, &step->entries[allocation->index], bytes, "a sparse input");
-        if (bytes > 0)
-            lks_gpu_upload(step->gpu, lks_allocation_address(step, allocation),
-                           (const char *)call->feeds[allocation->index] + allocation->row_stride * first_row, bytes);
-    }
 }
 
 /* Only the first group's are wanted. */
@@ -207,8 +188,9 @@ lks_status lks_gpu_call(lks_device_group *group, lks_loaded *loaded, const lks_c
     step->sizes = lks_replica_sizes(loaded->program, call, group->first_replica);
     lks_gpu_enter(step->gpu);
     if (step->gpu->resident != step) move_into_workspace(step);
-    send_inputs(step);
+    lks_send_feeds(step);
     lks_drive(step);
+    lks_send_next_feeds(step);
     fetch_outputs(step);
     if (!lks_gpu_ok(step->gpu) && group->communicator) abandon(step->gpu);
     return lks_gpu_leave(step->gpu, err);

@@ -65,7 +65,8 @@ static void read_planted_failure(void) {
 }
 
 static void read_knobs(void) {
-    char *unit = NULL, *from = NULL, *delay = NULL;
+    char *unit = NULL, *from = NULL, *delay = NULL, *kernel = NULL;
+    const double stalled = number("STALL_DEVICE", knob("STALL_DEVICE", "-1"), ":", &kernel);
     const double delayed = number("DELAY_RANK", knob("DELAY_RANK", "-1"), ":", &delay);
     const double memory = number("MEMORY", knob("MEMORY", "4G"), "KMG", &unit);
     const double rank = number("STALL_RANK", knob("STALL_RANK", "-1"), ":", &from);
@@ -92,6 +93,8 @@ static void read_knobs(void) {
         .wrong_leading_dimension = choice_knob("WRONG_LD", "0", "1"),
         .drop_barrier = which_knob("DROP_BARRIER"),
         .drop_wait = which_knob("DROP_WAIT"),
+        .stalled_device = (long)stalled,
+        .stalled_after = *kernel ? (long)number("STALL_DEVICE", kernel + 1, "", NULL) - 1 : 0,
         .stalled_rank = (long)rank,
         .stalled_from = *from ? (long)number("STALL_RANK", from + 1, "", NULL) : 1,
         .patience = number_knob("PATIENCE", "60"),

@@ -70,7 +70,7 @@ CUresult sim_capture_work(CUstream stream, sim_work *work) {
     work->after = stream->captured;
     sim_link *link = work->job.link;
     if (link) {
-        if (link->last_capture == capture->number) sim_add_all(&work->after, (sim_works){&link->last_captured, 1});
+        if (link->last_capture == capture->number) sim_add(&work->after, link->last_captured);
         link->last_captured = work;
         link->last_capture = capture->number;
     }

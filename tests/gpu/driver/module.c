@@ -136,6 +136,7 @@ static bool run_launch(void *data) {
     const launch *job = data;
     CUmodule module = job->function->module;
     if (!module->object.kind) return sim_fault(CUDA_ERROR_ILLEGAL_INSTRUCTION, "its module has been unloaded");
+    if (sim_running->context->device == sim_knobs.stalled_device && sim_knobs.stalled_after-- <= 0) return false;
     if (module->flushes_subnormals) _mm_setcsr(_mm_getcsr() | FLUSH_SUBNORMALS);
     sim_run_kernel(&job->kernel, job->parameter);
     return true;

@@ -38,6 +38,10 @@ CUresult sim_resolve(CUstream *stream) {
     return (*stream)->object.context->fault;
 }
 
+bool sim_is_capturing(CUstream stream) {
+    return stream->capture != NULL;
+}
+
 /* Takes over the caller's reference. */
 CUresult sim_submit(CUstream stream, sim_work *work) {
     if (stream->capture) return sim_capture_work(stream, work);

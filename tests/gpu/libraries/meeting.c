@@ -131,6 +131,9 @@ static bool check_terms(const sim_seat *seat, const sim_terms *own) {
     for (int i = 0; i < seat->ranks; i++) {
         const sim_terms *other = &seat->room->desks[i].terms;
         if (memcmp(other, own, sizeof *own) == 0) continue;
+        if (other->capture != own->capture)
+            return sim_fault(CUDA_ERROR_LAUNCH_FAILED, "ranks %d and %d did not capture it together; NCCL may hang",
+                             seat->rank, i);
         return sim_fault(
             CUDA_ERROR_LAUNCH_FAILED,
             "rank %d (count %lu, type %d, op %d, root %d) meets the %s of rank %d (count %lu, type %d, op %d, root %d)",

@@ -22,6 +22,7 @@ typedef struct {
     ncclDataType_t type;
     ncclRedOp_t reduction;
     int root;
+    long capture; /* 0 outside a graph; else 1 more than the collectives that its rank had made when it was captured */
 } sim_terms;
 
 typedef struct {

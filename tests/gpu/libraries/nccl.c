@@ -256,6 +256,7 @@ static ncclResult_t issue(ncclComm_t comm, CUstream stream, sim_collective colle
                 send >= receive + bytes * (gathers ? (size_t)comm->seat.ranks : 1),
             ncclInvalidArgument, "the buffers overlap, but not in the way that counts as in place");
     if (!bytes) return ncclSuccess;
+    collective.terms.capture = sim_is_capturing(stream) ? comm->finished + 1 : 0;
     const int64_t traits[] = {terms->pattern, (int64_t)bytes};
     if (sim_set_up("NCCL", traits, COUNT(traits))) return ncclUnhandledCudaError;
     call *unsent = realloc(comm->unsent, (size_t)(comm->unsent_count + 1) * sizeof *unsent);
@@ -268,17 +269,17 @@ static ncclResult_t issue(ncclComm_t comm, CUstream stream, sim_collective colle
 ncclResult_t ncclAllReduce(const void *send, void *receive, size_t count, ncclDataType_t type, ncclRedOp_t reduction,
                            ncclComm_t comm, cudaStream_t stream) {
     ENTER_WITH(comm, stream);
-    return issue(comm, stream, (sim_collective){{count, SIM_ALL_REDUCE, type, reduction, 0}, send, receive, 0});
+    return issue(comm, stream, (sim_collective){{count, SIM_ALL_REDUCE, type, reduction, 0, 0}, send, receive, 0});
 }
 
 ncclResult_t ncclAllGather(const void *send, void *receive, size_t count, ncclDataType_t type, ncclComm_t comm,
                            cudaStream_t stream) {
     ENTER_WITH(comm, stream);
-    return issue(comm, stream, (sim_collective){{count, SIM_ALL_GATHER, type, ncclSum, 0}, send, receive, 0});
+    return issue(comm, stream, (sim_collective){{count, SIM_ALL_GATHER, type, ncclSum, 0, 0}, send, receive, 0});
 }
 
 ncclResult_t ncclBroadcast(const void *send, void *receive, size_t count, ncclDataType_t type, int root,
                            ncclComm_t comm, cudaStream_t stream) {
     ENTER_WITH(comm, stream);
-    return issue(comm, stream, (sim_collective){{count, SIM_BROADCAST, type, ncclSum, root}, send, receive, 0});
+    return issue(comm, stream, (sim_collective){{count, SIM_BROADCAST, type, ncclSum, root, 0}, send, receive, 0});
 }

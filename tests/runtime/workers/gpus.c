@@ -111,6 +111,57 @@ START_TEST(unlike_gpus_and_libraries_keep_the_same_bits) {
     ck_assert_int_eq(strstr(test_worker_errors(0), "may round differently") != NULL, _i > 0);
 }
 
+/* The second worker is refused a graph with a collective, or makes none. */
+START_TEST(workers_agree_on_graphs) {
+    test_knob("ORDER", _i % 2 ? "backward" : "forward");
+    const char *line = _i == 2 ? TRAIN "--data all.csv $([ $W = 1 ] && echo --without graphs)" : TRAIN "--data all.csv";
+    test_assert_alike(
+        run_unlike_pair(line, "FAIL",
+                        (const char *[]){"cuGraphInstantiateWithFlags:1", "cuStreamBeginCapture", "0"}[_i]),
+        test_command_text(TRAIN "--data all.csv --devices cpu:0"), 1e-4);
+    test_assert_holds(test_worker_errors(0), "NCCL needs them all to do the same");
+    ck_assert_int_eq(strstr(test_read_log(), "run graph launch") != NULL, _i == 0);
+}
+
+/* The second worker's entries outgrow their room in the fourth batch, which moves them, and the first one's never do.
+ */
+START_TEST(workers_capture_again_together) {
+    TEST_DATA_SAVE("m.mir", "import optim\nparam w = ones([200, 1])\n"
+                            "step train(x: sparse f32[batch, 200]) {\n"
+                            "  loss = mean((x @ w) ** 2)\n  optim.sgd(grads(loss), 0.001)\n  return loss\n}\n");
+    TEST_DATA_SAVE("x.svm", "0 1:1\n0 2:1\n0 3:1\n0 4:1\n0 5:1\n0 6:1\n0 7:1\n0 1:1 2:1 3:1 4:1 5:1\n");
+    const char *line = "train m.mir --data x.svm --batch 2 --json --no-shuffle --devices";
+    char on_gpus[100];
+    snprintf(on_gpus, sizeof on_gpus, "%s gpu:$W", line);
+    test_assert_alike(test_run_job(2, on_gpus), test_command_text("%s cpu:0", line), 1e-5);
+    ck_assert_int_eq(test_occurrences(test_read_log(), "call cuGraphInstantiateWithFlags gpu=0"), 2);
+}
+
+/* Without NCCL a bucket leaves by the side stream before the last product runs. Batches of 138 rows and then 8 go up as
+ * bytes during the step before. */
+START_TEST(buckets_through_the_engine_overlap) {
+    test_knob("ORDER", _i ? "backward" : "forward");
+    TEST_DATA_SAVE("m.mir", "import nn, optim\n"
+                            "step train(x: f32[batch, 272]) {\n"
+                            "  x = x / 255\n"
+                            "  for i in [1, 2, 3] { x = tanh(nn.dense(x, 272, name=\"d{i}\")) }\n"
+                            "  loss = mean(x * x)\n  optim.sgd(grads(loss), 1.0)\n  return loss\n}\n");
+    FILE *rows = fopen("x.npy", "wbe");
+    ck_assert_ptr_nonnull(rows);
+    fprintf(rows, "\x93NUMPY%c%c%c%c%-117s\n", 1, 0, 118, 0,
+            "{'descr': '|u1', 'fortran_order': False, 'shape': (284, 272)}");
+    for (int i = 0; i < 284 * 272; i++) fputc(i * 7 % 251, rows);
+    ck_assert_int_eq(fclose(rows), 0);
+    const char *line = "train m.mir --data x=x.npy --batch 138 --json --precision mixed_bf16";
+    char on_gpus[200];
+    snprintf(on_gpus, sizeof on_gpus, "%s --without nccl --devices %s", line, _i ? "gpu:$W,gpu:$((W + 2))" : "gpu:$W");
+    test_assert_alike(test_run_job(2, on_gpus), test_command_text("%s --devices cpu:0", line), 1e-3);
+    const char *log = test_read_log(), *bucket = strstr(log, "run copy device-to-host gpu=0 stream=2");
+    ck_assert_ptr_nonnull(bucket);
+    ck_assert_int_lt(
+        test_occurrences(log, "run gemm strided gpu=0") - test_occurrences(bucket, "run gemm strided gpu=0"), 8);
+}
+
 #define SUM "run m.mir --input x=[1,2] --json --devices gpu:$W"
 
 static void write_sum(void) {
@@ -149,6 +200,12 @@ Suite *test_suite(void) {
     tcase_add_loop_test(kinds, gpus_are_told_apart_by_what_they_are, 0, LKS_COUNT(confined));
     tcase_add_loop_test(kinds, unlike_gpus_and_libraries_keep_the_same_bits, 0, LKS_COUNT(unlike));
     suite_add_tcase(suite, kinds);
+    TCase *together = tcase_create("together");
+    tcase_add_checked_fixture(together, begin, test_command_end);
+    tcase_add_loop_test(together, workers_agree_on_graphs, 0, 3);
+    tcase_add_test(together, workers_capture_again_together);
+    tcase_add_loop_test(together, buckets_through_the_engine_overlap, 0, 2);
+    suite_add_tcase(suite, together);
     tcase_add_checked_fixture(closing, begin, test_command_end);
     tcase_add_test(closing, a_worker_that_closes_first_delivers_what_it_sent);
     tcase_add_test(closing, a_send_that_never_arrives_does_not_hang_the_close);

@@ -1,6 +1,6 @@
 /* A thread that carries out exchanges in order, while the step goes on. One other thread uses it. */
-#ifndef LKS_RUNTIME_COLLECTIVE_RELAY_PROGRESS_THREAD_H
-#define LKS_RUNTIME_COLLECTIVE_RELAY_PROGRESS_THREAD_H
+#ifndef LKS_RUNTIME_COLLECTIVE_HOSTED_PROGRESS_THREAD_H
+#define LKS_RUNTIME_COLLECTIVE_HOSTED_PROGRESS_THREAD_H
 
 #include "runtime/collective/communicator.h"
 
@@ -11,9 +11,9 @@ typedef lks_status lks_exchange_function(void *context, const lks_exchange *exch
 lks_progress_thread *lks_progress_thread_start(lks_exchange_function *run, void *context);
 void lks_progress_thread_stop(lks_progress_thread *progress);
 
-/* The exchange's buffers and call must last until the next wait. */
+/* The exchange's buffers and call must last until it has been waited for. */
 void lks_progress_thread_post(lks_progress_thread *progress, const lks_exchange *exchange);
-/* Until all that was posted is done. After one failure nothing more is carried out. */
-lks_status lks_progress_thread_wait(lks_progress_thread *progress, lks_error *err);
+/* Until those up to the command `last` are done. After one failure nothing more is carried out. */
+lks_status lks_progress_thread_wait(lks_progress_thread *progress, int last, lks_error *err);
 
 #endif

@@ -1,4 +1,4 @@
-#include "runtime/collective/relay/progress_thread.h"
+#include "runtime/collective/hosted/progress_thread.h"
 
 #include "support/thread.h"
 
@@ -13,7 +13,7 @@ struct lks_progress_thread {
     pthread_mutex_t lock;
     pthread_cond_t changed;
     uint64_t posted, done;
-    bool closing;
+    bool closing, failed; /* `error` may be read once it has */
     lks_exchange queue[QUEUE_LENGTH];
     lks_error error;
 };
@@ -29,6 +29,7 @@ static void *serve(void *argument) {
         pthread_mutex_unlock(&t->lock);
         if (t->error.status == LKS_OK) t->run(t->context, &t->queue[t->done % QUEUE_LENGTH], &t->error);
         pthread_mutex_lock(&t->lock);
+        t->failed = t->error.status != LKS_OK;
         t->done++;
         pthread_cond_broadcast(&t->changed);
     }
@@ -64,9 +65,11 @@ void lks_progress_thread_post(lks_progress_thread *progress, const lks_exchange 
     pthread_cond_broadcast(&progress->changed);
 }
 
-lks_status lks_progress_thread_wait(lks_progress_thread *progress, lks_error *err) {
+lks_status lks_progress_thread_wait(lks_progress_thread *progress, int last, lks_error *err) {
     pthread_mutex_lock(&progress->lock);
-    while (progress->done < progress->posted) pthread_cond_wait(&progress->changed, &progress->lock);
+    while (progress->done < progress->posted && progress->queue[progress->done % QUEUE_LENGTH].command <= last)
+        pthread_cond_wait(&progress->changed, &progress->lock);
+    const bool failed = progress->failed;
     pthread_mutex_unlock(&progress->lock);
-    return progress->error.status == LKS_OK ? LKS_OK : lks_pass_error(err, &progress->error);
+    return failed ? lks_pass_error(err, &progress->error) : LKS_OK;
 }
