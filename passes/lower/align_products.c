@@ -125,7 +125,7 @@ static void find_wanted(const aligner *a, const lks_block *block) {
         const lks_node *node = block->nodes.items[i];
         for (int k = 0; k < node->block_count; k++) find_wanted(a, node->blocks[k]);
         for (int k = 0; node->op == LKS_OP_ALL_REDUCE && k < node->result_count; k++)
-            a->forms[node->operands[k]->id].wanted |= a->forms[node->results[k]->id].wanted;
+            a->forms[node->operands[k]->id].wanted = true;
         if (node->op == LKS_OP_ALL_REDUCE || !is_made_padded(a, node)) continue;
         for (int k = 0; k < (node->op == LKS_OP_SCATTER_ADD ? 1 : node->operand_count); k++) {
             a->forms[node->operands[k]->id].wanted = true;
@@ -207,16 +207,14 @@ static void bind_padded(lks_rewriter *r, const lks_value *old, lks_value *x) {
     lks_bind(r, old, x);
 }
 
+/* It keeps any padding, since a slice would have to be copied for it. */
 static void all_reduce(lks_rewriter *r, const lks_node *node) {
     const form *forms = ((const aligner *)r->context)->forms;
-    lks_value **operands = lks_mapped_operands(r, node);
-    for (int k = 0; k < node->operand_count; k++) {
-        const form *sum = &forms[node->results[k]->id];
-        if (sum->wanted) operands[k] = as_padded(r, node->operands[k], sum->axes, false);
-    }
+    lks_value **operands = LKS_NEW(r->b.arena, lks_value *, node->operand_count);
+    for (int k = 0; k < node->operand_count; k++)
+        operands[k] = as_padded(r, node->operands[k], forms[node->results[k]->id].axes, false);
     lks_value *const *sums = lks_emit_node(&r->b, node->op, operands, node->operand_count, &node->attrs)->results;
-    for (int k = 0; k < node->result_count; k++)
-        (forms[node->results[k]->id].wanted ? bind_padded : lks_bind)(r, node->results[k], sums[k]);
+    for (int k = 0; k < node->result_count; k++) bind_padded(r, node->results[k], sums[k]);
 }
 
 static bool visit(lks_rewriter *r, const lks_node *node) {

@@ -125,7 +125,7 @@ START_TEST(padding_counts_nowhere) {
     compare("odd_sides", (test_way){.batch = 1, .capacity = 2, .precision = LKS_F16}, 2e-3);
 }
 
-static const char *plan_of_output_layer(int words, int depth, const char *step) {
+static const char *plan_of_output_layer(int words, int depth, const char *step, int replicas) {
     TEST_DATA_SAVE("m.mir",
                    "import nn, optim\nconst WORDS = 8\nconst DEPTH = 8\n"
                    "param table = normal([WORDS, DEPTH])\n"
@@ -135,8 +135,8 @@ static const char *plan_of_output_layer(int words, int depth, const char *step) 
                    "}\n"
                    "step activate(x: bf16[batch, DEPTH], w: bf16[DEPTH, WORDS]) { y = tanh(x @ w); return y }");
     return test_command_text("compile m.mir --emit plan --arch sm_90 --batch 8192 --precision mixed_bf16 -D WORDS=%d "
-                             "-D DEPTH=%d --step %s --replicas 1",
-                             words, depth, step);
+                             "-D DEPTH=%d --step %s --replicas %d",
+                             words, depth, step, replicas);
 }
 
 static double gigabytes(const char *plan) {
@@ -145,15 +145,16 @@ static double gigabytes(const char *plan) {
 }
 
 START_TEST(an_odd_vocabulary_costs_what_an_even_one_does) {
-    const char *odd = plan_of_output_layer(50257, 768, "train"), *even = plan_of_output_layer(50304, 768, "train");
+    const char *odd = plan_of_output_layer(50257, 768, "train", 1 + _i),
+               *even = plan_of_output_layer(50304, 768, "train", 1 + _i);
     ck_assert_int_eq(test_occurrences(odd, "cuBLAS"), test_occurrences(even, "cuBLAS"));
     ck_assert_int_eq(test_occurrences(odd, "50257] @") + test_occurrences(odd, ", 50257];"), 0);
     ck_assert_double_le(gigabytes(odd), gigabytes(even));
 }
 
 START_TEST(a_deep_product_stays_with_cublas) {
-    ck_assert_int_eq(test_occurrences(plan_of_output_layer(3072, 768, "activate"), "cuBLAS"), 1);
-    ck_assert_int_eq(test_occurrences(plan_of_output_layer(3072, 256, "activate"), "cuBLAS"), 0);
+    ck_assert_int_eq(test_occurrences(plan_of_output_layer(3072, 768, "activate", 1), "cuBLAS"), 1);
+    ck_assert_int_eq(test_occurrences(plan_of_output_layer(3072, 256, "activate", 1), "cuBLAS"), 0);
 }
 
 Suite *test_suite(void) {
@@ -172,7 +173,7 @@ Suite *test_suite(void) {
     tcase_add_test(products, a_shallow_product_takes_its_activation);
     tcase_add_loop_test(products, padding_changes_no_result, 0, 2);
     tcase_add_test(products, padding_counts_nowhere);
-    tcase_add_test(products, an_odd_vocabulary_costs_what_an_even_one_does);
+    tcase_add_loop_test(products, an_odd_vocabulary_costs_what_an_even_one_does, 0, 2);
     tcase_add_test(products, a_deep_product_stays_with_cublas);
     suite_add_tcase(suite, products);
     return suite;
