@@ -63,7 +63,9 @@ PARTS = [
         "the special function unit, bf16", "half_functions", code=("estimate::",), tolerance=TOLERANCES["mixed_bf16"]
     ),
     Probe("rounding to half types", "rounding", code=("halves::",), tolerance=0),
-    Probe("uploads of bytes during the step", "uploads", tolerance=0, batch=8),
+    Probe(
+        "uploads of bytes during the step", "uploads", logged=("upload ahead", "upload widened"), tolerance=0, batch=8
+    ),
     Probe("sorts and top-k", "sorts", code=("sorting::merge_runs", "sorting::select"), tolerance=0),
     Probe("scatters and cumsum", "scatters", code=("scattering::add_runs", "scanning::run_totals"), tolerance=0),
     Probe("a sparse product's gradient", "sparse_gradient", code=("scattering::add_entries",), batch=700),
@@ -130,7 +132,10 @@ def find_path(machine: Machine, probe: Probe, log: str, limit: Limit) -> str:
     absent = [call for call in (*probe.logged, "cuGraphLaunch") if f"{call} " not in succeeded]
     absent += [words for words in probe.code if words not in source]
     if absent:
-        raise Failed(f"the results are right, but came by {path}, and without {', '.join(absent)}")
+        refused = sorted({line for line in log.splitlines() if not line.endswith(" 0") or "declined" in line})
+        raise Failed(
+            "; ".join([f"the results are right, but came by {path}, and without {', '.join(absent)}", *refused])
+        )
     return path
 
 

@@ -93,6 +93,7 @@ static void widen(const lks_gpu_step *step, const lks_operand *feed, const lks_l
         lks_allocation_address(step, feed->allocation), landing->room.address,           (int64_t)landing->held.bytes,
         (int32_t)lks_dtype_bytes(feed->type->dtype),    lks_is_float(feed->type->dtype), feed->type->dtype == LKS_BF16};
     const int64_t blocks = lks_divide_up(wanted.count, (int64_t)WIDENED_AT_ONCE * LKS_BLOCK_THREADS);
+    lks_gpu_log(step->gpu, "upload widened", 0);
     LKS_CU(step->gpu, cuLaunchKernel, step->kernels[step->loaded.program->widening_kernel],
            (unsigned)(blocks < MOST_WIDENING_BLOCKS ? blocks : MOST_WIDENING_BLOCKS), 1, 1, LKS_BLOCK_THREADS, 1, 1, 0,
            step->gpu->stream, (void *[]){&wanted}, NULL);
@@ -109,8 +110,10 @@ static bool send(lks_gpu_step *step, const lks_operand *feed, lks_landing *landi
     const lks_feed_part part = part_of(step, step->call, feed), held = landing->held;
     if (is_sparse(feed)) lks_gpu_reserve(gpu, &step->entries[feed->allocation->index], part.bytes, "a sparse input");
     if (part.bytes > 0 && step->call->was_announced && held.from == part.from && held.bytes == part.bytes &&
-        held.as_bytes == part.as_bytes)
+        held.as_bytes == part.as_bytes) {
+        lks_gpu_log(gpu, "upload ahead", 0);
         return true;
+    }
     landing->held.bytes = 0;
     const bool is_large = part.bytes >= LKS_LARGE_FEED_BYTES && gpu->uploader;
     if (part.as_bytes)
