@@ -182,9 +182,11 @@ static lks_level fit(const lks_group *group, const lks_group *form) {
                                                                                       : LKS_LEVEL_NONE;
 }
 
-static bool feeds_collective(const lks_group *group) {
-    for (int i = 0; i < group->followers.count; i++)
-        if (lks_ops[group->followers.items[i]->roots.items[0]->op].op_class == LKS_CLASS_COLLECTIVE) return true;
+/* Whether waiting for `source` would move the group past a collective. That would hold the collective up, or have the
+ * group wait for it at once. */
+static bool would_pass_collective(const grouper *g, const lks_group *group, const lks_group *source) {
+    for (int order = source->order; g->fusion->overlaps && source->block == g->block && order > group->order; order--)
+        if (lks_ops[g->groups.items[order]->roots.items[0]->op].op_class == LKS_CLASS_COLLECTIVE) return true;
     return false;
 }
 
@@ -202,7 +204,7 @@ static bool can_join(grouper *g, lks_group *group, const lks_node *root, const l
     for (int i = 0; i < read->values.count; i++) {
         lks_group *source = source_of(g, read->values.items[i]);
         if (!source || source == group) continue;
-        if (source->order > group->order && g->fusion->overlaps && feeds_collective(group)) return false;
+        if (would_pass_collective(g, group, source)) return false;
         /* One scalar saves too little to hold up what already follows the group. */
         if (source->order > group->order && group->followers.count > 0 && form->kind == LKS_GROUP_MAP &&
             lks_is_single(&form->shape))

@@ -102,6 +102,10 @@ START_TEST(copies_overlap_the_backward_pass) {
 /* No bucket ever arrives, and yet the healthy GPU is given its whole backward pass. */
 START_TEST(copies_have_a_deadline) {
     const bool has_cpu = choose_order(_i);
+    const char *product = "call cublasGemmStridedBatchedEx gpu=0";
+    test_command_text(RUN_DEEP "--without nccl --devices gpu:0,%s", has_cpu ? "cpu:0" : "gpu:1");
+    const int products = test_occurrences(test_read_log(), product);
+    ck_assert_int_ge(products, 3);
     test_knob("STALL_DEVICE", has_cpu ? "0" : "1");
     test_knob("PATIENCE", "20");
     const test_outcome outcome =
@@ -109,7 +113,7 @@ START_TEST(copies_have_a_deadline) {
     ck_assert_int_eq(outcome.status, 1);
     test_assert_holds(outcome.errors, "no answer from the other devices within 1 s");
     ck_assert_msg(!strstr(outcome.errors, "simulated GPU:"), "%s", outcome.errors);
-    ck_assert_int_eq(test_occurrences(test_read_log(), "call cublasGemmStridedBatchedEx gpu=0"), 8);
+    ck_assert_int_eq(test_occurrences(test_read_log(), product), products);
 }
 
 /* The CPU's loop would never end. The error must outlast the cancellation that ends it. */
