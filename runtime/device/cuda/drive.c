@@ -31,6 +31,11 @@ typedef struct {
     bool lost_body;
 } driver;
 
+/* Whether there are exchanges that a graph can hold. */
+static bool exchanges_in_stream(const lks_gpu *gpu) {
+    return gpu->group.communicator && gpu->group.communicator->in_stream;
+}
+
 static bool is_control(const lks_command *at) {
     return at->action >= LKS_DO_FOR;
 }
@@ -44,7 +49,7 @@ static int after(const driver *d, int command) {
 
 static bool fits_graph(const driver *d, int command) {
     if (d->gpu->graphing == LKS_GRAPH_NOTHING) return false;
-    if (d->all[command].action == LKS_DO_EXCHANGE) return d->gpu->group.communicator->in_stream;
+    if (d->all[command].action == LKS_DO_EXCHANGE) return exchanges_in_stream(d->gpu);
     for (int i = command + 1; i < after(d, command); i++)
         if (d->all[i].action == LKS_DO_EXCHANGE) return false;
     return !is_control(&d->all[command]) || d->gpu->graphing == LKS_GRAPH_LOOPS;
@@ -53,8 +58,7 @@ static bool fits_graph(const driver *d, int command) {
 /* A graph with conditional nodes may have to be leaked, and NCCL can't close while a graph holds its work. So the two
  * never share one. Nor can a graph wait for the host's exchanges half way. */
 static int end_of_stretch(const driver *d, int first, int end) {
-    const lks_communicator *communicator = d->gpu->group.communicator;
-    const bool by_host = communicator && !communicator->in_stream;
+    const bool by_host = !exchanges_in_stream(d->gpu);
     bool steers = false, exchanges = false;
     int next = first;
     for (; next < end && fits_graph(d, next); next = after(d, next)) {
@@ -217,14 +221,13 @@ static bool has_exchange(const driver *d, int first, int end) {
 
 /* Gives false, having run nothing, if the graph was refused. */
 static bool run_as_graph(driver *d, int first, int end) {
-    const lks_communicator *communicator = d->gpu->group.communicator;
     void **slot = &d->set->graphs[first];
-    if (*slot && communicator && !communicator->in_stream)
+    if (*slot && !exchanges_in_stream(d->gpu))
         lks_join_for(d->step, first);
     else
         lks_join_exchanges(d->step);
     /* A rehearsal allocates, which must not wait for a collective. */
-    if (!*slot && communicator) lks_gpu_wait(d->gpu);
+    if (!*slot && d->gpu->group.communicator) lks_gpu_wait(d->gpu);
     if (!*slot && lks_gpu_ok(d->gpu))
         *slot = (has_exchange(d, first, end) ? make_graph_together : make_graph)(d, first, end);
     d->set->ends[first] = end;
@@ -234,7 +237,7 @@ static bool run_as_graph(driver *d, int first, int end) {
 
 /* A rank that makes no graphs must say so where the others would capture this command. */
 static bool must_decline(const driver *d, int command) {
-    return d->uses_graphs && d->all[command].action == LKS_DO_EXCHANGE && d->gpu->group.communicator->in_stream &&
+    return d->uses_graphs && d->all[command].action == LKS_DO_EXCHANGE && exchanges_in_stream(d->gpu) &&
            d->set->has_run[command] && d->gpu->agreed_graphing != LKS_GRAPH_NOTHING;
 }
 
@@ -305,7 +308,7 @@ static void age_together(const lks_gpu_step *step) {
     lks_gpu *gpu = step->gpu;
     lks_communicator *communicator = gpu->group.communicator;
     const lks_device_program *program = step->loaded.program;
-    if (!communicator || !communicator->in_stream || program->collectives == 0 || !lks_gpu_ok(gpu)) return;
+    if (!exchanges_in_stream(gpu) || program->collectives == 0 || !lks_gpu_ok(gpu)) return;
     gpu->group.may_have_moved |= has_own_entries(program);
     if (!gpu->group.may_have_moved) return;
     int is_current = gpu->generation == gpu->agreed_generation;

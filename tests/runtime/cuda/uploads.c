@@ -85,10 +85,9 @@ START_TEST(the_next_batch_goes_up_during_a_step) {
     const bool as_bytes = _i % 2;
     assert_as_interpreted(kind, as_bytes ? LKS_U8 : LKS_F32, OPTIONS("devices=gpu:0"));
     const char *log = test_read_log();
-    const int passes = kind == TRAIN ? 2 : 1;
-    ck_assert_int_eq(test_occurrences(log, UPLOAD), 4 * passes);
-    ck_assert_int_eq(count_uploads_in_steps(log), 3 * passes - 1);
-    ck_assert_int_eq(test_occurrences(log, "call cuMemcpyDtoDAsync"), as_bytes ? 0 : 3 * passes);
+    ck_assert_int_eq(test_occurrences(log, UPLOAD), kind == TRAIN ? 8 : 4);
+    ck_assert_int_eq(count_uploads_in_steps(log), kind == TRAIN ? 5 : 2);
+    ck_assert_int_eq(test_occurrences(log, "call cuMemcpyDtoDAsync"), as_bytes ? 0 : kind == TRAIN ? 6 : 3);
 }
 
 /* The last batch leaves one of three GPUs without rows. A CPU takes no bytes, and f64 is narrowed on the host. */
