@@ -7,14 +7,14 @@
 #include "executable/request.h"
 #include "ir/graph.h"
 
-typedef enum lks_stream { LKS_STREAM_COMPUTE, LKS_STREAM_EXCHANGE, LKS_STREAM_UPLOAD } lks_stream;
+typedef enum lks_timeline_stream { LKS_STREAM_COMPUTE, LKS_STREAM_EXCHANGE, LKS_STREAM_UPLOAD } lks_timeline_stream;
 
 typedef struct lks_timeline_event {
     const char *kind;  /* launch, library, copy, collective, wait or control */
     const char *what;  /* the ops, the library's routine or the collective */
     const char *shape; /* may be empty */
     const lks_location *where;
-    lks_stream stream;
+    lks_timeline_stream stream;
     int launches;
     double bytes, flops; /* a collective's bytes are those of its result */
     double times;        /* that it runs: 0 in the cheaper side of a branch */

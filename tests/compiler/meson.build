@@ -1,4 +1,5 @@
 suites += [
+  'compiler/budgets',
   'compiler/cache',
   'compiler/initial_values',
   'compiler/warm_start',
