@@ -130,11 +130,23 @@ static void use_stashes(lks_writer *w, int sweep) {
     }
 }
 
+/* LLVM 19 can make a cycle of its instructions, and crash, where it knows that all the lanes of an extreme are equal.
+ * A volatile load hides that. */
+static lks_ll in_every_lane(lks_writer *w, lks_expr item) {
+    lks_ll value = lks_emit_expr(w, item), lanes = lks_ll_splat(w, value, w->width);
+    if (lanes == value || !lks_is_float(item->dtype)) return lanes;
+    lks_ll variable = lks_ll_variable(w, LLVMTypeOf(lanes));
+    LLVMBuildStore(w->b, lanes, variable);
+    lanes = LLVMBuildLoad2(w->b, LLVMTypeOf(lanes), variable, "");
+    LLVMSetVolatile(lanes, true);
+    return lanes;
+}
+
 static void take_step(lks_writer *w, const nest *n) {
     use_stashes(w, n->sweep);
     EACH_ORDERED_SUM(i, w, n->sweep) lks_add_ordered_term(w, i, &n->sums[i]);
     EACH_ACCUMULATOR(i, w, n->sweep)
-    w->incoming[i] = lks_ll_splat(w, lks_emit_expr(w, w->kernel->accumulators.items[i].item), w->width);
+    w->incoming[i] = in_every_lane(w, w->kernel->accumulators.items[i].item);
     read_variables(w, n);
     merge(w, n->sweep, lks_swept_lanes(w) > 1 ? w->mask : NULL);
     write_variables(w, n);

@@ -43,6 +43,7 @@ cases = files(
   'cases/half_a_mask_on_first_cpu.mir', # AVX2 is the second only beside AVX-512
   'cases/half_scatter_into_rows.mir',
   'cases/half_sparse_gradient.mir',
+  'cases/max_of_equal_lanes.mir',
   'cases/max_gradient_in_a_loop.mir',
   'cases/norm_of_no_rows.mir',
 )

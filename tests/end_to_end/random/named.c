@@ -4,6 +4,7 @@
 #include "passes/passes.h"
 
 #include <ctype.h>
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -52,13 +53,25 @@ static int64_t largest_size_below(const lks_step *source, int64_t bound) {
     return largest;
 }
 
+/* A size that many axes have would fill the machine's memory with much room. */
+static int fitting_room(const lks_step *source, int64_t size, int room) {
+    enum { MOST_GROWTH = 100000 };
+    for (const lks_input *input = source->inputs.items; input < source->inputs.items + source->inputs.count; input++) {
+        int axes = 0;
+        for (int axis = 0; axis < input->type.rank; axis++) axes += lks_dim_is(input->type.dims[axis], size);
+        while (pow((double)(size + room) / (double)size, axes) > MOST_GROWTH) room /= 2;
+    }
+    return room;
+}
+
 named_step name_a_size(const char *program, const lks_step *source, int room) {
     const lks_module *module = source->graph->module;
     for (int64_t size = INT64_MAX; (size = largest_size_below(source, size)) > 1;) {
         attempt a = {module->arena, program, module, .size = size};
         if (lks_guard(module->arena, NULL, elaborate, &a) != LKS_OK) continue;
         const int64_t most = a.step->graph->module->named.items->most;
-        if (most > size) return (named_step){a.step, {{size}}, {{size + room < most ? size + room : most}}};
+        const int64_t capacity = size + fitting_room(source, size, room);
+        if (most > size) return (named_step){a.step, {{size}}, {{capacity < most ? capacity : most}}};
     }
     return (named_step){0};
 }
