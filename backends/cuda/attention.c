@@ -189,6 +189,8 @@ static bool suits_library(const writer *w) {
     if (!lks_attention_has(a, LKS_ATTENTION_DY)) return true;
     for (int role = LKS_ATTENTION_DQ; role <= LKS_ATTENTION_DV; role++)
         if (!lks_attention_has(a, role)) return false;
+    /* It does not hide the keys that fill up half a tile, and gives NaN if all of a query's scores are below -88. */
+    if (w->keys % LIBRARY_TILE == LIBRARY_TILE / 2 && (!a->causal || w->queries > w->keys)) return false;
     /* Its only gradient that is deterministic and that its heuristic offers is Hopper's, which stores a half for each
      * score. So it gets only texts so short that those take no more room than the command's own tensors. */
     const int64_t own_bytes = 4 * (w->queries + w->keys) * (a->depth + a->value_depth);

@@ -158,10 +158,13 @@ static bool is_same(const problem *a, const problem *b) {
     return a->causal == b->causal && a->workspace_bytes == b->workspace_bytes;
 }
 
-/* These releases would take it and go wrong, which NVIDIA's front end prevents too. */
+/* These releases would take it and go wrong, which NVIDIA's front end or PyTorch prevents too. */
 static bool is_sound(const problem *p, size_t version) {
+    const lks_dnn_tensor *y = &p->tensors[LKS_ATTENTION_Y], *dy = &p->tensors[LKS_ATTENTION_DY];
     if (version < 90000 || version == 91000 || version == 91001) return false;
-    return !p->tensors[LKS_ATTENTION_DY].id || version > 91500 || p->tensors[LKS_ATTENTION_K].sizes[2] % 128 == 0;
+    if (!dy->id) return true;
+    if (version < 90501 && memcmp(y->strides, dy->strides, sizeof y->strides) != 0) return false;
+    return version > 91500 || p->tensors[LKS_ATTENTION_K].sizes[2] % 128 == 0;
 }
 
 /* NULL for want of memory. */

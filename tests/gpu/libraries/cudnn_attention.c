@@ -131,6 +131,12 @@ static size_t match_backward(matcher *m, const int results[3], cudnnDataType_t t
     require_stats(m, shift[1]);
     const int64_t *size = tensor_at(m, weights)->size;
     m->goes_wrong |= sim_dnn_version() <= 91500 && size[3] % 128 != 0;
+    /* The keys that fill up the last tile get a weight, unless the causal mask hides them. A real one overflows only
+     * where all of a query's scores are below -88. */
+    const bool is_causal = maker(m, shift[0], SIM_POINTWISE, CUDNN_POINTWISE_BINARY_SELECT);
+    m->goes_wrong |= size[3] % 128 == 64 && (!is_causal || size[2] > size[3]);
+    for (int axis = 0; axis < 4 && sim_dnn_version() < 90501; axis++) /* it reads dy with the strides of y */
+        m->goes_wrong |= tensor_at(m, dy)->stride[axis] != tensor_at(m, terms[1])->stride[axis];
     return bytes + (size_t)(size[0] * size[1] * ((size[2] + 63) / 64 * 64) * ((size[3] + 63) / 64 * 128 + 4));
 }
 

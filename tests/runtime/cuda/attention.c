@@ -241,6 +241,33 @@ START_TEST(cudnn_takes_what_it_can) {
     test_close(truth);
 }
 
+static const struct {
+    const char *version, *causal, *result;
+    int queries, keys, backwards; /* the last in two calls */
+} faults[] = {
+    {"91900", "false", "y", 16, 64, 0},
+    {"91900", "true", "y", 72, 64, 0},
+    {"90500", "false", "reshape(transpose(y, [0, 2, 1, 3]), [batch, 16, 128])", 16, 128, 2},
+    {"90500", "false", "y", 16, 128, 0},
+};
+
+START_TEST(cudnn_gets_no_gradient_that_it_is_known_to_spoil) {
+    char text[500];
+    snprintf(text, sizeof text,
+             "import nn\nstep s(q: f16[batch, 2, %d, 64], k: f16[batch, 2, %d, 64], v: f16[batch, 2, %d, 64]) {\n"
+             "  y = nn.attention(q, k, v, causal=%s)\n"
+             "  dq, dk, dv = grad(sum(f32(%s) ** 2), [q, k, v])\n  return dq, dk, dv\n}\n",
+             faults[_i].queries, faults[_i].keys, faults[_i].keys, faults[_i].causal, faults[_i].result);
+    test_way way = way_of(&(attention_case){0}, 0);
+    way.without = 0;
+    test_knob("CUDNN_VERSION", faults[_i].version);
+    test_start_log();
+    test_compare(text, way, tolerance_of(LKS_F16));
+    const char *log = test_read_log();
+    ck_assert_int_eq(test_occurrences(log, "run attention forward"), 2);
+    ck_assert_int_eq(test_occurrences(log, "run attention backward"), faults[_i].backwards);
+}
+
 /* It frees the inputs. */
 static void assert_calls_agree(lks_model *model, lks_model *truth, lks_data *inputs, double tolerance) {
     lks_data *got = api_data(), *wanted = api_data();
@@ -324,6 +351,7 @@ Suite *test_suite(void) {
     suite_add_tcase(suite, own);
     tcase_add_checked_fixture(library, test_command_begin, test_command_end);
     tcase_add_loop_test(library, cudnn_takes_what_it_can, 0, LKS_COUNT(libraries));
+    tcase_add_loop_test(library, cudnn_gets_no_gradient_that_it_is_known_to_spoil, 0, LKS_COUNT(faults));
     tcase_add_test(library, our_kernel_stands_in_for_a_call_that_fails);
     tcase_add_loop_test(library, a_long_text_stores_no_scores, 0, 2);
     suite_add_tcase(suite, library);
