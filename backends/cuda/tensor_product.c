@@ -135,9 +135,7 @@ void lks_sum_on_tensor_cores(lks_cuda_writer *w, lks_cuda_tiles *t) {
     lks_cuda_open(w, "const auto fetch = [&](u16 *stage, %s deep)", w->counter_type);
     fetch_side(w, t, &t->sides[0]);
     fetch_side(w, t, &t->sides[1]);
-    lks_cuda_close(w);
-    w->text.length--;
-    lks_append(&w->text, ";\n");
+    lks_cuda_close_lambda(w);
     lks_cuda_line(w, "multiply_tiles<%s, row_factor, column_factor, %s>(split * %d, %d, depth, fetch);",
                   t->product->left.dtype == LKS_F16 ? "F16" : "BF16", w->counter_type, DEPTH,
                   t->order.blocks.count * DEPTH);
