@@ -5,7 +5,7 @@
 
 #include <math.h>
 
-static const double LAUNCH_SECONDS = 1.5e-6, COLLECTIVE_SECONDS = 10e-6;
+static const double COLLECTIVE_SECONDS = 10e-6;
 
 typedef struct {
     lks_arena *arena;
@@ -37,7 +37,7 @@ static void add(tracer *c, lks_timeline_event event) {
 
 static void compute(tracer *c, lks_timeline_event event, double busy) {
     event.begin = c->timeline.seconds;
-    event.seconds = fmax(busy, event.bytes / c->card->memory) + event.launches * LAUNCH_SECONDS;
+    event.seconds = fmax(busy, event.bytes / c->card->memory) + event.launches * LKS_LAUNCH_SECONDS;
     c->timeline.launches += event.times * event.launches;
     c->timeline.bytes += event.times * event.bytes;
     c->timeline.flops += event.times * event.flops;
@@ -156,7 +156,7 @@ static void mark(tracer *c, const char *what, double times) {
 static double weigh(const tracer *c, int begin, int end) {
     double seconds = 0;
     for (int i = begin; i < end; i++)
-        seconds += LAUNCH_SECONDS + (c->launches[i] ? c->launches[i]->bytes / c->card->memory : 0);
+        seconds += LKS_LAUNCH_SECONDS + (c->launches[i] ? c->launches[i]->bytes / c->card->memory : 0);
     return seconds;
 }
 

@@ -3,6 +3,8 @@
 #ifndef LKS_EXECUTABLE_CARDS_H
 #define LKS_EXECUTABLE_CARDS_H
 
+#define LKS_LAUNCH_SECONDS 1.5e-6 /* on any card */
+
 typedef struct lks_card_rates {
     const char *name;
     int capability;

@@ -6,8 +6,6 @@
 
 #include <math.h>
 
-static const double LAUNCH_SECONDS = 1.5e-6;
-
 /* Chosen, not tuned. */
 enum { LEAST_SIDE = 32, BUSY_RESULTS = 1 << 19 /* a tile of 64 by 64 for each multiprocessor */ };
 
@@ -52,7 +50,7 @@ static bool own_kernel_pays(const lks_fusion *fusion, const lks_node *dot) {
         return false;
     const double results = sizes.batches * sizes.rows * sizes.columns, pass = 2 * results / card->memory;
     const double flops = 2 * fmax(results, BUSY_RESULTS) * sizes.depth;
-    return flops / card->half_own < fmax(flops / card->half, pass) + pass + LAUNCH_SECONDS;
+    return flops / card->half_own < fmax(flops / card->half, pass) + pass + LKS_LAUNCH_SECONDS;
 }
 
 bool lks_may_follow_product(const lks_fusion *fusion, const lks_group *product, const lks_node *root) {
