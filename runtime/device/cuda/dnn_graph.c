@@ -1,14 +1,20 @@
 #include "runtime/device/cuda/dnn_graph.h"
 
-#include <assert.h>
 #include <string.h>
 
 enum { ALIGNMENT = 16, FIRST_VIRTUAL_ID = 1000, MOST_ENGINES = 8, MOST_NOTES = 32 };
 
+/* A graph that outgrows its arrays counts as one that cuDNN declines. */
+static bool has_room(lks_dnn_graph *graph, int count, int most) {
+    enum { NOT_SUPPORTED = 3000 };
+    if (graph->status == 0 && count == most) graph->status = NOT_SUPPORTED;
+    return graph->status == 0;
+}
+
 static void *create(lks_dnn_graph *graph, int kind) {
     void *made = NULL;
-    assert(graph->descriptor_count < LKS_MOST_DNN_DESCRIPTORS);
-    if (graph->status == 0) graph->status = graph->api->cudnnBackendCreateDescriptor(kind, &made);
+    if (has_room(graph, graph->descriptor_count, LKS_MOST_DNN_DESCRIPTORS))
+        graph->status = graph->api->cudnnBackendCreateDescriptor(kind, &made);
     if (graph->status == 0) graph->descriptors[graph->descriptor_count++] = made;
     return made;
 }
@@ -67,8 +73,7 @@ static lks_dnn_tensor end_op(lks_dnn_graph *graph, void *op, int result_name, lk
     result = lks_dnn_declare(graph, result);
     link(graph, op, result_name, result.descriptor);
     finalize(graph, op);
-    assert(graph->op_count < LKS_MOST_DNN_OPS);
-    graph->ops[graph->op_count++] = op;
+    if (has_room(graph, graph->op_count, LKS_MOST_DNN_OPS)) graph->ops[graph->op_count++] = op;
     return result;
 }
 
