@@ -43,8 +43,9 @@ static void print_range(lks_text *text, const lks_live_range *range) {
 }
 
 void lks_print_plan(lks_text *text, const lks_plan *plan, bool places) {
-    static const char *const actions[] = {"launch", "copy", "clear", "sort", "convolve", "exchange", "add",
-                                          "await",  "for",  "while", "if",   "else",     "end"};
+    static const char *const actions[] = {"launch", "copy",  "clear", "sort",  "convolve", "attend", "exchange",
+                                          "add",    "await", "for",   "while", "if",       "else",   "end"};
+    _Static_assert(LKS_COUNT(actions) == LKS_DO_END + 1, "each action needs a word");
     lks_append(text, "step%s\n", plan->options.profile ? ", profiled" : "");
     for (int i = 0; i < plan->instructions.count; i++) {
         const lks_instruction *at = &plan->instructions.items[i];

@@ -57,8 +57,9 @@ static bool is_unaligned(const lks_type *type) {
 
 /* Those that are the last axis of a factor or of the result. */
 static axis_set labels_to_pad(const aligner *a, const lks_node *dot) {
+    if (dot->op != LKS_OP_DOT) return 0;
     const lks_type *result = &dot->results[0]->type;
-    if (dot->op != LKS_OP_DOT || !lks_is_half(result->dtype)) return 0;
+    if (!lks_is_half(result->dtype)) return 0;
     const lks_product_sizes sizes = lks_measure_product(dot, &a->sizes);
     if (fmin(sizes.depth, fmin(sizes.rows, sizes.columns)) < LEAST_SIDE) return 0;
     axis_set labels = is_unaligned(result) ? 1U << (result->rank - 1) : 0;

@@ -191,7 +191,8 @@ term write_gradient(writer *w, term y) {
     binding *result = w->mentioned.items[0], *x = pick_source(w, result), *also = pick_source(w, result);
     if (!x || !lks_is_float(y.type.dtype)) return NO_TERM;
     /* A derivative may not pass through earlier trips that used its own result. */
-    if (w->depth > 0 && (x->depth < w->depth || also->depth < w->depth) && (w->trial->exact || !one_in(w, 8))) return NO_TERM;
+    if (w->depth > 0 && (x->depth < w->depth || also->depth < w->depth) && (w->trial->exact || !one_in(w, 8)))
+        return NO_TERM;
     const term by = mention(w, x);
     if (w->divergent || one_in(w, 5)) return TERM(y.type, "jvp(%s, %s, %s)", y.text, by.text, weights(w, by.type));
     if (w->depth == 0 && !w->wild && !is_per_replica(w) && one_in(w, 3)) return write_both_modes(w, y, by);
