@@ -17,7 +17,7 @@ enum {
     STRETCH_ROWS = 64,       /* a part adds up the sums of so many in f64 */
     LEAST_TERMS = 16,        /* of one image, which pay for adding its product to the part */
     LEAST_DOT_TERMS = 64,    /* the same of a `dot`, which has no windows to keep in the cache */
-    MOST_ELEMENTS = 1 << 17, /* of a part, which stays in the cache */
+    MOST_ELEMENTS = 160000,  /* of a part, which stays in the cache; enough for Winograd with 64 channels */
 };
 
 bool lks_sums_by_rows(const lks_pass_options *options, lks_dim rows, int64_t terms, int64_t elements) {

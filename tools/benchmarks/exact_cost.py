@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Prints what exact mode costs, and how accurate it is, for docs/performance.md. Run nothing else meanwhile.
 
-Its Python needs NumPy. The language models are timed only if `--imported` has them.
+Its Python needs NumPy. The language models are timed only if `--imported` has them, without their tokenizers.
 """
 
 import argparse
