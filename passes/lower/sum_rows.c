@@ -14,10 +14,11 @@
 /* Chosen, not tuned. To change any is to change exact results. */
 enum {
     PARTS = 8,
-    STRETCH_ROWS = 64,       /* a part adds up the sums of so many in f64 */
-    LEAST_TERMS = 16,        /* of one image, which pay for adding its product to the part */
-    LEAST_DOT_TERMS = 64,    /* the same of a `dot`, which has no windows to keep in the cache */
-    MOST_ELEMENTS = 160000,  /* of a part, which stays in the cache; enough for Winograd with 64 channels */
+    STRETCH_ROWS = 64,           /* a part adds up the sums of so many in f64 */
+    LEAST_TERMS = 16,            /* of one image, which pay for adding its product to the part */
+    LEAST_DOT_TERMS = 64,        /* the same of a `dot`, which has no windows to keep in the cache */
+    MOST_ELEMENTS = 160000,      /* of a part, which stays in the cache; enough for Winograd with 64 channels */
+    MOST_DOT_ELEMENTS = 1 << 17, /* a larger one may be an output layer, which is better taken by blocks */
 };
 
 bool lks_sums_by_rows(const lks_pass_options *options, lks_dim rows, int64_t terms, int64_t elements) {
@@ -178,7 +179,9 @@ static bool dot_goes_by_rows(const lks_node *dot, const lks_pass_options *option
         if (dot->attrs.axes.at[i] < dot->attrs.rank) row.dims[i] = lks_fixed(1);
     const lks_sizes nominal = lks_nominal_sizes();
     const int64_t terms = lks_element_count(&row, &nominal);
-    return terms >= LEAST_DOT_TERMS && lks_sums_by_rows(options, x->dims[axis], terms, lks_element_count(result, NULL));
+    const int64_t elements = lks_element_count(result, NULL);
+    return terms >= LEAST_DOT_TERMS && elements <= MOST_DOT_ELEMENTS &&
+           lks_sums_by_rows(options, x->dims[axis], terms, elements);
 }
 
 static bool goes_by_rows(const lks_node *node, const void *options) {
