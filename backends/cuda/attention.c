@@ -75,11 +75,6 @@ static tiling choose_tiling(const writer *w, kernel_kind kind, int sums) {
     return t;
 }
 
-static const char *size_text(const writer *w, lks_dim dim) {
-    if (!dim.symbol) return TEXT("%" PRId64, dim.offset);
-    return TEXT("%" PRId64 " * call.%s + %" PRId64, dim.scale, lks_symbol_text(dim.symbol), dim.offset);
-}
-
 static const char *number_text(const writer *w, lks_attention_role role, double number) {
     if (lks_attention_has(&w->a, role)) return TEXT("*(float *)b[%d]", w->a.views[role].buffer);
     const union {
@@ -100,8 +95,8 @@ static void write_problem(const writer *w, lks_text *body) {
                    view->buffer, view->offset, view->batch, view->head, view->row, view->column);
     }
     lks_append(body, "  p.deltas = {call.scratch, %" PRId64 ", %" PRId64 ", 1};\n", a->heads * w->queries, w->queries);
-    lks_append(body, "  p.batch = %s, p.queries = %s, p.keys = %s;\n", size_text(w, a->batch), size_text(w, a->queries),
-               size_text(w, a->keys));
+    lks_append(body, "  p.batch = %s, p.queries = %s, p.keys = %s;\n", lks_cuda_size(w->arena, a->batch),
+               lks_cuda_size(w->arena, a->queries), lks_cuda_size(w->arena, a->keys));
     lks_append(body, "  p.scale = %s;\n", number_text(w, LKS_ATTENTION_SCALE, a->scale));
     if (!lks_attention_has(a, LKS_ATTENTION_KEY)) return;
     lks_append(body, "  p.rate = %s, p.key = *(u64 *)b[%d], p.tick = *(u64 *)b[%d];\n",

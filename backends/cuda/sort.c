@@ -123,11 +123,6 @@ void lks_cuda_sort_rows(lks_arena *arena, const lks_cuda_rows *rows, lks_cuda_pa
     (rows->length > TILE && rows->keep <= MOST_SELECTED ? select_by_spans : sort_by_merges)(&s);
 }
 
-static const char *size_text(lks_arena *arena, lks_dim dim) {
-    if (!dim.symbol) return lks_format(arena, "%" PRId64, dim.offset);
-    return lks_format(arena, "%" PRId64 " * call.%s + %" PRId64, dim.scale, lks_symbol_text(dim.symbol), dim.offset);
-}
-
 static const char *get_keys(lks_arena *arena, const lks_instruction *sort, const lks_cuda_rows *rows) {
     static const char *const bits[] = {"u8", "u8", "int", "i64", "u16", "u16", "u32", "u64"};
     static const char *const infinities[] = {"0", "0", "0", "0", "0x7C00", "0x7F80", "0x7F800000", "0x7FFULL << 52"};
@@ -172,8 +167,8 @@ lks_cuda_parts lks_cuda_sort(const lks_plan *plan, const lks_instruction *sort) 
                           .wide = lks_dtype_bytes(type->dtype) == 8};
     /* Rows in the gaps are sorted too, which does no harm. */
     rows.sizes = lks_format(arena, "  const u64 rows = (u64)(%s) * %" PRId64 ";\n  const u32 length = %s;\n",
-                            leading.rank ? size_text(arena, leading.dims[0]) : "1",
-                            lks_element_count(&others, &plan->capacity), size_text(arena, length));
+                            leading.rank ? lks_cuda_size(arena, leading.dims[0]) : "1",
+                            lks_element_count(&others, &plan->capacity), lks_cuda_size(arena, length));
     rows.get = get_keys(arena, sort, &rows);
     rows.put = put_places(arena, &rows, first, partial && (length.symbol || rows.length < rows.keep));
     lks_cuda_parts parts = {0};

@@ -9,6 +9,11 @@ int lks_most_shared_bytes(int capability) {
     return (capability == 90 || capability == 100 ? 227 : 99) << 10;
 }
 
+const char *lks_cuda_size(lks_arena *arena, lks_dim dim) {
+    if (!dim.symbol) return lks_format(arena, "%" PRId64, dim.offset);
+    return lks_format(arena, "%" PRId64 " * call.%s + %" PRId64, dim.scale, lks_symbol_text(dim.symbol), dim.offset);
+}
+
 static void start_part(lks_cuda_writer *w) {
     w->block = (lks_cuda_block){0};
     w->text = (lks_text){.arena = w->arena};

@@ -69,6 +69,8 @@ typedef struct lks_cuda_writer {
 
 /* Of one block. */
 int lks_most_shared_bytes(int capability);
+/* A size in the call at hand. */
+const char *lks_cuda_size(lks_arena *arena, lks_dim dim);
 
 lks_cuda_writer lks_cuda_begin(lks_arena *arena, const lks_kernel *kernel, const bool *aligned);
 /* Ends the text so far as a part, and starts the next with one lane. */

@@ -163,8 +163,7 @@ static void choose(const tiling *t, const lks_block *block, const lks_sizes *siz
         } else if (is_forward(node, NULL) && forward_fits(node, sizes)) {
             call *c = &t->calls[node->id];
             c->dtype = choose_dtype(node, t->options);
-            c->taken = !lks_any_node(node->attrs.composite->body->body, is_product_in, &(lks_dtype){LKS_F64}) &&
-                       lks_tiles_attention(&t->options->target, c->dtype, shape_of(node, "q").dims[3].offset,
+            c->taken = lks_tiles_attention(&t->options->target, c->dtype, shape_of(node, "q").dims[3].offset,
                                            shape_of(node, "v").dims[3].offset);
         }
     }

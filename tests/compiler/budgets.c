@@ -35,20 +35,16 @@ static const json_t *plan_of(int step, int gpus) {
         steps[step].model, steps[step].batch * gpus, gpus, steps[step].flags);
 }
 
-static double number(const json_t *object, const char *key) {
-    ck_assert_msg(json_is_number(json_object_get(object, key)), "no number %s", key);
-    return json_number_value(json_object_get(object, key));
-}
-
 static const char *text(const json_t *object, const char *key) {
     return json_string_value(json_object_get(object, key));
 }
 
 START_TEST(on_one_gpu) {
     const json_t *plan = plan_of(_i, 1), *events = json_object_get(plan, "events");
-    ck_assert_double_le(number(plan, "bytes") / 1e9, steps[_i].gigabytes);
-    ck_assert_double_le((number(plan, "arena_bytes") + number(plan, "variable_bytes")) / 1e9, steps[_i].memory);
-    ck_assert_double_le(number(plan, "estimate_ms"), steps[_i].milliseconds);
+    ck_assert_double_le(test_json_number(plan, "bytes") / 1e9, steps[_i].gigabytes);
+    ck_assert_double_le((test_json_number(plan, "arena_bytes") + test_json_number(plan, "variable_bytes")) / 1e9,
+                        steps[_i].memory);
+    ck_assert_double_le(test_json_number(plan, "estimate_ms"), steps[_i].milliseconds);
     for (size_t i = 0; i < json_array_size(events); i++)
         ck_assert_ptr_null(strstr(text(json_array_get(events, i), "shape"), "1024, 1024]"));
 }
@@ -61,7 +57,8 @@ START_TEST(all_buckets_but_the_last_overlap) {
     bool overlapped = true;
     for (size_t i = 0; i < json_array_size(events); i++) {
         const json_t *event = json_array_get(events, i);
-        if (strcmp(text(event, "what"), "all_reduce") != 0 || number(event, "bytes") < LEAST_BUCKET_BYTES) continue;
+        if (strcmp(text(event, "what"), "all_reduce") != 0 || test_json_number(event, "bytes") < LEAST_BUCKET_BYTES)
+            continue;
         ck_assert_msg(overlapped, "the step waits for bucket %d, which is not the last", buckets);
         overlapped = json_is_true(json_object_get(event, "overlapped"));
         buckets++;

@@ -137,6 +137,11 @@ json_t *test_command_json(const char *format, ...) {
     return document;
 }
 
+double test_json_number(const json_t *object, const char *key) {
+    ck_assert_msg(json_is_number(json_object_get(object, key)), "no number %s", key);
+    return json_number_value(json_object_get(object, key));
+}
+
 void test_write_line_fit(void) {
     TEST_DATA_SAVE("line.mir", "import optim\n"
                                "param w = 0.0\n"

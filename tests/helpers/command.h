@@ -24,6 +24,8 @@ LKS_PRINTF(2) test_outcome test_program(const char *program, const char *format,
 /* These two fail the test unless the status is 0. */
 LKS_PRINTF(1) const char *test_command_text(const char *format, ...);
 LKS_PRINTF(1) json_t *test_command_json(const char *format, ...);
+/* Fails the test unless there is such a number. */
+double test_json_number(const json_t *object, const char *key);
 
 /* line.mir, which fits y = w x, with train.tsv and test.tsv, in which w is 2. */
 void test_write_line_fit(void);

@@ -41,11 +41,6 @@ static const char *find_last(const char *text, const char *words) {
     return last;
 }
 
-static double number(const json_t *object, const char *key) {
-    ck_assert_msg(json_is_number(json_object_get(object, key)), "no number %s", key);
-    return json_number_value(json_object_get(object, key));
-}
-
 /* The parts are 256, 1 and 1, and then 256, 1 and 0. Adding in bf16 gives 256 for both, and one rounding for the
  * second. */
 START_TEST(half_gradients_add_up_in_f32) {
@@ -66,9 +61,11 @@ START_TEST(half_gradients_add_up_in_f32) {
 
 /* The log of three calls, whose last loss is checked against one CPU's. */
 static const char *three_calls(const char *flags) {
-    const double wanted = number(test_command_json(RUN_DEEP "--repeat 3 --devices cpu:0"), "loss");
-    ck_assert_double_gt(fabs(number(test_command_json(RUN_DEEP "--devices cpu:0"), "loss") - wanted), 0.05 * wanted);
-    ck_assert_double_eq_tol(number(test_command_json(RUN_DEEP "--repeat 3 %s", flags), "loss"), wanted, 2e-3 * wanted);
+    const double wanted = test_json_number(test_command_json(RUN_DEEP "--repeat 3 --devices cpu:0"), "loss");
+    ck_assert_double_gt(fabs(test_json_number(test_command_json(RUN_DEEP "--devices cpu:0"), "loss") - wanted),
+                        0.05 * wanted);
+    ck_assert_double_eq_tol(test_json_number(test_command_json(RUN_DEEP "--repeat 3 %s", flags), "loss"), wanted,
+                            2e-3 * wanted);
     return test_read_log();
 }
 
@@ -179,9 +176,10 @@ static traffic add_up(const json_t *plan) {
     const json_t *events = json_object_get(plan, "events");
     for (size_t i = 0; i < json_array_size(events); i++) {
         const json_t *event = json_array_get(events, i);
-        if (is(event, "kind", "wait")) t.longest_wait_ms = fmax(t.longest_wait_ms, number(event, "estimate_ms"));
+        if (is(event, "kind", "wait"))
+            t.longest_wait_ms = fmax(t.longest_wait_ms, test_json_number(event, "estimate_ms"));
         if (!is(event, "kind", "collective")) continue;
-        t.last_bytes = number(event, "bytes");
+        t.last_bytes = test_json_number(event, "bytes");
         if (t.last_bytes < 256 << 10 || is(event, "what", "all_gather")) continue;
         t.buckets++;
         t.waited_for += json_is_false(json_object_get(event, "overlapped"));
@@ -209,7 +207,7 @@ START_TEST(a_tied_table_travels_once) {
                             "}\n");
     const double table = 4096 * 64 * 4;
     const json_t *plan = plan_for_eight("m.mir", _i ? 64 : 8192);
-    ck_assert_double_eq_tol(number(plan, "exchanged_bytes"), table, 0.05 * table);
+    ck_assert_double_eq_tol(test_json_number(plan, "exchanged_bytes"), table, 0.05 * table);
     ck_assert_int_eq(add_up(plan).last_bytes < 0.05 * table, _i);
 }
 

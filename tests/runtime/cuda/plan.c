@@ -8,11 +8,6 @@
 
 #include <string.h>
 
-static double number(const json_t *object, const char *key) {
-    ck_assert_msg(json_is_number(json_object_get(object, key)), "no number %s", key);
-    return json_number_value(json_object_get(object, key));
-}
-
 static const json_t *event_of_kind(const json_t *plan, const char *kind, int ordinal) {
     const json_t *events = json_object_get(plan, "events");
     for (size_t i = 0; i < json_array_size(events); i++) {
@@ -26,15 +21,15 @@ START_TEST(a_product_by_hand) {
     TEST_DATA_SAVE("m.mir", "param w = ones([2048, 4096])\nstep s(x: f32[batch, 2048]) { y = x @ w; return y }");
     const json_t *plan = test_command_json("compile m.mir --emit plan --json --batch 1024 --arch sm_90");
     const double flops = 2.0 * 1024 * 2048 * 4096, x = 4.0 * 1024 * 2048, w = 4.0 * 2048 * 4096, y = 4.0 * 1024 * 4096;
-    ck_assert_double_eq(number(plan, "launches"), 1);
-    ck_assert_double_eq(number(plan, "flops"), flops);
-    ck_assert_double_eq(number(plan, "bytes"), x + w + y);
-    ck_assert_double_eq(number(plan, "variable_bytes"), w);
-    ck_assert_double_ge(number(plan, "arena_bytes"), x + y);
-    ck_assert_double_eq_tol(number(plan, "estimate_ms"), flops / 50e9 + 0.0015, 1e-6);
+    ck_assert_double_eq(test_json_number(plan, "launches"), 1);
+    ck_assert_double_eq(test_json_number(plan, "flops"), flops);
+    ck_assert_double_eq(test_json_number(plan, "bytes"), x + w + y);
+    ck_assert_double_eq(test_json_number(plan, "variable_bytes"), w);
+    ck_assert_double_ge(test_json_number(plan, "arena_bytes"), x + y);
+    ck_assert_double_eq_tol(test_json_number(plan, "estimate_ms"), flops / 50e9 + 0.0015, 1e-6);
     ck_assert_ptr_nonnull(event_of_kind(plan, "library", 0));
     plan = test_command_json("compile m.mir --emit plan --json --batch 1024 --card a100 --precision tf32");
-    ck_assert_double_eq_tol(number(plan, "estimate_ms"), flops / 125e9 + 0.0015, 1e-6);
+    ck_assert_double_eq_tol(test_json_number(plan, "estimate_ms"), flops / 125e9 + 0.0015, 1e-6);
     plan = test_command_json("compile m.mir --emit plan --json --batch 1024 --without cublas");
     ck_assert_ptr_null(event_of_kind(plan, "library", 0));
 }
@@ -43,8 +38,8 @@ END_TEST
 START_TEST(a_loop_counts_its_trips) {
     TEST_DATA_SAVE("m.mir", "step s(x: f32[batch, 1000]) { for i in 0..50 { x = sin(x) }; return x }");
     const json_t *plan = test_command_json("compile m.mir --emit plan --json --batch 1000");
-    ck_assert_double_ge(number(plan, "bytes"), 50 * 8e6);
-    ck_assert_double_le(number(plan, "bytes"), 53 * 8e6);
+    ck_assert_double_ge(test_json_number(plan, "bytes"), 50 * 8e6);
+    ck_assert_double_le(test_json_number(plan, "bytes"), 53 * 8e6);
 }
 END_TEST
 
@@ -64,8 +59,8 @@ START_TEST(launches_are_those_that_run) {
     const json_t *plan = test_command_json("compile m.mir --emit plan --json --batch 6 --arch sm_90");
     int copies = 0;
     for (int i = 0; event_of_kind(plan, "copy", i); i++)
-        copies += (int)number(event_of_kind(plan, "copy", i), "launches");
-    ck_assert_int_eq((int)number(plan, "launches") - copies, runs[1] - runs[0]);
+        copies += (int)test_json_number(event_of_kind(plan, "copy", i), "launches");
+    ck_assert_int_eq((int)test_json_number(plan, "launches") - copies, runs[1] - runs[0]);
 }
 END_TEST
 
@@ -74,9 +69,10 @@ START_TEST(a_collective_that_is_needed_at_once_is_waited_for) {
     const json_t *plan = test_command_json("compile m.mir --emit plan --json --replicas 4 --card h100");
     const json_t *collective = event_of_kind(plan, "collective", 0);
     ck_assert(json_is_false(json_object_get(collective, "overlapped")));
-    ck_assert_double_eq(number(plan, "exchanged_bytes"), 4e6);
-    ck_assert_double_eq_tol(number(plan, "waiting_ms"), 0.01 + 2 * 0.75 * 4e6 / 370e6, 1e-6);
-    ck_assert_double_eq_tol(number(event_of_kind(plan, "wait", 0), "estimate_ms"), number(plan, "waiting_ms"), 1e-6);
+    ck_assert_double_eq(test_json_number(plan, "exchanged_bytes"), 4e6);
+    ck_assert_double_eq_tol(test_json_number(plan, "waiting_ms"), 0.01 + 2 * 0.75 * 4e6 / 370e6, 1e-6);
+    ck_assert_double_eq_tol(test_json_number(event_of_kind(plan, "wait", 0), "estimate_ms"),
+                            test_json_number(plan, "waiting_ms"), 1e-6);
 }
 END_TEST
 
@@ -85,7 +81,8 @@ START_TEST(text_files_and_refusals) {
     const char *text = test_command_text("compile \"\x1b\xff.mir --emit plan");
     test_assert_holds(text, "estimates, not measurements");
     test_assert_holds(text, "\"\\x1B\\xFF.mir:1");
-    ck_assert_double_eq(number(test_command_json("compile \"\x1b\xff.mir --emit plan --json"), "launches"), 1);
+    ck_assert_double_eq(test_json_number(test_command_json("compile \"\x1b\xff.mir --emit plan --json"), "launches"),
+                        1);
     for (int i = 0; i < 3; i++)
         test_command_text("compile examples/mlp_bn.mir --emit plan -o plan %s", i == 1 ? "--json" : "");
     test_assert_refused(test_command("compile examples/mlp_bn.mir --emit plan --card v100"), 2, "a100, h100");
