@@ -50,26 +50,14 @@ template <class Half> struct Format {
 template <> struct Format<BF16> {
   typedef u16 Element;
   static constexpr u32 EXPONENT = 0x7F80;
-  INLINE float widen(u16 x) { return __uint_as_float((u32)x << 16); }
-  INLINE u32 pack(float low, float high) {
-    u32 word;
-    asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(word) : "f"(high), "f"(low));
-    return word;
-  }
+  INLINE float widen(u16 x) { return halves::from_bf16(x); }
+  INLINE u32 pack(float low, float high) { return halves::pack_bf16(low, high); }
 };
 template <> struct Format<F16> {
   typedef u16 Element;
   static constexpr u32 EXPONENT = 0x7C00;
-  INLINE float widen(u16 x) {
-    float wide;
-    asm("cvt.f32.f16 %0, %1;" : "=f"(wide) : "h"(x));
-    return wide;
-  }
-  INLINE u32 pack(float low, float high) {
-    u32 word;
-    asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(word) : "f"(high), "f"(low));
-    return word;
-  }
+  INLINE float widen(u16 x) { return halves::from_f16(x); }
+  INLINE u32 pack(float low, float high) { return halves::pack_f16(low, high); }
 };
 
 // attention.c writes C. A warp has 16 of the block's rows, and holds a matrix of them as multiply_add holds its sums:

@@ -23,14 +23,17 @@ INLINE u16 to_bf16(float x) {
   asm("cvt.rn.bf16.f32 %0, %1;" : "=h"(y) : "f"(x));
   return y;
 }
-INLINE void pair_to_bf16(u16 *to, const float *from) {
+INLINE u32 pack_bf16(float low, float high) {
   u32 pair;
-  asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(from[1]), "f"(from[0]));
-  to[0] = pair, to[1] = pair >> 16;
+  asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(high), "f"(low));
+  return pair;
 }
-INLINE void pair_to_f16(u16 *to, const float *from) {
+INLINE u32 pack_f16(float low, float high) {
   u32 pair;
-  asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(from[1]), "f"(from[0]));
-  to[0] = pair, to[1] = pair >> 16;
+  asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(high), "f"(low));
+  return pair;
 }
+INLINE void unpack(u16 *to, u32 pair) { to[0] = pair, to[1] = pair >> 16; }
+INLINE void pair_to_bf16(u16 *to, const float *from) { unpack(to, pack_bf16(from[0], from[1])); }
+INLINE void pair_to_f16(u16 *to, const float *from) { unpack(to, pack_f16(from[0], from[1])); }
 }

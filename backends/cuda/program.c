@@ -22,8 +22,8 @@ static const struct {
     {"scanning::", LKS_CUDA_SCAN},
     {"sorting::", LKS_CUDA_SORT},
     {"scattering::", LKS_CUDA_SCATTER},
-    {"attention::", LKS_CUDA_ATTENTION},
     {"halves::", LKS_CUDA_HALVES},
+    {"attention::", LKS_CUDA_ATTENTION},
     {"estimate::", LKS_CUDA_ESTIMATES},
 };
 
